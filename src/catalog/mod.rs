@@ -1,0 +1,104 @@
+//! What each server's tools were when it was last listed, in memory and on disk, and search over them.
+//!
+//! The cache serves discovery only. A call is decided on what the running child says.
+
+pub mod search;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use crate::files;
+use crate::json::{Json, JsonBuf};
+use crate::tool::{Listing, Tool};
+
+pub struct Catalog {
+    folder: PathBuf,
+    known: Mutex<HashMap<String, Arc<Known>>>,
+}
+
+/// One server's last listing.
+pub struct Known {
+    pub listing: Arc<Listing>,
+    server: String,
+    fingerprint: String,
+    /// When its cache file was written. Another process may write a newer one.
+    written: Option<SystemTime>,
+    index: OnceLock<search::Index>,
+}
+
+impl Known {
+    pub fn index(&self) -> &search::Index {
+        self.index.get_or_init(|| {
+            search::Index::new(self.listing.tools().iter().map(|tool| search::Document::of_tool(&self.server, tool)))
+        })
+    }
+}
+
+impl Catalog {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, known: Mutex::default() }
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<Known>>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn path(&self, server: &str) -> PathBuf {
+        self.folder.join(format!("{server}.json"))
+    }
+
+    fn written(&self, server: &str) -> Option<SystemTime> {
+        self.path(server).metadata().and_then(|metadata| metadata.modified()).ok()
+    }
+
+    /// The last listing of `server`, unless its config entry no longer has `fingerprint`.
+    pub fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<Known>> {
+        let written = self.written(server);
+        let in_memory = self.known().get(server).filter(|known| known.fingerprint == fingerprint).cloned();
+        if in_memory.as_ref().is_some_and(|known| known.written == written) {
+            return in_memory;
+        }
+        self.read(server, fingerprint)
+            .map(|listing| self.keep(server, fingerprint, Arc::new(listing), written))
+            .or(in_memory)
+    }
+
+    /// A cache file that cannot be read is as good as none.
+    fn read(&self, server: &str, fingerprint: &str) -> Option<Listing> {
+        let text = std::fs::read_to_string(self.path(server)).ok()?;
+        let [entry, tools] = Json::parse(&text).ok()?.pick(["entry", "tools"]);
+        let mut listing = Listing::default();
+        tools
+            .filter(|_| entry.and_then(Json::as_str).as_deref() == Some(fingerprint))?
+            .items()
+            .filter_map(Tool::new)
+            .for_each(|tool| listing.add(tool));
+        Some(listing)
+    }
+
+    /// Takes in a listing that a child has just given, already masked.
+    pub fn remember(&self, server: &str, fingerprint: &str, listing: &Arc<Listing>) {
+        if self.get(server, fingerprint).is_some_and(|known| known.listing.same_as(listing)) {
+            return;
+        }
+        let file = JsonBuf::object([("entry", JsonBuf::of(&fingerprint).view()), ("tools", listing.to_json().view())]);
+        if let Err(error) = files::replace(&self.path(server), file.text().as_bytes()) {
+            tracing::warn!("the tools of `{server}` are not cached: {error}");
+        }
+        self.keep(server, fingerprint, listing.clone(), self.written(server));
+    }
+
+    fn keep(&self, server: &str, fingerprint: &str, listing: Arc<Listing>, written: Option<SystemTime>) -> Arc<Known> {
+        let known = Arc::new(Known {
+            listing,
+            server: server.to_owned(),
+            fingerprint: fingerprint.to_owned(),
+            written,
+            index: OnceLock::new(),
+        });
+        self.known().insert(server.to_owned(), known.clone());
+        known
+    }
+}

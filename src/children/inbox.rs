@@ -1,0 +1,161 @@
+//! What a child says, routed to whoever waits for it. Whatever is not JSON-RPC is ignored.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{SetOnce, oneshot};
+
+use super::link::{Fault, Progress, ProgressSink};
+use crate::json::{Invalid, Json, JsonBuf, Kind};
+use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::wire;
+
+const METHOD_NOT_FOUND: i32 = -32601;
+
+#[derive(Default)]
+pub struct Inbox {
+    waiting: Mutex<HashMap<u64, Waiter>>,
+    last_id: AtomicU64,
+    /// How often the child has said that its tools changed.
+    changes: AtomicU64,
+    closed: SetOnce<Fault>,
+}
+
+struct Waiter {
+    answer: oneshot::Sender<Result<JsonBuf, Fault>>,
+    progress: Option<ProgressSink>,
+}
+
+/// A request's id, and its answer to come. Dropping it stops the wait.
+pub struct Pending<'a> {
+    pub id: u64,
+    answer: oneshot::Receiver<Result<JsonBuf, Fault>>,
+    inbox: &'a Inbox,
+}
+
+impl Inbox {
+    fn waiting(&self) -> MutexGuard<'_, HashMap<u64, Waiter>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn new_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn expect(&self, progress: Option<ProgressSink>) -> Result<Pending<'_>, Fault> {
+        let mut waiting = self.waiting();
+        match self.closed.get() {
+            Some(Fault::Lost(why)) => return Err(Fault::NotSent(why.clone())),
+            Some(_) => return Err(Fault::NotSent("the connection has ended".to_owned())),
+            None => {}
+        }
+        let (id, (sender, answer)) = (self.new_id(), oneshot::channel());
+        waiting.insert(id, Waiter { answer: sender, progress });
+        Ok(Pending { id, answer, inbox: self })
+    }
+
+    /// Takes in one message, and gives the reply that the child is owed, if any.
+    pub fn receive(&self, text: &str) -> Option<String> {
+        let text = text.trim_start_matches(crate::files::BOM);
+        let message = match Json::parse(text) {
+            Ok(message) => message,
+            Err(invalid) => {
+                let is_reply = Json::salvage(text, "jsonrpc").is_some() && Json::salvage(text, "method").is_none();
+                let fault = match invalid {
+                    Invalid::TooDeep => Fault::TooLarge(invalid.to_string()),
+                    Invalid::Syntax(_) => Fault::Lost(format!("the reply is {invalid}")),
+                };
+                self.settle(wire::leading_id(text).filter(|_| is_reply)?.view(), Err(fault));
+                return None;
+            }
+        };
+        let [version, id, method, params, result, error] =
+            message.pick(["jsonrpc", "id", "method", "params", "result", "error"]);
+        version?;
+        match (id.and_then(Json::present), method.and_then(Json::as_str).as_deref()) {
+            (Some(id), Some("ping")) => return Some(wire::response(id, "{}")),
+            (Some(id), Some(_)) => {
+                return Some(wire::error_response(
+                    id,
+                    METHOD_NOT_FOUND,
+                    "metamcp offers servers no roots, sampling or elicitation",
+                ));
+            }
+            (None, Some("notifications/tools/list_changed")) => drop(self.changes.fetch_add(1, Relaxed)),
+            (None, Some("notifications/progress")) => drop(self.progress(params?)),
+            (Some(id), None) => self.settle(
+                id,
+                match (error.and_then(Json::present), result) {
+                    (Some(error), _) => Err(Fault::Refused(error.to_buf())),
+                    (None, Some(result)) if result.kind() == Kind::Object => Ok(result.to_buf()),
+                    (None, _) => Err(Fault::Lost("the reply has no result object".to_owned())),
+                },
+            ),
+            (None, _) => {}
+        }
+        None
+    }
+
+    /// A message was too long to read. Without its `id`, it can be pinned on a request only if just one is waiting.
+    pub fn oversized(&self, id: Option<Json<'_>>) {
+        let only = || Some(self.waiting()).filter(|waiting| waiting.len() == 1)?.keys().next().map(JsonBuf::of);
+        if let Some(id) = id.map(Json::to_buf).or_else(only) {
+            self.settle(id.view(), Err(Self::too_long()));
+        }
+    }
+
+    pub fn too_long() -> Fault {
+        Fault::TooLarge(format!("over the limit of {} MiB for one message", MESSAGE_BYTES / MIB))
+    }
+
+    fn settle(&self, id: Json<'_>, answer: Result<JsonBuf, Fault>) {
+        if let Some(waiter) = our_id(id).and_then(|id| self.waiting().remove(&id)) {
+            let _ = waiter.answer.send(answer);
+        }
+    }
+
+    fn progress(&self, params: Json<'_>) -> Option<()> {
+        let [token, progress, total, message] = params.pick(["progressToken", "progress", "total", "message"]);
+        let sink = self.waiting().get(&our_id(token?)?)?.progress.clone()?;
+        let message = message.and_then(Json::as_str).map(Into::into);
+        sink(Progress { progress: progress?.to().ok()?, total: total.and_then(|total| total.to().ok()), message });
+        Some(())
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Relaxed)
+    }
+
+    /// Nothing more will come. Every request that is waiting fails with `fault`.
+    pub fn close(&self, fault: Fault) {
+        let mut waiting = self.waiting();
+        let _ = self.closed.set(fault.clone());
+        waiting.drain().for_each(|(_, waiter)| drop(waiter.answer.send(Err(fault.clone()))));
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.closed.initialized()
+    }
+
+    pub async fn closed(&self) -> &Fault {
+        self.closed.wait().await
+    }
+}
+
+/// Some servers give a number back as a string or as `7.0`.
+fn our_id(id: Json<'_>) -> Option<u64> {
+    id.text().trim_matches('"').trim_end_matches(".0").parse().ok()
+}
+
+impl Pending<'_> {
+    pub async fn answer(&mut self) -> Result<JsonBuf, Fault> {
+        (&mut self.answer).await.unwrap_or_else(|_| Err(Fault::Lost("the connection ended".to_owned())))
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.inbox.waiting().remove(&self.id);
+    }
+}

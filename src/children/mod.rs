@@ -1,0 +1,215 @@
+//! The child servers: started on demand, shared between calls, and stopped when idle, evicted or reconfigured.
+//!
+//! The one way to call a tool is [`Lease::send`], which uses up a [`Recorded`] permit.
+
+mod breaker;
+mod child;
+mod inbox;
+mod link;
+mod process;
+mod session;
+mod stdio;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::breaker::Breaker;
+use self::child::{Child, Claim};
+use self::link::Fault;
+pub use self::link::{Progress, ProgressSink, Terms};
+use self::session::Session;
+use crate::catalog::Catalog;
+use crate::config::Server;
+use crate::json::JsonBuf;
+use crate::ledger::Recorded;
+use crate::refusal::{Code, Refusal};
+use crate::secrets::Masker;
+use crate::tool::Listing;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub max_connections: usize,
+    pub idle_timeout: Duration,
+    pub failure_threshold: u32,
+    pub cooldown: Duration,
+}
+
+pub struct Children {
+    settings: Settings,
+    masker: Masker,
+    catalog: Arc<Catalog>,
+    slots: Mutex<HashMap<String, Slot>>,
+    /// One permit for each child that may live.
+    room: Arc<Semaphore>,
+    supervisors: TaskTracker,
+    stopping: CancellationToken,
+}
+
+struct Slot {
+    server: Arc<Server>,
+    breaker: Arc<Breaker>,
+    /// The latest child, which may have ended.
+    child: Option<Arc<Child>>,
+}
+
+/// A running child, which is not stopped for being idle while this exists.
+pub struct Lease {
+    claim: Claim,
+    session: Arc<Session>,
+}
+
+impl Children {
+    pub fn new(settings: Settings, masker: Masker, catalog: Arc<Catalog>) -> Arc<Self> {
+        let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
+        Arc::new(Self {
+            settings,
+            masker,
+            catalog,
+            slots: Mutex::default(),
+            room,
+            supervisors: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<String, Slot>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sets the servers that exist. A child whose entry changed or went is stopped once its calls have ended.
+    pub fn configure(&self, servers: &BTreeMap<String, Arc<Server>>) {
+        let mut slots = self.slots();
+        let mut old = std::mem::take(&mut *slots);
+        for (name, server) in servers {
+            let slot = match old.remove(name) {
+                Some(slot) if slot.server == *server => slot,
+                changed => {
+                    let child = changed.and_then(|slot| slot.child).inspect(|child| child.retire());
+                    Slot { server: server.clone(), breaker: Arc::new(Breaker::new(&self.settings)), child }
+                }
+            };
+            slots.insert(name.clone(), slot);
+        }
+        old.values().filter_map(|slot| slot.child.as_ref()).for_each(|child| child.retire());
+    }
+
+    /// The child for `server`, started if need be. Callers that come together share one start.
+    pub async fn lease(self: &Arc<Self>, server: &str, terms: &Terms<'_>) -> Result<Lease, Refusal> {
+        let claim = self.claim(server)?;
+        match terms.bound(claim.ready()).await {
+            Ok(session) => session.map(|session| Lease { claim, session }),
+            Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
+            Err(_) if claim.has_room() => {
+                Err(unavailable(server, "is still starting, and has not been stopped; try again shortly"))
+            }
+            Err(_) => {
+                let limit = self.settings.max_connections;
+                Err(unavailable(
+                    server,
+                    format!(
+                        "cannot start: the limit of {limit} live children (--max-connections) is reached, and all are busy"
+                    ),
+                ))
+            }
+        }
+    }
+
+    fn claim(self: &Arc<Self>, server: &str) -> Result<Claim, Refusal> {
+        let mut slots = self.slots();
+        let slot = slots.get_mut(server).filter(|_| !self.stopping.is_cancelled());
+        let slot = slot.ok_or_else(|| unavailable(server, "has been removed, or the gateway is stopping"))?;
+        slot.breaker.check().map_err(|why| unavailable(server, why))?;
+        if let Some(child) = slot.child.as_ref().filter(|child| child.takes_calls()) {
+            return Ok(Claim::new(child));
+        }
+        let child = Child::new(slot.server.clone(), slot.breaker.clone());
+        let claim = Claim::new(&child);
+        self.supervisors.spawn(child.clone().supervise(self.clone(), slot.child.replace(child)));
+        Ok(claim)
+    }
+
+    /// Retires the child that has been idle longest, if any is idle.
+    fn evict(&self) -> Option<Arc<Child>> {
+        let slots = self.slots();
+        let idle = slots
+            .values()
+            .filter_map(|slot| slot.child.as_ref())
+            .filter_map(|child| Some((child.idle_since()?, child)));
+        idle.min_by_key(|(since, _)| *since).map(|(_, child)| child.clone()).inspect(|child| child.retire())
+    }
+
+    /// What discovery says of `server`: `configured`, `starting`, `idle`, `active`, `failed` or `skipped`.
+    pub fn state(&self, server: &str) -> &'static str {
+        let slots = self.slots();
+        let slot = slots.get(server);
+        let broken = slot.and_then(|slot| slot.breaker.state());
+        broken.or_else(|| slot?.child.as_ref()?.state()).unwrap_or("configured")
+    }
+
+    /// Whether `server` is running and has listed `tool`.
+    pub fn has_listed(&self, server: &str, tool: &str) -> bool {
+        self.slots()
+            .get(server)
+            .and_then(|slot| slot.child.as_ref()?.session())
+            .is_some_and(|session| session.has_listed(tool))
+    }
+
+    /// Lists again the running children which have said that their tools changed. It starts none.
+    pub async fn catch_up(&self, terms: &Terms<'_>) {
+        let sessions: Vec<_> = self.slots().values().filter_map(|slot| slot.child.as_ref()?.session()).collect();
+        let outdated = sessions.iter().filter(|session| session.is_outdated());
+        futures_util::future::join_all(outdated.map(|session| session.tools(None, terms))).await;
+    }
+
+    /// Ends every child's whole process tree.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.supervisors.close();
+        self.supervisors.wait().await;
+    }
+}
+
+impl Lease {
+    /// The child's tools as it defines them now. With `since`, from a listing that was asked for no earlier.
+    pub async fn tools(&self, since: Option<Instant>, terms: &Terms<'_>) -> Result<Arc<Listing>, Refusal> {
+        let server = &self.session.server.name;
+        self.session.tools(since, terms).await.map_err(|fault| {
+            self.claim.judge(&fault, terms);
+            match fault {
+                Fault::TooLarge(limit) => {
+                    Refusal::new(Code::TooLarge, format!("The tool list of `{server}` is {limit}. Nothing was sent."))
+                }
+                fault => unavailable(server, format!("did not list its tools: {}", self.session.describe(&fault))),
+            }
+        })
+    }
+
+    /// Sends the call, once. No failure makes it be sent again.
+    pub async fn send(&self, recorded: Recorded, listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Refusal> {
+        let server = &self.session.server.name;
+        let answer = self.session.call(recorded, listing, terms).await;
+        answer.inspect(|_| self.claim.succeeded()).map_err(|fault| {
+            self.claim.judge(&fault, terms);
+            let why = self.session.describe(&fault);
+            match fault {
+                Fault::NotSent(_) => unavailable(server, format!("did not take the call: {why}")),
+                Fault::Refused(_) => Refusal::new(Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
+                Fault::TooLarge(_) => Refusal::new(Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time.")),
+                Fault::Lost(_) | Fault::TimedOut | Fault::Cancelled => Refusal::new(
+                    Code::OutcomeUnknown,
+                    format!("The call was sent to `{server}` and may have taken effect, so check before you repeat it. No usable answer came: {why}"),
+                ),
+            }
+        })
+    }
+}
+
+fn unavailable(server: &str, why: impl std::fmt::Display) -> Refusal {
+    Refusal::new(Code::Unavailable, format!("Nothing was sent, so it is safe to retry. The server `{server}` {why}"))
+}

@@ -1,0 +1,145 @@
+//! A child's process and all its descendants, which end together, even if the gateway is killed.
+
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+pub use self::platform::Tree;
+use crate::config::Local;
+use crate::error::{Error, Result};
+
+/// Where the child's program is. On Windows this finds `npx.cmd` for `npx`, through PATHEXT.
+pub fn locate(local: &Local) -> Result<PathBuf> {
+    if !local.cwd.is_dir() {
+        return Err(Error::new(format!("its folder {} does not exist", local.cwd.display())).help("correct `cwd`"));
+    }
+    which::which_in(&local.command, local.env.get(std::ffi::OsStr::new("PATH")), &local.cwd).map_err(|_| {
+        let error = Error::new(format!("the command `{}` was not found, or is not executable", local.command));
+        error.help(if local.command.contains(' ') {
+            "`command` is never split, so put its arguments in `args`"
+        } else {
+            "install it, or give its full path"
+        })
+    })
+}
+
+impl Tree {
+    pub fn spawn(local: &Local) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
+        let program = locate(local)?;
+        let mut command = Command::new(&program);
+        command.args(&local.args).env_clear().envs(&local.env).current_dir(&local.cwd);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = Self::start(command).map_err(|cause| Error::io("start", &program, &cause))?;
+        let (stdin, stdout, stderr) =
+            tree.streams().ok_or_else(|| Error::new("its standard streams could not be opened"))?;
+        Ok((tree, stdin, stdout, stderr))
+    }
+}
+
+#[cfg(unix)]
+mod platform {
+    use std::time::Duration;
+
+    use rustix::process::{Pid, Signal, kill_process_group};
+    use tokio::process::Child;
+
+    use super::*;
+
+    /// It waits on a pipe that only the gateway holds, so it wakes when the gateway dies, however that happens.
+    const WATCHDOG: &str = "trap '' TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+    const TERM_GRACE: Duration = Duration::from_secs(1);
+
+    /// A process group. The watchdog leads it, which also keeps its id from being reused while we may still signal it.
+    pub struct Tree {
+        child: Child,
+        watchdog: Option<Child>,
+        group: Option<Pid>,
+    }
+
+    impl Tree {
+        pub(super) fn start(mut command: Command) -> std::io::Result<Self> {
+            let mut watchdog = Command::new("/bin/sh");
+            watchdog
+                .args(["-c", WATCHDOG])
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+                .current_dir("/");
+            watchdog
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .kill_on_drop(true);
+            let watchdog = watchdog
+                .spawn()
+                .inspect_err(|cause| tracing::warn!("with no /bin/sh ({cause}), children may outlive a killed gateway"))
+                .ok();
+            let pid = |child: &Child| i32::try_from(child.id()?).ok();
+            let leader = watchdog.as_ref().and_then(pid);
+            let child = command.process_group(leader.unwrap_or(0)).spawn()?;
+            Ok(Self { group: leader.or(pid(&child)).and_then(Pid::from_raw), child, watchdog })
+        }
+
+        pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
+            Some((self.child.stdin.take()?, self.child.stdout.take()?, self.child.stderr.take()?))
+        }
+
+        /// Waits for the child itself.
+        pub async fn exit(&mut self) -> Option<ExitStatus> {
+            self.child.wait().await.ok()
+        }
+
+        /// Asks the whole group to end, and then makes it.
+        pub async fn end(mut self) {
+            self.signal(Signal::TERM);
+            let _ = tokio::time::timeout(TERM_GRACE, self.child.wait()).await;
+            self.signal(Signal::KILL);
+            self.group = None;
+            // The child may have left the group.
+            let _ = self.child.kill().await;
+            if let Some(watchdog) = &mut self.watchdog {
+                let _ = watchdog.wait().await;
+            }
+        }
+
+        fn signal(&self, signal: Signal) {
+            let _ = self.group.map(|group| kill_process_group(group, signal));
+        }
+    }
+
+    impl Drop for Tree {
+        fn drop(&mut self) {
+            self.signal(Signal::KILL);
+        }
+    }
+}
+
+#[cfg(windows)]
+mod platform {
+    use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+
+    use super::*;
+
+    /// A job object. Windows ends it when its last handle closes, so also when the gateway is killed.
+    pub struct Tree(Box<dyn ChildWrapper>);
+
+    impl Tree {
+        pub(super) fn start(command: Command) -> std::io::Result<Self> {
+            CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
+        }
+
+        pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
+            Some((self.0.stdin().take()?, self.0.stdout().take()?, self.0.stderr().take()?))
+        }
+
+        /// Waits for the child itself.
+        pub async fn exit(&mut self) -> Option<ExitStatus> {
+            self.0.inner_mut().wait().await.ok()
+        }
+
+        pub async fn end(mut self) {
+            let _ = Box::into_pin(self.0.kill()).await;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A local child, spoken to over its standard streams.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdout};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::inbox::Inbox;
+use super::link::{Fault, Link, Request};
+use super::process::Tree;
+use crate::config::Local;
+use crate::error::Result;
+use crate::limits::KIB;
+use crate::secrets::Masker;
+use crate::wire::{Frame, Frames, Outbox};
+
+/// How much stderr is kept, and how much of that is shown. The rest is there so that a credential is masked whole.
+const STDERR_KEPT: usize = 32 * KIB;
+const STDERR_SHOWN: usize = 2 * KIB;
+/// A line of this many times the message limit is taken never to end.
+const ENDLESS: usize = 4;
+/// After one sign of the child's end, how long to wait for the others.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+pub struct Stdio {
+    outbox: Outbox,
+    inbox: Arc<Inbox>,
+    stop: CancellationToken,
+    stopped: CancellationToken,
+}
+
+impl Stdio {
+    pub fn start(local: &Local, inbox: Arc<Inbox>, masker: Masker) -> Result<Self> {
+        let (mut tree, stdin, stdout, stderr) = Tree::spawn(local)?;
+        let (outbox, writing) = Outbox::new(stdin);
+        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let link = Self { outbox: outbox.clone(), inbox: inbox.clone(), stop: stop.clone(), stopped: stopped.clone() };
+        tokio::spawn(async move {
+            let _stopped = stopped.drop_guard();
+            let tail = Arc::new(Mutex::new(Vec::new()));
+            let mut tailing = tokio::spawn(keep_tail(stderr, tail.clone()));
+            let mut reading = tokio::spawn(read(stdout, inbox.clone(), outbox));
+            // Leaving this drops `writing`, which closes the child's stdin.
+            let stdout_ended = tokio::select! {
+                _ = &mut reading => true,
+                _ = tree.exit() => false,
+                _ = writing => false,
+                () = stop.cancelled() => false,
+            };
+            let (status, ..) = tokio::join!(
+                timeout(LAST_WORDS, tree.exit()),
+                timeout(LAST_WORDS, &mut tailing),
+                timeout(LAST_WORDS, async { stdout_ended || (&mut reading).await.is_ok() }),
+            );
+            let status = status
+                .ok()
+                .flatten()
+                .map_or("it closed its stdin or stdout".to_owned(), |status| format!("it ended with {status}"));
+            inbox.close(Fault::Lost(status + &shown(&tail.lock().unwrap_or_else(PoisonError::into_inner), &masker)));
+            tree.end().await;
+            reading.abort();
+            tailing.abort();
+        });
+        Ok(link)
+    }
+}
+
+#[async_trait::async_trait]
+impl Link for Stdio {
+    async fn request(&self, request: Request<'_>) -> Result<(), Fault> {
+        self.outbox.room().await;
+        if self.outbox.push(request.text) {
+            request.sent.store(true, Relaxed);
+            return Ok(());
+        }
+        Err(self.inbox.closed().await.clone())
+    }
+
+    async fn notify(&self, message: String) {
+        self.outbox.push(message);
+    }
+
+    async fn close(&self) {
+        // A cancellation that is still queued gets its turn to be written.
+        tokio::task::yield_now().await;
+        self.stop.cancel();
+        self.stopped.cancelled().await;
+    }
+}
+
+async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
+    let mut frames = Frames::new(stdout);
+    while let Some(frame) = frames.next().await {
+        match frame {
+            // A child that asks and never reads gets no more answers, so that they cannot pile up.
+            Frame::Line(line) => {
+                drop(inbox.receive(&line).filter(|_| outbox.has_room()).map(|reply| outbox.push(reply)))
+            }
+            Frame::Overflow { times: ENDLESS.., .. } => return inbox.close(Inbox::too_long()),
+            Frame::Overflow { id, times: 1 } | Frame::OverflowEnd { id: id @ Some(_) } => {
+                inbox.oversized(id.as_ref().map(|id| id.view()))
+            }
+            Frame::Overflow { .. } | Frame::OverflowEnd { id: None } => {}
+        }
+        // Lines that are already buffered cost no wait, so a chatty child would otherwise hold the thread.
+        tokio::task::consume_budget().await;
+    }
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
+    let mut chunk = vec![0; 8 * KIB];
+    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend_from_slice(chunk.get(..length).unwrap_or_default());
+        let excess = tail.len().saturating_sub(STDERR_KEPT);
+        tail.drain(..excess);
+    }
+}
+
+fn shown(tail: &[u8], masker: &Masker) -> String {
+    let text = String::from_utf8_lossy(tail);
+    let masked = masker.text_and_shapes(text.trim());
+    match masked.get(masked.ceil_char_boundary(masked.len().saturating_sub(STDERR_SHOWN))..) {
+        None | Some("") => String::new(),
+        Some(end) => format!("; its stderr ends:\n{end}"),
+    }
+}

@@ -1,0 +1,20 @@
+//! `metamcp completions`.
+
+use clap::CommandFactory;
+
+use crate::cli::output::Answer;
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<Answer> {
+        // The generator panics if a write fails, so it writes to memory.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut super::Cli::command(), "metamcp", &mut script);
+        Answer::Yes.saying(&String::from_utf8(script).map_err(Error::new)?.replace('\t', "    "))
+    }
+}

@@ -1,0 +1,62 @@
+//! `metamcp refresh`.
+
+use futures_util::StreamExt;
+use serde_json::json;
+
+use super::flags::Context;
+use super::{doors, runtime};
+use crate::cli::output::{self, Answer};
+use crate::error::{Error, Result};
+use crate::gateway::Door;
+use crate::json::{Json, JsonBuf};
+use crate::text::count;
+
+/// Cold launchers are heavy, so only a few start at once.
+const AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Refresh {
+    #[arg(value_name = "SERVER", required_unless_present = "all", conflicts_with = "all")]
+    servers: Vec<String>,
+    /// Every configured server
+    #[arg(long)]
+    all: bool,
+}
+
+impl Refresh {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let replies: Vec<_> = runtime::with_gateway(context, async |gateway, caller| {
+            let names = if self.all { gateway.state().servers.active.keys().cloned().collect() } else { self.servers };
+            let refreshes = names.into_iter().map(async |name| {
+                let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
+                (name, gateway.answer(Door::Discover, Ok(arguments.view()), caller).await)
+            });
+            Ok(futures_util::stream::iter(refreshes).buffered(AT_ONCE).collect().await)
+        })?;
+        let (mut rows, mut lines) = (Vec::new(), Vec::new());
+        for (name, reply) in &replies {
+            let tools = reply
+                .facts()
+                .and_then(|found| found.follow(&["servers", "0", "toolCount"]))
+                .and_then(Json::as_u64)
+                .unwrap_or(0);
+            rows.push(
+                reply.refusal().map_or(
+                    json!({"name": name, "toolCount": tools}),
+                    |refusal| json!({"name": name, "error": refusal}),
+                ),
+            );
+            lines.push(format!("{name}: {}", reply.refusal().map_or(count(tools, "tool"), ToString::to_string)));
+        }
+        let failures: Vec<_> = replies.iter().filter_map(|(_, reply)| reply.refusal().map(doors::as_error)).collect();
+        let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
+            output::json(&json!({"servers": rows}))
+        } else {
+            lines.join("\n")
+        })?;
+        match failures.iter().all(|failure| failure.negative) {
+            true => Ok(answer),
+            false => Err(Error::new(format!("{} could not be listed", count(failures.len(), "server")))),
+        }
+    }
+}

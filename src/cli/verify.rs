@@ -1,0 +1,114 @@
+//! `metamcp verify` and `metamcp-verify`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use super::output::{self, Answer};
+use crate::error::Result;
+use crate::evidence::{self, Expectations, Signed, Verification, keys};
+use crate::ledger::Record;
+use crate::policy::Folder;
+use crate::text::{count, printable};
+
+/// What a bundle is held against.
+#[derive(clap::Args)]
+pub struct Checks {
+    /// Require a signature by this public key (repeatable)
+    #[arg(long = "key", value_name = "PUB")]
+    pub keys: Vec<PathBuf>,
+    /// An earlier bundle, which this one continues or contains
+    #[arg(long, value_name = "EARLIER")]
+    pub after: Option<PathBuf>,
+}
+
+impl Checks {
+    /// Verifies `bundle`. With `approved` folders, every decision must have been made under one of them.
+    pub fn run(
+        &self,
+        bundle: &Path,
+        approved: &[PathBuf],
+        observe: &mut dyn FnMut(&Record<'_>),
+    ) -> Result<Verification> {
+        let keys = self.keys.iter().map(|path| keys::read_public(path)).collect::<Result<Vec<_>>>()?;
+        let approved = approved.iter().map(|path| Folder::read(Some(path))).collect::<Result<Vec<_>>>()?;
+        evidence::verify(
+            bundle,
+            &Expectations { keys: &keys, after: self.after.as_deref(), approved: &approved },
+            observe,
+        )
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    bundle: PathBuf,
+    #[command(flatten)]
+    checks: Checks,
+}
+
+impl Verify {
+    pub fn run(&self, approved: &[PathBuf], json: bool) -> Result<Answer> {
+        let found = self.checks.run(&self.bundle, approved, &mut |_| {})?;
+        Answer::of(found.ok).saying(&if json { output::json(&found) } else { describe(&self.bundle, &found) })
+    }
+}
+
+pub fn describe(bundle: &Path, found: &Verification) -> String {
+    let mut lines = vec![format!("{}: {}", if found.ok { "VERIFIED" } else { "FAILED" }, bundle.display())];
+    lines.extend(found.problems.iter().map(|problem| format!("  {}", printable(&problem.to_string()))));
+    if !found.ok {
+        return lines.join("\n");
+    }
+    lines.push(format!("  {}, head {}", count(found.records, "record"), found.head));
+    lines.push(match found.manifest {
+        Some(_) => format!("  {} replayed, each with the recorded result", count(found.replayed, "decision")),
+        None => "  a bundle of the TypeScript MetaMCP, which has no decisions to replay".to_owned(),
+    });
+    if found.open > 0 {
+        let listed: Vec<_> = found.open_calls.iter().take(10).map(u64::to_string).collect();
+        let more = if found.open > listed.len() { ", …" } else { "" };
+        lines.push(format!(
+            "  {} open, with no outcome here: record {}{more}",
+            count(found.open, "allowed call"),
+            listed.join(", ")
+        ));
+    }
+    lines.push(match (found.signature, found.signer.as_deref().unwrap_or_default()) {
+        (Signed::Trusted, signer) => format!("  signed by the trusted key {signer}"),
+        (Signed::Unchecked, signer) => format!("  signed by {signer}, but the signer was not checked: pass --key"),
+        (Signed::None, _) => {
+            "  not signed, so the signer was not checked: anyone could have made this bundle".to_owned()
+        }
+    });
+    lines.join("\n")
+}
+
+/// Verify a metamcp evidence bundle offline: its chain, its signature, and every policy decision in it
+#[derive(Parser)]
+#[command(
+    name = "metamcp-verify",
+    version,
+    after_help = "Example:\n  metamcp-verify bundle.json --key signer.pub.pem --policies approved/"
+)]
+struct Standalone {
+    #[command(flatten)]
+    verify: Verify,
+    /// Require every decision to have been made under this policy folder (repeatable)
+    #[arg(long, value_name = "DIR")]
+    policies: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main() -> ExitCode {
+    // `metamcp-verify verify BUNDLE` works too, so that either binary can stand in a script.
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == "verify") && !Path::new("verify").is_file() {
+        words.remove(1);
+    }
+    let Standalone { verify, policies, json } = Standalone::parse_from(words);
+    output::conclude(|| verify.run(&policies, json), str::to_owned)
+}

@@ -1,0 +1,76 @@
+//! Where the gateway's files are. All paths are absolute, so nothing depends on the working directory afterwards.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::files;
+
+const STATE: &str = ".metamcp";
+
+#[derive(Debug, Clone)]
+pub struct Places {
+    pub config: Place,
+    /// Where children run, and where the config's relative paths start.
+    pub home: PathBuf,
+    pub state: PathBuf,
+    pub ledger: PathBuf,
+    pub methods: Place,
+    pub policies: Place,
+}
+
+/// A path that may be missing only if the user did not name it.
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub path: PathBuf,
+    pub named: bool,
+}
+
+impl Place {
+    fn new(named: Option<&Path>, default: PathBuf) -> Result<Self> {
+        let path = named.unwrap_or(&default);
+        let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, &cause))?;
+        Ok(Self { path, named: named.is_some() })
+    }
+
+    /// Whether this is a default place with nothing there. A dangling link or an unreadable parent is not nothing.
+    pub fn is_absent(&self) -> bool {
+        !self.named && self.path.symlink_metadata().is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+    }
+
+    /// The path, unless [`Self::is_absent`].
+    pub fn present(&self) -> Option<&Path> {
+        (!self.is_absent()).then_some(&self.path)
+    }
+}
+
+impl Places {
+    pub fn new(
+        config: Option<&Path>,
+        state: Option<&Path>,
+        ledger: Option<&Path>,
+        methods: Option<&Path>,
+        policies: Option<&Path>,
+    ) -> Result<Self> {
+        let mut config = Place::new(config, ".mcp.json".into())?;
+        // `init --adopt` moves a project's servers here, where clients do not also read them.
+        let adopted = config.path.with_file_name(STATE).join("mcp.json");
+        if !config.named && adopted.exists() {
+            config.path = adopted;
+        }
+        let folder = files::parent(&config.path);
+        let home = if folder.ends_with(STATE) { files::parent(folder) } else { folder }.to_owned();
+        let state = Place::new(state, home.join(STATE))?.path;
+        Ok(Self {
+            ledger: Place::new(ledger, state.join("ledger.jsonl"))?.path,
+            methods: Place::new(methods, state.join("methods"))?,
+            policies: Place::new(policies, state.join("policies"))?,
+            config,
+            home,
+            state,
+        })
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.state.join("cache")
+    }
+}

@@ -1,0 +1,150 @@
+//! Replaying each decision under the policy that it names, and holding that policy against the approved folders.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::verdict::ProblemCode;
+use crate::json::JsonBuf;
+use crate::ledger::{Record, Verdict};
+use crate::limits::MIB;
+use crate::policy::{About, Folder, RecordedRequest, Rules, Statement, builtin};
+
+/// The distinct policies of one bundle, together.
+const POLICY_BYTES: usize = 256 * MIB;
+/// How much policy text stays compiled at once. Compiled, it takes many times the room.
+const COMPILED_BYTES: usize = 4 * MIB;
+
+pub type Fault = (ProblemCode, String);
+
+pub struct Replay<'a> {
+    approved: &'a [Folder],
+    known: HashMap<String, Known<'a>>,
+    known_bytes: usize,
+    compiled: HashMap<String, Result<Rules, String>>,
+    compiled_bytes: usize,
+    /// The entries of `policies` that no decision has named yet.
+    pub unused: BTreeSet<String>,
+}
+
+struct Known<'a> {
+    statement: Statement,
+    bytes: usize,
+    approved_as: Option<&'a Folder>,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(approved: &'a [Folder]) -> Self {
+        Self {
+            approved,
+            known: HashMap::new(),
+            known_bytes: 0,
+            compiled: HashMap::new(),
+            compiled_bytes: 0,
+            unused: BTreeSet::new(),
+        }
+    }
+
+    /// Takes in an entry of the bundle's `policies`.
+    pub fn carried(&mut self, statement: Statement) -> Result<(), Fault> {
+        if !self.unused.insert(statement.digest.clone()) {
+            return Err((ProblemCode::Policy, format!("`policies` holds {} twice", statement.digest)));
+        }
+        self.learn(statement)
+    }
+
+    pub fn learn(&mut self, statement: Statement) -> Result<(), Fault> {
+        if statement.digest != statement.content_digest() {
+            return Err((ProblemCode::Policy, "a policy's sources and data do not give its digest".to_owned()));
+        }
+        if self.known.contains_key(&statement.digest) {
+            return Ok(());
+        }
+        let bytes = JsonBuf::of(&statement).text().len();
+        self.known_bytes += bytes;
+        if self.known_bytes > POLICY_BYTES {
+            return Err((
+                ProblemCode::Policy,
+                format!("the policies are over the limit of {} MiB; export a shorter range", POLICY_BYTES / MIB),
+            ));
+        }
+        let same = |folder: &&Folder| {
+            folder.statement.data == statement.data && folder.statement.own_sources().eq(statement.own_sources())
+        };
+        let approved_as = self.approved.iter().find(same).filter(|_| builtin::are_released(&statement.sources));
+        self.known.insert(statement.digest.clone(), Known { statement, bytes, approved_as });
+        Ok(())
+    }
+
+    /// Checks a decision record, and says whether it had a request to replay.
+    pub fn check(&mut self, record: &Record<'_>, verdict: Verdict) -> Result<bool, Fault> {
+        let fault = |message: &str| (ProblemCode::Replay, message.to_owned());
+        if let Some(digest) = &record.policy {
+            self.unused.remove(digest);
+        }
+        let is_refresh =
+            record.tool.as_deref() == Some("mcp_discover") && record.child_tool.is_none() && record.method.is_none();
+        let request = match record.request {
+            Some(request) => request
+                .to::<RecordedRequest<'_>>()
+                .map_err(|error| fault(&format!("its request is malformed: {error}")))?,
+            None if verdict == Verdict::Reject || is_refresh => return Ok(false),
+            None => return Err(fault("it allows or denies, and has no request to replay")),
+        };
+        let about = request.about().ok_or_else(|| fault("its request's ids, entities and attributes do not agree"))?;
+        if !names_match(&about, record) {
+            return Err(fault("its request is about another principal, action, tool or Method than the record names"));
+        }
+        let missing = || (ProblemCode::Policy, "the policy that it names is not in the bundle before it".to_owned());
+        let known = record.policy.as_ref().and_then(|digest| self.known.get(digest)).ok_or_else(missing)?;
+
+        let digest = &known.statement.digest;
+        if !self.compiled.contains_key(digest) {
+            self.compiled_bytes += known.bytes;
+            if self.compiled_bytes > COMPILED_BYTES {
+                (self.compiled, self.compiled_bytes) = (HashMap::new(), known.bytes);
+            }
+            self.compiled
+                .insert(digest.clone(), Rules::compile(&known.statement.sources, None).map_err(|error| error.message));
+        }
+        let rules = self.compiled.get(digest).ok_or_else(missing)?.as_ref();
+        let rules = rules.map_err(|error| (ProblemCode::Policy, format!("its policy does not compile: {error}")))?;
+        let again = rules.decide(&request).map_err(|error| fault(&format!("its request is malformed: {error}")))?;
+        match (verdict, again.allowed) {
+            (Verdict::Allow, false) => return Err(fault("it says `allow`, but its policy denies the request")),
+            (Verdict::Deny, true) => return Err(fault("it says `deny`, but its policy allows the request")),
+            _ => {}
+        }
+        if !self.approved.is_empty() {
+            follows(known.approved_as, &about, record)
+                .map_err(|why| (ProblemCode::UnapprovedPolicy, why.to_owned()))?;
+        }
+        Ok(true)
+    }
+}
+
+fn names_match(about: &About, record: &Record<'_>) -> bool {
+    let tool = about.tool.as_ref();
+    let is_step = tool.is_some() && about.method.is_some();
+    record.principal.as_ref() == Some(&about.principal.name)
+        && record.server.as_ref() == tool.map(|tool| &tool.server)
+        && record.child_tool.as_ref() == tool.map(|tool| &tool.name)
+        && record.method.as_ref() == about.method.as_ref().map(|method| &method.name)
+        && record.tool.as_deref() == Some(if about.method.is_some() { "mcp_run" } else { "mcp_call" })
+        && record.run.is_some() == is_step
+}
+
+/// Whether a request was put under an approved folder, with the scopes, effects and pins which that folder sets.
+fn follows(folder: Option<&Folder>, about: &About, record: &Record<'_>) -> Result<(), &'static str> {
+    let folder =
+        folder.ok_or("its policy is none of the approved folders, or its built-in files are not those of a release")?;
+    let Some(tool) = &about.tool else { return Ok(()) };
+    if tool.scopes != *folder.scopes(&tool.server) {
+        return Err("its request has other scopes for the server than servers.json");
+    }
+    if folder.stated_effect(&tool.server, &tool.name).is_some_and(|stated| stated != tool.facts.effect) {
+        return Err("its request has another effect for the tool than servers.json");
+    }
+    if tool.facts.pin != folder.pin(&tool.server, &tool.name, record.tool_digest.as_deref()) {
+        return Err("its request's `pin` is not what the pin file and its `toolDigest` give");
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Reading the files that people edit, and writing ours so that a crash leaves the old or the new, never half.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::limits::{FILE_BYTES, MIB};
+
+pub const BOM: &str = "\u{feff}";
+
+/// A UTF-8 file of at most [`FILE_BYTES`], with no BOM and with LF line ends.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::io("read", path, &cause))?;
+    if bytes.len() > FILE_BYTES {
+        let error = Error::new(format!("the file is over the limit of {} MiB", FILE_BYTES / MIB));
+        return Err(error.at(path.display()).help("split it, or check that this is the right file"));
+    }
+    let text = io::read_to_string(bytes.as_slice()).map_err(|cause| Error::io("read", path, &cause))?;
+    Ok(text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// What `folder` holds, by name. Hidden names are left out: editors and Kubernetes keep their own files under them.
+pub fn list(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|cause| Error::io("read the folder", folder, &cause))?;
+    let mut files: Vec<_> =
+        entries.iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
+    files.retain(|(name, _)| !name.starts_with('.'));
+    files.sort();
+    Ok(files)
+}
+
+/// `name` without `suffix`, if it ends that way in any letter case.
+pub fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
+    let (stem, end) = name.split_at_checked(name.len().checked_sub(suffix.len())?)?;
+    end.eq_ignore_ascii_case(suffix).then_some(stem)
+}
+
+/// The folder that holds `path`.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Options for a file that only its owner may read.
+pub fn private() -> fs::OpenOptions {
+    #[cfg_attr(not(unix), expect(unused_mut))]
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+/// Makes the name of a new or renamed file survive a power cut. Windows offers no such call.
+pub fn sync_name(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+}
+
+/// Refuses an output that is one of the command's own inputs.
+pub fn refuse_to_overwrite<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    let Ok(target) = out.canonicalize() else { return Ok(()) };
+    match inputs.into_iter().find(|input| input.canonicalize().is_ok_and(|input| input == target)) {
+        Some(input) => {
+            Err(Error::new(format!("the output would replace {}", input.display())).help("choose another --out"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Replaces `path` with what `fill` writes, or leaves it as it was. A new file is private; an old one keeps its mode.
+#[cfg(feature = "gateway")]
+pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    let failed = |cause: io::Error| Error::io("write", path, &cause);
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    fs::create_dir_all(parent(&target)).map_err(failed)?;
+    let mut draft = tempfile::NamedTempFile::new_in(parent(&target)).map_err(failed)?;
+    if let Ok(old) = fs::metadata(&target) {
+        if !old.is_file() {
+            return Err(Error::new(format!("{} is not a regular file", path.display())).help("name a file to write"));
+        }
+        draft.as_file().set_permissions(old.permissions()).map_err(failed)?;
+    }
+    let filled = fill(draft.as_file_mut())?;
+    draft.as_file().sync_all().map_err(failed)?;
+    draft.persist(&target).map_err(|error| failed(error.error))?;
+    sync_name(&target).map_err(failed)?;
+    Ok(filled)
+}
+
+/// [`replace_with`], for bytes at hand.
+#[cfg(feature = "gateway")]
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| io::Write::write_all(file, bytes).map_err(|cause| Error::io("write", path, &cause)))
+}

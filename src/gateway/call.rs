@@ -1,0 +1,159 @@
+//! The one path to a child. `mcp_call`, each step of a Method and `metamcp call` all go through [`Gateway::govern`].
+//!
+//! The types keep it the only one: policy alone makes a [`Permit`], the ledger alone turns that into a
+//! [`Recorded`](crate::ledger::Recorded), and a child's connection sends nothing without using one up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::surface::CallInput;
+use super::{Caller, Door, Gateway, Reply};
+use crate::children::{Lease, Progress, ProgressSink, Terms};
+use crate::clock;
+use crate::json::{Json, JsonBuf};
+use crate::ledger::{Attempt, Ending, Status};
+use crate::limits::{KIB, NAME_BYTES, TIMEOUT_MS};
+use crate::policy::{Arguments, Call, Denial, Occasion, Permit};
+use crate::refusal::{Code, Refusal};
+use crate::text;
+use crate::tool::Listing;
+
+/// A tool that is not in a listing older than this may have been added since, by a child that did not say so.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+impl Gateway {
+    /// Decide, record, send, mask, record.
+    pub(super) async fn govern(&self, attempt: Attempt<'_>, call: Call, caller: &Caller, terms: &Terms<'_>) -> Reply {
+        let call = Arc::new(call);
+        let attempt =
+            Attempt { server: Some(&call.server), child_tool: Some(&call.tool), args: Some(&call.args), ..attempt };
+
+        let (permit, child, listing) = match self.decide(&call, caller, terms).await {
+            Ok(permitted) => permitted,
+            Err(denial) => return self.refuse(attempt, denial).await,
+        };
+        let (recorded, receipt) = match self.ledger.record(attempt, permit).await {
+            Ok(recorded) => recorded,
+            Err(unrecorded) => return self.refusal(unrecorded, None),
+        };
+
+        let sent_at = Instant::now();
+        let answer = child.send(recorded, &listing, terms).await;
+        let answer = answer.map(|result| self.mask(result));
+
+        self.ledger.record_outcome(&receipt, ending(&answer, sent_at.elapsed())).await;
+        match answer {
+            Ok(result) => Reply::relayed(result, receipt),
+            Err(refusal) => self.refusal(refusal, Some(receipt)),
+        }
+    }
+
+    /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
+    /// the verdict is on the definition that the running child gives.
+    async fn decide(
+        &self,
+        call: &Arc<Call>,
+        caller: &Caller,
+        terms: &Terms<'_>,
+    ) -> Result<(Permit, Lease, Arc<Listing>), Denial> {
+        let (state, arrived, masker) = (self.state(), Instant::now(), &self.settings.masker);
+        let server =
+            state.servers.active.get(&call.server).ok_or_else(|| self.unknown_server(&state, caller, &call.server))?;
+        if call.tool.len() > NAME_BYTES || masker.finds(&call.tool) {
+            return Err(self.unknown_tool(&state, caller, server, &call.tool).into());
+        }
+        if !self.children.has_listed(&call.server, &call.tool) {
+            let known = self.catalog.get(&server.name, &server.fingerprint);
+            let known = known.as_ref().and_then(|known| known.listing.get(&call.tool));
+            state.policy.foresee(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, known)?;
+        }
+
+        let child = self.children.lease(&call.server, terms).await?;
+        // A pinned server is asked every time, since a child need not announce a change.
+        let pinned = state.policy.folder.pins.contains_key(&call.server);
+        let mut listing = child.tools(pinned.then_some(arrived), terms).await?;
+        if listing.get(&call.tool).is_none() {
+            listing = child.tools(arrived.checked_sub(LOOK_AGAIN_AFTER), terms).await?;
+        }
+
+        // Starting the child may have taken long enough for a reload.
+        let state = self.state();
+        let tool = listing.get(&call.tool).ok_or_else(|| self.unknown_tool(&state, caller, server, &call.tool))?;
+        let permit = state.policy.permit(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, tool)?;
+        Ok((permit, child, listing))
+    }
+
+    /// `mcp_call`.
+    pub(super) async fn call(&self, arguments: Json<'_>, caller: &Caller) -> Reply {
+        let attempt = caller.attempt(Door::Call);
+        match read_call(arguments) {
+            Ok((call, timeout)) => {
+                let terms = self.terms(caller, &call.server, timeout, caller.progress.clone());
+                self.govern(attempt, call, caller, &terms).await
+            }
+            Err(refusal) => {
+                let (server, tool) = (arguments.get_str("server"), arguments.get_str("tool"));
+                self.refuse(
+                    Attempt { server: server.as_deref(), child_tool: tool.as_deref(), ..attempt },
+                    refusal.into(),
+                )
+                .await
+            }
+        }
+    }
+
+    /// The terms of a call to `server`. A child's progress is masked on its way to `progress`.
+    pub(super) fn terms<'a>(
+        &self,
+        caller: &'a Caller,
+        server: &str,
+        timeout: Option<Duration>,
+        progress: Option<ProgressSink>,
+    ) -> Terms<'a> {
+        let timeout = timeout.or_else(|| Some(self.state().servers.active.get(server)?.timeout)).unwrap_or_default();
+        let progress = progress.map(|sink| -> ProgressSink {
+            let (masker, shapes_too) = (self.settings.masker.clone(), self.settings.redact_patterns);
+            Arc::new(move |report: Progress| {
+                let masked = report
+                    .message
+                    .as_deref()
+                    .map(|text| if shapes_too { masker.text_and_shapes(text) } else { masker.text(text) });
+                sink(Progress { message: masked.map(|text| text::cut(&text, 4 * KIB).into_owned()), ..report });
+            })
+        });
+        Terms { progress, trace: &caller.trace, ..Terms::new(timeout, &caller.cancel) }
+    }
+}
+
+fn read_call(arguments: Json<'_>) -> Result<(Call, Option<Duration>), Refusal> {
+    let CallInput { server, tool, args, timeout_ms } = Door::Call.read(arguments)?;
+    if timeout_ms.is_some_and(|ms| !(1..=TIMEOUT_MS).contains(&ms)) {
+        return Err(Refusal::invalid(format!("`timeoutMs` must be from 1 to {TIMEOUT_MS}. Nothing was sent.")));
+    }
+    Ok((Call { server, tool, args: read_arguments(args)?, step_of: None }, timeout_ms.map(Duration::from_millis)))
+}
+
+/// An object, or a string that holds one, as some clients send it. It is parsed once, here, before policy.
+pub fn read_arguments(given: Option<Json<'_>>) -> Result<Arguments, Refusal> {
+    let given = given.unwrap_or(Json::EMPTY_OBJECT);
+    match given.as_str() {
+        Some(text) => Arguments::new(
+            Json::parse(&text).map_err(|invalid| Refusal::unreadable("The string of arguments", &invalid))?.to_buf(),
+        ),
+        None => Arguments::new(given.to_buf()),
+    }
+}
+
+fn ending(answer: &Result<JsonBuf, Refusal>, duration: Duration) -> Ending<'_> {
+    let (status, error) = match answer.as_ref().map_err(|refusal| refusal.code) {
+        Ok(result) if super::reply::is_error(result.view()) => (Status::ToolError, Some("the tool reported an error")),
+        Ok(_) => (Status::Ok, None),
+        Err(Code::Unavailable) => (Status::Failed, Some("the call could not be sent")),
+        Err(Code::ChildError) => (Status::Failed, Some("the server gave a protocol error")),
+        Err(Code::TooLarge) => (Status::Unknown, Some("the call ran, and its reply was past a limit")),
+        Err(_) => (Status::Unknown, Some("the call was sent, and no usable answer came")),
+    };
+    Ending { status, duration, result: answer.as_ref().ok().map(JsonBuf::view), error }
+}

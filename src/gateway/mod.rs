@@ -1,0 +1,148 @@
+//! The gateway: three tools, and behind them one path from a request to a child. That path is in [`call`].
+
+mod call;
+mod discover;
+mod reload;
+mod reply;
+mod run;
+mod state;
+pub mod surface;
+mod visible;
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::reply::Reply;
+use self::state::State;
+pub use self::surface::Door;
+use crate::catalog::Catalog;
+use crate::children::{self, Children, ProgressSink};
+use crate::config::Places;
+use crate::error::Result;
+use crate::json::Json;
+use crate::ledger::{self, Attempt, Ledger};
+use crate::limits::CALLS_IN_FLIGHT;
+use crate::policy::{Asker, Denial};
+use crate::refusal::{Code, Refusal};
+use crate::secrets::{Masker, SecretProvider};
+
+pub struct Settings {
+    pub places: Places,
+    /// Empty for all.
+    pub toolsets: Vec<String>,
+    pub secrets: Arc<dyn SecretProvider>,
+    pub masker: Masker,
+    /// Mask token-shaped text in results too.
+    pub redact_patterns: bool,
+    pub sync_always: bool,
+    pub record_args: bool,
+    pub children: children::Settings,
+}
+
+pub struct Gateway {
+    settings: Settings,
+    state: RwLock<Arc<State>>,
+    ledger: Ledger,
+    catalog: Arc<Catalog>,
+    children: Arc<Children>,
+    visibility: visible::Memo,
+    room: Semaphore,
+    in_flight: TaskTracker,
+}
+
+/// Who makes a request, and how to reach them while it runs.
+#[derive(Clone)]
+pub struct Caller {
+    pub asker: Arc<Asker>,
+    /// What the client says it is.
+    pub client: Option<String>,
+    /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
+    pub cancel: CancellationToken,
+    pub progress: Option<ProgressSink>,
+    /// W3C trace context, passed on to children.
+    pub trace: Vec<(&'static str, String)>,
+}
+
+impl Gateway {
+    /// Loads the config, the policies and the Methods. It starts nothing and writes nothing.
+    pub fn new(settings: Settings) -> Result<Arc<Self>> {
+        let state = State::load(&settings)?;
+        let catalog = Arc::new(Catalog::new(settings.places.cache()));
+        let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
+        children.configure(&state.servers.active);
+        let Settings { sync_always, record_args, .. } = settings;
+        Ok(Arc::new(Self {
+            ledger: Ledger::new(ledger::Settings {
+                path: settings.places.ledger.clone(),
+                sync_always,
+                record_args,
+                masker: settings.masker.clone(),
+            }),
+            settings,
+            state: RwLock::new(Arc::new(state)),
+            catalog,
+            children,
+            visibility: visible::Memo::default(),
+            room: Semaphore::new(CALLS_IN_FLIGHT),
+            in_flight: TaskTracker::new(),
+        }))
+    }
+
+    /// What is in force now. A reload does not change a state that someone holds.
+    pub fn state(&self) -> Arc<State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Answers a call of one of the three tools. `arguments` is a refusal if they were too large to read.
+    pub async fn answer(&self, door: Door, arguments: Result<Json<'_>, Refusal>, caller: &Caller) -> Reply {
+        let _in_flight = self.in_flight.token();
+        let room = self.room.try_acquire().map_err(|_| {
+            Refusal::new(Code::TooLarge, format!("The limit of {CALLS_IN_FLIGHT} calls in flight is reached. Nothing was sent; try again when some have ended."))
+        });
+        match (room.and_then(|room| Ok((room, arguments?))), door) {
+            (Ok((_room, arguments)), Door::Discover) => self.discover(arguments, caller).await,
+            (Ok((_room, arguments)), Door::Call) => self.call(arguments, caller).await,
+            (Ok((_room, arguments)), Door::Run) => self.run(arguments, caller).await,
+            (Err(refusal), _) => self.refuse(caller.attempt(door), refusal.into()).await,
+        }
+    }
+
+    /// Records a refused attempt. If even that fails, the caller is told so instead.
+    async fn refuse(&self, attempt: Attempt<'_>, denial: Denial) -> Reply {
+        match self.ledger.record_denial(attempt, &denial).await {
+            Ok(receipt) => self.refusal(denial.refusal, Some(receipt)),
+            Err(unrecorded) => self.refusal(unrecorded, None),
+        }
+    }
+
+    /// Opens and repairs the ledger, and says whether it can be written to.
+    pub async fn check_ledger(&self) -> Result<(), Refusal> {
+        self.ledger.check().await
+    }
+
+    /// Waits for the calls in flight, which the caller has cancelled; then ends every child and syncs the ledger.
+    pub async fn shut_down(&self) {
+        self.in_flight.close();
+        self.in_flight.wait().await;
+        // A failed sync has already been logged.
+        let _ = tokio::join!(self.children.stop(), self.ledger.flush());
+    }
+}
+
+impl Caller {
+    pub fn new(asker: Arc<Asker>, cancel: CancellationToken) -> Self {
+        Self { asker, client: None, cancel, progress: None, trace: Vec::new() }
+    }
+
+    fn attempt(&self, door: Door) -> Attempt<'_> {
+        Attempt {
+            tool: door.name(),
+            principal: &self.asker.principal.name,
+            client: self.client.as_deref(),
+            ..Attempt::default()
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The servers, policies and Methods in force.
+
+use std::sync::Arc;
+
+use super::Settings;
+use crate::config::{Config, Servers};
+use crate::error::Result;
+use crate::method::{self, Method, Methods};
+use crate::policy::Policy;
+
+#[derive(Clone)]
+pub struct State {
+    pub servers: Arc<Servers>,
+    pub policy: Arc<Policy>,
+    pub(super) methods: Arc<Methods>,
+}
+
+impl State {
+    pub(super) fn load(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            servers: Arc::new(load_servers(settings)?),
+            policy: Arc::new(Policy::load(settings.places.policies.present())?),
+            methods: Arc::new(method::load(settings.places.methods.present())?),
+        })
+    }
+
+    /// The Methods that exist for this process: none that uses a server which `--toolsets` left out.
+    pub fn methods(&self) -> impl Iterator<Item = &Arc<Method>> {
+        self.methods
+            .values()
+            .filter(|method| !method.steps.iter().any(|step| self.servers.unselected.contains(&step.server)))
+    }
+}
+
+pub fn load_servers(settings: &Settings) -> Result<Servers> {
+    let config = Config::read(&settings.places.config)?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    config.resolve(&settings.places.home, &settings.toolsets, &*settings.secrets, &settings.masker)
+}

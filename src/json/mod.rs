@@ -1,0 +1,284 @@
+//! JSON kept as the text that it came in.
+//!
+//! A tree of values rounds `12345678901234567890123`, refuses `"\ud83d"`, hides a duplicate key and costs many times
+//! the input in memory. A gateway must pass on exactly what it checked, so `serde_json` validates the text once and
+//! [`Json`] is a view that walks it in place.
+
+mod canonical;
+mod edited;
+mod scan;
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::canonical::{Canonical, sha256_hex};
+pub use self::edited::{parse_edited, read_edited};
+use crate::error::{Error, Result};
+use crate::limits::DEPTH;
+
+/// One valid JSON value, with no space around it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Json<'a>(&'a str);
+
+/// An owned [`Json`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JsonBuf(String);
+
+#[derive(Debug)]
+pub enum Invalid {
+    Syntax(serde_json::Error),
+    TooDeep,
+}
+
+impl Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Syntax(cause) => write!(f, "not valid JSON: {cause}"),
+            Self::TooDeep => write!(f, "nested past the limit of {DEPTH} levels"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Json<'a> {
+    pub const NULL: Json<'static> = Json("null");
+    pub const EMPTY_OBJECT: Json<'static> = Json("{}");
+
+    pub fn parse(text: &'a str) -> Result<Self, Invalid> {
+        if scan::deeper_than(text.as_bytes(), DEPTH) {
+            return Err(Invalid::TooDeep);
+        }
+        serde_json::from_str::<IgnoredAny>(text).map_err(Invalid::Syntax)?;
+        Ok(Self(text.trim_ascii()))
+    }
+
+    /// For looking at the top levels only: [`Self::canonical`] recurses, and must not be given the result.
+    pub fn parse_any_depth(text: &'a str) -> Option<Self> {
+        serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text.trim_ascii()))
+    }
+
+    /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
+    pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
+        let found = Self(text.trim_ascii()).get(key)?.0;
+        let whole = !text.trim_ascii_end().ends_with(found);
+        Self::parse(found).ok().filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
+    }
+
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub fn to_buf(self) -> JsonBuf {
+        JsonBuf(self.0.to_owned())
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.0.as_bytes().first() {
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'n') | None => Kind::Null,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    /// `None` for `null`.
+    pub fn present(self) -> Option<Self> {
+        (self.kind() != Kind::Null).then_some(self)
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.0.parse().ok()
+    }
+
+    /// A number written as plain digits.
+    pub fn as_u64(self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+
+    /// A string's text, with U+FFFD for each lone surrogate.
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        self.exact_str().or_else(|| scan::decode_lossy(self.0).map(Cow::Owned))
+    }
+
+    /// A string's text, unless it holds a lone surrogate.
+    pub fn exact_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { serde_json::from_str(self.0).ok().map(Cow::Owned) } else { Some(inner.into()) }
+    }
+
+    /// An array's items. Any other value has none.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        scan::values(self.0.strip_prefix('[').unwrap_or_default()).map(Self)
+    }
+
+    /// An object's keys and values, in order, duplicates too. Any other value has none.
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        self.pairs().filter_map(|(key, value)| Some((key.as_str()?, value)))
+    }
+
+    /// [`Self::members`], with each key as it was written.
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut values = scan::values(self.0.strip_prefix('{').unwrap_or_default()).map(Self);
+        std::iter::from_fn(move || values.next().zip(values.next()))
+    }
+
+    /// The member `key`. Of duplicates it is the last, as in most JSON readers.
+    pub fn get(self, key: &str) -> Option<Self> {
+        let [value] = self.pick([key]);
+        value
+    }
+
+    /// Several members, in one pass.
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [None; N];
+        for (key, value) in self.members() {
+            if let Some((_, slot)) = keys.iter().zip(&mut found).find(|(wanted, _)| **wanted == key) {
+                *slot = Some(value);
+            }
+        }
+        found
+    }
+
+    pub fn get_str(self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.as_str()
+    }
+
+    /// Follows object keys and array indexes.
+    pub fn follow(self, path: &[impl AsRef<str>]) -> Option<Self> {
+        path.iter().try_fold(self, |value, part| match value.kind() {
+            Kind::Array => value.items().nth(part.as_ref().parse().ok()?),
+            _ => value.get(part.as_ref()),
+        })
+    }
+
+    /// This object with `key` set to `value` at its end, or with no `key`.
+    pub fn with(self, key: &str, value: Option<Json<'_>>) -> JsonBuf {
+        let kept = self.pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
+        let key = JsonBuf::of(&key);
+        JsonBuf::from_pairs(
+            kept.map(|pair| -> (Json<'_>, Json<'_>) { pair }).chain(value.map(|value| (key.view(), value))),
+        )
+    }
+
+    /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
+    pub fn rewrite(self, mut change: impl FnMut(&str) -> Option<String>) -> Option<JsonBuf> {
+        let (mut out, mut copied) = (String::new(), 0);
+        for span in scan::scalars(self.0) {
+            let token = Self(self.0.get(span.clone())?);
+            if let Some(changed) = change(&token.as_str().unwrap_or(token.0.into())) {
+                out.push_str(self.0.get(copied..span.start)?);
+                out.push_str(&JsonBuf::of(&changed).0);
+                copied = span.end;
+            }
+        }
+        (copied > 0).then(|| JsonBuf(out + self.0.get(copied..).unwrap_or_default()))
+    }
+
+    /// This value with no white space between its tokens.
+    pub fn compact(self) -> JsonBuf {
+        let (mut out, mut copied) = (String::with_capacity(self.0.len()), 0);
+        for span in scan::scalars(self.0).chain(std::iter::once(self.0.len()..self.0.len())) {
+            out.extend(self.0.get(copied..span.start).unwrap_or_default().split_ascii_whitespace());
+            copied = span.end;
+            out.push_str(self.0.get(span).unwrap_or_default());
+        }
+        JsonBuf(out)
+    }
+
+    /// Reads this value as a `T`. The error names the JSON path.
+    pub fn to<T: Deserialize<'a>>(self) -> Result<T> {
+        serde_json::from_str(self.0).or_else(|_| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(self.0)).map_err(|error| {
+                let (path, cause) = (error.path().to_string(), error.inner());
+                let place = format!(" at line {} column {}", cause.line(), cause.column());
+                let error = Error::new(cause.to_string().trim_end_matches(&place));
+                if path == "." { error } else { error.at(path) }
+            })
+        })
+    }
+
+    /// Reads this value as a `T` that cannot hold a lone surrogate.
+    pub fn to_lossy<T: DeserializeOwned>(self) -> Result<T> {
+        self.to().or_else(|_| self.canonical().json.view().to())
+    }
+}
+
+impl JsonBuf {
+    /// The JSON of one of our own types, none of which can fail to serialise.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::to_string(value).unwrap_or_else(|_| "null".to_owned()))
+    }
+
+    pub fn object<'a, K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json<'a>)>) -> Self {
+        let members: Vec<_> = members.into_iter().map(|(key, value)| (Self::of(&key.as_ref()), value)).collect();
+        Self::from_pairs(members.iter().map(|(key, value)| (key.view(), *value)))
+    }
+
+    fn from_pairs<'a>(pairs: impl IntoIterator<Item = (Json<'a>, Json<'a>)>) -> Self {
+        let parts = pairs.into_iter().flat_map(|(key, value)| [",", key.0, ":", value.0]).skip(1);
+        Self(["{"].into_iter().chain(parts).chain(["}"]).collect::<Vec<_>>().concat())
+    }
+
+    pub fn view(&self) -> Json<'_> {
+        Json(&self.0)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn into_text(self) -> String {
+        self.0
+    }
+}
+
+/// The word that a plain enum is written as.
+pub fn word(value: &impl Serialize) -> String {
+    JsonBuf::of(value).0.trim_matches('"').to_owned()
+}
+
+impl Display for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl Serialize for JsonBuf {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.view().serialize(serializer)
+    }
+}
+
+/// For use under [`Json::to`], whose text is already within the depth limit.
+impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonBuf {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer).map(Json::to_buf)
+    }
+}

@@ -1,0 +1,71 @@
+//! A policy-and-audit gateway for MCP.
+//!
+//! This is a program first. The library offers only the program itself, for those who want their own
+//! `SecretProvider` in it. The README is the manual, and `docs/design.md` is the map of this source.
+
+// The standalone verifier uses only part of each module that it shares with the gateway.
+#![cfg_attr(not(feature = "gateway"), allow(dead_code, unused_imports))]
+
+// Imports point down this list, never up.
+mod cli;
+
+#[cfg(feature = "gateway")]
+mod serve;
+
+#[cfg(feature = "gateway")]
+mod gateway;
+
+#[cfg(feature = "gateway")]
+mod method;
+
+#[cfg(feature = "gateway")]
+mod children;
+
+#[cfg(feature = "gateway")]
+mod catalog;
+
+mod evidence;
+
+mod ledger;
+
+mod policy;
+
+#[cfg(feature = "gateway")]
+mod config;
+
+#[cfg(feature = "gateway")]
+mod secrets;
+
+mod clock;
+mod error;
+mod files;
+mod json;
+mod limits;
+#[cfg(feature = "gateway")]
+mod refusal;
+mod text;
+mod tool;
+#[cfg(feature = "gateway")]
+mod wire;
+
+use std::process::ExitCode;
+
+#[cfg(feature = "gateway")]
+pub use secrets::SecretProvider;
+
+/// Runs `metamcp` on this process's command line.
+#[cfg(feature = "gateway")]
+pub fn main() -> ExitCode {
+    main_with(secrets::Environment)
+}
+
+/// Runs `metamcp` on this process's command line, resolving the config's `${NAME}` through `secrets`.
+#[cfg(feature = "gateway")]
+pub fn main_with(secrets: impl SecretProvider) -> ExitCode {
+    cli::program::main(std::sync::Arc::new(secrets))
+}
+
+/// Runs `metamcp-verify` on this process's command line.
+pub fn verifier_main() -> ExitCode {
+    cli::verify::main()
+}

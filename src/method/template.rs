@@ -1,0 +1,173 @@
+//! JSON with `${input…}` and `${steps…}` references. They are found once, at load, so what they give is never expanded.
+
+use super::Step;
+use crate::error::{Error, Result};
+use crate::json::{Json, JsonBuf, Kind};
+use crate::refusal::{Code, Refusal};
+
+pub enum Template {
+    Literal(JsonBuf),
+    /// A string that is one reference. It keeps the value's type.
+    Value(Reference),
+    /// A longer string: text, each piece followed by a reference.
+    Text(Vec<(String, Option<Reference>)>),
+    Array(Vec<Template>),
+    Object(Vec<(JsonBuf, Template)>),
+}
+
+pub struct Reference {
+    source: String,
+    /// The index of a step, or `None` for the input.
+    step: Option<usize>,
+    path: Vec<String>,
+}
+
+/// What references can reach: the input, and each finished step's result or `{"gap": …}`.
+pub struct Scope<'a> {
+    pub input: Json<'a>,
+    pub steps: &'a [JsonBuf],
+}
+
+/// The parts of a dotted path.
+pub fn path(text: &str) -> Result<Vec<String>> {
+    let part = |part: &str| match part {
+        "" => Err(Error::new(format!("`{text}` has an empty part"))),
+        // Harmless here, but manifests are shared with the TypeScript MetaMCP.
+        "__proto__" | "prototype" | "constructor" => {
+            Err(Error::new(format!("`{text}` must not have the part `{part}`")))
+        }
+        _ => Ok(part.to_owned()),
+    };
+    text.split('.').map(part).collect()
+}
+
+/// The value at `path` in a step's result, where `json` stands for its first text block read as JSON.
+pub fn in_result(result: Json<'_>, path: &[String]) -> Option<JsonBuf> {
+    match path.split_first() {
+        Some((first, rest)) if first == "json" => {
+            let block =
+                result.get("content")?.items().find(|block| block.get_str("type").as_deref() == Some("text"))?;
+            Json::parse(&block.get_str("text")?).ok()?.follow(rest).map(Json::to_buf)
+        }
+        _ => result.follow(path).map(Json::to_buf),
+    }
+}
+
+impl Reference {
+    fn new(source: &str, earlier: &[Step]) -> Result<Self> {
+        let parts = path(source)?;
+        let (step, path) = match parts.as_slice() {
+            [root, path @ ..] if root == "input" => (None, path),
+            [root, id, path @ ..] if root == "steps" => {
+                let unknown = || Error::new(format!("${{{source}}} refers to `{id}`, which is not an earlier step"));
+                (Some(earlier.iter().position(|step| step.id == *id).ok_or_else(unknown)?), path)
+            }
+            _ => return Err(Error::new(format!("${{{source}}} must start with `input` or `steps.ID`"))),
+        };
+        Ok(Self { source: source.to_owned(), step, path: path.to_vec() })
+    }
+
+    fn value(&self, scope: &Scope<'_>) -> Result<JsonBuf, Refusal> {
+        let value = match self.step {
+            None => scope.input.follow(&self.path).map(Json::to_buf),
+            Some(index) => scope.steps.get(index).and_then(|result| in_result(result.view(), &self.path)),
+        };
+        value.ok_or_else(|| Refusal::invalid(format!("The reference ${{{}}} has no value.", self.source)))
+    }
+}
+
+impl Template {
+    /// `place` is the JSON path of `json` in its manifest.
+    pub fn new(json: Json<'_>, place: &str, earlier: &[Step]) -> Result<Self> {
+        Ok(match (json.kind(), json.as_str()) {
+            (Kind::Array, _) => {
+                let items = json
+                    .items()
+                    .enumerate()
+                    .map(|(index, item)| Self::new(item, &format!("{place}[{index}]"), earlier));
+                Self::Array(items.collect::<Result<_>>()?)
+            }
+            (Kind::Object, _) => {
+                let members = json
+                    .members()
+                    .map(|(key, value)| Ok((JsonBuf::of(&key), Self::new(value, &format!("{place}.{key}"), earlier)?)));
+                Self::Object(members.collect::<Result<_>>()?)
+            }
+            (_, Some(text)) if text.contains("${") => Self::text(&text, earlier).map_err(|error| error.at(place))?,
+            _ => Self::Literal(json.to_buf()),
+        })
+    }
+
+    fn text(text: &str, earlier: &[Step]) -> Result<Self> {
+        let (mut pieces, mut rest) = (Vec::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            let (source, after) = after.split_once('}').ok_or_else(|| Error::new("a `${` is never closed"))?;
+            let reference = Reference::new(source, earlier)?;
+            if pieces.is_empty() && before.is_empty() && after.is_empty() {
+                return Ok(Self::Value(reference));
+            }
+            pieces.push((before.to_owned(), Some(reference)));
+            rest = after;
+        }
+        pieces.push((rest.to_owned(), None));
+        Ok(Self::Text(pieces))
+    }
+
+    /// Fills in the references. It stops as soon as the text passes `limit` bytes.
+    pub fn render(&self, scope: &Scope<'_>, limit: usize) -> Result<JsonBuf, Refusal> {
+        let mut out = Bounded { text: String::new(), limit };
+        self.write(scope, &mut out)?;
+        Json::parse(&out.text)
+            .map(Json::to_buf)
+            .map_err(|invalid| Refusal::new(Code::TooLarge, format!("The value is {invalid}.")))
+    }
+
+    fn write(&self, scope: &Scope<'_>, out: &mut Bounded) -> Result<(), Refusal> {
+        let separator = |index| if index > 0 { "," } else { "" };
+        match self {
+            Self::Literal(json) => out.push(json.text()),
+            Self::Value(reference) => out.push(reference.value(scope)?.text()),
+            Self::Text(pieces) => {
+                let mut text = Bounded { text: String::new(), limit: out.limit };
+                for (piece, reference) in pieces {
+                    text.push(piece)?;
+                    if let Some(value) = reference.as_ref().map(|reference| reference.value(scope)).transpose()? {
+                        text.push(&value.view().as_str().unwrap_or_else(|| value.view().compact().into_text().into()))?;
+                    }
+                }
+                out.push(JsonBuf::of(&text.text).text())
+            }
+            Self::Array(items) => {
+                out.push("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    out.push(separator(index))?;
+                    item.write(scope, out)?;
+                }
+                out.push("]")
+            }
+            Self::Object(members) => {
+                out.push("{")?;
+                for (index, (key, value)) in members.iter().enumerate() {
+                    out.push(&[separator(index), key.text(), ":"].concat())?;
+                    value.write(scope, out)?;
+                }
+                out.push("}")
+            }
+        }
+    }
+}
+
+struct Bounded {
+    text: String,
+    limit: usize,
+}
+
+impl Bounded {
+    fn push(&mut self, text: &str) -> Result<(), Refusal> {
+        if self.text.len() + text.len() > self.limit {
+            return Err(Refusal::new(Code::TooLarge, format!("The value is over the limit of {} bytes.", self.limit)));
+        }
+        self.text.push_str(text);
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! `Path` and `Url` arguments, in one spelling each. Errors complete a sentence that starts with the argument's name.
+
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+
+pub fn path(text: &str) -> Result<String, &'static str> {
+    let text = if cfg!(windows) { text.replace('\\', "/") } else { text.to_owned() };
+    if text.contains('\\') {
+        return Err("must not hold `\\`; separate folders with `/`");
+    }
+    if text.contains('\0') {
+        return Err("must not hold a NUL character");
+    }
+    if text.starts_with("//") {
+        return Err("must not start with two separators");
+    }
+    // Windows drops the spaces at the end of a segment.
+    if text.split('/').any(|segment| segment == ".." || cfg!(windows) && segment.trim_end() == "..") {
+        return Err("must not have a `..` segment; give the path directly");
+    }
+    let segments: Vec<_> = text.split('/').filter(|segment| !matches!(*segment, "" | ".")).collect();
+    let root = if text.starts_with('/') { "/" } else { "" };
+    Ok(match (segments.is_empty(), text.ends_with('/')) {
+        (true, _) if root.is_empty() && !text.is_empty() => ".".to_owned(),
+        (false, true) => format!("{root}{}/", segments.join("/")),
+        _ => format!("{root}{}", segments.join("/")),
+    })
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Url {
+    host: String,
+    path: String,
+    port: u16,
+    scheme: String,
+}
+
+/// URL parsers disagree on malformed input, and the child's may not be ours. So all that ours would repair is refused.
+pub fn url(text: &str) -> Result<Url, &'static str> {
+    const ABSOLUTE: &str = "must be a URL of the form scheme://host/path";
+    if text.contains(char::is_control) || text.trim() != text {
+        return Err("must not hold control characters, or spaces at its ends");
+    }
+    let (scheme, rest) = text.split_once("://").ok_or(ABSOLUTE)?;
+    let rest = rest.split(['?', '#']).next().unwrap_or_default();
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
+    if decoded(authority).contains('@') {
+        return Err("must not hold a user name or password");
+    }
+    if text.contains('\\') || decoded(rest).contains('\\') {
+        return Err("must not hold `\\`");
+    }
+    // Java servers drop what follows `;` in a segment.
+    if decoded(path).split('/').any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
+        return Err("must not have a `.` or `..` segment");
+    }
+    let parsed = url::Url::parse(text).ok().filter(|parsed| parsed.scheme().eq_ignore_ascii_case(scheme));
+    let parsed = parsed.filter(|_| !authority.is_empty() && !authority.contains('%')).ok_or(ABSOLUTE)?;
+    Ok(Url {
+        host: parsed.host_str().ok_or(ABSOLUTE)?.trim_end_matches('.').to_lowercase(),
+        path: unescape_plain(parsed.path()),
+        port: parsed.port_or_known_default().ok_or("must give a port, since its scheme has no default")?,
+        scheme: parsed.scheme().to_owned(),
+    })
+}
+
+/// Undoes the escapes that RFC 3986 says mean nothing, so that `/%61dmin` is `/admin`.
+fn unescape_plain(path: &str) -> String {
+    let mut parts = path.split('%');
+    let mut out = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let escape = part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        match escape.filter(|(byte, _)| byte.is_ascii_alphanumeric() || b"-._~".contains(byte)) {
+            Some((byte, rest)) => out.extend([char::from(byte)].into_iter().chain(rest.chars())),
+            None => out.extend(["%", part]),
+        }
+    }
+    out
+}

@@ -1,0 +1,174 @@
+//! A policy folder's files, read from disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, builtin};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::json::{self, Json, JsonBuf};
+use crate::limits::{LEDGER_LINE_BYTES, MIB};
+use crate::tool::Tool;
+
+pub const ARGS_FILE: &str = "args.cedarschema";
+pub const SERVERS_FILE: &str = "servers.json";
+
+/// All that is in force, as a `policy` record and a bundle state it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Statement {
+    pub digest: String,
+    /// File name to text.
+    pub sources: BTreeMap<String, String>,
+    /// File name to digest.
+    pub data: BTreeMap<String, String>,
+}
+
+impl Statement {
+    /// What `digest` should be.
+    pub fn content_digest(&self) -> String {
+        JsonBuf::of(&BTreeMap::from([("sources", &self.sources), ("data", &self.data)])).view().digest()
+    }
+
+    /// The sources that came from a reviewer's folder.
+    pub fn own_sources(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.sources.iter().filter(|(name, _)| !name.starts_with(builtin::PREFIX))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Folder {
+    /// `None` for the built-in default.
+    pub path: Option<PathBuf>,
+    pub statement: Arc<Statement>,
+    pub servers: BTreeMap<String, ServerTerms>,
+    /// Server name to tool name to the reviewed definition.
+    pub pins: BTreeMap<String, BTreeMap<String, Tool>>,
+}
+
+/// A server's entry in `servers.json`.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerTerms {
+    pub scopes: BTreeSet<String>,
+    pub effects: BTreeMap<String, StatedEffect>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StatedEffect {
+    Read,
+    Write,
+}
+
+impl Folder {
+    /// Reads the folder at `path`, or with none, the built-in default.
+    pub fn read(path: Option<&Path>) -> Result<Self> {
+        let mut folder = Self { path: path.map(Path::to_owned), ..Self::default() };
+        let mut statement = Statement::default();
+        if let Some(path) = path {
+            for (name, file) in files::list(path)? {
+                folder.take(&mut statement, name, &file)?;
+            }
+        }
+        let no_args = (!statement.sources.contains_key(ARGS_FILE)).then_some(builtin::NO_ARGS);
+        let builtin = [builtin::SCHEMA, builtin::GUARDS]
+            .into_iter()
+            .chain(no_args)
+            .chain(path.is_none().then_some(builtin::DEFAULT));
+        statement.sources.extend(builtin.map(|(name, text)| (name.to_owned(), text.to_owned())));
+        if JsonBuf::of(&statement).text().len() > LEDGER_LINE_BYTES - MIB {
+            let limit = LEDGER_LINE_BYTES / MIB;
+            return Err(
+                Error::new(format!("the policies do not fit one ledger line of {limit} MiB")).help("remove some")
+            );
+        }
+        statement.digest = statement.content_digest();
+        Ok(Self { statement: Arc::new(statement), ..folder })
+    }
+
+    /// A file that looks like policy and would not be in force is an error: an ignored `forbid` is a silent hole.
+    fn take(&mut self, statement: &mut Statement, name: String, file: &Path) -> Result<()> {
+        let is_policy = |name: &str| files::strip_suffix(name, ".cedar").is_some();
+        let misplaced = |message: &str, help: &str| Err(Error::new(message).at(file.display()).help(help));
+        let earlier = match name.to_lowercase().as_str() {
+            _ if is_policy(&name) => statement.sources.insert(name, files::read_text(file)?),
+            ARGS_FILE => statement.sources.insert(ARGS_FILE.to_owned(), files::read_text(file)?),
+            SERVERS_FILE => {
+                let json = json::read_edited(file)?;
+                let terms =
+                    if json.view().get("$schema").is_some() { json.view().with("$schema", None) } else { json.clone() };
+                self.servers = terms.view().to().map_err(|error| error.at(file.display()))?;
+                statement.data.insert(SERVERS_FILE.to_owned(), json.view().digest())
+            }
+            "pins" => return self.take_pins(statement, file),
+            other if other.ends_with(".cedarschema") => {
+                return misplaced(
+                    "a policy folder has one schema file",
+                    "declare arguments in args.cedarschema, and keep other schemas elsewhere",
+                );
+            }
+            _ if file.is_dir() && files::list(file)?.iter().any(|(name, _)| is_policy(name)) => {
+                return misplaced(
+                    "policies in a subfolder would not be in force",
+                    "move them up, or out of the policy folder",
+                );
+            }
+            _ => None,
+        };
+        earlier.map_or(Ok(()), |_| misplaced("another file has this name in another letter case", "keep one of them"))
+    }
+
+    fn take_pins(&mut self, statement: &mut Statement, folder: &Path) -> Result<()> {
+        #[derive(Deserialize)]
+        struct PinFile<'a> {
+            #[serde(borrow)]
+            tools: BTreeMap<String, Json<'a>>,
+        }
+        for (name, file) in files::list(folder)? {
+            let Some(server) = files::strip_suffix(&name, ".json") else { continue };
+            let json = json::read_edited(&file)?;
+            let malformed =
+                |error: Error| error.at(file.display()).help(format!("write it anew with `metamcp pin {server}`"));
+            let mut tools = BTreeMap::new();
+            for (name, definition) in json.view().to::<PinFile<'_>>().map_err(malformed)?.tools {
+                let tool = Tool::new(definition).filter(|tool| tool.name == name);
+                let tool =
+                    tool.ok_or_else(|| malformed(Error::new(format!("tools.{name} is not a tool of that name"))))?;
+                tools.insert(name, tool);
+            }
+            statement.data.insert(format!("pins/{server}.json"), json.view().digest());
+            self.pins.insert(server.to_owned(), tools);
+        }
+        Ok(())
+    }
+
+    /// The scopes that a caller needs for `server`.
+    pub fn scopes(&self, server: &str) -> &BTreeSet<String> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        self.servers.get(server).map_or(&NONE, |terms| &terms.scopes)
+    }
+
+    /// The effect that `servers.json` gives a tool, which outranks the tool's own hints.
+    pub fn stated_effect(&self, server: &str, tool: &str) -> Option<Effect> {
+        let effects = &self.servers.get(server)?.effects;
+        effects.get(tool).or_else(|| effects.get("*")).map(|stated| match stated {
+            StatedEffect::Read => Effect::Read,
+            StatedEffect::Write => Effect::Write,
+        })
+    }
+
+    /// How a tool whose definition has `digest` stands to its server's pin file.
+    pub fn pin(&self, server: &str, tool: &str, digest: Option<&str>) -> super::Pin {
+        match self.pins.get(server) {
+            None => super::Pin::None,
+            Some(pins) if pins.get(tool).is_some_and(|pinned| Some(pinned.digest.as_str()) == digest) => {
+                super::Pin::Match
+            }
+            Some(_) => super::Pin::Changed,
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The decision. This file alone can make a [`Permit`].
+
+use std::sync::Arc;
+
+use super::request::{self, Cast, Target, ToolFacts};
+use super::rules::Verdict;
+use super::{Asker, Effect, MethodFacts, Pin, Policy, Statement};
+use crate::error::Error;
+use crate::json::{Json, JsonBuf, Kind};
+use crate::refusal::{Code, Refusal};
+use crate::secrets::Masker;
+use crate::text;
+use crate::tool::Tool;
+
+/// A JSON object that every reader understands alike.
+#[derive(Debug)]
+pub struct Arguments {
+    json: JsonBuf,
+    digest: String,
+}
+
+impl Arguments {
+    pub fn new(json: JsonBuf) -> Result<Self, Refusal> {
+        if json.view().kind() != Kind::Object {
+            return Err(Refusal::invalid("The arguments must be a JSON object. Nothing was sent."));
+        }
+        let canonical = json.view().canonical();
+        match &canonical.duplicate_key {
+            Some(key) => Err(Refusal::invalid(format!(
+                "The key `{key}` appears twice in one object; give it once. Nothing was sent."
+            ))),
+            None => Ok(Self { digest: canonical.digest(), json }),
+        }
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        self.json.view()
+    }
+
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+}
+
+/// A call that someone wants to make.
+#[derive(Debug)]
+pub struct Call {
+    pub server: String,
+    pub tool: String,
+    pub args: Arguments,
+    pub step_of: Option<Arc<MethodFacts>>,
+}
+
+/// What a verdict rests on: enough to decide it again.
+#[derive(Debug)]
+pub struct Grounds {
+    pub policy: Arc<Statement>,
+    pub request: JsonBuf,
+    pub reasons: Vec<String>,
+    pub tool_digest: Option<String>,
+}
+
+/// Proof that policy allowed exactly this call. It cannot be copied or changed, and the ledger takes it in exchange
+/// for the [`Recorded`](crate::ledger::Recorded) that a child's connection asks for.
+#[derive(Debug)]
+#[must_use]
+pub struct Permit {
+    call: Arc<Call>,
+    grounds: Grounds,
+    effect: Effect,
+}
+
+impl Permit {
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    pub fn grounds(&self) -> &Grounds {
+        &self.grounds
+    }
+
+    pub fn effect(&self) -> Effect {
+        self.effect
+    }
+}
+
+/// A no: from Cedar if it has grounds, else from a check that came first.
+#[derive(Debug)]
+pub struct Denial {
+    pub refusal: Refusal,
+    pub grounds: Option<Box<Grounds>>,
+}
+
+impl From<Refusal> for Denial {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, grounds: None }
+    }
+}
+
+/// What every question to the gate has. The caller reads the clock, so a decision depends on its inputs alone.
+#[derive(Clone, Copy)]
+pub struct Occasion<'a> {
+    pub asker: &'a Asker,
+    pub now: &'a str,
+    pub masker: &'a Masker,
+}
+
+impl Policy {
+    /// Decides `call` of `tool`, as the running child defines it.
+    pub fn permit(&self, on: Occasion<'_>, call: &Arc<Call>, tool: &Tool) -> Result<Permit, Denial> {
+        let facts = self.facts(&call.server, tool);
+        let grounds = self.decide_call(on, call, facts, Some(tool))?;
+        Ok(Permit { call: call.clone(), grounds, effect: facts.effect })
+    }
+
+    /// Refuses `call` if it is refused whatever the tool's definition turns out to be, so that no child starts for it.
+    /// The denial is told in terms of `known`, the last definition seen, if there is one.
+    pub fn foresee(&self, on: Occasion<'_>, call: &Call, known: Option<&Tool>) -> Result<(), Denial> {
+        let mut denials = Vec::new();
+        for (facts, pinned) in self.possible_facts(&call.server, &call.tool) {
+            match self.decide_call(on, call, facts, pinned) {
+                Ok(_) => return Ok(()),
+                Err(denial) => denials.push(denial),
+            }
+        }
+        let as_known =
+            known.and_then(|tool| self.decide_call(on, call, self.facts(&call.server, tool), Some(tool)).err());
+        as_known.into_iter().chain(denials).next().map_or(Ok(()), Err)
+    }
+
+    /// Decides whether a Method may start. Each of its steps is decided again by itself.
+    pub fn permit_run(
+        &self,
+        on: Occasion<'_>,
+        method: &MethodFacts,
+        input: &Arguments,
+        parameters: Option<&[String]>,
+    ) -> Result<Grounds, Denial> {
+        self.decide(on, Target::Run(method), input.json(), parameters, None)
+    }
+
+    pub fn facts(&self, server: &str, tool: &Tool) -> ToolFacts {
+        let effect = self.folder.stated_effect(server, &tool.name).unwrap_or(
+            match (tool.read_only_hint, tool.destructive_hint) {
+                (Some(true), _) => Effect::Read,
+                (Some(false), _) | (_, Some(true)) => Effect::Write,
+                (None, _) => Effect::Unknown,
+            },
+        );
+        let destructive = effect != Effect::Read && tool.destructive_hint != Some(false);
+        ToolFacts { effect, destructive, pin: self.folder.pin(server, &tool.name, Some(&tool.digest)) }
+    }
+
+    /// The facts that a definition of `tool` could give and still be allowed, the least informed first.
+    /// A pinned tool has just one such definition, which comes with them.
+    pub(super) fn possible_facts(&self, server: &str, tool: &str) -> Vec<(ToolFacts, Option<&Tool>)> {
+        if let Some(pinned) = self.folder.pins.get(server).and_then(|pins| pins.get(tool)) {
+            return vec![(self.facts(server, pinned), Some(pinned))];
+        }
+        let pin = self.folder.pin(server, tool, None);
+        let stated = self.folder.stated_effect(server, tool);
+        let all = [
+            (Effect::Unknown, true),
+            (Effect::Read, false),
+            (Effect::Write, true),
+            (Effect::Write, false),
+            (Effect::Unknown, false),
+        ];
+        let possible = all.into_iter().filter(|(effect, _)| stated.is_none_or(|stated| stated == *effect));
+        possible.map(|(effect, destructive)| (ToolFacts { effect, destructive, pin }, None)).collect()
+    }
+
+    pub(super) fn target<'a>(
+        &'a self,
+        server: &'a str,
+        tool: &'a str,
+        facts: ToolFacts,
+        step_of: Option<&'a MethodFacts>,
+    ) -> Target<'a> {
+        Target::Call { server, scopes: self.folder.scopes(server), tool, facts, step_of }
+    }
+
+    fn decide_call(
+        &self,
+        on: Occasion<'_>,
+        call: &Call,
+        facts: ToolFacts,
+        tool: Option<&Tool>,
+    ) -> Result<Grounds, Denial> {
+        let target = self.target(&call.server, &call.tool, facts, call.step_of.as_deref());
+        // An unreviewed definition has no say, not even in which refusal the caller gets.
+        let parameters = tool.filter(|_| facts.pin != Pin::Changed).and_then(|tool| tool.parameters.as_deref());
+        self.decide(on, target, call.args.json(), parameters, tool.map(|tool| tool.digest.clone()))
+    }
+
+    pub(super) fn decide(
+        &self,
+        on: Occasion<'_>,
+        target: Target<'_>,
+        args: Json<'_>,
+        parameters: Option<&[String]>,
+        tool_digest: Option<String>,
+    ) -> Result<Grounds, Denial> {
+        let broken = |error: Error| {
+            Refusal::new(
+                Code::PolicyError,
+                format!("The request could not be put to policy: {error}. Nothing was sent."),
+            )
+        };
+        let cast = Cast::new(&on.asker.principal, target);
+        let scene = self.rules.scene(&cast.with(Json::NULL)).map_err(broken)?;
+        let args = self.declared.select(&scene.reads, args, parameters, on.masker)?;
+        let context = request::context(on.asker, target, on.now, args.view());
+        let verdict = scene.decide(context.view()).map_err(broken)?;
+
+        let refusal = (!verdict.allowed).then(|| self.refusal(on.asker, target, &verdict));
+        let request = JsonBuf::of(&cast.with(context.view()));
+        let grounds = Grounds { policy: self.statement().clone(), request, reasons: verdict.reasons, tool_digest };
+        match refusal {
+            None => Ok(grounds),
+            Some(refusal) => Err(Denial { refusal, grounds: Some(Box::new(grounds)) }),
+        }
+    }
+
+    /// Names the policies that said no, and what would change the answer.
+    pub(super) fn refusal(&self, asker: &Asker, target: Target<'_>, verdict: &Verdict) -> Refusal {
+        let what = match target {
+            Target::Call { server, tool, .. } => format!("`{server}/{tool}`"),
+            Target::Run(method) => format!("the Method `{}`", method.name),
+        };
+        let names = verdict.reasons.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        let message = if verdict.failed {
+            format!(
+                "The policy {names} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
+            )
+        } else if verdict.reasons.is_empty() {
+            format!(
+                "No policy permits {what} for `{}` as it was asked. {}",
+                asker.principal.name,
+                self.nearest_permits(asker, target)
+            )
+        } else {
+            let reasons =
+                verdict.reasons.iter().filter_map(|name| self.rules.by_name.get(name)?.policy.annotation("reason"));
+            let reasons = Some(reasons.collect::<Vec<_>>().join(" ")).filter(|reasons| !reasons.is_empty());
+            format!(
+                "The policy {names} forbids {what}. {}",
+                reasons.as_deref().unwrap_or("Only a reviewer can change that.")
+            )
+        };
+        let code = if verdict.failed { Code::PolicyError } else { Code::Denied };
+        Refusal {
+            code,
+            message: format!("{} Nothing was sent.", text::cut(&message, 2000)),
+            policies: verdict.reasons.clone(),
+        }
+    }
+}

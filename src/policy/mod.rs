@@ -1,0 +1,31 @@
+//! Loading a policy folder, and deciding requests under it.
+//!
+//! A request is built as the JSON that the ledger will hold, and [`Rules`] decides that JSON. The verifier gives the
+//! same text to the same code, so the gateway and the auditor cannot differ by construction.
+
+pub mod builtin;
+mod cedar_json;
+mod diagnostics;
+mod folder;
+mod request;
+mod rule;
+mod rules;
+
+#[cfg(feature = "gateway")]
+mod args;
+#[cfg(feature = "gateway")]
+mod gate;
+#[cfg(feature = "gateway")]
+mod load;
+#[cfg(feature = "gateway")]
+mod outlook;
+
+pub use self::folder::{Folder, Statement};
+pub use self::request::{About, Effect, Pin, Recorded as RecordedRequest};
+pub use self::rules::Rules;
+#[cfg(feature = "gateway")]
+pub use self::{
+    gate::{Arguments, Call, Denial, Grounds, Occasion, Permit},
+    load::Policy,
+    request::{Asker, MethodFacts, Principal},
+};

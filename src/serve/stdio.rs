@@ -1,0 +1,204 @@
+//! Serving one client over stdin and stdout. Nothing but protocol is written to stdout.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode,
+    JsonRpcMessage, RequestId, RequestMetaObject, ServerJsonRpcMessage, ServerResult,
+};
+use rmcp::transport::Transport;
+use rmcp::transport::io::{StdioReader, stdio_pipes};
+use rmcp::{RoleServer, ServiceExt};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::GRACE;
+use super::handler::Handler;
+use super::relay::{self, Incoming, Lifted};
+use crate::error::Result;
+use crate::gateway::Gateway;
+use crate::json::{Invalid, Json, JsonBuf};
+use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES, MIB};
+use crate::policy::Asker;
+use crate::wire::{self, Frame, Frames, Outbox};
+
+/// Serves until stdin or stdout closes, or `stop` is cancelled.
+pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken) {
+    let (stdin, stdout) = stdio_pipes();
+    let (outbox, writing) = Outbox::new(stdout);
+    let writing = tokio::spawn({
+        let stop = stop.clone();
+        async move { writing.await.inspect_err(|_| stop.cancel()) }
+    });
+    let closed = CancellationToken::new();
+    let room = Arc::new(Semaphore::new(BYTES_IN_FLIGHT));
+    let transport = Lines {
+        frames: Frames::new(stdin),
+        outbox,
+        closed: closed.clone(),
+        room,
+        unanswered: HashSet::new(),
+        refused_by_id: false,
+    };
+    let handler = Handler { gateway: gateway.clone(), asker: Arc::new(asker) };
+    let serving = async {
+        match handler.serve_with_ct(transport, stop.clone()).await {
+            Ok(service) => drop(service.waiting().await),
+            Err(cause) => tracing::debug!("the client left before its first request: {cause}"),
+        }
+    };
+    // A script may send its last request and close stdin at once, so calls in flight get a moment to end.
+    let stopping = async {
+        closed.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = serving => stop.cancel(),
+        () = stopping => {}
+    }
+    let _ = tokio::join!(gateway.shut_down(), tokio::time::timeout(GRACE, writing));
+}
+
+/// rmcp's transport seam. Its own line transport has no limits, and drops in silence what it cannot parse.
+struct Lines {
+    frames: Frames<StdioReader>,
+    outbox: Outbox,
+    closed: CancellationToken,
+    /// One permit for each byte of the calls in flight.
+    room: Arc<Semaphore>,
+    unanswered: HashSet<RequestId>,
+    /// Whether the oversized line that is being dropped has had its refusal.
+    refused_by_id: bool,
+}
+
+impl Lines {
+    /// The message in `line`, if it is for rmcp. Anything else has been answered or ignored here.
+    fn take(&mut self, line: &str) -> Option<ClientJsonRpcMessage> {
+        let line = Some(line.trim_start_matches(crate::files::BOM).trim_ascii()).filter(|line| !line.is_empty())?;
+        let read = match relay::lift(line) {
+            Incoming::Call { id, name, meta, arguments } => {
+                let held = u32::try_from(line.len())
+                    .ok()
+                    .and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
+                call(id, name, meta, Lifted { arguments: Arc::new(arguments), _held: held.map(Arc::new) })
+                    .map_err(|error| (ErrorCode::INVALID_REQUEST, error.message))
+            }
+            Incoming::Other(message) => message
+                .to_lossy()
+                .map_err(|_| (ErrorCode::INVALID_REQUEST, "it is not one MCP request or notification".to_owned())),
+            Incoming::Unreadable(invalid @ Invalid::TooDeep) => {
+                Err((ErrorCode::INVALID_REQUEST, format!("it is {invalid}")))
+            }
+            Incoming::Unreadable(invalid) => Err((ErrorCode::PARSE_ERROR, format!("it is {invalid}"))),
+        };
+        match read.and_then(|message| self.track(message, line)) {
+            Ok(message) => message,
+            Err((code, why)) => {
+                self.refuse(wire::leading_id(line), code, &format!("The message was not read: {why}."));
+                None
+            }
+        }
+    }
+
+    /// Keeps rmcp from two things that it mishandles: an id that is in use, and a reply when nothing was asked.
+    fn track(
+        &mut self,
+        message: ClientJsonRpcMessage,
+        line: &str,
+    ) -> Result<Option<ClientJsonRpcMessage>, (ErrorCode, String)> {
+        match &message {
+            JsonRpcMessage::Request(request) if !self.unanswered.insert(request.id.clone()) => {
+                return Err((ErrorCode::INVALID_REQUEST, "a request with this id is still running".to_owned()));
+            }
+            JsonRpcMessage::Request(_) => {}
+            JsonRpcMessage::Notification(_) if wire::leading_id(line).is_some() => {
+                return Err((ErrorCode::INVALID_REQUEST, "its id is not a string or an integer".to_owned()));
+            }
+            JsonRpcMessage::Notification(notice) => {
+                if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
+                    cancelled.params.request_id.as_ref().map(|id| self.unanswered.remove(id));
+                }
+            }
+            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => return Ok(None),
+        }
+        Ok(Some(message))
+    }
+
+    fn refuse(&self, id: Option<JsonBuf>, code: ErrorCode, message: &str) {
+        self.outbox.push(wire::error_response(id.as_ref().map_or(Json::NULL, JsonBuf::view), code.0, message));
+    }
+
+    fn refuse_oversized(&mut self, id: Option<JsonBuf>) {
+        self.refused_by_id = id.is_some();
+        let message =
+            format!("too_large: The message is over the limit of {} MiB. Nothing was sent.", MESSAGE_BYTES / MIB);
+        self.refuse(id, ErrorCode::INVALID_REQUEST, &message);
+    }
+}
+
+fn call(id: Json<'_>, name: String, meta: Option<Json<'_>>, lifted: Lifted) -> Result<ClientJsonRpcMessage> {
+    let mut request = CallToolRequest::new(CallToolRequestParams::new(name));
+    if let Some(meta) = meta {
+        request.extensions.insert(meta.to::<RequestMetaObject>().map_err(|error| error.at("_meta"))?);
+    }
+    request.extensions.insert(lifted);
+    Ok(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id.to().map_err(|error| error.at("id"))?))
+}
+
+impl Transport<RoleServer> for Lines {
+    type Error = std::io::Error;
+
+    /// Queues the message at once. The future is ready when the client has caught up with reading.
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
+        let answered = match &message {
+            JsonRpcMessage::Response(response) => Some(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            _ => None,
+        };
+        answered.map(|id| self.unanswered.remove(id));
+        self.outbox.push(match message {
+            JsonRpcMessage::Response(rmcp::model::JsonRpcResponse {
+                id,
+                result: ServerResult::CallToolResult(wrapper),
+                ..
+            }) => wire::response(JsonBuf::of(&id).view(), &relay::unwrap(wrapper).unwrap_or_else(|| "{}".to_owned())),
+            other => JsonBuf::of(&other).into_text(),
+        });
+        let outbox = self.outbox.clone();
+        async move {
+            outbox.room().await;
+            Ok(())
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            // Back-pressure: read only with room for one more message of any size, and while replies are being taken.
+            self.outbox.room().await;
+            if self.room.available_permits() < MESSAGE_BYTES {
+                drop(self.room.acquire_many(MESSAGE_BYTES as u32).await);
+            }
+            match self.frames.next().await {
+                Some(Frame::Line(line)) => {
+                    if let Some(message) = self.take(&line) {
+                        return Some(message);
+                    }
+                }
+                Some(Frame::Overflow { id, times: 1 }) => self.refuse_oversized(id),
+                Some(Frame::OverflowEnd { id: id @ Some(_) }) if !self.refused_by_id => self.refuse_oversized(id),
+                Some(_) => {}
+                None => {
+                    self.closed.cancel();
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

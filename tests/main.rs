@@ -1,0 +1,1 @@
+//! Tests through the real binaries.
