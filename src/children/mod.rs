@@ -23,6 +23,7 @@ use self::breaker::Breaker;
 use self::child::{Child, Claim};
 use self::link::Fault;
 pub use self::link::{Progress, ProgressSink, Terms};
+pub use self::process::locate;
 use self::session::Session;
 use crate::catalog::Catalog;
 use crate::config::Server;
