@@ -1,1 +1,17 @@
-//! Tests through the real binaries.
+//! Tests through the real binaries, with real child processes. They are one program, so that it is linked once.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+
+mod support;
+
+mod audit;
+mod children;
+mod evidence;
+mod gateway;
+mod http;
+mod ledger;
+mod methods;
+mod policy;
+mod remote;
+mod search;
+mod setup;

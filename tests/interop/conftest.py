@@ -1,0 +1,67 @@
+"""What the interop tests share. `run` puts Node and the installed servers on PATH."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+METAMCP = str(BUILT / "metamcp")
+CHILD = str(BUILT / "examples" / "child")
+
+
+def program(name):
+    """The full path of an installed program. A missing one fails the test: nothing is skipped."""
+    path = shutil.which(name)
+    assert path, f"{name} is not installed: see tests/interop/install"
+    return path
+
+
+class Project:
+    """A scratch folder in which the real binary runs."""
+
+    def __init__(self, root):
+        self.root = root
+        self.env = {"PATH": f"{BUILT}{os.pathsep}{os.environ['PATH']}", "HOME": str(root / "home")}
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        return path
+
+    def servers(self, **entries):
+        self.write(".mcp.json", {"mcpServers": entries})
+
+    def run(self, *args, status=0, env=None):
+        """Runs `metamcp`, and requires its exit status."""
+        ran = subprocess.run(
+            [METAMCP, *map(str, args)],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        assert ran.returncode == status, ran.stdout + ran.stderr
+        return ran
+
+    def ledger(self, name=".metamcp/ledger.jsonl"):
+        return [json.loads(line) for line in (self.root / name).read_text().splitlines()]
+
+    def verified(self, *flags):
+        """Exports the ledger, requires the bundle to verify, and gives the verdict."""
+        self.run("export-evidence", *flags)
+        return json.loads(self.run("export-evidence", "--verify", "--json", *flags).stdout)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path.resolve())
