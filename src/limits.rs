@@ -21,6 +21,11 @@ pub const LEDGER_LINE_BYTES: usize = 32 * MIB;
 pub const CALLS_IN_FLIGHT: usize = 1_024;
 /// Requests that have been read and not yet answered, together. Past it, reading pauses.
 pub const BYTES_IN_FLIGHT: usize = 128 * MIB;
+/// The JSON values in a client's message, apart from a tool's arguments.
+pub const ENVELOPE_VALUES: usize = 10_000;
+pub const HTTP_CONNECTIONS: usize = 4_096;
+/// A request's first line and headers, together.
+pub const HTTP_HEADER_BYTES: usize = 32 * KIB;
 /// The longest time that a caller or a manifest may ask for.
 pub const TIMEOUT_MS: u64 = 600_000;
 /// The stack of each thread that runs Cedar, so that a policy at the depth limit is decided alike everywhere.

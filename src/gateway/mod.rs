@@ -1,5 +1,6 @@
 //! The gateway: three tools, and behind them one path from a request to a child. That path is in [`call`].
 
+mod activity;
 mod call;
 mod discover;
 mod reload;
@@ -9,12 +10,14 @@ mod state;
 pub mod surface;
 mod visible;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Instant;
 
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::activity::{Activity, Durations};
 pub use self::reply::Reply;
 use self::state::State;
 pub use self::surface::Door;
@@ -51,6 +54,7 @@ pub struct Gateway {
     visibility: visible::Memo,
     room: Semaphore,
     in_flight: TaskTracker,
+    tally: Mutex<activity::Tally>,
 }
 
 /// Who makes a request, and how to reach them while it runs.
@@ -88,6 +92,7 @@ impl Gateway {
             visibility: visible::Memo::default(),
             room: Semaphore::new(CALLS_IN_FLIGHT),
             in_flight: TaskTracker::new(),
+            tally: Mutex::default(),
         }))
     }
 
@@ -98,16 +103,18 @@ impl Gateway {
 
     /// Answers a call of one of the three tools. `arguments` is a refusal if they were too large to read.
     pub async fn answer(&self, door: Door, arguments: Result<Json<'_>, Refusal>, caller: &Caller) -> Reply {
-        let _in_flight = self.in_flight.token();
+        let (_in_flight, began) = (self.in_flight.token(), Instant::now());
         let room = self.room.try_acquire().map_err(|_| {
             Refusal::new(Code::TooLarge, format!("The limit of {CALLS_IN_FLIGHT} calls in flight is reached. Nothing was sent; try again when some have ended."))
         });
-        match (room.and_then(|room| Ok((room, arguments?))), door) {
+        let reply = match (room.and_then(|room| Ok((room, arguments?))), door) {
             (Ok((_room, arguments)), Door::Discover) => self.discover(arguments, caller).await,
             (Ok((_room, arguments)), Door::Call) => self.call(arguments, caller).await,
             (Ok((_room, arguments)), Door::Run) => self.run(arguments, caller).await,
             (Err(refusal), _) => self.refuse(caller.attempt(door), refusal.into()).await,
-        }
+        };
+        self.count(door, &reply, began.elapsed());
+        reply
     }
 
     /// Records a refused attempt. If even that fails, the caller is told so instead.

@@ -3,38 +3,58 @@
 use std::sync::{Arc, LazyLock};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse, Implementation,
-    ListPromptsResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-    ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, GetPromptRequestParams,
+    GetPromptResponse, Implementation, ListPromptsResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ProgressToken, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio::sync::mpsc;
 
 use super::prompts;
 use super::relay::{self, Lifted};
-use crate::children::Progress;
+use crate::children::{Progress, ProgressSink};
 use crate::gateway::{Caller, Door, Gateway, surface};
+use crate::json::JsonBuf;
 use crate::policy::Asker;
 
-/// Progress that a slow client has not taken is dropped past this, and never holds up a call.
-const PROGRESS_BACKLOG: usize = 256;
 const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 
-#[derive(Clone)]
+const METHODS: [&str; 6] = ["initialize", "server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
+
+/// Sends a notification ahead of the response. It never waits: what a slow client has no room for is dropped.
+pub type Notify = Arc<dyn Fn(String) + Send + Sync>;
+
 pub struct Handler {
     pub gateway: Arc<Gateway>,
     pub asker: Arc<Asker>,
+    /// The client's name, where the transport knows it and rmcp does not.
+    pub client: Option<String>,
+    pub notify: Notify,
+}
+
+pub fn client_name(client: &Implementation) -> String {
+    format!("{}/{}", client.name, client.version)
 }
 
 impl Handler {
     fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {
         let trace = TRACE_KEYS.into_iter().filter_map(|key| Some((key, context.meta.get(key)?.as_str()?.to_owned())));
         Caller {
-            client: context.client_info().map(|client| format!("{}/{}", client.name, client.version)),
+            client: context.client_info().as_ref().map(client_name).or_else(|| self.client.clone()),
+            progress: context.meta.get_progress_token().map(|token| self.progress(token)),
             trace: trace.collect(),
             ..Caller::new(self.asker.clone(), context.ct.clone())
         }
+    }
+
+    fn progress(&self, token: ProgressToken) -> ProgressSink {
+        let notify = self.notify.clone();
+        Arc::new(move |Progress { progress, total, message }| {
+            let mut notice = ProgressNotificationParam::new(token.clone(), progress);
+            (notice.total, notice.message) = (total, message);
+            let params = JsonBuf::of(&notice).into_text();
+            notify(format!(r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#));
+        })
     }
 }
 
@@ -72,28 +92,23 @@ impl ServerHandler for Handler {
             .extensions
             .get::<Lifted>()
             .ok_or_else(|| ErrorData::invalid_request("The call could not be read.", None))?;
-        let arguments = match &*lifted.arguments {
+        let arguments = match &*lifted.0 {
             Ok(arguments) => Ok(arguments.view()),
             Err(refusal) => Err(refusal.clone()),
         };
-        let mut caller = self.caller(&context);
-        let Some(token) = context.meta.get_progress_token() else {
-            return Ok(relay::wrap(self.gateway.answer(door, arguments, &caller).await.into_result()).into());
-        };
+        Ok(relay::wrap(self.gateway.answer(door, arguments, &self.caller(&context)).await.into_result()).into())
+    }
 
-        let (reports, mut reported) = mpsc::channel(PROGRESS_BACKLOG);
-        caller.progress = Some(Arc::new(move |report| drop(reports.try_send(report))));
-        // The forwarding ends when `caller` is dropped, so all progress is out before the result.
-        let answering = async move { self.gateway.answer(door, arguments, &caller).await };
-        let forwarding = async {
-            while let Some(Progress { progress, total, message }) = reported.recv().await {
-                let mut notice = ProgressNotificationParam::new(token.clone(), progress);
-                (notice.total, notice.message) = (total, message);
-                context.ct.run_until_cancelled(context.peer.notify_progress(notice)).await;
-            }
-        };
-        let (reply, ()) = tokio::join!(answering, forwarding);
-        Ok(relay::wrap(reply.into_result()).into())
+    /// rmcp also brings here a request for one of our methods whose parameters it could not read.
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        Err(match METHODS.into_iter().find(|method| *method == request.method) {
+            Some(method) => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
+            None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
+        })
     }
 
     async fn list_prompts(

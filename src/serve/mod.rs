@@ -1,6 +1,7 @@
 //! MCP as a server. rmcp runs the protocol, in both eras; a tool call's JSON travels round it, in [`relay`].
 
 mod handler;
+pub mod http;
 mod prompts;
 mod relay;
 pub mod stdio;
@@ -9,4 +10,4 @@ use std::time::Duration;
 
 /// How long calls in flight may go on once the gateway has been told to stop. With the time that children get to
 /// end, it stays under five seconds.
-const GRACE: Duration = Duration::from_millis(2500);
+pub const GRACE: Duration = Duration::from_millis(2500);

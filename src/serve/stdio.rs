@@ -4,22 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode,
-    JsonRpcMessage, RequestId, RequestMetaObject, ServerJsonRpcMessage, ServerResult,
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::transport::io::{StdioReader, stdio_pipes};
-use rmcp::{RoleServer, ServiceExt};
+use rmcp::{ErrorData, RoleServer, ServiceExt};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::GRACE;
 use super::handler::Handler;
-use super::relay::{self, Incoming, Lifted};
-use crate::error::Result;
+use super::relay;
 use crate::gateway::Gateway;
-use crate::json::{Invalid, Json, JsonBuf};
-use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES, MIB};
+use crate::json::{Json, JsonBuf};
+use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES};
 use crate::policy::Asker;
 use crate::wire::{self, Frame, Frames, Outbox};
 
@@ -33,6 +31,12 @@ pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken)
     });
     let closed = CancellationToken::new();
     let room = Arc::new(Semaphore::new(BYTES_IN_FLIGHT));
+    let notices = outbox.clone();
+    let notify = Arc::new(move |notice| {
+        if notices.has_room() {
+            notices.push(notice);
+        }
+    });
     let transport = Lines {
         frames: Frames::new(stdin),
         outbox,
@@ -41,7 +45,7 @@ pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken)
         unanswered: HashSet::new(),
         refused_by_id: false,
     };
-    let handler = Handler { gateway: gateway.clone(), asker: Arc::new(asker) };
+    let handler = Handler { gateway: gateway.clone(), asker: Arc::new(asker), client: None, notify };
     let serving = async {
         match handler.serve_with_ct(transport, stop.clone()).await {
             Ok(service) => drop(service.waiting().await),
@@ -78,44 +82,25 @@ impl Lines {
     /// The message in `line`, if it is for rmcp. Anything else has been answered or ignored here.
     fn take(&mut self, line: &str) -> Option<ClientJsonRpcMessage> {
         let line = Some(line.trim_start_matches(crate::files::BOM).trim_ascii()).filter(|line| !line.is_empty())?;
-        let read = match relay::lift(line) {
-            Incoming::Call { id, name, meta, arguments } => {
-                let held = u32::try_from(line.len())
-                    .ok()
-                    .and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
-                call(id, name, meta, Lifted { arguments: Arc::new(arguments), _held: held.map(Arc::new) })
-                    .map_err(|error| (ErrorCode::INVALID_REQUEST, error.message))
-            }
-            Incoming::Other(message) => message
-                .to_lossy()
-                .map_err(|_| (ErrorCode::INVALID_REQUEST, "it is not one MCP request or notification".to_owned())),
-            Incoming::Unreadable(invalid @ Invalid::TooDeep) => {
-                Err((ErrorCode::INVALID_REQUEST, format!("it is {invalid}")))
-            }
-            Incoming::Unreadable(invalid) => Err((ErrorCode::PARSE_ERROR, format!("it is {invalid}"))),
-        };
-        match read.and_then(|message| self.track(message, line)) {
-            Ok(message) => message,
-            Err((code, why)) => {
-                self.refuse(wire::leading_id(line), code, &format!("The message was not read: {why}."));
-                None
-            }
-        }
+        let taken = relay::read(line).and_then(|message| self.track(message, line.len()));
+        taken.inspect_err(|error| self.refuse(wire::leading_id(line), error)).ok()?
     }
 
-    /// Keeps rmcp from two things that it mishandles: an id that is in use, and a reply when nothing was asked.
+    /// Keeps rmcp from two things that it mishandles: an id that is in use, and a reply when nothing was asked. A
+    /// request takes up room for its `bytes` as long as it lives.
     fn track(
         &mut self,
-        message: ClientJsonRpcMessage,
-        line: &str,
-    ) -> Result<Option<ClientJsonRpcMessage>, (ErrorCode, String)> {
-        match &message {
-            JsonRpcMessage::Request(request) if !self.unanswered.insert(request.id.clone()) => {
-                return Err((ErrorCode::INVALID_REQUEST, "a request with this id is still running".to_owned()));
-            }
-            JsonRpcMessage::Request(_) => {}
-            JsonRpcMessage::Notification(_) if wire::leading_id(line).is_some() => {
-                return Err((ErrorCode::INVALID_REQUEST, "its id is not a string or an integer".to_owned()));
+        mut message: ClientJsonRpcMessage,
+        bytes: usize,
+    ) -> Result<Option<ClientJsonRpcMessage>, ErrorData> {
+        match &mut message {
+            JsonRpcMessage::Request(request) => {
+                if !self.unanswered.insert(request.id.clone()) {
+                    return Err(relay::id_in_use());
+                }
+                let held =
+                    u32::try_from(bytes).ok().and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
+                request.request.extensions_mut().insert(Arc::new(held));
             }
             JsonRpcMessage::Notification(notice) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
@@ -127,25 +112,14 @@ impl Lines {
         Ok(Some(message))
     }
 
-    fn refuse(&self, id: Option<JsonBuf>, code: ErrorCode, message: &str) {
-        self.outbox.push(wire::error_response(id.as_ref().map_or(Json::NULL, JsonBuf::view), code.0, message));
+    fn refuse(&self, id: Option<JsonBuf>, error: &ErrorData) {
+        self.outbox.push(relay::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), error));
     }
 
     fn refuse_oversized(&mut self, id: Option<JsonBuf>) {
         self.refused_by_id = id.is_some();
-        let message =
-            format!("too_large: The message is over the limit of {} MiB. Nothing was sent.", MESSAGE_BYTES / MIB);
-        self.refuse(id, ErrorCode::INVALID_REQUEST, &message);
+        self.refuse(id, &ErrorData::invalid_request(relay::too_large(), None));
     }
-}
-
-fn call(id: Json<'_>, name: String, meta: Option<Json<'_>>, lifted: Lifted) -> Result<ClientJsonRpcMessage> {
-    let mut request = CallToolRequest::new(CallToolRequestParams::new(name));
-    if let Some(meta) = meta {
-        request.extensions.insert(meta.to::<RequestMetaObject>().map_err(|error| error.at("_meta"))?);
-    }
-    request.extensions.insert(lifted);
-    Ok(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id.to().map_err(|error| error.at("id"))?))
 }
 
 impl Transport<RoleServer> for Lines {
@@ -160,11 +134,7 @@ impl Transport<RoleServer> for Lines {
         };
         answered.map(|id| self.unanswered.remove(id));
         self.outbox.push(match message {
-            JsonRpcMessage::Response(rmcp::model::JsonRpcResponse {
-                id,
-                result: ServerResult::CallToolResult(wrapper),
-                ..
-            }) => wire::response(JsonBuf::of(&id).view(), &relay::unwrap(wrapper).unwrap_or_else(|| "{}".to_owned())),
+            JsonRpcMessage::Response(response) => relay::success(JsonBuf::of(&response.id).view(), response.result),
             other => JsonBuf::of(&other).into_text(),
         });
         let outbox = self.outbox.clone();

@@ -1,0 +1,61 @@
+//! Counts of what the gateway has done since it started, for monitoring. The ledger is the record; these are not.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use super::{Door, Gateway, Reply};
+
+pub struct Activity {
+    pub tally: Tally,
+    pub in_flight: usize,
+    /// How many servers are in each state.
+    pub servers: BTreeMap<&'static str, usize>,
+}
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    /// By tool, and by `ok`, `tool_error` or a refusal's code.
+    pub results: BTreeMap<(&'static str, Cow<'static, str>), u64>,
+    pub durations: BTreeMap<&'static str, Durations>,
+}
+
+#[derive(Clone, Default)]
+pub struct Durations {
+    /// For each of [`Self::BOUNDS`], the calls that took no longer.
+    pub within: [u64; Self::BOUNDS.len()],
+    pub count: u64,
+    pub seconds: f64,
+}
+
+impl Durations {
+    pub const BOUNDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
+}
+
+impl Gateway {
+    pub(super) fn count(&self, door: Door, reply: &Reply, took: Duration) {
+        let result = match reply.refusal() {
+            Some(refusal) => crate::json::word(&refusal.code).into(),
+            None if reply.facts().is_some_and(super::reply::is_error) => "tool_error".into(),
+            None => "ok".into(),
+        };
+        let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        *tally.results.entry((door.name(), result)).or_default() += 1;
+        let (durations, seconds) = (tally.durations.entry(door.name()).or_default(), took.as_secs_f64());
+        for (within, bound) in durations.within.iter_mut().zip(Durations::BOUNDS) {
+            *within += u64::from(seconds <= bound);
+        }
+        durations.count += 1;
+        durations.seconds += seconds;
+    }
+
+    pub fn activity(&self) -> Activity {
+        let mut servers = BTreeMap::new();
+        for name in self.state().servers.active.keys() {
+            *servers.entry(self.children.state(name)).or_default() += 1;
+        }
+        let tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Activity { tally, in_flight: self.in_flight.len(), servers }
+    }
+}

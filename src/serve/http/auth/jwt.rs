@@ -1,0 +1,210 @@
+//! Checking an access token, and reading the caller from it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::{self, Display};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Fingerprint, fingerprint};
+use crate::error::{Error, Result};
+use crate::json::{Json, Kind};
+use crate::policy::{Asker, Principal};
+
+/// How far the issuer's clock may be ahead, in seconds. It applies to `nbf` only: a client renews an expired token.
+const SKEW: u64 = 30;
+/// How many verified tokens are remembered before all are forgotten.
+const REMEMBERED: usize = 4096;
+
+/// The issuer's keys at one moment.
+pub struct Keys {
+    keys: Vec<Key>,
+    /// A signature costs more than the rest of a call. These verdicts go with the keys, so none outlives its key.
+    verified: Mutex<HashMap<Fingerprint, Verified>>,
+}
+
+struct Key {
+    id: Option<String>,
+    /// The one algorithm that the issuer names for it, if it does.
+    algorithm: Option<Algorithm>,
+    public: DecodingKey,
+}
+
+#[derive(Clone)]
+struct Verified {
+    asker: Arc<Asker>,
+    expires: f64,
+}
+
+/// What a token must say.
+pub struct Expected {
+    validation: Validation,
+    terms: Asker,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flaw {
+    Malformed,
+    /// No fault of the token's.
+    NoKeys,
+    UnknownKey,
+    Signature,
+    Issuer,
+    Audience,
+    Expired,
+    Early,
+    Claims,
+    Bound,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    sub: String,
+    exp: f64,
+    scope: Option<Names>,
+    scp: Option<Names>,
+    /// Unreadable groups refuse the token. Leaving them out could carry a caller past a `forbid`.
+    groups: Option<Names>,
+    cnf: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Names {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Keys {
+    /// Reads a JWK set. Keys of other kinds, or for other uses, are passed over.
+    pub fn read(document: Json<'_>) -> Result<Self> {
+        let listed = document.get("keys").filter(|keys| keys.kind() == Kind::Array);
+        let listed = listed.ok_or_else(|| Error::new("it is not a JWK set"))?;
+        let keys: Vec<_> = listed.items().filter_map(|jwk| Key::read(jwk.to().ok()?)).collect();
+        if keys.is_empty() {
+            tracing::warn!("the issuer lists no RSA, P-256, P-384 or Ed25519 signing key, so every token is refused");
+        }
+        Ok(Self { keys, verified: Mutex::default() })
+    }
+}
+
+impl Key {
+    fn read(jwk: Jwk) -> Option<Self> {
+        // A secret that is published is no secret.
+        let public = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+        let signs = jwk.common.public_key_use.is_none_or(|purpose| purpose == PublicKeyUse::Signature)
+            && jwk.common.key_operations.is_none_or(|operations| operations.contains(&KeyOperations::Verify));
+        let algorithm = jwk.common.key_algorithm.map(Algorithm::try_from).transpose().ok()?;
+        signs.then_some(Self { id: jwk.common.key_id, algorithm, public })
+    }
+
+    /// The key decides the algorithm; the token's header can only agree.
+    fn fits(&self, header: &Header) -> bool {
+        self.public.family().algorithms().contains(&header.alg) && self.algorithm.is_none_or(|only| only == header.alg)
+    }
+}
+
+impl Expected {
+    pub fn new(issuer: &str, audiences: &[&str], terms: Asker) -> Self {
+        let mut validation = Validation::default();
+        validation.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
+        validation.set_issuer(&[issuer]);
+        validation.set_audience(audiences);
+        (validation.validate_nbf, validation.leeway) = (true, SKEW);
+        Self { validation, terms }
+    }
+
+    pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Asker>, Flaw> {
+        let Some(Keys { keys, verified }) = keys else { return header(token).and(Err(Flaw::NoKeys)) };
+        let (print, mut remembered) = (fingerprint(token), verified.lock().unwrap_or_else(PoisonError::into_inner));
+        let Verified { asker, expires } = match remembered.get(&print) {
+            Some(known) => known.clone(),
+            None => {
+                let checked = self.caller(self.claims(token, keys)?)?;
+                if remembered.len() >= REMEMBERED {
+                    remembered.clear();
+                }
+                remembered.entry(print).or_insert(checked).clone()
+            }
+        };
+        if (jsonwebtoken::get_current_timestamp() as f64) < expires { Ok(asker) } else { Err(Flaw::Expired) }
+    }
+
+    /// The claims of a token that one of `keys` signed, for this gateway.
+    fn claims(&self, token: &str, keys: &[Key]) -> Result<Claims, Flaw> {
+        let header = header(token)?;
+        let validation = Validation { algorithms: vec![header.alg], ..self.validation.clone() };
+        let named = || keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid);
+        let verdicts =
+            named().filter(|key| key.fits(&header)).map(|key| jsonwebtoken::decode(token, &key.public, &validation));
+        let mut verdicts =
+            verdicts.map(|verdict| verdict.map(|read| read.claims).map_err(|error| Flaw::of(error.kind())));
+        let unsigned =
+            if header.kid.is_some() && named().next().is_some() { Flaw::Signature } else { Flaw::UnknownKey };
+        verdicts.find(|verdict| !matches!(verdict, Err(Flaw::Signature))).unwrap_or(Err(unsigned))
+    }
+
+    fn caller(&self, claims: Claims) -> Result<Verified, Flaw> {
+        if claims.sub.is_empty() {
+            return Err(Flaw::Claims);
+        }
+        if claims.cnf.is_some() {
+            return Err(Flaw::Bound);
+        }
+        let lists = Names::list(claims.scope.or(claims.scp));
+        let scopes: BTreeSet<_> = lists.iter().flat_map(|list| list.split_whitespace()).map(str::to_owned).collect();
+        let principal =
+            Principal { name: claims.sub, groups: Names::list(claims.groups).into_iter().collect(), scopes };
+        Ok(Verified { asker: Arc::new(Asker { principal, ..self.terms.clone() }), expires: claims.exp })
+    }
+}
+
+/// `none` is not an [`Algorithm`], so an unsigned token ends here, as one that is signed with a secret does.
+fn header(token: &str) -> Result<Header, Flaw> {
+    let header = jsonwebtoken::decode_header(token).ok();
+    header.filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg)).ok_or(Flaw::Malformed)
+}
+
+impl Names {
+    fn list(names: Option<Self>) -> Vec<String> {
+        match names {
+            Some(Self::One(name)) => vec![name],
+            Some(Self::Many(names)) => names,
+            None => Vec::new(),
+        }
+    }
+}
+
+impl Flaw {
+    fn of(kind: &ErrorKind) -> Self {
+        match kind {
+            ErrorKind::InvalidIssuer => Self::Issuer,
+            ErrorKind::InvalidAudience => Self::Audience,
+            ErrorKind::ExpiredSignature => Self::Expired,
+            ErrorKind::ImmatureSignature => Self::Early,
+            ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) | ErrorKind::Json(_) => Self::Claims,
+            _ => Self::Signature,
+        }
+    }
+}
+
+impl Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Malformed => "The token is not a JWT that is signed with RSA, ES256, ES384 or EdDSA",
+            Self::NoKeys => "The gateway cannot get the issuer's keys; its log says why",
+            Self::UnknownKey => "The token is not signed with a key that the issuer lists",
+            Self::Signature => "The token's signature is not valid",
+            Self::Issuer => "The token is from another issuer",
+            Self::Audience => "The token's audience is not this gateway's resource URL",
+            Self::Expired => "The token has expired",
+            Self::Early => "The token is not valid yet",
+            Self::Claims => "The token lacks iss, aud, exp or sub, or has a claim of the wrong type",
+            Self::Bound => "The token is bound to a key, and the gateway takes only bearer tokens",
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Who is calling. There is one way to tell at a time, or the weaker would decide who gets in.
+//!
+//! A caller's token stops here: only an [`Asker`] leaves this module, and no message quotes a token or a part of one.
+
+mod issuer;
+mod jwt;
+mod oauth;
+
+use std::sync::Arc;
+
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use self::oauth::ResourceServer;
+use super::header;
+use super::reply::Rejection;
+use crate::error::{Error, Result};
+use crate::policy::Asker;
+use crate::secrets::SecretProvider;
+
+pub const HOW_TO_SET: &str = "set METAMCP_HTTP_BEARER_TOKEN, or METAMCP_RESOURCE_URL and METAMCP_AUTH_ISSUER for OAuth";
+
+const SHARED_TOKEN: &str = "METAMCP_HTTP_BEARER_TOKEN";
+const GUESSABLE_BELOW: usize = 16;
+
+pub enum Auth {
+    Open(Arc<Asker>),
+    Shared { digest: Fingerprint, asker: Arc<Asker> },
+    OAuth(Box<ResourceServer>),
+}
+
+/// A token's SHA-256. Comparing these takes the same time for a guess of any length.
+type Fingerprint = [u8; 32];
+
+impl Auth {
+    /// `asker` is who calls, unless an OAuth token says.
+    pub fn new(secrets: &dyn SecretProvider, asker: Asker) -> Result<Self> {
+        let token = variable(secrets, SHARED_TOKEN)?;
+        if let Some(oauth) = ResourceServer::new(secrets, &asker)? {
+            if token.is_some() {
+                tracing::warn!("{SHARED_TOKEN} is not accepted, since OAuth is set");
+            }
+            return Ok(Self::OAuth(Box::new(oauth)));
+        }
+        let Some(token) = token else {
+            // `TOKEN=$(cat missing)` must not leave the gateway open.
+            let mut names = [SHARED_TOKEN, oauth::RESOURCE, oauth::ISSUER].into_iter();
+            return match names.find(|name| matches!(secrets.get(name), Ok(Some(_)))) {
+                Some(name) => Err(Error::new(format!("{name} is set, but empty")).help("give it a value, or unset it")),
+                None => Ok(Self::Open(Arc::new(asker))),
+            };
+        };
+        let remedy = "`openssl rand -hex 32` makes a good one";
+        if !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Err(Error::new(format!("{SHARED_TOKEN} has a character that a header cannot carry")).help(remedy));
+        }
+        if token.len() < GUESSABLE_BELOW {
+            tracing::warn!("{SHARED_TOKEN} is short enough to guess; {remedy}");
+        }
+        Ok(Self::Shared { digest: fingerprint(&token), asker: Arc::new(asker) })
+    }
+
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Asker>, Rejection> {
+        match self {
+            Self::Open(asker) => Ok(asker.clone()),
+            Self::Shared { digest, asker } => {
+                // A platform in front may use `Authorization` for a token of its own.
+                let offered = [bearer(headers), header(headers, "x-metamcp-token")];
+                if offered.iter().flatten().any(|token| fingerprint(token).ct_eq(digest).into()) {
+                    return Ok(asker.clone());
+                }
+                let (challenge, message) = match offered {
+                    [None, None] => (r#"Bearer realm="metamcp""#, "Send the gateway's token as Authorization: Bearer."),
+                    _ => (r#"Bearer realm="metamcp", error="invalid_token""#, "The token is not the gateway's."),
+                };
+                Err(Rejection::new(StatusCode::UNAUTHORIZED, message).with(WWW_AUTHENTICATE, challenge))
+            }
+            Self::OAuth(oauth) => oauth.identify(bearer(headers)).await,
+        }
+    }
+
+    /// The RFC 9728 document, if `path` is its place.
+    pub fn metadata_at(&self, path: &str) -> Option<String> {
+        self.oauth()?.metadata_at(path)
+    }
+
+    /// The name by which clients know the gateway, if the set-up gives it.
+    pub fn public_host(&self) -> Option<&str> {
+        self.oauth()?.host()
+    }
+
+    fn oauth(&self) -> Option<&ResourceServer> {
+        if let Self::OAuth(oauth) = self { Some(oauth) } else { None }
+    }
+}
+
+/// A variable that is set and not blank.
+fn variable(secrets: &dyn SecretProvider, name: &str) -> Result<Option<String>> {
+    let value = secrets.get(name).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    Ok(value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header(headers, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn fingerprint(token: &str) -> Fingerprint {
+    Sha256::digest(token).into()
+}

@@ -1,0 +1,117 @@
+//! Serving many clients over Streamable HTTP. Nothing is kept between requests, so any replica can take any request.
+//!
+//! A request passes [`connection`]'s limits, [`sites`]' checks and [`auth`], in that order, before its body is read;
+//! [`routes`] is that path. [`exchange`] then gives it to the handler that stdio uses too.
+//!
+//! rmcp's own HTTP server is not used. It reads a call into its lossy types, starts a service for each request, and
+//! gives the older revisions a way to cancel only by keeping sessions.
+
+mod auth;
+mod connection;
+mod era;
+mod exchange;
+mod metrics;
+mod reply;
+mod room;
+mod routes;
+mod session;
+mod sites;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+use http::header::AsHeaderName;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::auth::Auth;
+use self::exchange::Exchanges;
+use self::routes::Routes;
+use self::sites::Sites;
+use crate::error::{Error, Result};
+use crate::gateway::Gateway;
+use crate::policy::Asker;
+use crate::secrets::SecretProvider;
+
+/// How long the replies to cancelled calls get to leave.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub struct Settings {
+    pub host: String,
+    pub port: u16,
+    pub path: String,
+    pub origins: Vec<String>,
+    pub hosts: Vec<String>,
+    /// How long a client gets for each of: a request's headers, its body, and taking the reply.
+    pub timeout: Duration,
+    /// How long calls may go on once the gateway has been told to stop.
+    pub grace: Duration,
+}
+
+pub struct Server {
+    listener: TcpListener,
+    routes: Arc<Routes>,
+    grace: Duration,
+    tasks: TaskTracker,
+    halt: CancellationToken,
+}
+
+impl Server {
+    /// Checks the whole set-up, and only then opens the port. `asker` is the caller whom no token names.
+    pub fn bind(settings: Settings, secrets: &dyn SecretProvider, gateway: Arc<Gateway>, asker: Asker) -> Result<Self> {
+        let auth = Auth::new(secrets, asker)?;
+        let address = resolve(&settings.host, settings.port)?;
+        let exposed = !address.ip().to_canonical().is_loopback();
+        if matches!(auth, Auth::Open(_)) {
+            if exposed {
+                let error = Error::new(format!("{} is not loopback, and no authentication is set", settings.host));
+                return Err(error.help(auth::HOW_TO_SET));
+            }
+            tracing::warn!("no authentication, so every program on this machine can call; {}", auth::HOW_TO_SET);
+        }
+        let sites = Sites::new(&settings, auth.public_host(), exposed)?;
+        let path = routes::checked_path(&settings.path)?;
+        let listener = connection::listen(address).map_err(|cause| {
+            Error::new(format!("cannot listen on {address}: {cause}")).help("choose another --host or --port")
+        })?;
+        let (tasks, halt) = (TaskTracker::new(), CancellationToken::new());
+        let exchanges = Exchanges::new(gateway.clone(), settings.timeout, tasks.clone(), halt.clone());
+        let routes =
+            Routes { gateway, path, timeout: settings.timeout, sites, auth, exchanges, metrics: Default::default() };
+        Ok(Self { listener, routes: Arc::new(routes), grace: settings.grace, tasks, halt })
+    }
+
+    /// Where clients connect.
+    pub fn url(&self) -> Result<String> {
+        Ok(format!("http://{}{}", self.listener.local_addr().map_err(Error::new)?, self.routes.path))
+    }
+
+    /// Serves until `stop` is cancelled. Calls in flight then get their grace, and the rest are cancelled and recorded.
+    pub async fn serve(self, stop: CancellationToken) {
+        let Self { listener, routes, grace, tasks, halt } = self;
+        stop.run_until_cancelled(connection::accept(listener, &routes, &tasks, &stop)).await;
+        tasks.close();
+        let _ = tokio::time::timeout(grace, tasks.wait()).await;
+        halt.cancel();
+        let _ = tokio::join!(routes.gateway.shut_down(), tokio::time::timeout(LAST_WORDS, tasks.wait()));
+    }
+}
+
+/// The address that `host` names. IPv4 comes first, since more clients reach `localhost` that way.
+fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
+    let found = (host.trim_matches(['[', ']']), port).to_socket_addrs();
+    found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
+        Error::new(format!("--host `{host}` is not an address or a known name")).help("write it as in 127.0.0.1 or ::1")
+    })
+}
+
+/// A header's text, if it came. One that came twice, or is not ASCII, reads as empty, which no check accepts: a proxy
+/// in front may have read it differently.
+fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    let mut values = headers.get_all(name).into_iter();
+    let first = values.next()?.to_str().ok();
+    Some(first.filter(|_| values.next().is_none()).unwrap_or_default())
+}
