@@ -98,7 +98,9 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
         match frame {
             // A child that asks and never reads gets no more answers, so that they cannot pile up.
             Frame::Line(line) => {
-                drop(inbox.receive(&line).filter(|_| outbox.has_room()).map(|reply| outbox.push(reply)))
+                if let Some(reply) = inbox.receive(&line).filter(|_| outbox.has_room()) {
+                    outbox.push(reply);
+                }
             }
             Frame::Overflow { times: ENDLESS.., .. } => return inbox.close(Inbox::too_long()),
             Frame::Overflow { id, times: 1 } | Frame::OverflowEnd { id: id @ Some(_) } => {

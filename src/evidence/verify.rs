@@ -66,6 +66,7 @@ struct Verifier<'a> {
     earlier: Option<Earlier>,
     /// Whether the chain has passed through the earlier bundle's head.
     joined: bool,
+    carries_policies: bool,
 }
 
 impl<'a> Verifier<'a> {
@@ -78,6 +79,7 @@ impl<'a> Verifier<'a> {
             closed_before: HashSet::new(),
             earlier: None,
             joined: false,
+            carries_policies: false,
         }
     }
 
@@ -87,6 +89,7 @@ impl<'a> Verifier<'a> {
             match part {
                 Part::Manifest(manifest) => self.begin(manifest)?,
                 Part::Policy(statement) => {
+                    self.carries_policies = true;
                     self.replay.carried(statement).map_err(|(_, message)| Error::new(message).negative())?
                 }
                 Part::Record(json) => self.record(json, observe),
@@ -243,6 +246,9 @@ impl<'a> Verifier<'a> {
                 self.chain.next.checked_sub(1),
                 "the manifest's `head` is not the last record's hash",
             );
+        }
+        if manifest.first == 0 && self.carries_policies {
+            found.problem(ProblemCode::Policy, None, "`policies` is not empty, though no record lies before these");
         }
         for digest in &self.replay.unused {
             found.problem(ProblemCode::Policy, None, format!("`policies` holds {digest}, which no decision names"));

@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::canonical::{Canonical, sha256_hex};
+pub use self::canonical::sha256_hex;
 pub use self::edited::{parse_edited, read_edited};
 use crate::error::{Error, Result};
 use crate::limits::DEPTH;
@@ -168,11 +168,9 @@ impl<'a> Json<'a> {
 
     /// This object with `key` set to `value` at its end, or with no `key`.
     pub fn with(self, key: &str, value: Option<Json<'_>>) -> JsonBuf {
-        let kept = self.pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
-        let key = JsonBuf::of(&key);
-        JsonBuf::from_pairs(
-            kept.map(|pair| -> (Json<'_>, Json<'_>) { pair }).chain(value.map(|value| (key.view(), value))),
-        )
+        let quoted = JsonBuf::of(&key);
+        let kept = Json(self.0).pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
+        JsonBuf::from_pairs(kept.chain(value.map(|value| (quoted.view(), value))))
     }
 
     /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.

@@ -144,7 +144,8 @@ impl LedgerFile {
         Ok(())
     }
 
-    /// The record overwrites the torn bytes, so there is no moment at which they are gone and nothing says so.
+    /// The record overwrites the torn bytes, so there is no moment at which they are gone and nothing says so. It is
+    /// synced like any other, so that a failed sync stops the writer.
     fn mend_torn(&mut self, file: &File, mut head: Head, from: u64) -> io::Result<()> {
         let line = head.chain.seal(RecordType::Recovery, &self.copy_aside(file, from, "torn_line")?);
         let end = from + line.len() as u64;
@@ -152,7 +153,6 @@ impl LedgerFile {
         editor.seek(SeekFrom::Start(from))?;
         editor.write_all(line.as_bytes())?;
         editor.set_len(end)?;
-        editor.sync_data()?;
         (self.head, self.size) = (Head::at(from, line.as_bytes(), head.chain), Some(end));
         Ok(())
     }

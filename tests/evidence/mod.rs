@@ -1,1 +1,61 @@
-//! Tests.
+//! Bundles: exporting them, and every way in which verification must fail.
+
+mod approved;
+mod export;
+mod forgery;
+mod mutation;
+mod vectors;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn vector(name: &str) -> String {
+    shipped(&format!("fixtures/vectors/{name}"))
+}
+
+/// The verdict on a bundle, on which both binaries and their exit statuses must agree.
+#[track_caller]
+fn verdict(project: &Project, args: &[&str]) -> Value {
+    let args = [&["verify", "--json"], args].concat();
+    let (ours, standalone) = (project.run(&args), project.program(VERIFIER, &args[1..]).run());
+    assert_eq!((ours.status, &ours.stdout), (standalone.status, &standalone.stdout));
+    let verdict = ours.json();
+    assert_eq!(ours.status, i32::from(verdict["ok"] != true));
+    verdict
+}
+
+/// The code and `seq` of a verdict's first problem.
+#[track_caller]
+fn first_problem(verdict: &Value) -> (&str, Option<u64>) {
+    let problem = &verdict["problems"][0];
+    (problem["code"].as_str().unwrap_or_else(|| panic!("no problem in {verdict}")), problem["seq"].as_u64())
+}
+
+/// A project with the keys `k.pem` and `k.pub.pem`, and this ledger:
+/// 0 policy, 1 read, 2 its outcome, 3 a denied write, 4 a run, 5 its step, 6 and 7 their outcomes.
+fn with_history() -> Project {
+    let project = Project::new();
+    project
+        .policy("p.cedar", "permit (principal, action, resource);")
+        .policy("servers.json", r#"{"a": {"scopes": ["s"]}}"#);
+    project.method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "read"}]}));
+    let mut client = project.serve(&["--principal", "ana", "--scope", "s"]);
+    ok(&client.call("a", "read", json!({"n": 1})));
+    refused(&client.call("a", "write", json!({})), "denied");
+    ok(&client.run("m", json!({})));
+    project.run(&["keygen", "--out", "k.pem"]).ok();
+    project
+}
+
+/// Writes `b.json` as a careful forger would: the ledger edited by `edit`, with every hash made anew.
+fn forge(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
+    let mut records = project.ledger();
+    edit(&mut records);
+    chain::rechain(&mut records);
+    let manifest = json!({
+        "schema": "metamcp.evidence.v1", "generatedAt": "2026-01-01T00:00:00.000Z", "ledger": records[0]["hash"], "first": 0,
+        "count": records.len(), "prev": records[0]["prev"], "head": records.last().unwrap()["hash"],
+    });
+    project.write("b.json", json!({"manifest": manifest, "policies": [], "records": records}).to_string());
+}

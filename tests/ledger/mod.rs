@@ -1,1 +1,7 @@
-//! Tests.
+//! The ledger: its records, its repairs, and what happens when the disk or another process fails.
+
+#[cfg(target_os = "linux")]
+mod disk;
+mod format;
+mod recovery;
+mod shared;

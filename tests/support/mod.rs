@@ -1,5 +1,6 @@
 //! What the tests share: a scratch project, the real binaries, and a client over stdio.
 
+pub mod chain;
 mod client;
 mod project;
 mod run;

@@ -1,0 +1,103 @@
+//! Bundles whose every hash is right, and whose story is not.
+
+use serde_json::{Value, json};
+
+use super::{first_problem, forge, verdict, with_history};
+use crate::support::*;
+
+type Edit = fn(&mut Vec<Value>);
+
+fn remove(record: &mut Value, key: &str) {
+    record.as_object_mut().unwrap().remove(key).unwrap();
+}
+
+#[test]
+fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
+    let project = with_history();
+    let forgeries: [(Edit, &str, u64); 17] = [
+        (|records| records[3]["decision"] = json!("allow"), "replay", 3),
+        (|records| records[1]["decision"] = json!("deny"), "replay", 1),
+        (|records| records[1]["childTool"] = json!("write"), "replay", 1),
+        (|records| records[1]["server"] = json!("b"), "replay", 1),
+        (|records| records[1]["principal"] = json!("bob"), "replay", 1),
+        (|records| records[4]["method"] = json!("other"), "replay", 4),
+        (|records| records[5]["run"] = json!(1), "replay", 5),
+        (|records| remove(&mut records[1], "request"), "replay", 1),
+        (|records| records[1]["request"]["entities"][2]["attrs"]["name"] = json!("write"), "replay", 1),
+        // A guard that cannot be evaluated would be skipped by Cedar alone.
+        (|records| remove(&mut records[1]["request"]["entities"][1]["attrs"], "scopes"), "replay", 1),
+        (
+            |records| {
+                records[3]["decision"] = json!("allow");
+                remove(&mut records[3]["request"]["context"], "allowWrites");
+            },
+            "replay",
+            3,
+        ),
+        (|records| records[0]["sources"]["p.cedar"] = json!(""), "policy", 0),
+        (|records| records.swap(0, 1), "policy", 0),
+        (|records| records[2]["call"] = json!(3), "outcome", 2),
+        (|records| records[2]["childTool"] = json!("write"), "outcome", 2),
+        (|records| records.push(records[2].clone()), "outcome", 8),
+        (|records| records[2]["type"] = json!("note"), "chain", 2),
+    ];
+    for (index, (edit, code, seq)) in forgeries.into_iter().enumerate() {
+        forge(&project, edit);
+        assert_eq!(first_problem(&verdict(&project, &["b.json"])), (code, Some(seq)), "forgery {index}");
+    }
+}
+
+#[test]
+fn unknown_fields_are_kept_and_an_allow_with_no_outcome_is_only_open() {
+    let project = with_history();
+    forge(&project, |records| {
+        records[1]["fromTheFuture"] = json!({"z": [1], "a": null});
+        records.pop();
+    });
+    let found = verdict(&project, &["b.json"]);
+    assert_eq!([&found["ok"], &found["open"], &found["openCalls"]], [&json!(true), &json!(1), &json!([4])]);
+}
+
+#[test]
+fn a_cut_edited_or_reordered_bundle_names_its_first_bad_record() {
+    let project = with_history();
+    project.run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"]).ok();
+    let edits: [(Edit, u64); 5] = [
+        (|records| drop(records.remove(0)), 0),
+        (|records| drop(records.remove(3)), 3),
+        (|records| drop(records.pop()), 7),
+        (|records| records.swap(3, 4), 3),
+        (|records| records[5]["step"] = json!("t"), 5),
+    ];
+    for (edit, seq) in edits {
+        let mut bundle = project.read_json("good.json");
+        edit(bundle["records"].as_array_mut().unwrap());
+        assert_eq!(first_problem(&verdict(project.write("b.json", bundle.to_string()), &["b.json"])).1, Some(seq));
+    }
+    let text = project.read("good.json");
+    project.write("b.json", &text[..text.find(r#""seq":6"#).unwrap()]);
+    assert_eq!(first_problem(&verdict(&project, &["b.json"])), ("form", Some(6)));
+}
+
+#[test]
+fn a_bundle_that_two_readers_could_read_differently_fails() {
+    let project = with_history();
+    project.run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"]).ok();
+    let good = project.read("good.json");
+    let policy = project.ledger()[0].clone();
+    let unneeded = json!({"digest": policy["digest"], "sources": policy["sources"], "data": policy["data"]});
+    let insertions = [
+        (r#""manifest":"#, r#""records":[],"#.to_owned()),
+        (r#""manifest":"#, r#""note":"approved","#.to_owned()),
+        (r#""count":"#, r#""count":1,"#.to_owned()),
+        (r#""count":"#, r#""note":1,"#.to_owned()),
+        (r#""algorithm":"#, r#""note":1,"#.to_owned()),
+        (r#""decision":"deny""#, r#""d\u0065cision":"allow","#.to_owned()),
+        ("],\n\"records\"", unneeded.to_string()),
+    ];
+    let edited = insertions.iter().map(|(before, text)| good.replacen(before, &format!("{text}{before}"), 1));
+    for bundle in edited.chain([good.clone() + "{}", String::new(), "[]".to_owned(), "[".repeat(100_000)]) {
+        assert_eq!(verdict(project.write("b.json", &bundle), &["b.json"])["ok"], false, "{bundle:.300}");
+    }
+    project.run(&["verify", "missing.json"]).exits(2);
+}
