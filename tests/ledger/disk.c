@@ -1,7 +1,8 @@
 /* A failing disk for a file named ledger.jsonl, loaded with LD_PRELOAD.
  *
  * Each write and sync of it is appended to the file DISK_LOG as "w" or "s", and each call sent to a child as "c".
- * The one numbered DISK_FAIL_AT, from 1, fails as DISK_FAULT says: "lost", "half" stored, or "stored" whole.
+ * DISK_FAIL_AT names the one that fails, such as "w3" for the third write, which is noted as a capital. DISK_FAULT
+ * says how: "lost", "half" stored, or "stored" whole.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -12,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int operations;
+static int writes, syncs;
 
 static int is_ledger(int fd) {
     char link[64], path[4096] = {0};
@@ -26,7 +27,10 @@ static void note(const char *letter) {
     close(log);
 }
 
-static int fails(void) { return __sync_add_and_fetch(&operations, 1) == atoi(getenv("DISK_FAIL_AT")); }
+static int fails(char kind, int *count) {
+    const char *at = getenv("DISK_FAIL_AT");
+    return at[0] == kind && __sync_add_and_fetch(count, 1) == atoi(at + 1);
+}
 
 static int fault_is(const char *name) { return strcmp(getenv("DISK_FAULT"), name) == 0; }
 
@@ -35,7 +39,7 @@ ssize_t write(int fd, const void *bytes, size_t count) {
         if (memmem(bytes, count, "\"tools/call\"", 12)) note("c");
         return syscall(SYS_write, fd, bytes, count);
     }
-    if (fails()) {
+    if (fails('w', &writes)) {
         syscall(SYS_write, fd, bytes, fault_is("stored") ? count : fault_is("half") ? count / 2 : 0);
         note("W");
         errno = ENOSPC;
@@ -47,7 +51,7 @@ ssize_t write(int fd, const void *bytes, size_t count) {
 
 int fdatasync(int fd) {
     if (!is_ledger(fd)) return syscall(SYS_fdatasync, fd);
-    if (fails()) {
+    if (fails('s', &syncs)) {
         if (!fault_is("lost")) syscall(SYS_fdatasync, fd);
         note("S");
         errno = EIO;

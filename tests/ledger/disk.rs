@@ -12,10 +12,10 @@ fn disk() -> Project {
     built
 }
 
-fn serve(project: &Project, disk: &Project, flags: &[&str], (fail_at, fault): (usize, &str)) -> Client {
+fn serve(project: &Project, disk: &Project, flags: &[&str], fail_at: &str, fault: &str) -> Client {
     let mut command = project.command(flags);
     command.env("LD_PRELOAD", disk.path("disk.so")).env("DISK_LOG", project.path("disk.log"));
-    Client::start(command.env("DISK_FAIL_AT", fail_at.to_string()).env("DISK_FAULT", fault).arg("--allow-writes"))
+    Client::start(command.env("DISK_FAIL_AT", fail_at).env("DISK_FAULT", fault).arg("--allow-writes"))
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn anything_but_a_read_is_synced_before_it_is_sent_and_a_read_soon_after() {
     let disk = disk();
     for (tool, sync) in [("write", "writes"), ("plain", "writes"), ("read", "always"), ("read", "writes")] {
         let project = Project::new();
-        let mut client = serve(&project, &disk, &["--ledger-sync", sync], (0, ""));
+        let mut client = serve(&project, &disk, &["--ledger-sync", sync], "", "");
         (0..20).for_each(|_| drop(client.call("a", tool, json!({}))));
         eventually("the last record is synced", || project.read("disk.log").ends_with('s'));
         let log = project.read("disk.log");
@@ -34,18 +34,21 @@ fn anything_but_a_read_is_synced_before_it_is_sent_and_a_read_soon_after() {
 #[test]
 fn with_each_write_and_sync_failing_in_turn_no_call_is_sent_without_its_record() {
     let disk = disk();
-    for fault in ["lost", "half", "stored"] {
-        let mut failed = String::new();
-        for fail_at in 1.. {
+    // A repair, a policy, three decisions and their outcomes; and a sync before each write and at the end.
+    for (kind, count, fault) in
+        [('w', 8, "lost"), ('w', 8, "half"), ('w', 8, "stored"), ('s', 3, "lost"), ('s', 3, "stored")]
+    {
+        for number in 1..=count {
             let project = Project::new();
             project.write(".metamcp/ledger.jsonl", r#"{"torn"#);
-            let mut client = serve(&project, &disk, &[], (fail_at, fault));
+            let mut client = serve(&project, &disk, &[], &format!("{kind}{number}"), fault);
             let tools = ["write", "read", "write"].into_iter().enumerate();
             let results: Vec<_> = tools.map(|(n, tool)| client.call("a", tool, json!({"n": n}))).collect();
             client.close();
 
             let (sent, recorded) = (project.calls("a"), column(&project.records("decision"), "argsDigest"));
             let log = project.read("disk.log");
+            assert!(log.contains(kind.to_ascii_uppercase()), "{kind}{number} did not fail: {log}");
             for (n, result) in results.iter().enumerate() {
                 if sent.iter().any(|call| call["arguments"]["n"] == n) {
                     assert!(recorded.contains(&digest(ok(result)).into()), "{fault}: {log}");
@@ -58,11 +61,6 @@ fn with_each_write_and_sync_failing_in_turn_no_call_is_sent_without_its_record()
             assert!(sent.iter().filter(|call| call["name"] == "write").count() <= synced_writes, "{fault}: {log}");
             project.run(&["call", "a", "read"]).ok();
             project.verified();
-            match log.chars().find(char::is_ascii_uppercase) {
-                Some(operation) => failed.push(operation),
-                None => break,
-            }
         }
-        assert!(failed.matches('W').count() >= 8 && failed.matches('S').count() >= 4, "{failed}");
     }
 }
