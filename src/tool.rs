@@ -20,6 +20,9 @@ pub struct Tool {
 impl Tool {
     /// `None` if the definition has no usable name. Anything else may be missing or odd.
     pub fn new(definition: Json<'_>) -> Option<Self> {
+        // The digest covers only the last of duplicate keys, so the others could change under a pin and still be shown.
+        let canonical = definition.canonical();
+        let definition = if canonical.duplicate_key.is_some() { canonical.json.view() } else { definition };
         let [name, annotations, schema] = definition.pick(["name", "annotations", "inputSchema"]);
         let name = name?.exact_str().filter(|name| (1..=NAME_BYTES).contains(&name.len()))?;
         let hint = |key| annotations?.get(key)?.as_bool();
@@ -28,7 +31,7 @@ impl Tool {
         Some(Self {
             name: name.into_owned(),
             definition: definition.to_buf(),
-            digest: definition.digest(),
+            digest: canonical.digest(),
             read_only_hint: hint("readOnlyHint"),
             destructive_hint: hint("destructiveHint"),
             parameters: properties.map(|value| value.members().map(|(key, _)| key.into_owned()).collect()),

@@ -2,6 +2,8 @@
 //!
 //! Files are polled: that works alike on every platform, on network disks, and through a swapped symlink.
 
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -16,8 +18,17 @@ use crate::{files, method};
 /// A change is loaded once two looks this far apart agree, so that half of an edit is not.
 const INTERVAL: Duration = Duration::from_millis(300);
 
-/// Each file's path, size and time of change.
-type Stamp = Vec<(PathBuf, u64, Option<SystemTime>)>;
+/// Each file's path, and what changes when the file does.
+type Stamp = Vec<(PathBuf, Option<Version>)>;
+
+#[derive(Clone, PartialEq)]
+struct Version {
+    size: u64,
+    modified: Option<SystemTime>,
+    /// `cp -p` and `rsync -t` set the time of change back, and `chmod` leaves it. Nothing can do so with this one.
+    #[cfg(unix)]
+    status_changed: (i64, i64),
+}
 
 #[derive(Clone, Copy)]
 enum Part {
@@ -112,12 +123,14 @@ impl Gateway {
 fn stamp(path: &Path, depth: usize) -> Stamp {
     let Ok(metadata) = path.metadata() else { return Stamp::new() };
     if !metadata.is_dir() {
-        return vec![(
-            path.canonicalize().unwrap_or_else(|_| path.to_owned()),
-            metadata.len(),
-            metadata.modified().ok(),
-        )];
+        let version = Version {
+            size: metadata.len(),
+            modified: metadata.modified().ok(),
+            #[cfg(unix)]
+            status_changed: (metadata.ctime(), metadata.ctime_nsec()),
+        };
+        return vec![(path.canonicalize().unwrap_or_else(|_| path.to_owned()), Some(version))];
     }
     let inside = if depth > 0 { files::list(path).unwrap_or_default() } else { Vec::new() };
-    [(path.to_owned(), 0, None)].into_iter().chain(inside.iter().flat_map(|(_, path)| stamp(path, depth - 1))).collect()
+    [(path.to_owned(), None)].into_iter().chain(inside.iter().flat_map(|(_, path)| stamp(path, depth - 1))).collect()
 }

@@ -45,9 +45,12 @@ pub struct Folder {
     pub path: Option<PathBuf>,
     pub statement: Arc<Statement>,
     pub servers: BTreeMap<String, ServerTerms>,
-    /// Server name to tool name to the reviewed definition.
-    pub pins: BTreeMap<String, BTreeMap<String, Tool>>,
+    /// By server name.
+    pub pins: BTreeMap<String, Pins>,
 }
+
+/// Tool name to the reviewed definition.
+pub type Pins = BTreeMap<String, Tool>;
 
 /// A server's entry in `servers.json`.
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -119,29 +122,18 @@ impl Folder {
             }
             _ => None,
         };
-        earlier.map_or(Ok(()), |_| misplaced("another file has this name in another letter case", "keep one of them"))
+        earlier.map_or(Ok(()), |_| Err(twice(file)))
     }
 
     fn take_pins(&mut self, statement: &mut Statement, folder: &Path) -> Result<()> {
-        #[derive(Deserialize)]
-        struct PinFile<'a> {
-            #[serde(borrow)]
-            tools: BTreeMap<String, Json<'a>>,
-        }
         for (name, file) in files::list(folder)? {
             let Some(server) = files::strip_suffix(&name, ".json") else { continue };
-            let json = json::read_edited(&file)?;
-            let malformed =
-                |error: Error| error.at(file.display()).help(format!("write it anew with `metamcp pin {server}`"));
-            let mut tools = BTreeMap::new();
-            for (name, definition) in json.view().to::<PinFile<'_>>().map_err(malformed)?.tools {
-                let tool = Tool::new(definition).filter(|tool| tool.name == name);
-                let tool =
-                    tool.ok_or_else(|| malformed(Error::new(format!("tools.{name} is not a tool of that name"))))?;
-                tools.insert(name, tool);
+            let (pins, digest) =
+                read_pins(&file).map_err(|error| error.help(format!("write it anew with `metamcp pin {server}`")))?;
+            statement.data.insert(format!("pins/{server}.json"), digest);
+            if self.pins.insert(server.to_owned(), pins).is_some() {
+                return Err(twice(&file));
             }
-            statement.data.insert(format!("pins/{server}.json"), json.view().digest());
-            self.pins.insert(server.to_owned(), tools);
         }
         Ok(())
     }
@@ -171,4 +163,24 @@ impl Folder {
             Some(_) => super::Pin::Changed,
         }
     }
+}
+
+fn twice(file: &Path) -> Error {
+    Error::new("another file has this name in another letter case").at(file.display()).help("keep one of them")
+}
+
+/// A pin file's tools, and its digest.
+pub fn read_pins(file: &Path) -> Result<(Pins, String)> {
+    #[derive(Deserialize)]
+    struct PinFile<'a> {
+        #[serde(borrow)]
+        tools: BTreeMap<String, Json<'a>>,
+    }
+    let json = json::read_edited(file)?;
+    let pin = |(name, definition)| match Tool::new(definition) {
+        Some(tool) if tool.name == name => Ok((name, tool)),
+        _ => Err(Error::new(format!("tools.{name} is not a tool of that name"))),
+    };
+    let pins = json.view().to::<PinFile<'_>>().and_then(|file| file.tools.into_iter().map(pin).collect());
+    Ok((pins.map_err(|error| error.at(file.display()))?, json.view().digest()))
 }

@@ -1,24 +1,32 @@
 //! A folder that has been compiled and strictly validated: the only kind that the gateway decides under.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use cedar_policy::{PolicySet, Schema, SchemaFragment, ValidationMode, Validator};
+use cedar_policy::{PolicyId, PolicySet, Schema, SchemaFragment, ValidationMode, Validator};
+use miette::Diagnostic;
 
 use super::args::Declared;
 use super::diagnostics::locate;
 use super::folder::ARGS_FILE;
 use super::outlook::BestCases;
 use super::rules::label;
-use super::{Folder, Rules, Statement, builtin};
+use super::{Folder, Rule, Rules, Statement, builtin};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub struct Policy {
     pub folder: Folder,
-    pub(super) rules: Rules,
-    pub(super) declared: Declared,
+    pub rules: Rules,
+    pub declared: Declared,
     pub(super) best_cases: BestCases,
+}
+
+/// What strict validation says, in the order of the files.
+struct Validation {
+    errors: Vec<Error>,
+    warnings: Vec<Error>,
 }
 
 impl Policy {
@@ -26,58 +34,93 @@ impl Policy {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let policy = Self::compile(Folder::read(path)?)?;
         // The built-in files alone are validated by a test, which spares every start the cost.
-        let first_problem = if path.is_some() { policy.validate()?.into_iter().next() } else { None };
+        let first_problem = if path.is_some() { policy.validate()?.errors.into_iter().next() } else { None };
         first_problem.map_or(Ok(policy), Err)
     }
 
-    fn compile(folder: Folder) -> Result<Self> {
-        let path = folder.path.as_deref();
-        let declared = match folder.statement.sources.get(ARGS_FILE) {
-            Some(text) => Declared::new(fragment(&label(path, ARGS_FILE), text)?)
-                .map_err(|error| error.at(label(path, ARGS_FILE)))?,
-            None => Declared::default(),
-        };
-        Ok(Self {
-            rules: Rules::compile(&folder.statement.sources, path)?,
-            declared,
-            best_cases: BestCases::default(),
-            folder,
-        })
+    /// [`Self::load`], giving every error that can be found at once, or else Cedar's warnings too.
+    pub fn check(path: Option<&Path>) -> Result<(Self, Vec<Error>), Vec<Error>> {
+        let policy = Folder::read(path).and_then(Self::compile).map_err(|error| vec![error])?;
+        let Validation { errors, warnings } = policy.validate().map_err(|error| vec![error])?;
+        if errors.is_empty() { Ok((policy, warnings)) } else { Err(errors) }
     }
 
-    /// Every way in which the policies do not fit the schema.
-    fn validate(&self) -> Result<Vec<Error>> {
-        let result = Validator::new(self.schema()?).validate(&self.policy_set()?, ValidationMode::Strict);
-        let located = result.validation_errors().map(|problem| {
-            let file = self.rules.by_name.get::<str>(problem.policy_id().as_ref()).map_or("", |rule| &rule.file);
+    fn compile(folder: Folder) -> Result<Self> {
+        let (sources, path) = (&folder.statement.sources, folder.path.as_deref());
+        let declared = Declared::of(sources, path)?;
+        Ok(Self { rules: Rules::compile(sources, path)?, declared, best_cases: BestCases::default(), folder })
+    }
+
+    fn validate(&self) -> Result<Validation> {
+        let result = Validator::new(self.folder.schema()?).validate(&self.policy_set()?, ValidationMode::Strict);
+        let errors = self.place(result.validation_errors().map(|problem| (problem.policy_id(), problem as _)));
+        let warnings = self.place(result.validation_warnings().map(|problem| (problem.policy_id(), problem as _)));
+        let helpful = |error: Error| match error.message.contains("`args") && error.message.contains("not found") {
+            true if self.declared.fields.is_empty() => {
+                error.help("declare the argument in args.cedarschema, as in `type Args = { path?: Path };`")
+            }
+            _ => error,
+        };
+        Ok(Validation { errors: errors.into_iter().map(helpful).collect(), warnings })
+    }
+
+    /// Each problem with its place, once: Cedar repeats it for each action.
+    fn place<'a>(&self, problems: impl Iterator<Item = (&'a PolicyId, &'a dyn Diagnostic)>) -> Vec<Error> {
+        let placed = problems.map(|(id, problem)| {
+            let (file, line) =
+                self.rules.by_name.get::<str>(id.as_ref()).map_or(("", 0), |rule| (&rule.file, rule.line));
             let text = self.statement().sources.get(file).map_or("", String::as_str);
             let error = locate(&label(self.folder.path.as_deref(), file), text, problem);
-            match error.message.contains("`args.") && !self.statement().sources.contains_key(ARGS_FILE) {
-                true => error.help("declare the argument in args.cedarschema, as in `type Args = { path?: Path };`"),
-                false => error,
-            }
+            ((file, line, error.message.clone()), error)
         });
-        Ok(located.collect())
+        placed.collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
-    /// The built-in schema, merged with the folder's arguments.
-    fn schema(&self) -> Result<Schema> {
-        let (file, text) = self.args_source();
-        let file = label(self.folder.path.as_deref(), file);
-        let fragments = [fragment(builtin::SCHEMA.0, builtin::SCHEMA.1)?, fragment(&file, text)?];
-        Schema::from_schema_fragments(fragments).map_err(|problem| Error::new(problem).at(file))
-    }
-
-    fn args_source(&self) -> (&str, &str) {
-        self.statement().sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text))
-    }
-
-    fn policy_set(&self) -> Result<PolicySet> {
+    pub fn policy_set(&self) -> Result<PolicySet> {
         PolicySet::from_policies(self.rules.by_name.values().map(|rule| rule.policy.clone())).map_err(Error::new)
+    }
+
+    /// The policies that came from the reviewer's folder, in the order of its files.
+    pub fn own_rules(&self) -> Vec<&Rule> {
+        let mut rules: Vec<_> = self.rules.by_name.values().collect();
+        rules.retain(|rule| !rule.file.starts_with(builtin::PREFIX));
+        rules.sort_by_key(|rule| (&rule.file, rule.line));
+        rules
     }
 
     pub fn statement(&self) -> &Arc<Statement> {
         &self.folder.statement
+    }
+}
+
+impl Folder {
+    /// The built-in schema, merged with the folder's arguments.
+    pub fn schema(&self) -> Result<Schema> {
+        let (file, text) = self.args_source();
+        let fragments = [fragment(builtin::SCHEMA.0, builtin::SCHEMA.1)?, fragment(&file, text)?];
+        Schema::from_schema_fragments(fragments).map_err(|problem| Error::new(problem).at(file))
+    }
+
+    /// [`Self::schema`], in the form that can be printed.
+    pub fn schema_document(&self) -> Result<SchemaFragment> {
+        Declared::of(&self.statement.sources, self.path.as_deref())?;
+        self.schema()?;
+        let (file, text) = self.args_source();
+        fragment(&file, &[builtin::SCHEMA.1, text].concat())
+    }
+
+    fn args_source(&self) -> (String, &str) {
+        let (file, text) = self.statement.sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
+        (label(self.path.as_deref(), file), text)
+    }
+}
+
+impl Declared {
+    /// The arguments that a [`Statement`]'s `sources` declare.
+    pub fn of(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
+        let Some(text) = sources.get(ARGS_FILE) else { return Ok(Self::default()) };
+        let file = label(folder, ARGS_FILE);
+        Self::new(fragment(&file, text)?).map_err(|error| error.at(file))
     }
 }
 
@@ -91,6 +134,6 @@ fn fragment(label: &str, text: &str) -> Result<SchemaFragment> {
 mod tests {
     #[test]
     fn the_built_in_files_are_valid() {
-        assert_eq!(super::Policy::load(None).unwrap().validate().unwrap(), []);
+        assert_eq!(super::Policy::load(None).unwrap().validate().unwrap().errors, []);
     }
 }

@@ -21,11 +21,14 @@ mod load;
 mod outlook;
 
 pub use self::folder::{Folder, Statement};
-pub use self::request::{About, Effect, Pin, Recorded as RecordedRequest};
+pub use self::request::{About, AboutTool, Effect, Pin, Recorded as RecordedRequest};
 pub use self::rules::Rules;
 #[cfg(feature = "gateway")]
 pub use self::{
+    args::{Declared, Type, fold_case},
+    folder::{ARGS_FILE, Pins, SERVERS_FILE, read_pins},
     gate::{Arguments, Call, Denial, Grounds, Occasion, Permit},
     load::Policy,
     request::{Asker, MethodFacts, Principal},
+    rule::{Reads, Rule, condition, path_from},
 };

@@ -12,7 +12,7 @@ use cedar_policy::pst::{self, BinaryOp, Clause, Expr, Literal, UnaryOp, Var};
 use super::request::{self, Cast, Target};
 use super::rule::{Reads, path_from};
 use super::rules::{Rules, Stage, Verdict};
-use super::{Asker, MethodFacts, Policy};
+use super::{Asker, MethodFacts, Pin, Policy};
 use crate::json::Json;
 use crate::refusal::Refusal;
 use crate::tool::Tool;
@@ -35,7 +35,9 @@ enum Unknown {
 impl Policy {
     /// Whether some arguments, at some time, may let `asker` call `tool` directly.
     pub fn may_call(&self, asker: &Asker, server: &str, tool: &Tool) -> bool {
-        self.certain_refusal(asker, server, &tool.name, Some(tool), None).is_none()
+        // The guard says the same. But a best case that fails shows the tool, and unreviewed text must never be shown.
+        self.facts(server, tool).pin != Pin::Changed
+            && self.certain_refusal(asker, server, &tool.name, Some(tool), None).is_none()
     }
 
     pub fn may_run(&self, asker: &Asker, method: &MethodFacts) -> bool {

@@ -1,1 +1,27 @@
-//! The reviewer's analyses that need more than a policy folder: the ledger, the catalog or the Methods.
+//! The reviewer's workbench: check, test, replay and prove a policy change, and pin what was reviewed.
+//!
+//! Every verdict here comes from the gateway's own gate, through [`trial`]. Only [`pins::list`] starts a child or needs
+//! a secret.
+
+mod cases;
+mod cedar;
+pub mod diff;
+mod history;
+mod inventory;
+mod lint;
+pub mod pins;
+pub mod replay;
+pub mod starter;
+pub mod suggest;
+mod trial;
+mod values;
+
+pub use self::cases::{Case, Expect, Explained, run_cases};
+pub use self::history::Range;
+pub use self::inventory::Inventory;
+pub use self::lint::warnings;
+
+/// "`a`, `b`".
+fn quoted(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}

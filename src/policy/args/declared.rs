@@ -17,13 +17,13 @@ pub struct Declared {
     pub fields: BTreeMap<String, Field>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Field {
     pub r#type: Type,
     pub required: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Type {
     String,
     Path,

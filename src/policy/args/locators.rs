@@ -57,24 +57,30 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
     }
     let parsed = url::Url::parse(text).ok().filter(|parsed| parsed.scheme().eq_ignore_ascii_case(scheme));
     let parsed = parsed.filter(|_| !authority.is_empty() && !authority.contains('%')).ok_or(ABSOLUTE)?;
+    let host = parsed.host_str().ok_or(ABSOLUTE)?;
+    let host = host.strip_suffix('.').unwrap_or(host).to_lowercase();
+    if host.split('.').any(str::is_empty) {
+        return Err("must not have an empty label in its host");
+    }
     Ok(Url {
-        host: parsed.host_str().ok_or(ABSOLUTE)?.trim_end_matches('.').to_lowercase(),
-        path: unescape_plain(parsed.path()),
+        host,
+        path: unescape_plain(parsed.path()).ok_or("must have two hex digits after each `%` in its path")?,
         port: parsed.port_or_known_default().ok_or("must give a port, since its scheme has no default")?,
         scheme: parsed.scheme().to_owned(),
     })
 }
 
-/// Undoes the escapes that RFC 3986 says mean nothing, so that `/%61dmin` is `/admin`.
-fn unescape_plain(path: &str) -> String {
+/// Undoes the escapes that RFC 3986 says mean nothing, so that `/%61dmin` is `/admin`, and `%2f` is `%2F`.
+fn unescape_plain(path: &str) -> Option<String> {
     let mut parts = path.split('%');
-    let mut out = parts.next().unwrap_or_default().to_owned();
+    let mut out = parts.next()?.to_owned();
     for part in parts {
-        let escape = part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
-        match escape.filter(|(byte, _)| byte.is_ascii_alphanumeric() || b"-._~".contains(byte)) {
-            Some((byte, rest)) => out.extend([char::from(byte)].into_iter().chain(rest.chars())),
-            None => out.extend(["%", part]),
+        let (digits, rest) = part.split_at_checked(2)?;
+        match *hex::decode(digits).ok()?.first()? {
+            byte if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => out.push(char::from(byte)),
+            _ => out.extend(["%", &digits.to_uppercase()]),
         }
+        out.push_str(rest);
     }
-    out
+    Some(out)
 }

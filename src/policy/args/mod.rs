@@ -8,8 +8,8 @@ mod locators;
 
 use std::collections::BTreeMap;
 
-pub use self::declared::Declared;
-use self::declared::{Field, Type};
+use self::declared::Field;
+pub use self::declared::{Declared, Type};
 use super::request::Extension;
 use super::rule::Reads;
 use crate::json::{Json, JsonBuf, Kind};
@@ -54,17 +54,20 @@ impl Declared {
     }
 }
 
+/// Some servers match keys in any case, and Go's also folds `ſ` to `s`.
+pub fn fold_case(key: &str) -> String {
+    key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+}
+
 /// The values that `object` gives for `fields`. `null` counts as absent.
 fn given<'f, 'j>(
     fields: impl Iterator<Item = (&'f String, &'f Field)>,
     object: Json<'j>,
 ) -> Result<Vec<(&'f String, &'f Field, Json<'j>)>, String> {
-    // Some servers match keys in any case, and Go's also folds `ſ` to `s`.
-    let fold = |key: &'_ str| key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect::<String>();
-    let fields: Vec<_> = fields.map(|(name, field)| (name, fold(name), field)).collect();
+    let fields: Vec<_> = fields.map(|(name, field)| (name, fold_case(name), field)).collect();
     let mut found = Vec::new();
     for (key, value) in object.members().take_while(|_| !fields.is_empty()) {
-        let folded = fold(&key);
+        let folded = fold_case(&key);
         let mut alike = fields.iter().filter(|field| field.1 == folded);
         match (alike.clone().find(|field| *field.0 == key), alike.next()) {
             (Some((name, _, field)), _) => found.extend(value.present().map(|value| (*name, *field, value))),

@@ -1,0 +1,57 @@
+//! `metamcp policy replay`.
+
+use super::{Context, When, Which, verdict_json};
+use crate::cli::output::Answer;
+use crate::error::Result;
+use crate::policy::Policy;
+use crate::review::Inventory;
+use crate::review::replay::{self, Change, Group, Replayed};
+use crate::text::{count, printable};
+
+#[derive(clap::Args)]
+pub struct Replay {
+    #[command(flatten)]
+    which: Which,
+    #[command(flatten)]
+    when: When,
+}
+
+impl Replay {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let places = self.which.places(context)?;
+        let candidate = Policy::load(places.policies.present())?;
+        let told = replay::replay(&places.ledger, &self.when.range()?, &candidate, &Inventory::read(&places)?)?;
+        // What cannot be told might be a change, so it is no yes.
+        let ok = told.groups.is_empty();
+        if context.flags.json {
+            return verdict_json(ok, &told);
+        }
+        let mut lines = Vec::new();
+        for groups in told.groups.chunk_by(|a, b| a.subject == b.subject) {
+            lines.extend(groups.first().map(|group| printable(&group.subject)));
+            lines.extend(groups.iter().map(describe));
+        }
+        let Replayed { unchanged, newly_denied, newly_allowed, cannot_tell, .. } = told;
+        lines.push(format!(
+            "Replayed {}: {unchanged} unchanged, {newly_denied} newly denied, {newly_allowed} newly allowed, {cannot_tell} cannot tell.",
+            count(told.replayed, "decision")
+        ));
+        if told.skipped > 0 {
+            lines.push(format!(
+                "Not replayed: {} that had no request, such as for bad arguments.",
+                count(told.skipped, "refusal")
+            ));
+        }
+        Answer::of(ok).saying(&lines.join("\n"))
+    }
+}
+
+fn describe(Group { change, why, count: number, seq, .. }: &Group) -> String {
+    let what = match change {
+        Change::NewlyDenied => format!("{} would be {why}", count(number, "allowed call")),
+        Change::NewlyAllowed => format!("{} would be {why}", count(number, "denied call")),
+        Change::CannotTell => format!("cannot tell for {}: {why}", count(number, "call")),
+    };
+    let more = if *number > seq.len() as u64 { ", …" } else { "" };
+    printable(&format!("    {what} (seq {}{more})", seq.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")))
+}

@@ -1,0 +1,34 @@
+//! `metamcp policy test`.
+
+use super::{Context, Which, existing, verdict_json};
+use crate::cli::output::Answer;
+use crate::error::{Error, Result};
+use crate::policy::Policy;
+use crate::review::{self, Inventory};
+
+#[derive(clap::Args)]
+pub struct Test {
+    #[command(flatten)]
+    which: Which,
+    /// Fail too if some policy decides no case
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Test {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let places = self.which.places(context)?;
+        let folder = existing(&places)?;
+        let policy = Policy::load(Some(folder)).map_err(Error::negative)?;
+        let tested = review::run_cases(folder, &policy, &Inventory::of_methods(&places)?)?;
+        let ok = tested.failures.is_empty() && (tested.unexercised.is_empty() || !self.strict);
+        if context.flags.json {
+            return verdict_json(ok, &tested);
+        }
+        let failures =
+            tested.failures.iter().map(|case| format!("FAILED {}: {}\n    {}", case.file, case.name, case.message));
+        let unexercised = tested.unexercised.iter().map(|name| format!("No case exercises `{name}`."));
+        let summary = format!("{} passed, {} failed.", tested.passed, tested.failures.len());
+        Answer::of(ok).saying(&failures.chain(unexercised).chain([summary]).collect::<Vec<_>>().join("\n"))
+    }
+}

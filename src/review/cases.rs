@@ -1,0 +1,225 @@
+//! A request as a person writes it: a test case, the question of `policy explain`, a counterexample of `policy diff`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::trial::{self, Ruling, Subject};
+use super::{Inventory, quoted};
+use crate::error::{Error, Result};
+use crate::json::{self, Json, JsonBuf, Kind};
+use crate::policy::{Asker, Effect, MethodFacts, Pin, Policy, Principal};
+use crate::tool::Tool;
+use crate::{clock, config, files, text};
+
+pub const SUFFIX: &str = ".test.json";
+pub const SOMEONE: &str = "someone";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub scopes: BTreeSet<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_writes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub now: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// The Method that is run or, beside a tool, that the call is a step of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// What the tool's hints say or, with no tool, the Method's manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destructive: Option<bool>,
+    /// `changed` asks about a pinned tool whose definition has drifted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method_effect: Option<Effect>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<JsonBuf>,
+    pub expect: Option<Expect>,
+    /// Policies that must be among those that decide. If it is empty, none may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Expect {
+    Allow,
+    Deny,
+}
+
+/// A case's ruling, and where the definition of its tool or Method came from.
+pub struct Explained {
+    pub ruling: Ruling,
+    /// `cache`, `pin`, `manifest`, or `assumed` if only the case describes it.
+    pub definition: &'static str,
+}
+
+impl Case {
+    pub fn ask(&self, policy: &Policy, inventory: &Inventory) -> Result<Explained> {
+        let (asker, now) = (self.asker()?, self.time()?);
+        let args = self.args.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view);
+        if args.kind() != Kind::Object {
+            return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
+        }
+        let method = self.method.as_ref().map(|name| self.method_facts(name, inventory)).transpose()?;
+        let explain = |subject: Subject<'_>, definition| Explained {
+            ruling: subject.put(policy, &asker, &now, args),
+            definition,
+        };
+        match (&self.server, &self.tool, &method) {
+            (Some(server), Some(name), step_of) => {
+                config::check_name(server)?;
+                let effect = self.effect.unwrap_or(Effect::Unknown);
+                let assumed = trial::stand_in(name, effect, self.destructive.unwrap_or(true), None)?;
+                let (tool, definition) =
+                    self.definition(server, name, policy, inventory).unwrap_or((&assumed, "assumed"));
+                let pin = policy.facts(server, tool).pin;
+                if self.pin.is_some_and(|wanted| wanted != pin) {
+                    let error = Error::new(format!("this folder makes the tool's pin `{}`", json::word(&pin)));
+                    return Err(error.help(format!("leave out `pin`, or see pins/{server}.json")));
+                }
+                Ok(explain(Subject::Call { server, tool, step_of: step_of.as_ref() }, definition))
+            }
+            (None, None, Some(method)) => {
+                let manifest = inventory.methods.get(&method.name);
+                let parameters = manifest.and_then(|manifest| trial::parameters(manifest));
+                let subject = Subject::Run { method, parameters: parameters.as_deref() };
+                Ok(explain(subject, manifest.map_or("assumed", |_| "manifest")))
+            }
+            _ => Err(Error::new("it does not say what is asked for").help("give `server` and `tool`, or `method`")),
+        }
+    }
+
+    fn asker(&self) -> Result<Asker> {
+        let name = self.principal.as_deref().unwrap_or(SOMEONE).to_owned();
+        Ok(Asker {
+            principal: Principal { name, groups: self.groups.clone(), scopes: self.scopes.clone() },
+            allow_writes: self.allow_writes,
+            transport: trial::transport(self.transport.as_deref().unwrap_or("stdio"))?,
+        })
+    }
+
+    fn time(&self) -> Result<String> {
+        let Some(text) = &self.now else { return Ok(clock::now()) };
+        let time = Some(clock::since(text)?).filter(|time| time.year() >= 0);
+        time.map(clock::format).ok_or_else(|| Error::new(format!("`{text}` is before the year 0")))
+    }
+
+    /// The gateway decides on what the child says, so the cache comes first. A pinned tool can be allowed only as it
+    /// was pinned, so the pin outranks the case's own description.
+    fn definition<'a>(
+        &self,
+        server: &str,
+        tool: &str,
+        policy: &'a Policy,
+        inventory: &'a Inventory,
+    ) -> Option<(&'a Tool, &'static str)> {
+        let cached = inventory.tool(server, tool).filter(|_| self.effect.is_none() && self.destructive.is_none());
+        let pinned = policy.folder.pins.get(server).and_then(|pins| pins.get(tool));
+        cached.zip(Some("cache")).or(pinned.zip(Some("pin"))).filter(|_| self.pin != Some(Pin::Changed))
+    }
+
+    fn method_facts(&self, name: &str, inventory: &Inventory) -> Result<MethodFacts> {
+        let manifest = inventory.methods.get(name).map(|method| &method.facts);
+        let effect = self.method_effect.or(self.effect.filter(|_| self.tool.is_none()));
+        if effect == Some(Effect::Unknown) {
+            return Err(Error::new("only a tool's effect is `unknown`").help("write read, write or mixed"));
+        }
+        let version = self.method_version.as_ref().or(manifest.map(|facts| &facts.version));
+        Ok(MethodFacts {
+            name: name.to_owned(),
+            version: version.map_or("1.0.0", String::as_str).to_owned(),
+            effect: effect.or(manifest.map(|facts| facts.effect)).unwrap_or(Effect::Read),
+        })
+    }
+
+    /// Why `ruling` is not what the case expects, if it is not.
+    fn complaint(&self, expect: Expect, ruling: &Ruling, policy: &Policy) -> Option<String> {
+        let by = self.by.as_deref();
+        let deciders_fit =
+            by.is_none_or(|by| by.is_empty() == ruling.by.is_empty() && by.iter().all(|name| ruling.by.contains(name)));
+        if ruling.allowed() == (expect == Expect::Allow) && deciders_fit {
+            return None;
+        }
+        let wanted = match by {
+            None => String::new(),
+            Some([]) => " by no policy".to_owned(),
+            Some(names) => format!(" by {}", quoted(names)),
+        };
+        let mut complaint = format!("expected {}{wanted}, but it is {}.", json::word(&expect), ruling.in_words());
+        complaint
+            .extend(ruling.refusal.iter().filter(|_| ruling.request.is_none()).map(|why| format!(" {}", why.message)));
+        let names = &policy.rules.by_name;
+        for name in by.unwrap_or_default().iter().filter(|name| !names.contains_key(*name)) {
+            let near = text::did_you_mean(name, names.keys().map(String::as_str));
+            complaint += &format!(" There is no policy `{name}`.{near}");
+        }
+        Some(complaint)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Tested {
+    pub passed: usize,
+    pub failures: Vec<Failure>,
+    /// The folder's policies that decided no case.
+    pub unexercised: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    pub file: String,
+    pub name: String,
+    pub message: String,
+}
+
+/// Runs every case in `folder`. A case that cannot be read is an error, and so is a folder with none.
+pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Result<Tested> {
+    let (mut tested, mut exercised) = (Tested::default(), BTreeSet::new());
+    for (file, path) in files::list(folder)?.iter().filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some()) {
+        let list = json::read_edited(path)?;
+        if list.view().kind() != Kind::Array {
+            return Err(Error::new("it is not a list of cases").at(path.display()).help("put the cases in [ ]"));
+        }
+        for (index, case) in list.view().items().enumerate() {
+            let here = |error: Error| error.at(format!("{}: case {}", path.display(), index + 1));
+            let case: Case = case.to().map_err(here)?;
+            let expect = case.expect.filter(|_| !case.name.is_empty()).ok_or_else(|| {
+                here(Error::new("it needs a `name` and an `expect`").help(r#"write "expect": "allow" or "deny""#))
+            })?;
+            let Explained { ruling, .. } = case.ask(policy, inventory).map_err(here)?;
+            match case.complaint(expect, &ruling, policy) {
+                Some(message) => tested.failures.push(Failure { file: file.clone(), name: case.name, message }),
+                None => tested.passed += 1,
+            }
+            exercised.extend(ruling.by);
+        }
+    }
+    if tested.passed + tested.failures.len() == 0 {
+        let example =
+            r#"[{"name": "reads", "server": "fs", "tool": "read_text_file", "effect": "read", "expect": "allow"}]"#;
+        let error = Error::new(format!("{} has no test cases", folder.display()));
+        return Err(error.help(format!("write a file NAME{SUFFIX} there, such as {example}")));
+    }
+    let names = policy.own_rules().into_iter().map(|rule| rule.name.clone());
+    Ok(Tested { unexercised: names.filter(|name| !exercised.contains(name)).collect(), ..tested })
+}

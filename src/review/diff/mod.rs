@@ -1,0 +1,138 @@
+//! Proving that a new policy folder allows nothing that the old one did not, or else showing a request that it does.
+//!
+//! [`questions`] says why its questions cover every such request, [`shape`] what is assumed of requests, and
+//! [`witness`] how a solver's answer is confirmed. Whatever the proof does not model is a doubt, and one doubt is
+//! enough for "not proven".
+
+mod questions;
+mod shape;
+mod solver;
+mod witness;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use cedar_policy::pst::{Expr, Literal};
+use cedar_policy::{ValidationMode, Validator};
+use serde::Serialize;
+
+use self::solver::{Answer, Solver};
+pub use self::witness::Witness;
+use super::{cedar, quoted};
+use crate::error::Result;
+use crate::policy::{ARGS_FILE, Policy, fold_case};
+
+/// A reviewer who has read this many has seen enough to send the change back.
+const MOST_WITNESSES: usize = 20;
+
+#[derive(Default, Serialize)]
+pub struct Comparison {
+    /// Requests that NEW allows and OLD does not, each confirmed by the gate.
+    pub counterexamples: Vec<Witness>,
+    /// The differences that lie outside the policies, and so outside the proof.
+    pub changes: Vec<String>,
+    /// What could be neither proven nor shown.
+    pub doubts: Vec<String>,
+}
+
+impl Comparison {
+    pub fn is_proven(&self) -> bool {
+        self.counterexamples.is_empty() && self.changes.is_empty() && self.doubts.is_empty()
+    }
+}
+
+/// `patience` is the solver's time for each question.
+pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<Comparison> {
+    let program = solver::require()?;
+    let mut found = Comparison { changes: changes(old, new), doubts: unmodelled(old, new), ..Comparison::default() };
+    let Some(typed) = types_for_both(old, new)? else {
+        found.doubts.push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
+        return Ok(found);
+    };
+    let (schema, questions) = (typed.folder.schema()?, questions::all(old, new));
+    let solver = Solver::new(program, &schema, patience)?;
+    for action in schema.request_envs() {
+        let shape = shape::of_requests(&action, old, new, &typed.declared)?;
+        for question in &questions {
+            if found.counterexamples.len() == MOST_WITNESSES {
+                found.doubts.push(format!("The search ended at {MOST_WITNESSES} requests, and there may be more."));
+                return Ok(found);
+            }
+            let doubt = match solver.ask(&action, &shape, question).await? {
+                Answer::Never => continue,
+                Answer::Unsure(why) => why,
+                Answer::Model(model) => match Witness::confirm(&model, question, old, new, &typed.declared) {
+                    Some(witness) => {
+                        let is_new = found.counterexamples.iter().all(|known| known.case != witness.case);
+                        found.counterexamples.extend(is_new.then_some(witness));
+                        continue;
+                    }
+                    None => "the solver's example is not a request that the gateway would take".to_owned(),
+                },
+            };
+            found.doubts.push(format!("Whether {} lets more through is not known: {doubt}.", question.about));
+        }
+    }
+    Ok(found)
+}
+
+/// The folder under whose argument types the policies of both are valid.
+fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Policy>> {
+    for (typed, other) in [(new, old), (old, new)] {
+        let validator = Validator::new(typed.folder.schema()?);
+        if validator.validate(&other.policy_set()?, ValidationMode::Strict).validation_passed() {
+            return Ok(Some(typed));
+        }
+    }
+    Ok(None)
+}
+
+/// How the folders differ in what they make of a call before any policy sees it.
+fn changes(old: &Policy, new: &Policy) -> Vec<String> {
+    fn differing<'a, V>(
+        [old, new]: [&'a std::collections::BTreeMap<String, V>; 2],
+        same: impl Fn(&V, &V) -> bool,
+    ) -> impl Iterator<Item = (&'a String, &'static str)> {
+        let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+        names.into_iter().filter_map(move |name| match (old.get(name), new.get(name)) {
+            (Some(old), Some(new)) => (!same(old, new)).then_some((name, "changed")),
+            (None, _) => Some((name, "added")),
+            (_, None) => Some((name, "removed")),
+        })
+    }
+    let (before, after) = (&old.folder, &new.folder);
+    let terms = differing([&before.servers, &after.servers], PartialEq::eq)
+        .map(|(server, how)| format!("servers.json: the entry of `{server}` is {how}."));
+    let types = differing([&old.declared.fields, &new.declared.fields], PartialEq::eq)
+        .map(|(name, how)| format!("{ARGS_FILE}: the type of `{name}` is {how}."));
+    let files = differing([&before.pins, &after.pins], |_, _| true)
+        .map(|(server, how)| format!("pins/{server}.json is {how}."));
+    let tools = before.pins.iter().filter_map(|(server, old)| Some((server, [old, after.pins.get(server)?])));
+    let tools = tools.flat_map(|(server, pins)| {
+        differing(pins, |old, new| old.digest == new.digest)
+            .map(move |(tool, how)| format!("pins/{server}.json: `{tool}` is {how}."))
+    });
+    terms.chain(types).chain(files).chain(tools).collect()
+}
+
+/// Where the gateway does not behave as the solver's model of it.
+fn unmodelled(old: &Policy, new: &Policy) -> Vec<String> {
+    // The model has every entity. A request has only its own, and a policy that reads another's attribute fails.
+    let is_entity = |expr: &Expr| matches!(expr, Expr::Literal(Literal::EntityUID(_))).then_some(true);
+    let reads_named_entity = |expr: &Expr| match expr {
+        Expr::GetAttr { expr, .. } | Expr::HasAttr { expr, .. } => expr.reduce(&is_entity, &|a, b| a || b, false),
+        _ => false,
+    };
+    let rules =
+        [old, new].into_iter().flat_map(Policy::own_rules).filter(|rule| cedar::mentions(rule, reads_named_entity));
+    let mut doubts: BTreeSet<_> = rules
+        .map(|rule| format!("`{}` reads an attribute of a named entity, which a request may not hold.", rule.name))
+        .collect();
+    // Reading one of two such names stops it from being refused as a misspelling of the other.
+    let names = new.declared.fields.keys();
+    for name in names.clone() {
+        let alike: Vec<_> = names.clone().filter(|other| fold_case(other) == fold_case(name)).collect();
+        doubts.extend((alike.len() > 1).then(|| format!("The arguments {} differ only by case.", quoted(alike))));
+    }
+    doubts.into_iter().collect()
+}

@@ -1,0 +1,148 @@
+//! What is true of every request that the gateway can allow, beyond what the schema says.
+//!
+//! The solver looks only at requests that fit, so one false statement here would make a proof unsound. A missing one
+//! costs only an example that cannot be confirmed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy::RequestEnv;
+
+use crate::error::Result;
+use crate::limits::EXACT_INTEGER;
+use crate::policy::{Declared, Policy, Rule, Type};
+use crate::review::cedar::{self, Condition, entity, member, one_of, string};
+use crate::review::trial::TRANSPORTS;
+use crate::{config, json};
+
+pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &Declared) -> Result<Condition> {
+    let rules = [old.own_rules(), new.own_rules()].concat();
+    let mut facts = vec![
+        one_of("context.transport", TRANSPORTS.map(string)),
+        r#"datetime("0000-01-01") <= context.now && context.now <= datetime("9999-12-31T23:59:59.999Z")"#.to_owned(),
+    ];
+    let method = |method| one_of(&format!("{method}.effect"), ["read", "write", "mixed"].map(string));
+    if action.action().id().unescaped() == "call" {
+        facts.push(format!("if context has method then {} else true", method("context.method")));
+        facts.extend(identity(&rules));
+        facts.extend(terms(new));
+        facts.extend(pins(new, declared));
+    } else {
+        facts.push(method("resource"));
+    }
+    let read = declared.fields.iter().filter(|(name, _)| rules.iter().any(|rule| rule.reads.includes(name)));
+    facts.extend(read.map(|(name, field)| argument("context.args", name, &field.r#type)));
+
+    let clauses: String =
+        facts.iter().map(|fact| format!("permit (principal, action, resource) when {{ {fact} }};\n")).collect();
+    Ok(cedar::all(
+        &Rule::parse_file("shape", "the shape of requests", &clauses)?.iter().map(cedar::applies).collect::<Vec<_>>(),
+    ))
+}
+
+fn is_on(server: &str) -> String {
+    format!("resource.server == {}", entity("Server", server))
+}
+
+fn implies(premise: &str, conclusion: &str) -> String {
+    format!("if {premise} then {conclusion} else true")
+}
+
+/// A tool's id is its server's name and its own, and that server is its one parent.
+fn identity(rules: &[&Rule]) -> Vec<String> {
+    let named = |r#type| rules.iter().flat_map(|rule| cedar::named(rule, r#type)).collect::<BTreeSet<_>>();
+    let is_name = |server: &str| config::check_name(server).is_ok();
+    let mut facts = vec![
+        r#"resource in resource.server && resource.name != """#.to_owned(),
+        one_of("resource.effect", ["read", "write", "unknown"].map(string)),
+        implies(r#"resource.effect == "read""#, "!resource.destructive"),
+    ];
+    for server in named("Server") {
+        facts.push(implies(
+            &format!("resource in {}", entity("Server", &server)),
+            &if is_name(&server) { is_on(&server) } else { "false".to_owned() },
+        ));
+    }
+    for id in named("Tool") {
+        let parts = id.split_once('/').filter(|(server, _)| is_name(server));
+        let is_it = parts.map_or("false".to_owned(), |(server, tool)| {
+            format!("{} && resource.name == {}", is_on(server), string(tool))
+        });
+        facts.push(format!("(resource == {}) == ({is_it})", entity("Tool", &id)));
+    }
+    facts
+}
+
+/// What `servers.json` says.
+fn terms(policy: &Policy) -> Vec<String> {
+    let folder = &policy.folder;
+    let scoped = folder.servers.iter().filter(|(_, terms)| !terms.scopes.is_empty());
+    let servers = one_of("resource.server", scoped.clone().map(|(server, _)| entity("Server", server)));
+    let mut facts = vec![format!("{servers} || resource.server.scopes.isEmpty()")];
+    for (server, terms) in scoped {
+        let scopes: Vec<_> = terms.scopes.iter().map(|scope| string(scope)).collect();
+        facts.push(implies(&is_on(server), &format!("resource.server.scopes == [{}]", scopes.join(", "))));
+    }
+    for (server, terms) in &folder.servers {
+        let listed = one_of("resource.name", terms.effects.keys().filter(|tool| *tool != "*").map(|tool| string(tool)));
+        for tool in terms.effects.keys() {
+            let is_it = if tool == "*" { format!("!({listed})") } else { one_of("resource.name", [string(tool)]) };
+            let effect = folder.stated_effect(server, tool).map(|effect| string(&json::word(&effect)));
+            facts.push(implies(&format!("{} && {is_it}", is_on(server)), &one_of("resource.effect", effect)));
+        }
+    }
+    facts
+}
+
+/// On a pinned server, the guard leaves only the pinned definitions, and no argument that they lack is ever read.
+fn pins(policy: &Policy, declared: &Declared) -> Vec<String> {
+    let pins = &policy.folder.pins;
+    let pinned = one_of("resource.server", pins.keys().map(|server| entity("Server", server)));
+    let mut facts = vec![format!(r#"resource.pin == (if {pinned} then "match" else "none")"#)];
+    for (server, tools) in pins {
+        let names = one_of("resource.name", tools.keys().map(|name| string(name)));
+        facts.push(implies(&is_on(server), &names));
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for tool in tools.values() {
+            let known = policy.facts(server, tool);
+            let lacks = |name: &&String| tool.parameters.as_ref().is_some_and(|parameters| !parameters.contains(name));
+            let absent =
+                declared.fields.keys().filter(lacks).map(|name| format!("!({})", member("context.args", name).0));
+            let hints = format!(
+                "resource.effect == {} && resource.destructive == {}",
+                string(&json::word(&known.effect)),
+                known.destructive
+            );
+            absent.chain([hints]).for_each(|fact| alike.entry(fact).or_default().push(string(&tool.name)));
+        }
+        for (fact, names) in alike {
+            facts.push(implies(&format!("{} && {}", is_on(server), one_of("resource.name", names)), &fact));
+        }
+    }
+    facts
+}
+
+/// What is left of an argument's values once the gateway has refused or normalised the rest.
+fn argument(record: &str, name: &str, r#type: &Type) -> String {
+    let (has, value) = member(record, name);
+    let unlike = |value: &str, patterns: &[&str]| {
+        patterns.iter().map(|pattern| format!("!({value} like \"{pattern}\")")).collect::<Vec<_>>().join(" && ")
+    };
+    let holds = match r#type {
+        Type::Path => {
+            unlike(&value, &["..", "../*", "*/..", "*/../*", "./*", "*/.", "*/./*", "*//*", r"*\\*", r"*\0*"])
+        }
+        Type::Url => format!(
+            r#"{value}.scheme != "" && 0 <= {value}.port && {value}.port <= 65535 && {} && {} &&
+               ({value}.path like "/*" || {value}.path == "" && {value}.scheme != "http" && {value}.scheme != "https")"#,
+            unlike(&format!("{value}.host"), &["", ".*", "*.", "*..*"]),
+            unlike(&format!("{value}.path"), &["*/..", "*/../*", "*/.", "*/./*"]),
+        ),
+        Type::Long => format!("-{EXACT_INTEGER} < {value} && {value} < {EXACT_INTEGER}"),
+        Type::Record(fields) if !fields.is_empty() => {
+            let facts = fields.iter().map(|(name, field)| format!("({})", argument(&value, name, &field.r#type)));
+            facts.collect::<Vec<_>>().join(" && ")
+        }
+        _ => "true".to_owned(),
+    };
+    implies(&has, &holds)
+}

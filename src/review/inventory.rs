@@ -1,0 +1,41 @@
+//! The servers, tools and Methods that a policy can be about, as far as files tell. It needs no secret.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::catalog::Catalog;
+use crate::config::{Config, Places};
+use crate::error::Result;
+use crate::method::{self, Methods};
+use crate::tool::{Listing, Tool};
+
+#[derive(Default)]
+pub struct Inventory {
+    /// Each configured server, with its cached listing if it has one.
+    pub servers: BTreeMap<String, Option<Arc<Listing>>>,
+    pub methods: Methods,
+}
+
+impl Inventory {
+    pub fn read(places: &Places) -> Result<Self> {
+        let catalog = Catalog::new(places.cache());
+        let servers = Config::read(&places.config)?.entries.into_iter().map(|(name, entry)| {
+            let listing = catalog.get(&name, &entry.fingerprint).map(|known| known.listing.clone());
+            (name, listing)
+        });
+        Ok(Self { servers: servers.collect(), ..Self::of_methods(places)? })
+    }
+
+    /// Without the config and the cache, for answers that must be the same on every machine.
+    pub fn of_methods(places: &Places) -> Result<Self> {
+        Ok(Self { methods: method::load(places.methods.present())?, ..Self::default() })
+    }
+
+    pub fn listing(&self, server: &str) -> Option<&Listing> {
+        self.servers.get(server)?.as_deref()
+    }
+
+    pub fn tool(&self, server: &str, tool: &str) -> Option<&Tool> {
+        self.listing(server)?.get(tool)
+    }
+}

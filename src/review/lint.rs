@@ -1,0 +1,195 @@
+//! What is valid Cedar and still does not do what its author meant. A typo in a `forbid` is a silent hole.
+
+use std::collections::BTreeSet;
+
+use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
+
+use super::trial::TRANSPORTS;
+use super::{Inventory, cases, cedar, quoted};
+use crate::policy::{ARGS_FILE, Policy, Rule, SERVERS_FILE, path_from};
+use crate::tool::Tool;
+use crate::{files, text};
+
+/// One sentence or two for each name that matches nothing and each file that has no effect, with its place.
+pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
+    let Some(folder) = &policy.folder.path else { return Vec::new() };
+    let mut lint = Lint { policy, inventory, warnings: Vec::new(), unlisted: BTreeSet::new(), place: String::new() };
+    for rule in policy.own_rules() {
+        lint.place = format!("{}:{}", folder.join(&rule.file).display(), rule.line);
+        lint.rule(rule);
+    }
+    lint.place = folder.join(SERVERS_FILE).display().to_string();
+    for (server, terms) in &policy.folder.servers {
+        lint.server(server);
+        terms.effects.keys().filter(|tool| *tool != "*").for_each(|tool| lint.tool(&[server.clone()], tool));
+    }
+    for server in policy.folder.pins.keys() {
+        lint.place = folder.join(format!("pins/{server}.json")).display().to_string();
+        lint.server(server);
+    }
+    for (_, path) in files::list(folder).unwrap_or_default().iter().filter(|(name, _)| is_mistaken(name)) {
+        lint.place = path.display().to_string();
+        lint.warn(format!(
+            "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, pins/ and *{} are.",
+            cases::SUFFIX
+        ));
+    }
+    lint.place = folder.display().to_string();
+    if !policy.own_rules().iter().any(|rule| rule.body.effect == Effect::Permit) {
+        lint.warn("it has no permit, so everything is denied.");
+    }
+    for server in std::mem::take(&mut lint.unlisted) {
+        lint.warn(format!(
+            "the tools of `{server}` are not known, so their names are not checked. Run `metamcp refresh {server}`."
+        ));
+    }
+    lint.warnings
+}
+
+/// Whether a file looks as if it were meant to be in force, and is not: `deny.cedar.txt`, `server.json`.
+fn is_mistaken(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_read =
+        [ARGS_FILE, SERVERS_FILE].contains(&name.as_str()) || name.ends_with(".cedar") || name.ends_with(cases::SUFFIX);
+    !is_read && (name.contains(".cedar") || name.contains(".json") || name == "pin")
+}
+
+struct Lint<'a> {
+    policy: &'a Policy,
+    inventory: &'a Inventory,
+    warnings: Vec<String>,
+    /// Servers whose tools are named and not known.
+    unlisted: BTreeSet<String>,
+    place: String,
+}
+
+impl<'a> Lint<'a> {
+    fn warn(&mut self, message: impl std::fmt::Display) {
+        let warning = format!("{}: {message}", self.place);
+        if !self
+            .warnings
+            .iter()
+            .rev()
+            .take_while(|earlier| earlier.starts_with(&self.place))
+            .any(|earlier| *earlier == warning)
+        {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn require<'n>(&mut self, name: &str, known: impl Iterator<Item = &'n str> + Clone, otherwise: &str) {
+        if !known.clone().any(|known| known == name) {
+            self.warn(format!("`{name}` {otherwise}.{}", text::did_you_mean(name, known)));
+        }
+    }
+
+    fn rule(&mut self, rule: &Rule) {
+        let mut servers = cedar::named(rule, "Server");
+        servers.iter().for_each(|server| self.server(server));
+        let mut tools = Vec::new();
+        for id in cedar::named(rule, "Tool") {
+            let Some((server, tool)) = id.split_once('/') else {
+                self.warn(format!("`{id}` matches no tool. Write Tool::\"SERVER/TOOL\"."));
+                continue;
+            };
+            self.server(server);
+            self.tool(&[server.to_owned()], tool);
+            tools.push(tool.to_owned());
+            servers.push(server.to_owned());
+        }
+        let methods = cedar::named(rule, "Method");
+        for method in &methods {
+            self.require(method, self.inventory.methods.keys().map(String::as_str), "is not a known Method");
+        }
+        let names_servers = !servers.is_empty();
+        if !names_servers {
+            servers.extend(self.inventory.servers.keys().cloned());
+        }
+        for (attribute, word) in cedar::gather(rule, comparisons) {
+            let words: &[&str] = match attribute.as_str() {
+                "resource.effect" => &["read", "write", "mixed", "unknown"],
+                "context.method.effect" => &["read", "write", "mixed"],
+                "resource.pin" => &["none", "match", "changed"],
+                "context.transport" => &TRANSPORTS,
+                "resource.name" => {
+                    self.tool(&servers, &word);
+                    tools.push(word);
+                    continue;
+                }
+                _ => continue,
+            };
+            self.require(
+                &word,
+                words.iter().copied(),
+                &format!("is never {attribute}, which is one of {}", quoted(words)),
+            );
+        }
+        if names_servers {
+            self.arguments(rule, &servers, &tools);
+        }
+    }
+
+    fn server(&mut self, name: &str) {
+        self.require(name, self.inventory.servers.keys().map(String::as_str), "is not a configured server");
+    }
+
+    /// The tools of `server`, as pinned or else as last listed.
+    fn tools(&self, server: &str) -> Option<Vec<&'a Tool>> {
+        let pinned = self.policy.folder.pins.get(server).map(|pins| pins.values().collect());
+        pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))
+    }
+
+    /// The tools of all of `servers`, if all are known.
+    fn all_tools(&self, servers: &[String]) -> Option<Vec<&'a Tool>> {
+        Some(servers.iter().map(|server| self.tools(server)).collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    fn tool(&mut self, servers: &[String], name: &str) {
+        if let Some(tools) = self.all_tools(servers) {
+            let of = if let [only] = servers { format!(" of `{only}`") } else { String::new() };
+            return self.require(
+                name,
+                tools.iter().map(|tool| tool.name.as_str()),
+                &format!("is not a known tool{of}"),
+            );
+        }
+        let unlisted = servers
+            .iter()
+            .filter(|server| self.inventory.servers.contains_key(*server) && self.tools(server).is_none());
+        self.unlisted.extend(unlisted.cloned().collect::<Vec<_>>());
+    }
+
+    /// A `forbid` on `path` does not stop the tool that takes `paths`.
+    fn arguments(&mut self, rule: &Rule, servers: &[String], named: &[String]) {
+        let mut tools = self.all_tools(servers).unwrap_or_default();
+        tools.retain(|tool| named.is_empty() || named.contains(&tool.name));
+        let parameters = tools.iter().map(|tool| tool.parameters.as_deref()).collect::<Option<Vec<_>>>();
+        let Some(parameters) = parameters.filter(|lists| !lists.is_empty()) else { return };
+        for name in self.policy.declared.fields.keys().filter(|name| rule.reads.includes(name)) {
+            let known = parameters.iter().copied().flatten().map(String::as_str).collect::<BTreeSet<_>>();
+            self.require(
+                name,
+                known.iter().copied(),
+                "is read here, and is a parameter of none of the tools that this policy names",
+            );
+        }
+    }
+}
+
+/// The strings that an attribute is compared with, as in `resource.name == "a"` and `["a"].contains(resource.name)`.
+fn comparisons(expr: &Expr) -> Option<Vec<(String, String)>> {
+    let Expr::BinaryOp { op: BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::Contains, left, right } = expr else {
+        return None;
+    };
+    let attribute = |expr| {
+        let from = |root, name| Some([vec![name], path_from(root, expr)?].concat().join("."));
+        from(Var::Resource, "resource").or_else(|| from(Var::Context, "context"))
+    };
+    let (attribute, other) = attribute(left).zip(Some(right)).or_else(|| attribute(right).zip(Some(left)))?;
+    let items = if let Expr::Set(items) = &**other { items.as_slice() } else { std::slice::from_ref(other) };
+    let words = items.iter().filter_map(|item| match &**item {
+        Expr::Literal(Literal::String(word)) => Some((attribute.clone(), word.to_string())),
+        _ => None,
+    });
+    Some(words.collect())
+}

@@ -1,0 +1,142 @@
+//! Pin files: writing down the tool definitions that were reviewed, and showing how a server has drifted from them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Inventory, starter};
+use crate::catalog::Catalog;
+use crate::children::{Children, Terms};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::json::{self, Json, JsonBuf, Kind};
+use crate::limits::{FILE_BYTES, MIB};
+use crate::policy::{Folder, Pins, read_pins};
+use crate::tool::{Listing, Tool};
+use crate::{files, gateway, text};
+
+/// Cold launchers are heavy, so only a few start at once.
+const AT_ONCE: usize = 4;
+/// Past it, a diff is still right, only longer than it need be.
+const DIFF_TIME: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// One tool that is not as it was pinned.
+#[derive(Serialize)]
+pub struct Drift {
+    pub tool: String,
+    /// `changed`, `new` or `removed`.
+    pub change: &'static str,
+    /// From the pinned definition to the listed one.
+    pub diff: String,
+}
+
+/// Starts each of `names` and lists its tools as the gateway would see them: masked with all of the config's
+/// credentials. It asks no policy, since a reviewer may pin a server that only others may call. It calls no tool.
+pub async fn list(
+    settings: &gateway::Settings,
+    names: &[String],
+    stop: &CancellationToken,
+) -> Result<Vec<Result<Arc<Listing>>>> {
+    let gateway::Settings { places, masker, .. } = settings;
+    let servers =
+        Config::read(&places.config)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, masker)?;
+    let children = Children::new(settings.children.clone(), masker.clone(), Arc::new(Catalog::new(places.cache())));
+    children.configure(&servers.active);
+    let listings = names.iter().map(async |name| {
+        let server = servers.active.get(name).ok_or_else(|| {
+            let near = text::did_you_mean(name, servers.active.keys().map(String::as_str));
+            Error::new(format!("there is no server `{name}` in {}.{near}", places.config.path.display()))
+        })?;
+        let terms = Terms::new(server.timeout, stop);
+        let listed = async { children.lease(name, &terms).await?.tools(None, &terms).await };
+        listed.await.map_err(|refusal| Error::new(refusal.message))
+    });
+    let listings = futures_util::stream::iter(listings).buffered(AT_ONCE).collect().await;
+    children.stop().await;
+    Ok(listings)
+}
+
+pub fn path(folder: &Path, server: &str) -> PathBuf {
+    folder.join("pins").join(format!("{server}.json"))
+}
+
+/// Pins `listing`, and says how that differs from the pin file that was there.
+pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift>> {
+    let tools = JsonBuf::object(listing.tools().iter().map(|tool| (&tool.name, tool.definition.view())));
+    let text = laid_out(JsonBuf::object([("tools", tools.view())]).view());
+    if text.len() > FILE_BYTES {
+        let error =
+            Error::new(format!("the tools of `{server}` are over the limit of {} MiB for one file", FILE_BYTES / MIB));
+        return Err(error.help("configure the server to offer fewer"));
+    }
+    json::parse_edited(&text).map_err(|error| Error::new(format!("the tools of `{server}` are {}", error.message)))?;
+    let path = path(folder, server);
+    // A pin file that cannot be read is mended this way, so it counts as empty.
+    let drift = drift(&read_pins(&path).map(|(pins, _)| pins).unwrap_or_default(), listing);
+    if path.exists() {
+        files::replace(&path, text.as_bytes())?;
+    } else {
+        // Not private, as `replace` would make it: the gateway may run as a user who can only read this folder.
+        starter::write_new(&path, &text)?;
+    }
+    Ok(drift)
+}
+
+/// How `listing` differs from `pins`, by tool name.
+pub fn drift(pins: &Pins, listing: &Listing) -> Vec<Drift> {
+    let listed = listing.tools().iter().map(|tool| &tool.name);
+    let pairs: BTreeMap<_, _> =
+        pins.keys().chain(listed).map(|name| (name, (pins.get(name), listing.get(name)))).collect();
+    let drifted = pairs.into_iter().filter_map(|(name, (pinned, listed))| {
+        let change = match (pinned, listed) {
+            (Some(pinned), Some(listed)) if pinned.digest == listed.digest => return None,
+            (Some(_), Some(_)) => "changed",
+            (None, _) => "new",
+            (_, None) => "removed",
+        };
+        let [before, after] = [pinned, listed]
+            .map(|tool: Option<&Tool>| tool.map(|tool| laid_out(tool.definition.view())).unwrap_or_default());
+        let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
+        Some(Drift { tool: name.clone(), change, diff: diff.unified_diff().context_radius(2).to_string() })
+    });
+    drifted.collect()
+}
+
+/// One sentence for each pinned server whose cached listing is not as it was pinned. It starts nothing.
+pub fn stale(folder: &Folder, inventory: &Inventory) -> Vec<String> {
+    let stale = folder.pins.iter().filter_map(|(server, pins)| {
+        let drift = Some(drift(pins, inventory.listing(server)?)).filter(|drift| !drift.is_empty())?;
+        let tools = text::count(drift.len(), "tool");
+        Some(format!(
+            "`{server}` last listed {tools} otherwise than pinned. See how with `metamcp pin {server} --check`."
+        ))
+    });
+    stale.collect()
+}
+
+/// `json` in the form that diffs well: keys sorted, one value a line, and every invisible character as an escape.
+fn laid_out(json: Json<'_>) -> String {
+    fn add(out: &mut String, json: Json<'_>, indent: usize) {
+        let parts: Vec<_> = match json.kind() {
+            Kind::Object => json.pairs().map(|(key, value)| (Some(key), value)).collect(),
+            _ => json.items().map(|item| (None, item)).collect(),
+        };
+        if parts.is_empty() {
+            return out.push_str(&text::printable(json.text()));
+        }
+        let (mut before, close) = if json.kind() == Kind::Object { ("{", "}") } else { ("[", "]") };
+        for (key, value) in parts {
+            out.extend([std::mem::replace(&mut before, ","), "\n", &"  ".repeat(indent + 1)]);
+            out.extend(key.map(|key| text::printable(key.text()) + ": "));
+            add(out, value, indent + 1);
+        }
+        out.extend(["\n", &"  ".repeat(indent), close]);
+    }
+    let mut out = String::new();
+    add(&mut out, json.canonical().json.view(), 0);
+    out + "\n"
+}

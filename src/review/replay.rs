@@ -1,0 +1,198 @@
+//! Deciding a ledger's requests again, under a candidate folder.
+//!
+//! A record does not hold all that another policy might look at. Each request is therefore put in every form that its
+//! record leaves possible, and the answer counts only if they all agree.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::history::{self, Argument, Past, Range};
+use super::trial::{self, Subject};
+use super::{Inventory, quoted};
+use crate::error::Result;
+use crate::json::JsonBuf;
+use crate::policy::{AboutTool, Effect, Pin, Policy, SERVERS_FILE};
+use crate::tool::Tool;
+
+/// How many records of each group are named.
+const EXAMPLES: usize = 5;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replayed {
+    pub replayed: u64,
+    pub unchanged: u64,
+    pub newly_denied: u64,
+    pub newly_allowed: u64,
+    pub cannot_tell: u64,
+    /// Attempts that were refused before policy decided them. They have no request to replay.
+    pub skipped: u64,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Serialize)]
+pub struct Group {
+    /// `server/tool`, or `Method NAME`.
+    pub subject: String,
+    pub change: Change,
+    pub why: String,
+    pub count: u64,
+    /// The first few of its records.
+    pub seq: Vec<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    NewlyDenied,
+    NewlyAllowed,
+    CannotTell,
+}
+
+pub fn replay(ledger: &Path, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
+    let (mut told, mut groups) = (Replayed::default(), BTreeMap::<_, (u64, Vec<u64>)>::new());
+    told.skipped = history::each_request(ledger, range, |past| {
+        let change = Again { past, candidate, inventory }.change()?;
+        told.replayed += 1;
+        *match change {
+            None => &mut told.unchanged,
+            Some((Change::NewlyDenied, _)) => &mut told.newly_denied,
+            Some((Change::NewlyAllowed, _)) => &mut told.newly_allowed,
+            Some((Change::CannotTell, _)) => &mut told.cannot_tell,
+        } += 1;
+        if let Some((change, why)) = change {
+            let (count, seq) = groups.entry((past.subject(), change, why)).or_default();
+            *count += 1;
+            seq.extend((seq.len() < EXAMPLES).then_some(past.record.seq));
+        }
+        Ok(())
+    })?;
+    let groups =
+        groups.into_iter().map(|((subject, change, why), (count, seq))| Group { subject, change, why, count, seq });
+    Ok(Replayed { groups: groups.collect(), ..told })
+}
+
+struct Again<'a> {
+    past: &'a Past<'a>,
+    candidate: &'a Policy,
+    inventory: &'a Inventory,
+}
+
+impl Again<'_> {
+    fn change(&self) -> Result<Option<(Change, String)>> {
+        let Self { past, candidate, inventory } = self;
+        if past.statement.digest == candidate.statement().digest {
+            return Ok(None);
+        }
+        let (method, vetted) = (past.about.method.as_ref(), self.vetted());
+        match (&past.about.tool, method) {
+            (Some(about), step_of) => {
+                let call = |tool| Subject::Call { server: &about.server, tool, step_of };
+                let pinned = candidate.folder.pins.get(&about.server).and_then(|pins| pins.get(&about.name));
+                let digest = past.record.tool_digest.as_ref();
+                let mut known = pinned.into_iter().chain(inventory.tool(&about.server, &about.name));
+                if let Some(tool) = known.find(|tool| Some(&tool.digest) == digest) {
+                    return self.judge(&[call(tool)]);
+                }
+                let stand_ins = self.stand_ins(about, &vetted)?;
+                self.judge(&stand_ins.iter().chain(pinned.filter(|_| digest.is_none())).map(call).collect::<Vec<_>>())
+            }
+            (None, Some(method)) => {
+                let run = |parameters| Subject::Run { method, parameters };
+                match inventory
+                    .methods
+                    .get(&method.name)
+                    .filter(|known| Some(&known.digest) == past.method_digest.as_ref())
+                {
+                    Some(known) => self.judge(&[run(trial::parameters(known).as_deref())]),
+                    None => self.judge(&[run(None), run(Some(&vetted))]),
+                }
+            }
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// The arguments that the gateway has already found to be no decoys.
+    fn vetted(&self) -> Vec<String> {
+        let was_checked = self
+            .past
+            .about
+            .tool
+            .as_ref()
+            .is_none_or(|tool| self.past.record.tool_digest.is_some() && tool.facts.pin != Pin::Changed);
+        self.past.seen.members().filter(|_| was_checked).map(|(name, _)| name.into_owned()).collect()
+    }
+
+    /// Every kind of definition that could have given the recorded facts.
+    fn stand_ins(&self, about: &AboutTool, vetted: &[String]) -> Result<Vec<Tool>> {
+        // Of the servers.json then in force the record has only a digest, and that file outranks the hints.
+        let was_stated = match self.past.statement.data.get(SERVERS_FILE) {
+            None => false,
+            then if then == self.candidate.statement().data.get(SERVERS_FILE) => {
+                self.candidate.folder.stated_effect(&about.server, &about.name).is_some()
+            }
+            Some(_) => about.facts.effect != Effect::Unknown,
+        };
+        let fits = |&(effect, destructive): &(Effect, bool)| {
+            let facts = about.facts;
+            self.past.record.tool_digest.is_none()
+                || (was_stated || effect == facts.effect)
+                    && (facts.effect == Effect::Read || destructive == facts.destructive)
+        };
+        let hints = [Effect::Read, Effect::Write, Effect::Unknown]
+            .into_iter()
+            .flat_map(|effect| [(effect, true), (effect, false)]);
+        let with_parameters = |(effect, destructive)| {
+            [None, Some(vetted)].map(|parameters| trial::stand_in(&about.name, effect, destructive, parameters))
+        };
+        hints.filter(fits).flat_map(with_parameters).collect()
+    }
+
+    /// The arguments that the candidate reads, or else the names of those that the record lacks.
+    fn arguments(&self) -> Result<Result<JsonBuf, Vec<&String>>> {
+        if let Some(whole) = self.past.whole() {
+            return Ok(Ok(whole.to_buf()));
+        }
+        let scene = self.candidate.rules.scene(&self.past.request)?;
+        let (mut given, mut unknown) = (Vec::new(), Vec::new());
+        for (name, field) in self.candidate.declared.fields.iter().filter(|(name, _)| scene.reads.includes(name)) {
+            match self.past.argument(name, &field.r#type) {
+                Argument::Absent => {}
+                Argument::Given(value) => given.push((name, value)),
+                Argument::Unknown => unknown.push(name),
+            }
+        }
+        let given = JsonBuf::object(given.iter().map(|(name, value)| (name, value.view())));
+        Ok(if unknown.is_empty() { Ok(given) } else { Err(unknown) })
+    }
+
+    fn judge(&self, possible: &[Subject<'_>]) -> Result<Option<(Change, String)>> {
+        let Self { past, candidate, .. } = self;
+        let cannot_tell = |why: String| Ok(Some((Change::CannotTell, why)));
+        let (allowed, why) = match self.arguments()? {
+            Ok(args) => {
+                let rulings: Vec<_> = possible
+                    .iter()
+                    .map(|subject| subject.put(candidate, &past.asker, &past.now, args.view()))
+                    .collect();
+                match rulings.split_first() {
+                    Some((first, rest)) if rest.iter().all(|other| other.allowed() == first.allowed()) => {
+                        (first.allowed(), first.in_words())
+                    }
+                    _ => {
+                        return cannot_tell("it depends on the definition at the time, which is not at hand".to_owned());
+                    }
+                }
+            }
+            Err(_) if possible.iter().all(|subject| subject.is_hopeless(candidate, &past.asker)) => {
+                (false, "denied whatever its arguments".to_owned())
+            }
+            Err(unknown) => {
+                return cannot_tell(format!("the candidate reads {}, which the record lacks", quoted(unknown)));
+            }
+        };
+        Ok((allowed != past.allowed).then_some((if allowed { Change::NewlyAllowed } else { Change::NewlyDenied }, why)))
+    }
+}

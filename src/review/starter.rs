@@ -1,0 +1,34 @@
+//! Making a policy folder.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::policy::ARGS_FILE;
+
+pub const FILES: [(&str, &str); 3] = [
+    (ARGS_FILE, include_str!("../../policies/starter/args.cedarschema")),
+    ("starter.cedar", include_str!("../../policies/starter/starter.cedar")),
+    ("starter.test.json", include_str!("../../policies/starter/starter.test.json")),
+];
+
+/// Writes `contents` into `folder`, which must hold no policy yet: new permits beside old ones would widen it.
+pub fn create(folder: &Path, contents: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<()> {
+    let present = if folder.exists() { files::list(folder)? } else { Vec::new() };
+    let policies = present.into_iter().filter(|(name, _)| files::strip_suffix(name, ".cedar").is_some());
+    let targets = contents.iter().map(|(name, _)| folder.join(name.as_ref()));
+    let in_the_way = policies.map(|(_, path)| path).chain(targets).find(|path| path.symlink_metadata().is_ok());
+    if let Some(path) = in_the_way {
+        let error = Error::new(format!("{} exists, so nothing was written", path.display()));
+        return Err(error.help("edit that folder, or name a new one"));
+    }
+    contents.iter().try_for_each(|(name, text)| write_new(&folder.join(name.as_ref()), text.as_ref()))
+}
+
+pub(super) fn write_new(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(files::parent(path))
+        .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
+        .map_err(|cause| Error::io("write", path, &cause))
+}

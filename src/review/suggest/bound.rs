@@ -1,0 +1,93 @@
+//! The narrowest condition that a person would write for the values which one argument has had.
+
+use std::collections::BTreeSet;
+
+use crate::json::Json;
+use crate::policy::Type;
+use crate::review::{cedar, values};
+
+/// Up to this many values are listed one by one.
+const LISTED: usize = 8;
+const LISTED_ORIGINS: usize = 64;
+
+#[derive(Default)]
+pub struct Bound {
+    /// The distinct values or origins as Cedar writes them, up to one more than is listed.
+    literals: BTreeSet<String>,
+    /// The leading segments that all paths share.
+    folder: Option<Vec<String>>,
+    /// The least and the greatest number. A decimal counts in ten-thousandths.
+    range: Option<[(i64, String); 2]>,
+}
+
+impl Bound {
+    /// Takes in a value in Cedar's JSON.
+    pub fn widen(&mut self, r#type: &Type, value: Json<'_>) {
+        let text = |json: Option<Json<'_>>| json.and_then(Json::as_str).unwrap_or_default().into_owned();
+        match r#type {
+            Type::Bool => self.list(value.text().to_owned(), LISTED),
+            Type::String => self.list(cedar::string(&text(Some(value))), LISTED),
+            Type::Path => {
+                let path = text(Some(value));
+                self.list(cedar::string(&path), LISTED);
+                let folder = self.folder.get_or_insert_with(|| path.split('/').map(str::to_owned).collect());
+                folder.truncate(
+                    folder.iter().zip(path.split('/')).take_while(|(shared, segment)| shared == segment).count(),
+                );
+            }
+            Type::Url => {
+                let [scheme, host] = ["scheme", "host"].map(|key| cedar::string(&text(value.get(key))));
+                let port = value.get("port").and_then(Json::as_u64).unwrap_or_default();
+                self.list(format!("{{scheme: {scheme}, host: {host}, port: {port}}}"), LISTED_ORIGINS);
+            }
+            Type::Long | Type::Decimal => {
+                let digits = values::extension(value).unwrap_or_else(|| value.text().to_owned());
+                let Ok(units) = digits.replace('.', "").parse() else { return };
+                let number = (units, digits);
+                let [least, most] = self.range.take().unwrap_or_else(|| [number.clone(), number.clone()]);
+                self.range = Some([least.min(number.clone()), most.max(number)]);
+            }
+            Type::Set(_) | Type::Record(_) => {}
+        }
+    }
+
+    fn list(&mut self, literal: String, most: usize) {
+        if self.literals.len() <= most {
+            self.literals.insert(literal);
+        }
+    }
+
+    /// The name of `type`, and the condition on `value`; `None` if the values have nothing simple in common.
+    pub fn condition(&self, r#type: &Type, value: &str) -> Option<(&'static str, String)> {
+        let listed = |value: &str, most| {
+            (self.literals.len() <= most).then(|| cedar::one_of(value, self.literals.iter().cloned()))
+        };
+        Some(match r#type {
+            Type::Bool => ("Bool", listed(value, LISTED)?),
+            Type::String => ("String", listed(value, LISTED)?),
+            Type::Path => ("Path", listed(value, LISTED).or_else(|| self.within_folder(value))?),
+            Type::Url => {
+                let origin = format!("{{scheme: {value}.scheme, host: {value}.host, port: {value}.port}}");
+                ("Url", listed(&origin, LISTED_ORIGINS)?)
+            }
+            Type::Long => {
+                let [(least, _), (most, _)] = self.range.as_ref()?;
+                ("Long", format!("{least} <= {value} && {value} <= {most}"))
+            }
+            Type::Decimal => {
+                let [least, most] = self.range.as_ref()?.each_ref().map(|(_, digits)| cedar::string(digits));
+                (
+                    "decimal",
+                    format!("{value}.greaterThanOrEqual(decimal({least})) && {value}.lessThanOrEqual(decimal({most}))"),
+                )
+            }
+            Type::Set(_) | Type::Record(_) => return None,
+        })
+    }
+
+    fn within_folder(&self, value: &str) -> Option<String> {
+        let folder = self.folder.as_ref().filter(|segments| !segments.is_empty())?.join("/");
+        let (itself, inside) = (cedar::string(&folder), cedar::starting_with(&format!("{folder}/")));
+        Some(format!("({value} == {itself} || {value} like {inside})"))
+    }
+}

@@ -1,0 +1,156 @@
+//! A least-privilege policy, drawn from the calls that a ledger shows were allowed. A person must still review it.
+//!
+//! Every name and value comes from a caller or a child, so each is written only through [`cedar::string`].
+
+mod bound;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use self::bound::Bound;
+use super::history::{self, Past, Range};
+use super::{cedar, starter};
+use crate::error::{Error, Result};
+use crate::policy::{ARGS_FILE, Folder, Type, fold_case};
+use crate::{files, text};
+
+#[derive(Default)]
+pub struct Suggestion {
+    pub calls: u64,
+    /// By entity type and id.
+    uses: BTreeMap<(&'static str, String), Use>,
+    /// The type that each recorded argument had; `None` if it had several.
+    types: BTreeMap<String, Option<Type>>,
+}
+
+/// How one tool or Method was used.
+#[derive(Default)]
+struct Use {
+    calls: u64,
+    principals: BTreeSet<String>,
+    direct: bool,
+    /// The Methods that it was a step of.
+    methods: BTreeSet<String>,
+    /// The values of each argument that policy read, and how many calls had it.
+    arguments: BTreeMap<String, (Bound, u64)>,
+    /// The arguments, case folded, that some call had and policy did not read: nothing is known of their values.
+    unread: BTreeSet<String>,
+    /// Some call had more arguments than its record names.
+    overflowed: bool,
+}
+
+impl Suggestion {
+    pub fn draw(ledger: &Path, range: &Range) -> Result<Self> {
+        let mut suggestion = Self::default();
+        history::each_request(ledger, range, |past| {
+            if past.allowed {
+                suggestion.add(past);
+            }
+            Ok(())
+        })?;
+        if suggestion.calls == 0 {
+            let error = Error::new(format!("{} has no allowed call to draw from", ledger.display()));
+            return Err(error.help("use the gateway for a while, or widen --since and --until"));
+        }
+        Ok(suggestion)
+    }
+
+    fn add(&mut self, past: &Past<'_>) {
+        let method = past.about.method.as_ref().map(|method| method.name.clone());
+        let (key, step_of) = match &past.about.tool {
+            Some(_) => (("Tool", past.subject()), method),
+            None => (("Method", method.unwrap_or_default()), None),
+        };
+        let used = self.uses.entry(key).or_default();
+        self.calls += 1;
+        used.calls += 1;
+        used.principals.insert(past.about.principal.name.clone());
+        used.direct |= step_of.is_none();
+        used.methods.extend(step_of);
+        match past.unread() {
+            Some(names) => used.unread.extend(names.map(|name| fold_case(name))),
+            None => used.overflowed = true,
+        }
+        for (name, value) in past.seen.members() {
+            let Some(r#type) = past.declared.fields.get(&*name).map(|field| &field.r#type) else { continue };
+            self.types.entry(name.to_string()).or_insert_with(|| Some(r#type.clone())).take_if(|known| known != r#type);
+            let (bound, calls) = used.arguments.entry(name.into_owned()).or_default();
+            bound.widen(r#type, value);
+            *calls += 1;
+        }
+    }
+
+    pub fn permits(&self) -> usize {
+        self.uses.len()
+    }
+
+    /// The policies. Conditions on arguments are valid only beside their types, so without `typed` they are comments.
+    pub fn cedar(&self, typed: bool) -> String {
+        let mut out = format!(
+            "// Drawn from {} in the ledger. Review it: the past is not a rule.\n",
+            text::count(self.calls, "allowed call")
+        );
+        if !typed && self.uses.values().any(|used| self.conditions(used).next().is_some()) {
+            out += "// Conditions on arguments are commented out. `--out DIR` writes a folder in which they are in force.\n";
+        }
+        for ((r#type, id), used) in &self.uses {
+            let action = if *r#type == "Tool" { "call" } else { "run" };
+            let users = cedar::one_of("principal", used.principals.iter().map(|name| cedar::entity("User", name)));
+            let (name, resource) = (cedar::string(&format!("{action}:{id}")), cedar::entity(r#type, id));
+            out += &format!("\n// {}.\n@id({name})\n", text::count(used.calls, action));
+            out += &format!(
+                "permit (principal, action == Action::\"{action}\", resource == {resource})\nwhen {{ {users} }}\n"
+            );
+            if *r#type == "Tool" {
+                let methods =
+                    cedar::one_of("context.method", used.methods.iter().map(|name| cedar::entity("Method", name)));
+                out += &match (used.direct, used.methods.is_empty()) {
+                    (true, true) => "unless { context has method }\n".to_owned(),
+                    (true, false) => format!("when {{ !(context has method) || {methods} }}\n"),
+                    (false, _) => format!("when {{ context has method && {methods} }}\n"),
+                };
+            }
+            for (.., condition) in self.conditions(used) {
+                out += &format!("{}when {{ {condition} }}\n", if typed { "" } else { "// " });
+            }
+            if out.lines().next_back().is_some_and(|line| !line.starts_with("//")) {
+                out.pop();
+            }
+            out += ";\n";
+        }
+        out
+    }
+
+    /// The name, the type and the condition of each argument whose value is known for every call.
+    fn conditions<'a>(&'a self, used: &'a Use) -> impl Iterator<Item = (&'a str, &'static str, String)> {
+        let known =
+            used.arguments.iter().filter(|(name, _)| !used.overflowed && !used.unread.contains(&fold_case(name)));
+        known.filter_map(|(name, (bound, calls))| {
+            let (has, value) = cedar::member("context.args", name);
+            let (r#type, holds) = bound.condition(self.types.get(name)?.as_ref()?, &value)?;
+            let condition = if *calls == used.calls {
+                format!("{has} && {holds}")
+            } else {
+                format!("if {has} then {holds} else true")
+            };
+            Some((name.as_str(), r#type, condition))
+        })
+    }
+
+    /// Writes a whole policy folder, which keeps the scopes, effects and pins of `current`.
+    pub fn write(&self, out: &Path, current: &Folder) -> Result<()> {
+        let mut contents = vec![("suggested.cedar".to_owned(), self.cedar(true))];
+        let types = self.uses.values().flat_map(|used| self.conditions(used));
+        let fields: BTreeSet<_> =
+            types.map(|(name, r#type, _)| format!("  {}?: {type},\n", cedar::string(name))).collect();
+        if !fields.is_empty() {
+            contents.push((ARGS_FILE.to_owned(), format!("type Args = {{\n{}}};\n", String::from_iter(fields))));
+        }
+        if let Some(folder) = &current.path {
+            for name in current.statement.data.keys() {
+                contents.push((name.clone(), files::read_text(&folder.join(name))?));
+            }
+        }
+        starter::create(out, &contents)
+    }
+}
