@@ -24,6 +24,8 @@ pub struct LedgerFile {
     head: Head,
     /// The size at which `head` is the whole story. `None` until the file has been looked at.
     size: Option<u64>,
+    /// The length of the last line, if it could not be written.
+    unwritten: Option<usize>,
     /// A break that has been noticed and not yet recorded.
     unrecorded: Option<Value>,
     /// Goes up when the records that this process wrote may no longer be in the file.
@@ -55,6 +57,7 @@ impl LedgerFile {
             open: None,
             head: Head::default(),
             size: None,
+            unwritten: None,
             unrecorded: None,
             epoch: 0,
             policies: HashSet::new(),
@@ -110,8 +113,21 @@ impl LedgerFile {
         }
         // After a failed write, any part of the line may be there, so the size stays unknown.
         let offset = self.size.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
-        self.handle()?.as_ref().write_all(line.as_bytes())?;
+        let written = self.handle()?.as_ref().write_all(line.as_bytes());
+        self.unwritten = written.is_err().then_some(line.len());
+        written?;
         (self.head, self.size) = (Head::at(offset, line.as_bytes(), chain), Some(offset + line.len() as u64));
+        Ok(())
+    }
+
+    /// Fails while the last line that could not be written would fail again. A full disk still lets the file be opened
+    /// and locked, so this tries as many bytes, at the same offset, in a scratch file beside it.
+    pub fn check_room(&mut self, _: &Lock) -> io::Result<()> {
+        let Some(length) = self.unwritten else { return Ok(()) };
+        let mut scratch = tempfile::tempfile_in(files::parent(&self.path))?;
+        scratch.seek(SeekFrom::Start(self.size.unwrap_or_default()))?;
+        scratch.write_all(&vec![b' '; length])?;
+        self.unwritten = None;
         Ok(())
     }
 

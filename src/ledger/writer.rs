@@ -118,7 +118,7 @@ impl Ledger {
 
     /// Opens and repairs the ledger, and says whether it can be written to.
     pub async fn check(&self) -> Result<(), Refusal> {
-        self.locked(|_, _| Ok(())).await.map_err(|cause| self.unavailable(&cause))
+        self.locked(LedgerFile::check_room).await.map_err(|cause| self.unavailable(&cause))
     }
 
     /// Waits until every record is on disk.
