@@ -4,8 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, GetPromptRequestParams,
-    GetPromptResponse, Implementation, ListPromptsResult, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ProgressToken, ServerCapabilities, ServerConfig, Tool,
+    GetPromptResponse, Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProgressToken, ReadResourceRequestParams,
+    ReadResourceResponse, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -19,7 +20,7 @@ use crate::policy::Asker;
 
 const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 
-const METHODS: [&str; 6] = ["initialize", "server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
+const METHODS: [&str; 5] = ["server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
 
 /// Sends a notification ahead of the response. It never waits: what a slow client has no room for is dropped.
 pub type Notify = Arc<dyn Fn(String) + Send + Sync>;
@@ -103,12 +104,51 @@ impl ServerHandler for Handler {
     async fn on_custom_request(
         &self,
         request: CustomRequest,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
-        Err(match METHODS.into_iter().find(|method| *method == request.method) {
-            Some(method) => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
-            None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
+        let method = request.method.as_str();
+        let shakes_hands = context.protocol_version().is_none_or(|version| version.has_initialize());
+        Err(match METHODS.contains(&method) || method == "initialize" && shakes_hands {
+            true => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
+            false => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
         })
+    }
+
+    // The gateway declares no resources and no logging. Some clients ask regardless, and show an error as a fault of
+    // the server's, so they are told the truth instead: there are no resources, and no level brings a log message.
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        Ok(ListResourcesResult::default())
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        Ok(ListResourceTemplatesResult::default())
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let sought = serde_json::json!({"uri": self.gateway.masked_text(&request.uri)});
+        Err(ErrorData::resource_not_found("The gateway has no resources.", Some(sought)))
+    }
+
+    #[expect(deprecated, reason = "the revisions up to 2025-11-25 have it")]
+    async fn set_level(
+        &self,
+        _: rmcp::model::SetLevelRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
     }
 
     async fn list_prompts(
