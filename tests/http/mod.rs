@@ -1,1 +1,9 @@
-//! Tests.
+//! The gateway over HTTP. Those that need an OIDC provider, nginx or the conformance suite are in `tests/interop`.
+
+mod access;
+mod issuer;
+mod limits;
+mod oauth;
+mod operation;
+mod protocol;
+mod server;
