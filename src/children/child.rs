@@ -146,6 +146,11 @@ impl Child {
             _ = abandoned => return,
         };
         match greeted {
+            // The breaker would hide the remedy, and then keep a user who has just signed in waiting.
+            Err(fault @ Fault::Unauthorized(_)) => {
+                let why = format!("cannot be used yet: {}", session.describe(&fault));
+                return drop(self.started.set(Err(unavailable(name, why))));
+            }
             Err(fault) => return self.fail(&session.describe(&fault)),
             Ok(peer) if peer == "metamcp" && matches!(self.server.endpoint, Endpoint::Local(_)) => {
                 tracing::warn!("server `{name}` is metamcp itself, so it is skipped");
@@ -218,7 +223,8 @@ impl Claim {
     pub fn judge(&self, fault: &Fault, terms: &Terms<'_>) {
         let child = &self.0;
         let to_blame = match fault {
-            Fault::Refused(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
+            Fault::Refused(_) | Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
+            Fault::Expired => true,
             Fault::TimedOut => terms.timeout >= child.server.timeout,
             Fault::NotSent(_) | Fault::Lost(_) if child.takes_calls() => terms.cut_short().is_none(),
             Fault::NotSent(_) | Fault::Lost(_) => !child.blamed.swap(true, Relaxed),

@@ -82,7 +82,7 @@ impl Inbox {
                     "metamcp offers servers no roots, sampling or elicitation",
                 ));
             }
-            (None, Some("notifications/tools/list_changed")) => drop(self.changes.fetch_add(1, Relaxed)),
+            (None, Some("notifications/tools/list_changed")) => self.tools_changed(),
             (None, Some("notifications/progress")) => drop(self.progress(params?)),
             (Some(id), None) => self.settle(
                 id,
@@ -121,6 +121,15 @@ impl Inbox {
         let message = message.and_then(Json::as_str).map(Into::into);
         sink(Progress { progress: progress?.to().ok()?, total: total.and_then(|total| total.to().ok()), message });
         Some(())
+    }
+
+    /// Whether request `id` is still without an answer.
+    pub fn awaits(&self, id: u64) -> bool {
+        self.waiting().contains_key(&id)
+    }
+
+    pub fn tools_changed(&self) {
+        self.changes.fetch_add(1, Relaxed);
     }
 
     pub fn changes(&self) -> u64 {

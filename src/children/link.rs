@@ -4,36 +4,55 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use http::HeaderMap;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
+use super::remote::Http;
 use super::stdio::Stdio;
 use crate::config::{Endpoint, Server};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::JsonBuf;
 use crate::secrets::Masker;
+
+/// The last revision with `initialize`, and the first without.
+pub const WITH_HANDSHAKE: &str = "2025-11-25";
+pub const STATELESS: &str = "2026-07-28";
 
 /// A way to send messages to one child. What the child says goes to the [`Inbox`] that the link was opened with.
 #[async_trait::async_trait]
 pub trait Link: Send + Sync {
     /// Sends a request, at most once. The future may be dropped at any point.
     async fn request(&self, request: Request<'_>) -> Result<(), Fault>;
-    /// Sends a notification, if it can.
-    async fn notify(&self, message: String);
+    /// Sends a notification if it can, and does not wait.
+    fn notify(&self, message: String);
+    /// Ends the handshake that agreed on `revision`. The notification arrives before any later request.
+    async fn begin(&self, _revision: &str, initialized: String) -> Result<(), Fault> {
+        self.notify(initialized);
+        Ok(())
+    }
+    /// Sends `subscriptions/listen`, which is answered only when the subscription ends, so nobody waits for it.
+    fn subscribe(&self, subscription: String) {
+        self.notify(subscription);
+    }
     async fn close(&self);
 }
 
 pub struct Request<'a> {
+    pub id: u64,
+    pub method: &'static str,
     pub text: String,
-    /// The link sets this before the child could see any of `text`.
+    /// The HTTP headers of a request of the stateless era.
+    pub mirrored: Option<HeaderMap>,
+    /// Once the link's future has ended or been dropped, this says whether the child could act on `text`.
     pub sent: &'a AtomicBool,
 }
 
 pub fn open(server: &Server, inbox: &Arc<Inbox>, masker: &Masker) -> Result<Arc<dyn Link>> {
     match &server.endpoint {
         Endpoint::Local(local) => Ok(Arc::new(Stdio::start(local, inbox.clone(), masker.clone())?)),
-        Endpoint::Remote(_) => Err(Error::new("this build has no transport for remote servers")),
+        Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), masker)?)),
     }
 }
 
@@ -41,7 +60,11 @@ pub fn open(server: &Server, inbox: &Arc<Inbox>, masker: &Masker) -> Result<Arc<
 pub enum Fault {
     /// The child has not acted on the request.
     NotSent(String),
-    /// The child answered, with this error object.
+    /// The child has not acted on the request, because it no longer knows the session.
+    Expired,
+    /// The child has not acted on the request, and will not until it is given other credentials.
+    Unauthorized(String),
+    /// The child answered, with this error object, or with an HTTP status that this string describes.
     Refused(JsonBuf),
     /// The answer is past a limit, which this names.
     TooLarge(String),
@@ -49,6 +72,19 @@ pub enum Fault {
     Lost(String),
     TimedOut,
     Cancelled,
+}
+
+impl Fault {
+    /// What happened, not yet masked.
+    pub fn words(&self) -> String {
+        match self {
+            Self::NotSent(why) | Self::Unauthorized(why) | Self::Lost(why) | Self::TooLarge(why) => why.clone(),
+            Self::Expired => "it does not keep its sessions".to_owned(),
+            Self::Refused(error) => error.view().as_str().unwrap_or(error.text().into()).into_owned(),
+            Self::TimedOut => "the call timed out; a longer timeoutMs may help".to_owned(),
+            Self::Cancelled => "the call was cancelled".to_owned(),
+        }
+    }
 }
 
 pub struct Progress {

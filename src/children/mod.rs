@@ -7,6 +7,7 @@ mod child;
 mod inbox;
 mod link;
 mod process;
+mod remote;
 mod session;
 mod stdio;
 
@@ -24,6 +25,7 @@ use self::child::{Child, Claim};
 use self::link::Fault;
 pub use self::link::{Progress, ProgressSink, Terms};
 pub use self::process::locate;
+pub use self::remote::oauth;
 use self::session::Session;
 use crate::catalog::Catalog;
 use crate::config::Server;
@@ -191,7 +193,7 @@ impl Lease {
         })
     }
 
-    /// Sends the call, once. No failure makes it be sent again.
+    /// Sends the call. Once the child may have read it, no failure makes it be sent again.
     pub async fn send(&self, recorded: Recorded, listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Refusal> {
         let server = &self.session.server.name;
         let answer = self.session.call(recorded, listing, terms).await;
@@ -199,7 +201,7 @@ impl Lease {
             self.claim.judge(&fault, terms);
             let why = self.session.describe(&fault);
             match fault {
-                Fault::NotSent(_) => unavailable(server, format!("did not take the call: {why}")),
+                Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => unavailable(server, format!("did not take the call: {why}")),
                 Fault::Refused(_) => Refusal::new(Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
                 Fault::TooLarge(_) => Refusal::new(Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time.")),
                 Fault::Lost(_) | Fault::TimedOut | Fault::Cancelled => Refusal::new(

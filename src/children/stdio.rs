@@ -80,7 +80,7 @@ impl Link for Stdio {
         Err(self.inbox.closed().await.clone())
     }
 
-    async fn notify(&self, message: String) {
+    fn notify(&self, message: String) {
         self.outbox.push(message);
     }
 

@@ -1,1 +1,7 @@
-//! Tests.
+//! Remote children, against scripted HTTP servers on loopback.
+
+mod issuer;
+mod oauth;
+mod once;
+mod server;
+mod transports;

@@ -3,16 +3,21 @@
 //! rmcp's client is not used here: its typed results drop unknown fields, it waits for ever on a reply that it cannot
 //! parse, and it has paths that send a call again.
 
+mod greeting;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use serde_json::{Value, json};
+use http::HeaderMap;
+use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::inbox::Inbox;
 use super::link::{Fault, Link, Request, Terms};
+use super::remote::mirror;
 use crate::catalog::Catalog;
 use crate::config::Server;
 use crate::json::{Json, JsonBuf};
@@ -22,9 +27,8 @@ use crate::secrets::Masker;
 use crate::text;
 use crate::tool::{Listing, Tool};
 
-/// The last revision with `initialize`, and the first without.
-const WITH_HANDSHAKE: &str = "2025-11-25";
-const STATELESS: &str = "2026-07-28";
+/// A remote server can be upgraded without any sign of it, so its listing is good for no longer than this.
+const REMOTE_LISTING_LIFE: Duration = Duration::from_secs(60);
 
 pub struct Session {
     pub server: Arc<Server>,
@@ -41,10 +45,6 @@ struct Listed {
     listing: Arc<Listing>,
     asked_at: Instant,
     changes: u64,
-}
-
-fn client_info() -> Value {
-    json!({"name": "metamcp", "version": env!("CARGO_PKG_VERSION")})
 }
 
 impl Session {
@@ -66,51 +66,13 @@ impl Session {
         self.inbox.closed().await;
     }
 
-    /// Finds the child's era, and gives the name that it calls itself.
-    ///
-    /// `initialize` comes first. A child that is only stateless must refuse it, whereas older ones are known to ignore
-    /// `server/discover` or die of it. So no timer has to guess whether a child is silent or only slow to start.
-    pub async fn greet(&mut self, terms: &Terms<'_>) -> Result<String, Fault> {
-        let name = match self.initialize(terms).await {
-            Err(refused @ Fault::Refused(_)) => self.discover(terms).await.map_err(|_| refused)?,
-            other => other?,
-        };
-        Ok(name.unwrap_or_default())
+    fn is_remote(&self) -> bool {
+        self.server.transport() != "stdio"
     }
 
-    async fn initialize(&mut self, terms: &Terms<'_>) -> Result<Option<String>, Fault> {
-        let (version, client) = (JsonBuf::of(&WITH_HANDSHAKE), JsonBuf::of(&client_info()));
-        let params =
-            [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];
-        let result = self.request("initialize", &params, terms).await?;
-        self.link.notify(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string()).await;
-        Ok(result.view().follow(&["serverInfo", "name"]).and_then(Json::as_str).map(Into::into))
-    }
-
-    async fn discover(&mut self, terms: &Terms<'_>) -> Result<Option<String>, Fault> {
-        self.meta = vec![
-            ("io.modelcontextprotocol/protocolVersion", JsonBuf::of(&STATELESS)),
-            ("io.modelcontextprotocol/clientInfo", JsonBuf::of(&client_info())),
-            ("io.modelcontextprotocol/clientCapabilities", Json::EMPTY_OBJECT.to_buf()),
-        ];
-        let result = self.request("server/discover", &[], terms).await?;
-        if result.view().follow(&["capabilities", "tools", "listChanged"]).and_then(Json::as_bool) == Some(true) {
-            // It is answered only when the subscription ends, so nobody waits for it.
-            let wanted = JsonBuf::of(&json!({"toolsListChanged": true}));
-            self.link
-                .notify(self.message(
-                    self.inbox.new_id(),
-                    "subscriptions/listen",
-                    &[("notifications", wanted.view())],
-                    &[],
-                ))
-                .await;
-        }
-        Ok(result
-            .view()
-            .follow(&["_meta", "io.modelcontextprotocol/serverInfo", "name"])
-            .and_then(Json::as_str)
-            .map(Into::into))
+    /// Whether requests repeat parts of their body in HTTP headers.
+    fn mirrors(&self) -> bool {
+        self.is_remote() && !self.meta.is_empty()
     }
 
     /// Whether the child has said that its tools changed since they were listed.
@@ -130,15 +92,30 @@ impl Session {
     pub async fn tools(&self, since: Option<Instant>, terms: &Terms<'_>) -> Result<Arc<Listing>, Fault> {
         let mut listed = terms.bound(self.listed.lock()).await?;
         let (asked_at, changes) = (Instant::now(), self.inbox.changes());
+        let since = since.max(asked_at.checked_sub(REMOTE_LISTING_LIFE).filter(|_| self.is_remote()));
         if let Some(fresh) =
             listed.as_ref().filter(|listed| listed.changes == changes && Some(listed.asked_at) >= since)
         {
             return Ok(fresh.listing.clone());
         }
-        let listing = Arc::new(self.list(&Terms { progress: None, ..terms.clone() }).await?);
+        let terms = &Terms { progress: None, ..terms.clone() };
+        let listing = Arc::new(match self.list(terms).await {
+            Err(Fault::Expired) => self.list_in_new_session(terms).await?,
+            other => other?,
+        });
         self.catalog.remember(&self.server.name, &self.server.fingerprint, &listing);
         *listed = Some(Listed { listing: listing.clone(), asked_at, changes });
         Ok(listing)
+    }
+
+    async fn list_in_new_session(&self, terms: &Terms<'_>) -> Result<Listing, Fault> {
+        let greeted = self.initialize(terms).await;
+        if let Err(refused @ Fault::Refused(_)) = &greeted {
+            // It may have moved to the other era, which the next start finds out.
+            self.inbox.close(Fault::Lost(self.describe(refused)));
+        }
+        greeted?;
+        self.list(terms).await
     }
 
     async fn list(&self, terms: &Terms<'_>) -> Result<Listing, Fault> {
@@ -150,7 +127,14 @@ impl Session {
             let [tools, next] = page.view().pick(["tools", "nextCursor"]);
             for definition in tools.into_iter().flat_map(Json::items) {
                 match Tool::new(self.masker.json(definition.compact(), false).view()) {
-                    Some(tool) => listing.add(tool),
+                    Some(tool) => match self.mirrors().then(|| mirror::parameters(&tool)) {
+                        Some(Err(why)) => tracing::warn!(
+                            "server `{}`: the tool `{}` is left out, since an x-mcp-header in it {why}",
+                            self.server.name,
+                            tool.name
+                        ),
+                        _ => listing.add(tool),
+                    },
                     None => tracing::info!(
                         "server `{}` lists a tool with no usable name, which is left out",
                         self.server.name
@@ -173,14 +157,24 @@ impl Session {
     }
 
     /// The only place that makes a `tools/call` request. It sends the permit's own tool and arguments.
-    pub async fn call(&self, recorded: Recorded, _listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Fault> {
+    pub async fn call(&self, recorded: Recorded, listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Fault> {
         let call = recorded.call();
-        if call.server != self.server.name {
-            return Err(Fault::NotSent("the permit is for another server".to_owned()));
-        }
+        let tool = listing.get(&call.tool).filter(|_| call.server == self.server.name);
+        let tool = tool.ok_or_else(|| Fault::NotSent("the permit is for another server".to_owned()))?;
         let name = JsonBuf::of(&call.tool);
-        let result =
-            self.request("tools/call", &[("name", name.view()), ("arguments", call.args.json())], terms).await?;
+        let params = [("name", name.view()), ("arguments", call.args.json())];
+        let headers = || self.mirrors().then(|| mirror::of_call(tool, call.args.json()));
+        let result = match self.exchange("tools/call", &params, headers(), terms).await {
+            // The server turned the call away unread. The permit holds in a new session if the tool is the same there.
+            Err(Fault::Expired) => {
+                let now = self.tools(None, terms).await.map_err(|fault| self.unsent(fault))?;
+                if now.get(&tool.name).is_none_or(|now| now.digest != tool.digest) {
+                    return Err(Fault::NotSent("it has restarted, and now defines the tool differently".to_owned()));
+                }
+                self.exchange("tools/call", &params, headers(), terms).await?
+            }
+            other => other?,
+        };
         match result.view().get_str("resultType").as_deref() {
             Some("input_required" | "task") => Err(Fault::Refused(JsonBuf::of(
                 &json!({"message": "it asks for input or a later poll, which metamcp does not give; connect it directly"}),
@@ -195,12 +189,23 @@ impl Session {
         params: &[(&str, Json<'_>)],
         terms: &Terms<'_>,
     ) -> Result<JsonBuf, Fault> {
+        self.exchange(method, params, self.mirrors().then(|| mirror::standard(method)), terms).await
+    }
+
+    async fn exchange(
+        &self,
+        method: &'static str,
+        params: &[(&str, Json<'_>)],
+        mirrored: Option<HeaderMap>,
+        terms: &Terms<'_>,
+    ) -> Result<JsonBuf, Fault> {
         let mut pending = self.inbox.expect(terms.progress.clone())?;
         let id = pending.id;
         let trace = terms.trace.iter().map(|(key, value)| (*key, JsonBuf::of(value)));
         let meta: Vec<_> = trace.chain(terms.progress.as_ref().map(|_| ("progressToken", JsonBuf::of(&id)))).collect();
         let sent = AtomicBool::new(false);
-        let sending = self.link.request(Request { text: self.message(id, method, params, &meta), sent: &sent });
+        let text = self.message(id, method, params, &meta);
+        let sending = self.link.request(Request { id, method, text, mirrored, sent: &sent });
         let exchange = async {
             tokio::select! {
                 biased;
@@ -212,10 +217,17 @@ impl Session {
         if answer.is_err() && sent.load(Relaxed) && method != "initialize" {
             let params = json!({"requestId": id, "reason": "the gateway's caller no longer waits"});
             self.link
-                .notify(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}).to_string())
-                .await;
+                .notify(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}).to_string());
         }
-        answer.flatten().map_err(|fault| if sent.load(Relaxed) { fault } else { Fault::NotSent(self.describe(&fault)) })
+        answer.flatten().map_err(|fault| if sent.load(Relaxed) { fault } else { self.unsent(fault) })
+    }
+
+    /// `fault`, for a request that the child has not acted on.
+    fn unsent(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Expired | Fault::Unauthorized(_) => fault,
+            _ => Fault::NotSent(self.describe(&fault)),
+        }
     }
 
     fn message(&self, id: u64, method: &str, params: &[(&str, Json<'_>)], meta: &[(&str, JsonBuf)]) -> String {
@@ -229,10 +241,8 @@ impl Session {
     /// `fault` in words, masked.
     pub fn describe(&self, fault: &Fault) -> String {
         let words = match fault {
-            Fault::NotSent(why) | Fault::Lost(why) | Fault::TooLarge(why) => why.clone(),
-            Fault::Refused(error) => self.masker.json(error.view().compact(), false).into_text(),
-            Fault::TimedOut => "the call timed out; a longer timeoutMs may help".to_owned(),
-            Fault::Cancelled => "the call was cancelled".to_owned(),
+            Fault::Refused(error) => Fault::Refused(self.masker.json(error.view().compact(), false)).words(),
+            _ => fault.words(),
         };
         text::cut(&self.masker.text(&words), 4 * KIB).into_owned()
     }

@@ -1,0 +1,10 @@
+//! Remote children: MCP over HTTP, and OAuth as a client.
+
+mod body;
+mod link;
+pub mod mirror;
+pub mod oauth;
+mod peer;
+mod streams;
+
+pub use self::link::Http;

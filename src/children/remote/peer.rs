@@ -1,0 +1,213 @@
+//! One HTTP request to a remote server. Every way in which it could go out twice, or go elsewhere, is in this file.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use reqwest::{Body, Client, Response};
+use url::Url;
+
+use super::oauth::Tokens;
+use crate::children::link::Fault;
+use crate::config::Remote;
+use crate::error::{Error, Result};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// Node and uvicorn close an idle connection after 5 s. A call that met that close would end as `outcome_unknown`.
+const POOL_IDLE: Duration = Duration::from_secs(4);
+const REDIRECTS: usize = 5;
+
+pub struct Peer {
+    client: Client,
+    /// Where requests go now. It never leaves the configured origin.
+    url: Mutex<Url>,
+    headers: HeaderMap,
+    tokens: Option<Arc<Tokens>>,
+}
+
+pub struct Outgoing<'a> {
+    method: Method,
+    headers: HeaderMap,
+    body: Option<Bytes>,
+    /// Whether it does no harm if the server acts on it twice.
+    pub repeatable: bool,
+    pub sent: Option<&'a AtomicBool>,
+}
+
+impl Outgoing<'_> {
+    pub fn post(mut headers: HeaderMap, message: String) -> Self {
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(CONTENT_LENGTH, message.len().into());
+        Self { body: Some(message.into()), ..Self::new(Method::POST, headers) }
+    }
+
+    pub fn get(mut headers: HeaderMap) -> Self {
+        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        Self::new(Method::GET, headers)
+    }
+
+    pub fn new(method: Method, headers: HeaderMap) -> Self {
+        Self { method, headers, body: None, repeatable: true, sent: None }
+    }
+
+    /// Notes that the server turned the request away without reading it.
+    pub fn was_refused_unread(&self) {
+        self.sent.inspect(|sent| sent.store(false, Relaxed));
+    }
+}
+
+impl Peer {
+    pub fn new(remote: &Remote, tokens: Option<Arc<Tokens>>) -> Result<Self> {
+        let client = Client::builder()
+            .user_agent(concat!("metamcp/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_LIMIT)
+            .pool_idle_timeout(POOL_IDLE);
+        // Plain HTTP needs no roots, and a small container may have none.
+        let client = if remote.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = client.build().map_err(|error| {
+            Error::new(format!("cannot set up TLS: {}", root_cause(&error)))
+                .help("install the system's CA certificates, or set SSL_CERT_FILE")
+        })?;
+        Ok(Self { client, url: Mutex::new(remote.url.clone()), headers: remote.headers.clone(), tokens })
+    }
+
+    fn url(&self) -> MutexGuard<'_, Url> {
+        self.url.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sends `request` with the server's credentials. After a 401 it goes once more, if there is a newer token.
+    pub async fn send(&self, request: &Outgoing<'_>) -> Result<Response, Fault> {
+        let Some(tokens) = &self.tokens else {
+            let help = "check its `headers`, or set \"oauth\": true and run `metamcp login`";
+            let response = self.follow(request, None).await?;
+            return match response.status() {
+                StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized(format!("it answered HTTP 401; {help}"))),
+                _ => Ok(response),
+            };
+        };
+        let grant = tokens.current().await?;
+        let mut response = self.follow(request, Some(&grant.access_token)).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response = self.follow(request, Some(&tokens.renew(grant).await?.access_token)).await?;
+        }
+        match (response.status(), challenge(&response)) {
+            (StatusCode::UNAUTHORIZED, _) => Err(tokens.needs_login("it does not accept the stored token")),
+            (StatusCode::FORBIDDEN, Some(challenge)) => tokens.step_up(&challenge).await.map_or(Ok(response), Err),
+            _ => Ok(response),
+        }
+    }
+
+    /// Follows redirects within the origin, and remembers where they led, so that calls go straight there.
+    pub async fn follow(&self, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
+        for _ in 0..=REDIRECTS {
+            let response = self.once(request, token).await?;
+            let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+            match (response.status().as_u16(), location) {
+                (301 | 302 | 307 | 308, Some(location)) => self.move_to(response.url(), location)?,
+                (401, _) => {
+                    request.was_refused_unread();
+                    return Ok(response);
+                }
+                _ => return Ok(response),
+            }
+            if !request.repeatable {
+                return Err(Fault::Lost("it answered with a redirect, and a call is never sent twice".to_owned()));
+            }
+        }
+        Err(Fault::Lost(format!("it redirects more than {REDIRECTS} times; check its `url`")))
+    }
+
+    /// Makes `reference` the place where requests go, unless that would take the credentials to another origin.
+    pub fn move_to(&self, base: &Url, reference: &str) -> Result<(), Fault> {
+        let mut url = self.url();
+        let next = base.join(reference).map_err(|cause| Fault::Lost(format!("it points to a bad URL: {cause}")))?;
+        if next.origin() != url.origin() {
+            let origin = next.origin().ascii_serialization();
+            return Err(Fault::Lost(format!(
+                "it points to another origin, {origin}, which is not followed; if you trust that one, put it in `url`"
+            )));
+        }
+        url.set_path(next.path());
+        url.set_query(next.query());
+        Ok(())
+    }
+
+    async fn once(&self, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
+        let url = self.url().clone();
+        let origin = url.origin().ascii_serialization();
+        let mut headers = request.headers.clone();
+        if let Some(mut bearer) = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
+            bearer.set_sensitive(true);
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        let mut sending =
+            self.client.request(request.method.clone(), url).headers(self.headers.clone()).headers(headers);
+        let handover = request.body.clone().map(|body| Handover::new(body, request.sent));
+        if let Some(handover) = &handover {
+            sending = sending.body(handover.body());
+        }
+        sending.send().await.map_err(|error| {
+            let cause = root_cause(&error.without_url());
+            let help = if cause.contains("certificate") { "; for a private CA, set SSL_CERT_FILE" } else { "" };
+            Fault::Lost(format!("the connection to {origin} failed: {cause}{help}"))
+        })
+    }
+
+    /// Waits for a refresh that is under way: its rotated token exists nowhere else.
+    pub async fn settle(&self) {
+        if let Some(tokens) = &self.tokens {
+            tokens.settle().await;
+        }
+    }
+}
+
+/// A request's body, which either the connection takes or we take back, never both.
+///
+/// A connection asks for the body only once it is open, after TLS and any proxy. So whether it was taken tells exactly
+/// whether the server could have seen it, whatever error or timeout ended the attempt.
+struct Handover<'a> {
+    body: Arc<Mutex<Option<Bytes>>>,
+    sent: Option<&'a AtomicBool>,
+}
+
+impl<'a> Handover<'a> {
+    fn new(body: Bytes, sent: Option<&'a AtomicBool>) -> Self {
+        Self { body: Arc::new(Mutex::new(Some(body))), sent }
+    }
+
+    fn body(&self) -> Body {
+        let body = self.body.clone();
+        Body::wrap_stream(futures_util::stream::once(
+            async move { Self::take(&body).ok_or("the request was withdrawn") },
+        ))
+    }
+
+    fn take(body: &Mutex<Option<Bytes>>) -> Option<Bytes> {
+        body.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl Drop for Handover<'_> {
+    fn drop(&mut self) {
+        if Self::take(&self.body).is_none() {
+            self.sent.inspect(|sent| sent.store(true, Relaxed));
+        }
+    }
+}
+
+/// What the `WWW-Authenticate` headers say.
+pub fn challenge(response: &Response) -> Option<String> {
+    let values: Vec<_> = response.headers().get_all(WWW_AUTHENTICATE).iter().flat_map(HeaderValue::to_str).collect();
+    (!values.is_empty()).then(|| values.join(", "))
+}
+
+/// The outer errors of an HTTP stack say only that a request failed.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}

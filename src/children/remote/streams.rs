@@ -1,0 +1,102 @@
+//! The three kinds of event stream: a request's answer, what a server says unasked, and the old transport's one stream.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::body::{self, Bookmark, Events};
+use super::link::Http;
+use super::mirror;
+use super::peer::Outgoing;
+use crate::children::link::Fault;
+
+/// The wait before a stream is opened again, if the server names none, and the least and most that it may be.
+const RETRY: Duration = Duration::from_secs(1);
+const SHORTEST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// How long a stream may go on after its answer before its connection is given up.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+
+impl Http {
+    /// Reads until request `id` is answered. A stream that breaks is picked up again with a GET, never a second POST.
+    pub(super) async fn read_answer(&self, id: u64, mut events: Events, resumable: bool) -> Result<(), Fault> {
+        let mut bookmark = Bookmark::default();
+        while self.inbox.awaits(id) {
+            match events.next("message", &mut bookmark).await {
+                Ok(message) => self.deliver(&message),
+                Err(lost @ Fault::Lost(_)) if resumable && bookmark.id.is_some() => {
+                    sleep(bookmark.retry.unwrap_or(RETRY).max(SHORTEST_RETRY)).await;
+                    let resumed = self.peer.send(&self.resumption(&bookmark)).await;
+                    events = resumed.ok().and_then(|response| Events::of(response).ok()).ok_or(lost)?;
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        tokio::spawn(timeout(DRAIN_LIMIT, events.drain()));
+        Ok(())
+    }
+
+    fn resumption(&self, bookmark: &Bookmark) -> Outgoing<'static> {
+        let mut headers = self.session_headers();
+        if let Some(id) = &bookmark.id {
+            headers.insert("last-event-id", id.clone());
+        }
+        Outgoing::get(headers)
+    }
+
+    /// Keeps a stream open, if the server offers one: the answer to `subscription`, or else the session's own.
+    pub(super) async fn listen(self, subscription: Option<String>) {
+        let (mut bookmark, mut pause) = (Bookmark::default(), RETRY);
+        loop {
+            let request = match subscription.clone() {
+                Some(subscription) => Outgoing::post(mirror::standard("subscriptions/listen"), subscription),
+                None => self.resumption(&bookmark),
+            };
+            let opened = Instant::now();
+            match self.peer.send(&request).await.map(Events::of) {
+                Ok(Ok(events)) => {
+                    self.read_all(events, &mut bookmark).await;
+                    // A change may be announced while nobody listens.
+                    self.inbox.tools_changed();
+                }
+                Ok(Err(response)) if !response.status().is_server_error() => return,
+                _ => {}
+            }
+            pause = if opened.elapsed() > pause { RETRY } else { LONGEST_RETRY.min(pause * 2) };
+            sleep(bookmark.retry.unwrap_or_default().max(pause)).await;
+        }
+    }
+
+    /// Opens the old transport's stream, whose first event says where to post. The future reads the rest.
+    pub(super) async fn open_old_stream(&self) -> Result<impl Future<Output = ()> + use<>, Fault> {
+        let response = self.peer.send(&Outgoing::get(HeaderMap::new())).await?;
+        let (base, mut bookmark) = (response.url().clone(), Bookmark::default());
+        let mut events = match Events::of(response) {
+            Ok(events) => events,
+            Err(response) => {
+                let why = body::fault(*response).await.words();
+                return Err(Fault::Lost(format!("{why}, and gave no event stream; try \"transportType\": \"http\"")));
+            }
+        };
+        self.peer.move_to(&base, events.next("endpoint", &mut bookmark).await?.trim())?;
+        let link = self.clone();
+        Ok(async move {
+            let end = link.read_all(events, &mut bookmark).await;
+            if let Fault::TooLarge(_) = end {
+                link.inbox.oversized(None);
+            }
+            link.inbox.close(Fault::Lost(format!("its event stream ended: {}", end.words())));
+        })
+    }
+
+    /// Says why the stream ended.
+    async fn read_all(&self, mut events: Events, bookmark: &mut Bookmark) -> Fault {
+        loop {
+            match events.next("message", bookmark).await {
+                Ok(message) => self.deliver(&message),
+                Err(fault) => return fault,
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Finding a child's protocol era, and opening the session in it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::children::link::{Fault, STATELESS, Terms, WITH_HANDSHAKE};
+use crate::json::{Json, JsonBuf};
+
+/// How long a remote child may ignore `server/discover`.
+const PROBE_LIMIT: Duration = Duration::from_secs(3);
+const UNSUPPORTED_REVISION: &str = "-32022";
+
+fn client_info() -> Value {
+    json!({"name": "metamcp", "version": env!("CARGO_PKG_VERSION")})
+}
+
+fn offers_stateless(revisions: Option<Json<'_>>) -> bool {
+    revisions.into_iter().flat_map(Json::items).any(|revision| revision.as_str().as_deref() == Some(STATELESS))
+}
+
+impl Session {
+    /// Finds the child's era, and gives the name that it calls itself.
+    ///
+    /// A local child gets `initialize` first. One that is only stateless must refuse it, whereas older ones are known
+    /// to ignore `server/discover` or die of it, so no timer has to guess whether a child is silent or slow to start.
+    /// Over HTTP the newer era is tried first, since it leaves no session to expire.
+    pub async fn greet(&mut self, terms: &Terms<'_>) -> Result<String, Fault> {
+        if self.server.transport() == "http"
+            && let Ok(name) = self.discover(&Terms::new(PROBE_LIMIT, terms.cancel)).await
+        {
+            return Ok(name);
+        }
+        self.meta.clear();
+        match self.initialize(terms).await {
+            Err(refused @ Fault::Refused(_)) => self.discover(terms).await.map_err(|_| refused),
+            other => other,
+        }
+    }
+
+    pub(super) async fn initialize(&self, terms: &Terms<'_>) -> Result<String, Fault> {
+        let (version, client) = (JsonBuf::of(&WITH_HANDSHAKE), JsonBuf::of(&client_info()));
+        let params =
+            [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];
+        let result = self.request("initialize", &params, terms).await?;
+        let revision = result.view().get_str("protocolVersion").unwrap_or(WITH_HANDSHAKE.into());
+        let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string();
+        terms.bound(self.link.begin(&revision, initialized)).await??;
+        Ok(name_in(result.view().get("serverInfo")))
+    }
+
+    async fn discover(&mut self, terms: &Terms<'_>) -> Result<String, Fault> {
+        self.meta = vec![
+            ("io.modelcontextprotocol/protocolVersion", JsonBuf::of(&STATELESS)),
+            ("io.modelcontextprotocol/clientInfo", JsonBuf::of(&client_info())),
+            ("io.modelcontextprotocol/clientCapabilities", Json::EMPTY_OBJECT.to_buf()),
+        ];
+        let result = match self.request("server/discover", &[], terms).await {
+            // Replicas that are being upgraded may disagree.
+            Err(Fault::Refused(error))
+                if error.view().get("code").map(Json::text) == Some(UNSUPPORTED_REVISION)
+                    && offers_stateless(error.view().follow(&["data", "supported"])) =>
+            {
+                self.request("server/discover", &[], terms).await?
+            }
+            other => other?,
+        };
+        if !offers_stateless(result.view().get("supportedVersions")) {
+            return Err(Fault::Lost(format!("it does not speak {STATELESS}")));
+        }
+        if result.view().follow(&["capabilities", "tools", "listChanged"]).and_then(Json::as_bool) == Some(true) {
+            let wanted = JsonBuf::of(&json!({"toolsListChanged": true}));
+            let params = [("notifications", wanted.view())];
+            self.link.subscribe(self.message(self.inbox.new_id(), "subscriptions/listen", &params, &[]));
+        }
+        Ok(name_in(result.view().follow(&["_meta", "io.modelcontextprotocol/serverInfo"])))
+    }
+}
+
+fn name_in(info: Option<Json<'_>>) -> String {
+    info.and_then(|info| info.get_str("name")).unwrap_or_default().into_owned()
+}
