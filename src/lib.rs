@@ -51,6 +51,10 @@ mod tool;
 #[cfg(feature = "gateway")]
 mod wire;
 
+#[cfg(fuzzing)]
+#[path = "../tests/fuzz/readers.rs"]
+pub mod fuzz;
+
 use std::process::ExitCode;
 
 #[cfg(feature = "gateway")]

@@ -182,7 +182,9 @@ impl Again<'_> {
                         (first.allowed(), first.in_words())
                     }
                     _ => {
-                        return cannot_tell("it depends on the definition at the time, which is not at hand".to_owned());
+                        return cannot_tell(
+                            "it depends on the definition at the time, which is not at hand".to_owned(),
+                        );
                     }
                 }
             }

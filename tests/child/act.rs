@@ -98,7 +98,9 @@ impl Act {
             std::thread::sleep(Duration::from_millis(5));
         }
         std::thread::sleep(Duration::from_millis(self.sleep_ms));
-        self.exit.into_iter().for_each(|code| std::process::exit(code));
+        if let Some(code) = self.exit {
+            std::process::exit(code);
+        }
     }
 
     fn finish(&self, id: &str) {

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{first_problem, forge, verdict, with_history};
-use crate::support::*;
 
 type Edit = fn(&mut Vec<Value>);
 

@@ -57,7 +57,8 @@ function scratch(t, connect) {
       assert.equal((await client.listTools()).tools.length, 3);
       const found = await callTool({ name: "mcp_discover", arguments: { server: "nobody" } });
       assert.equal(found.structuredContent.error.code, "unknown_server");
-      return (server, tool, args, options) => callTool({ name: "mcp_call", arguments: { server, tool, args } }, options);
+      return (server, tool, args, options) =>
+        callTool({ name: "mcp_call", arguments: { server, tool, args } }, options);
     },
     verified() {
       run("metamcp", "export-evidence");
@@ -97,7 +98,9 @@ for (const [era, connect] of Object.entries(eras)) {
     const [cancel, seen] = [new AbortController(), []];
     const onprogress = ({ progress, total }) => seen.push([progress, total]) === 2 && cancel.abort();
     const long = { duration: 300, steps: 600 };
-    await assert.rejects(call("everything", "trigger-long-running-operation", long, { onprogress, signal: cancel.signal }));
+    await assert.rejects(
+      call("everything", "trigger-long-running-operation", long, { onprogress, signal: cancel.signal }),
+    );
     assert.deepEqual(seen.flat(), [1, 600, 2, 600]);
 
     await call("everything", "echo", { message: "still here" });

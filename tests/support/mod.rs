@@ -79,3 +79,11 @@ pub fn is_alive(pid: u32) -> bool {
 pub fn is_alive(pid: u32) -> bool {
     std::process::Command::new("kill").args(["-0", &pid.to_string()]).run().status == 0
 }
+
+/// The resident memory of a process, on Linux. The benchmarks use it.
+#[allow(dead_code)]
+pub fn resident_megabytes(pid: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
