@@ -42,6 +42,9 @@ impl Auth {
             if token.is_some() {
                 tracing::warn!("{SHARED_TOKEN} is not accepted, since OAuth is set");
             }
+            if !(asker.principal.groups.is_empty() && asker.principal.scopes.is_empty()) {
+                tracing::warn!("--group and --scope do nothing, since each caller's token gives them");
+            }
             return Ok(Self::OAuth(Box::new(oauth)));
         }
         let Some(token) = token else {
