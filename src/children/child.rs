@@ -215,6 +215,10 @@ impl Claim {
         self.0.has_room.load(Relaxed)
     }
 
+    pub fn retire(&self) {
+        self.0.retire();
+    }
+
     pub fn succeeded(&self) {
         self.0.breaker.succeeded();
     }

@@ -184,6 +184,10 @@ impl Lease {
         let server = &self.session.server.name;
         self.session.tools(since, terms).await.map_err(|fault| {
             self.claim.judge(&fault, terms);
+            if self.session.is_remote() && matches!(fault, Fault::Refused(_)) {
+                // It may have been replaced by a server of the other era, which only a new start finds out.
+                self.claim.retire();
+            }
             match fault {
                 Fault::TooLarge(limit) => {
                     Refusal::new(Code::TooLarge, format!("The tool list of `{server}` is {limit}. Nothing was sent."))

@@ -70,7 +70,7 @@ fn five_gateways_with_one_expired_token_refresh_it_once() {
             clients.iter_mut().map(|client| [(); 3].map(|()| client.send_call("r", "echo", json!({})))).collect();
         drop(facts);
         for (client, ids) in clients.iter_mut().zip(calls) {
-            ids.into_iter().for_each(|id| drop(ok(&client.result(id))));
+            ids.into_iter().for_each(|id| _ = ok(&client.result(id)));
         }
         let refreshes = protected.refreshes();
         assert_eq!(refreshes.len(), 1);

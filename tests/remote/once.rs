@@ -104,7 +104,7 @@ fn calls_in_a_forgotten_session_go_once_more_in_one_new_session() {
     ok(&client.call("r", "echo", json!({})));
     server.forget_session();
     let calls: Vec<_> = (0..10).map(|n| client.send_call("r", "echo", json!({"n": n}))).collect();
-    calls.into_iter().for_each(|id| drop(ok(&client.result(id))));
+    calls.into_iter().for_each(|id| _ = ok(&client.result(id)));
     assert_eq!(server.seen("initialize").len(), 2);
     let calls = server.seen("tools/call");
     assert_eq!(calls.iter().filter(|call| call.header("mcp-session-id") == Some("session-2")).count(), 10);

@@ -45,7 +45,7 @@ fn connections_are_used_again() {
         let server = Server::start(era);
         let project = server.project(json!({}));
         let mut client = project.serve(&[]);
-        (0..40).for_each(|_| drop(ok(&client.call("r", "echo", json!({})))));
+        (0..40).for_each(|_| _ = ok(&client.call("r", "echo", json!({}))));
         let connections: HashSet<_> = server.seen("tools/call").iter().map(|seen| seen.connection).collect();
         assert!(connections.len() <= 10, "{connections:?}");
     }
@@ -64,6 +64,19 @@ fn a_server_that_mistreats_the_probe_is_reached_through_initialize() {
         server.on("server/discover", reply);
         server.project(json!({})).run(&["call", "r", "echo"]).ok();
     }
+}
+
+#[test]
+fn a_server_that_is_replaced_by_one_of_the_other_era_is_found_again() {
+    let server = Server::start(Era::Handshake);
+    let project = server.project(json!({}));
+    let mut client = project.serve(&[]);
+    ok(&client.call("r", "echo", json!({})));
+    server.script(|seen| {
+        let result = json!({"supportedVersions": ["2026-07-28"], "tools": [{"name": "echo"}], "content": []});
+        Some(seen.header("mcp-method").map_or(Reply::status(400), |_| Reply::json(200, seen.result(result))))
+    });
+    eventually("a call works", || client.call("r", "echo", json!({}))["isError"] != true);
 }
 
 #[test]

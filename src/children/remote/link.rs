@@ -26,8 +26,6 @@ const ERRAND_LIMIT: Duration = Duration::from_secs(10);
 const ERRANDS: usize = 64;
 /// How long a stop waits for cancellations to go out, and then for the session's end.
 const FAREWELL: Duration = Duration::from_secs(1);
-/// How long a server that refuses POST gets to show that it speaks the old transport.
-const OLD_TRANSPORT_PROBE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Http {
@@ -167,7 +165,7 @@ impl Link for Http {
         if method == "initialize" {
             // Configs often name no transport for a server that has only the old one.
             if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)
-                && let Ok(Ok(())) = timeout(OLD_TRANSPORT_PROBE, self.use_old_transport()).await
+                && self.use_old_transport().await.is_ok()
             {
                 response = self.peer.send(&post).await?;
             }
@@ -179,7 +177,9 @@ impl Link for Http {
             return Err(self.failure(&post, session, response).await);
         }
         if self.old_stream.initialized() {
-            return body::text(response).await.map(drop).or(Ok(()));
+            // The answer comes on the stream. Reading this body only frees the connection.
+            let _ = body::text(response).await;
+            return Ok(());
         }
         match Events::of(response) {
             Ok(events) => self.read_answer(id, events, resumable).await,

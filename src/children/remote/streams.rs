@@ -17,6 +17,8 @@ const SHORTEST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// How long a stream may go on after its answer before its connection is given up.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// The old transport's first event comes at once. A silent stream is that of a Streamable HTTP server.
+const ENDPOINT_LIMIT: Duration = Duration::from_secs(10);
 
 impl Http {
     /// Reads until request `id` is answered. A stream that breaks is picked up again with a GET, never a second POST.
@@ -72,14 +74,13 @@ impl Http {
     pub(super) async fn open_old_stream(&self) -> Result<impl Future<Output = ()> + use<>, Fault> {
         let response = self.peer.send(&Outgoing::get(HeaderMap::new())).await?;
         let (base, mut bookmark) = (response.url().clone(), Bookmark::default());
+        let not_old = |why: &str| Fault::Lost(format!(r#"{why}; check its `url`, or try "transportType": "http""#));
         let mut events = match Events::of(response) {
             Ok(events) => events,
-            Err(response) => {
-                let why = body::fault(*response).await.words();
-                return Err(Fault::Lost(format!("{why}, and gave no event stream; try \"transportType\": \"http\"")));
-            }
+            Err(response) => return Err(not_old(&body::fault(*response).await.words())),
         };
-        self.peer.move_to(&base, events.next("endpoint", &mut bookmark).await?.trim())?;
+        let endpoint = timeout(ENDPOINT_LIMIT, events.next("endpoint", &mut bookmark)).await;
+        self.peer.move_to(&base, endpoint.map_err(|_| not_old("its stream names no endpoint"))??.trim())?;
         let link = self.clone();
         Ok(async move {
             let end = link.read_all(events, &mut bookmark).await;

@@ -66,7 +66,7 @@ impl Session {
         self.inbox.closed().await;
     }
 
-    fn is_remote(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         self.server.transport() != "stdio"
     }
 
@@ -100,22 +100,15 @@ impl Session {
         }
         let terms = &Terms { progress: None, ..terms.clone() };
         let listing = Arc::new(match self.list(terms).await {
-            Err(Fault::Expired) => self.list_in_new_session(terms).await?,
+            Err(Fault::Expired) => {
+                self.initialize(terms).await?;
+                self.list(terms).await?
+            }
             other => other?,
         });
         self.catalog.remember(&self.server.name, &self.server.fingerprint, &listing);
         *listed = Some(Listed { listing: listing.clone(), asked_at, changes });
         Ok(listing)
-    }
-
-    async fn list_in_new_session(&self, terms: &Terms<'_>) -> Result<Listing, Fault> {
-        let greeted = self.initialize(terms).await;
-        if let Err(refused @ Fault::Refused(_)) = &greeted {
-            // It may have moved to the other era, which the next start finds out.
-            self.inbox.close(Fault::Lost(self.describe(refused)));
-        }
-        greeted?;
-        self.list(terms).await
     }
 
     async fn list(&self, terms: &Terms<'_>) -> Result<Listing, Fault> {

@@ -22,7 +22,7 @@ pub struct Login {
     /// Where the browser comes back to, on loopback [default: http://127.0.0.1:PORT/callback, on a free port]
     #[arg(long, value_name = "URL")]
     redirect_uri: Option<Url>,
-    /// Let the server name an issuer that is on a private network
+    /// Allow OAuth requests to private addresses, for a server or issuer inside your network
     #[arg(long)]
     private_issuer: bool,
 }

@@ -47,10 +47,7 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
     let callback = Callback::listen(options.redirect_uri).await?;
 
     let challenge = challenge(remote).await?;
-    let (mut manager, found) = discover(&remote.url, challenge.as_deref(), private_issuer).await.map_err(|error| {
-        let unexplained = error.help.is_none() && !private_issuer;
-        if unexplained { error.help("if its issuer is on a private network, pass --private-issuer") } else { error }
-    })?;
+    let (mut manager, found) = discover(&remote.url, challenge.as_deref(), private_issuer).await?;
     if challenge.is_none() && !found.source.is_discovered() {
         return Err(Error::new(format!("`{}` asks for no sign-in, and publishes no OAuth metadata", server.name))
             .help("check its `url`, or remove `oauth` from its entry"));

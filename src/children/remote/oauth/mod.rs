@@ -48,7 +48,14 @@ async fn discover(
         false => AuthorizationManager::new(url.clone()).await,
     };
     let mut manager = manager.map_err(explain)?;
-    let found = manager.resolve_metadata_from_challenge(challenge).await.map_err(explain)?;
+    let found = manager.resolve_metadata_from_challenge(challenge).await.map_err(|error| match error {
+        AuthError::DiscoveryRequestFailed { .. } | AuthError::AuthorizationServersUnavailable { .. }
+            if !private_issuer =>
+        {
+            explain(error).help("check that it is up; if it is on a private network, sign in with --private-issuer")
+        }
+        _ => explain(error),
+    })?;
     let metadata = &found.metadata;
     let endpoints = [&metadata.authorization_endpoint, &metadata.token_endpoint];
     for endpoint in endpoints.into_iter().chain(&metadata.registration_endpoint) {

@@ -28,7 +28,8 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 pub struct Tokens {
     server: String,
     url: Url,
-    client_secret: Option<String>,
+    /// The id and secret of the config's own client.
+    client: Option<(String, String)>,
     has_fixed_scopes: bool,
     store: Store,
     masker: Masker,
@@ -43,7 +44,7 @@ impl Tokens {
         Ok(Some(Self {
             server: server.to_owned(),
             url: remote.url.clone(),
-            client_secret: oauth.client_secret.clone(),
+            client: oauth.client_id.clone().zip(oauth.client_secret.clone()),
             has_fixed_scopes: oauth.scope.is_some(),
             store: Store::new(server, &remote.url)?,
             masker: masker.clone(),
@@ -110,7 +111,8 @@ impl Tokens {
         manager.set_credential_store(memory);
         // rmcp wants a redirect URI, which a refresh does not use.
         let mut client = OAuthClientConfig::new(&grant.client_id, self.url.as_str());
-        client.client_secret = grant.client_secret.clone().or_else(|| self.client_secret.clone());
+        let configured = self.client.clone().filter(|(id, _)| *id == grant.client_id);
+        client.client_secret = configured.map(|(_, secret)| secret).or_else(|| grant.client_secret.clone());
         manager.configure_client(client).map_err(explain)?;
         match manager.refresh_token().await {
             Ok(response) => grant.clone().with_tokens(&response).map(Some),
