@@ -3,12 +3,16 @@
 //! The cache serves discovery only. A call is decided on what the running child says.
 
 pub mod search;
+pub mod semantic;
+mod terms;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
+use self::semantic::{Semantic, Vector};
+use crate::error::Result;
 use crate::files;
 use crate::json::{Json, JsonBuf};
 use crate::tool::{Listing, Tool};
@@ -16,6 +20,7 @@ use crate::tool::{Listing, Tool};
 pub struct Catalog {
     folder: PathBuf,
     known: Mutex<HashMap<String, Arc<Known>>>,
+    semantic: OnceLock<Option<Result<Arc<Semantic>>>>,
 }
 
 /// One server's last listing.
@@ -26,6 +31,8 @@ pub struct Known {
     /// When its cache file was written. Another process may write a newer one.
     written: Option<SystemTime>,
     index: OnceLock<search::Index>,
+    /// For each tool, once a search by meaning has needed it.
+    vectors: Vec<OnceLock<Vector>>,
 }
 
 impl Known {
@@ -38,7 +45,12 @@ impl Known {
 
 impl Catalog {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, known: Mutex::default() }
+        Self { folder, known: Mutex::default(), semantic: OnceLock::new() }
+    }
+
+    /// `None` if nobody asked for it. It is set up at the first search, so start-up pays for neither TLS nor SQLite.
+    pub fn semantic(&self) -> Option<Result<Arc<Semantic>>> {
+        self.semantic.get_or_init(|| Semantic::from_environment(self.folder.join("vectors.sqlite"))).clone()
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<Known>>> {
@@ -92,6 +104,7 @@ impl Catalog {
 
     fn keep(&self, server: &str, fingerprint: &str, listing: Arc<Listing>, written: Option<SystemTime>) -> Arc<Known> {
         let known = Arc::new(Known {
+            vectors: vec![OnceLock::new(); listing.tools().len()],
             listing,
             server: server.to_owned(),
             fingerprint: fingerprint.to_owned(),

@@ -1,19 +1,25 @@
 //! Keyword search: BM25F over names, servers, descriptions and parameters.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 
-use rust_stemmers::{Algorithm, Stemmer};
-
+use super::terms::{synonyms, terms};
 use crate::json::Json;
 use crate::tool::Tool;
 
+const FIELDS: usize = 5;
 /// The weights of a [`Document`]'s fields.
-const WEIGHTS: [f32; 5] = [3.0, 1.5, 1.0, 0.5, 0.3];
-const SATURATION: f32 = 1.2;
-const LENGTH_EFFECT: f32 = 0.75;
+const WEIGHTS: [f32; FIELDS] = [3.0, 1.5, 1.0, 0.5, 0.3];
+const SATURATION: f32 = 0.9;
+const LENGTH_EFFECT: f32 = 0.7;
+/// What a synonym is worth beside the word that was typed.
+const SYNONYM: f32 = 0.5;
+
+/// A number for each field.
+type PerField = [f32; FIELDS];
 
 /// A tool or Method: its name, server, description, parameter names and their descriptions.
-pub struct Document([String; 5]);
+pub struct Document([String; FIELDS]);
 
 impl Document {
     pub fn new(name: &str, server: &str, description: &str, input_schema: Json<'_>) -> Self {
@@ -29,72 +35,154 @@ impl Document {
 }
 
 /// The terms of one server's tools. Each server has its own, so a new listing rebuilds only that.
+#[derive(Default)]
 pub struct Index {
-    /// Term to the documents that hold it, each with the term's weighted count.
-    postings: HashMap<String, Vec<(usize, f32)>>,
-    lengths: Vec<f32>,
+    postings: HashMap<String, Vec<Posting>>,
+    /// The documents by `name` and by `server/name`, in lower case.
+    named: HashMap<String, Vec<usize>>,
+    documents: usize,
+    total_lengths: PerField,
 }
 
+/// A term in one field of one document. A document's postings stand together.
+struct Posting {
+    document: usize,
+    field: usize,
+    count: f32,
+    length: f32,
+}
+
+#[derive(Clone, Copy)]
 pub struct Hit {
     /// Which of the indexes that were searched, and which document in it.
     pub index: usize,
     pub document: usize,
-    /// From 0 to 1: the share of the best score that the query could get.
+    /// The share of the best score that the query could get, which is below 1; plus 1 if the query is its name.
     pub confidence: f32,
+}
+
+impl Hit {
+    pub fn is_exact(&self) -> bool {
+        self.confidence >= 1.0
+    }
 }
 
 impl Index {
     pub fn new(documents: impl Iterator<Item = Document>) -> Self {
-        let mut index = Self { postings: HashMap::new(), lengths: Vec::new() };
-        for (number, Document(fields)) in documents.enumerate() {
-            let mut counts = HashMap::<String, f32>::new();
-            for (text, weight) in fields.iter().zip(WEIGHTS) {
-                terms(text).into_iter().for_each(|term| *counts.entry(term).or_default() += weight);
-            }
-            index.lengths.push(counts.values().sum());
-            counts.into_iter().for_each(|(term, count)| index.postings.entry(term).or_default().push((number, count)));
-        }
+        let mut index = Self::default();
+        documents.for_each(|document| index.add(&document));
         index
+    }
+
+    fn add(&mut self, Document(fields): &Document) {
+        let ([name, server, ..], document) = (fields, self.documents);
+        for name in [name, &format!("{server}/{name}")] {
+            self.named.entry(name.to_lowercase()).or_default().push(document);
+        }
+        for (field, (text, total)) in fields.iter().zip(&mut self.total_lengths).enumerate() {
+            let terms = terms(text);
+            let length = terms.len() as f32;
+            *total += length;
+            for term in terms {
+                let postings = self.postings.entry(term).or_default();
+                match postings.last_mut().filter(|last| (last.document, last.field) == (document, field)) {
+                    Some(last) => last.count += 1.0,
+                    None => postings.push(Posting { document, field, count: 1.0, length }),
+                }
+            }
+        }
+        self.documents += 1;
     }
 }
 
-/// The documents that hold any term of `query`, best first.
-pub fn rank(query: &str, indexes: &[&Index]) -> Vec<Hit> {
-    let documents = indexes.iter().map(|index| index.lengths.len()).sum::<usize>() as f32;
-    let mean_length = indexes.iter().flat_map(|index| &index.lengths).sum::<f32>() / documents;
-    let (mut scores, mut best_possible) = (HashMap::<(usize, usize), f32>::new(), 0.0);
+/// The documents that match `query`, in the order of `indexes`.
+///
+/// One that `shown` rejects is no hit, and its terms do not count as seen, so scores do not give away what it says.
+pub fn matches(query: &str, indexes: &[&Index], shown: impl Fn(usize, usize) -> bool) -> Vec<Hit> {
+    let corpus = Corpus::new(indexes, &shown);
+    let (mut scores, mut best_possible) = (Vec::new(), 0.0);
     for term in BTreeSet::from_iter(terms(query)) {
-        let postings = || {
-            indexes.iter().enumerate().filter_map(|(number, index)| Some((number, *index, index.postings.get(&term)?)))
-        };
-        let holders = postings().map(|(.., holders)| holders.len()).sum::<usize>() as f32;
-        let rarity = (1.0 + (documents - holders + 0.5) / (holders + 0.5)).ln();
+        let (rarity, mut found) = corpus.score(&term);
         best_possible += rarity;
-        for (number, index, holders) in postings() {
-            for (document, count) in holders {
-                let length = index.lengths.get(*document).map_or(1.0, |length| length / mean_length);
-                *scores.entry((number, *document)).or_default() +=
-                    rarity * count / (count + SATURATION * (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * length));
-            }
+        for synonym in synonyms(&term) {
+            // However rare a synonym is, it says no more than the word that it stands for.
+            let (its_rarity, more) = corpus.score(synonym);
+            let worth = SYNONYM * (rarity / its_rarity).min(1.0);
+            found.extend(more.into_iter().map(|hit| Hit { confidence: worth * hit.confidence, ..hit }));
         }
+        scores.extend(merge(found, f32::max));
     }
-    let mut hits: Vec<_> = scores
-        .into_iter()
-        .map(|((index, document), score)| Hit { index, document, confidence: score / best_possible })
-        .collect();
-    hits.sort_by(|a, b| b.confidence.total_cmp(&a.confidence).then((a.index, a.document).cmp(&(b.index, b.document))));
+    scores.iter_mut().for_each(|hit| hit.confidence /= best_possible);
+    let name = query.to_lowercase();
+    for (index, Index { named, .. }) in indexes.iter().enumerate() {
+        let named = named.get(&name).into_iter().flatten().filter(|document| shown(index, **document));
+        scores.extend(named.map(|&document| Hit { index, document, confidence: 1.0 }));
+    }
+    merge(scores, |a, b| a + b)
+}
+
+/// The `most` best of `hits`, best first.
+pub fn best(mut hits: Vec<Hit>, most: usize) -> Vec<Hit> {
+    let order = |a: &Hit, b: &Hit| b.confidence.total_cmp(&a.confidence).then_with(|| by_place(a, b));
+    if most < hits.len() {
+        hits.select_nth_unstable_by(most, order);
+        hits.truncate(most);
+    }
+    hits.sort_by(order);
     hits
 }
 
-/// The stemmed words of `text`, with identifiers split.
-fn terms(text: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for c in text.chars() {
-        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
+/// One hit for each document, with its scores combined. The sort is quick, as `hits` is a few sorted runs.
+pub(super) fn merge(mut hits: Vec<Hit>, combine: impl Fn(f32, f32) -> f32) -> Vec<Hit> {
+    hits.sort_by(by_place);
+    hits.dedup_by(|next, kept| {
+        let same = by_place(next, kept).is_eq();
+        if same {
+            kept.confidence = combine(kept.confidence, next.confidence);
         }
-        spaced.push(if c.is_alphanumeric() { c } else { ' ' });
+        same
+    });
+    hits
+}
+
+fn by_place(a: &Hit, b: &Hit) -> Ordering {
+    (a.index, a.document).cmp(&(b.index, b.document))
+}
+
+/// Several indexes, taken as one.
+struct Corpus<'a> {
+    indexes: &'a [&'a Index],
+    shown: &'a dyn Fn(usize, usize) -> bool,
+    documents: f32,
+    mean_lengths: PerField,
+}
+
+impl<'a> Corpus<'a> {
+    fn new(indexes: &'a [&'a Index], shown: &'a dyn Fn(usize, usize) -> bool) -> Self {
+        let documents = indexes.iter().map(|index| index.documents).sum::<usize>() as f32;
+        let mean = |field| indexes.iter().filter_map(|index| index.total_lengths.get(field)).sum::<f32>() / documents;
+        Self { indexes, shown, documents, mean_lengths: std::array::from_fn(mean) }
     }
-    let stemmer = Stemmer::create(Algorithm::English);
-    spaced.to_lowercase().split_whitespace().map(|word| stemmer.stem(word).into_owned()).collect()
+
+    /// How rare `term` is, and the score of each document that holds it, which is less than that.
+    fn score(&self, term: &str) -> (f32, Vec<Hit>) {
+        let mut hits = Vec::new();
+        for (index, Index { postings, .. }) in self.indexes.iter().enumerate() {
+            for fields in postings.get(term).into_iter().flat_map(|all| all.chunk_by(|a, b| a.document == b.document)) {
+                if let Some(&Posting { document, .. }) = fields.first().filter(|at| (self.shown)(index, at.document)) {
+                    let weight: f32 = fields.iter().filter_map(|posting| self.weigh(posting)).sum();
+                    hits.push(Hit { index, document, confidence: weight / (weight + SATURATION) });
+                }
+            }
+        }
+        let holders = hits.len() as f32;
+        let rarity = (1.0 + (self.documents - holders + 0.5) / (holders + 0.5)).ln();
+        hits.iter_mut().for_each(|hit| hit.confidence *= rarity);
+        (rarity, hits)
+    }
+
+    fn weigh(&self, Posting { field, count, length, .. }: &Posting) -> Option<f32> {
+        let relative_length = length / self.mean_lengths.get(*field)?;
+        Some(WEIGHTS.get(*field)? * count / (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * relative_length))
+    }
 }

@@ -11,8 +11,12 @@ mod verify;
 
 #[cfg(feature = "gateway")]
 mod export;
+#[cfg(feature = "gateway")]
+mod report;
 
 #[cfg(feature = "gateway")]
 pub use self::export::{Export, hold_against};
+#[cfg(feature = "gateway")]
+pub use self::report::Report;
 pub use self::verdict::{Signed, Verification};
 pub use self::verify::{Expectations, verify};

@@ -9,6 +9,8 @@ mod entry;
 #[cfg(feature = "gateway")]
 mod file;
 #[cfg(feature = "gateway")]
+pub mod log;
+#[cfg(feature = "gateway")]
 mod sync;
 #[cfg(feature = "gateway")]
 mod tail;

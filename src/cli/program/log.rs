@@ -1,12 +1,99 @@
+//! `metamcp log`.
+
+use std::io::{self, BufWriter, StdoutLock};
+
+use time::UtcDateTime;
+
 use super::flags::Context;
-use crate::cli::output::Answer;
+use crate::cli::output::{self, Answer};
+use crate::clock;
 use crate::error::{Error, Result};
+use crate::ledger::log::{Filter, Format, Printer, Reader, Row, Sink};
+use crate::text::count;
 
 #[derive(clap::Args)]
-pub struct Log {}
+pub struct Log {
+    /// From this UTC date or RFC 3339 time
+    #[arg(long, value_name = "T", value_parser = clock::since)]
+    since: Option<UtcDateTime>,
+    /// Up to this UTC date or RFC 3339 time, itself included
+    #[arg(long, value_name = "T", value_parser = clock::until)]
+    until: Option<UtcDateTime>,
+    /// Only this server (repeatable). --principal filters by caller
+    #[arg(long, value_name = "NAME")]
+    server: Vec<String>,
+    /// Only this tool or Method (repeatable)
+    #[arg(long, value_name = "NAME")]
+    tool: Vec<String>,
+    /// Only these decisions
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["allow", "deny", "reject"])]
+    decision: Vec<String>,
+    /// Only these outcomes
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["ok", "gaps", "tool_error", "failed", "unknown", "open"])]
+    outcome: Vec<String>,
+    /// Go on printing attempts as they are recorded
+    #[arg(long, short)]
+    follow: bool,
+    /// The form of the output [default: table, or jsonl with --json]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+}
+
+struct Screen {
+    filter: Filter,
+    printer: Printer<BufWriter<StdoutLock<'static>>>,
+}
 
 impl Log {
-    pub fn run(self, _: &Context) -> Result<Answer> {
-        Err(Error::new("this command is not built yet"))
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::new("--since is later than --until").help("swap them"));
+        }
+        let format = match (self.format, context.flags.json) {
+            (Some(Format::Table | Format::Csv), true) => {
+                return Err(Error::new("--json and --format ask for different forms").help("give one of them"));
+            }
+            (format, json) => format.unwrap_or(if json { Format::Jsonl } else { Format::Table }),
+        };
+        let lower = |words: Vec<String>| words.iter().map(|word| word.to_lowercase()).collect();
+        let filter = Filter {
+            since: self.since,
+            until: self.until,
+            principal: context.flags.principal.clone(),
+            servers: self.server,
+            tools: self.tool,
+            decisions: lower(self.decision),
+            outcomes: lower(self.outcome),
+        };
+        let ledger = context.places_with(None)?.ledger;
+        let mut screen = Screen { filter, printer: Printer::new(format, BufWriter::new(io::stdout().lock())) };
+        let reader = Reader::new(&ledger, &mut screen);
+        let broken = if self.follow { match reader.follow()? {} } else { reader.read()? };
+        if broken > 0 {
+            let error = Error::new(format!("{} has {}", ledger.display(), count(broken, "broken line")));
+            return Err(error.help("keep it as it is, and find out what changed it").negative());
+        }
+        if format == Format::Table && screen.printer.rows == 0 {
+            output::remark("No attempt matches.");
+        }
+        Ok(Answer::Yes)
     }
+}
+
+impl Sink for Screen {
+    fn row(&mut self, row: &Row) -> Result<()> {
+        if self.filter.wants(row) { self.printer.print(row).map_err(unwritten) } else { Ok(()) }
+    }
+
+    fn remark(&mut self, remark: &str) {
+        output::remark(&crate::text::printable(remark));
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.printer.flush().map_err(unwritten)
+    }
+}
+
+fn unwritten(cause: io::Error) -> Error {
+    Error::new(format!("cannot write the output: {cause}"))
 }

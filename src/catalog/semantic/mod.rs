@@ -1,0 +1,167 @@
+//! Search by meaning, for those who ask for it, mixed with the keyword score.
+//!
+//! The service gets the query, and the server, name and description of tools that the caller is shown, all masked.
+
+mod service;
+mod store;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use self::service::{Role, Service, Settings};
+use self::store::Store;
+use super::search::{self, Hit};
+use super::{Known, terms};
+use crate::error::{Error, Result};
+use crate::json::sha256_hex;
+use crate::limits::KIB;
+use crate::secrets::Masker;
+use crate::text;
+
+/// The share of meaning in the mix. Keywords have the rest.
+const MEANING: f32 = 0.7;
+/// Of one text. Small models read no further, and a batch stays within every service's token limit.
+const TEXT_BYTES: usize = KIB;
+/// How long a search waits, before it makes do with keywords.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a service that has hung is left alone, so that not every search waits for it.
+const REST: Duration = Duration::from_secs(60);
+
+/// Of length 1.
+pub type Vector = Arc<[f32]>;
+
+pub struct Semantic {
+    service: Service,
+    store: Store,
+    /// Held while tools are embedded, so that none is paid for twice.
+    filling: Arc<tokio::sync::Mutex<()>>,
+    hung_at: Mutex<Option<Instant>>,
+}
+
+/// A tool that has no vector in memory yet.
+struct Missing {
+    known: Arc<Known>,
+    document: usize,
+    text: String,
+    key: String,
+}
+
+impl Semantic {
+    /// `None` if the environment asks for no service.
+    pub fn from_environment(store: PathBuf) -> Option<Result<Arc<Self>>> {
+        let variable = |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty());
+        let service = Settings::read(variable)?.and_then(Service::new);
+        let store = Store(store);
+        Some(
+            service
+                .map(|service| Arc::new(Self { service, store, filling: Arc::default(), hung_at: Mutex::default() })),
+        )
+    }
+
+    /// How near each tool that `is_shown` is to `query`. No other tool's text leaves the gateway.
+    pub async fn nearness(
+        self: &Arc<Self>,
+        query: &str,
+        listings: &[&Arc<Known>],
+        is_shown: impl Fn(usize, usize) -> bool,
+        masker: &Masker,
+    ) -> Result<Vec<Hit>> {
+        let places = listings.iter().enumerate();
+        let places = places.flat_map(|(index, known)| (0..known.vectors.len()).map(move |document| (index, document)));
+        let shown: Vec<_> = places.filter(|&(index, document)| is_shown(index, document)).collect();
+        if shown.is_empty() {
+            return Ok(Vec::new());
+        }
+        let deadline = Instant::now() + PATIENCE;
+        let query = self.embed_query(&text::cut(&masker.text_and_shapes(query), TEXT_BYTES), deadline).await?;
+        let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
+        if !shown.iter().all(|place| vector(place).is_some()) {
+            let busy = |_| Error::new("the tools are still being embedded").help("a later search will use them");
+            let turn = timeout_at(deadline, self.filling.clone().lock_owned()).await.map_err(busy)?;
+            let missing = shown.iter().filter(|place| vector(place).is_none());
+            let missing = missing.filter_map(|&(index, document)| self.missing(listings.get(index)?, document, masker));
+            let (this, missing, dimensions) = (self.clone(), missing.collect(), query.len());
+            // A task of its own goes on after this search has stopped waiting.
+            let filled = tokio::spawn(async move {
+                let _turn = turn;
+                this.fill(missing, dimensions).await
+            });
+            timeout_at(deadline, filled).await.map_err(busy)?.map_err(Error::new)??;
+        }
+        let hits = shown.iter().map(|place @ &(index, document)| {
+            let vector = vector(place).filter(|vector| vector.len() == query.len())?;
+            // Not quite 1, which only a tool's own name gets.
+            Some(Hit { index, document, confidence: dot(&query, vector).clamp(0.0, 0.99) })
+        });
+        hits.collect::<Option<_>>().ok_or_else(resized)
+    }
+
+    async fn embed_query(&self, query: &str, deadline: Instant) -> Result<Vector> {
+        let hung_at = || self.hung_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let hung = || Error::new("the service did not answer in time").help("it is asked again after a minute");
+        if hung_at().is_some_and(|then| then.elapsed() < REST) {
+            return Err(hung());
+        }
+        let answered = timeout_at(deadline, self.service.embed(&[query], Role::Query)).await;
+        *hung_at() = answered.is_err().then(Instant::now);
+        Ok(answered.map_err(|_| hung())??.pop().unwrap_or_default())
+    }
+
+    fn missing(&self, known: &Arc<Known>, document: usize, masker: &Masker) -> Option<Missing> {
+        let tool = known.listing.tools().get(document)?;
+        // Masked before it is split or cut, which would disguise a credential.
+        let [server, name, description] =
+            [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_shapes(text).into_owned());
+        let text = format!("{} {}: {}", terms::words(&server), terms::words(&name), description.trim());
+        let text = text::cut(&text, TEXT_BYTES).into_owned();
+        Some(Missing { known: known.clone(), document, key: sha256_hex(&[&self.service.space(), "\n", &text]), text })
+    }
+
+    /// Each batch is kept as it comes, so a failure or an exit loses little.
+    async fn fill(&self, mut missing: Vec<Missing>, dimensions: usize) -> Result<()> {
+        let stored = self.store.load(missing.iter().map(|tool| tool.key.clone()).collect(), dimensions).await;
+        let mut stored = stored.into_iter();
+        missing.retain(|tool| stored.next().flatten().map(|vector| tool.set(vector)).is_none());
+        for batch in missing.chunks(self.service.batch_size()) {
+            let texts: Vec<_> = batch.iter().map(|tool| tool.text.as_str()).collect();
+            let vectors = self.service.embed(&texts, Role::Document).await?;
+            if vectors.iter().any(|vector| vector.len() != dimensions) {
+                return Err(resized());
+            }
+            batch.iter().zip(&vectors).for_each(|(tool, vector)| tool.set(vector.clone()));
+            self.store.save(batch.iter().map(|tool| tool.key.clone()).zip(vectors).collect()).await;
+        }
+        Ok(())
+    }
+}
+
+impl Missing {
+    fn set(&self, vector: Vector) {
+        self.known.vectors.get(self.document).map(|slot| slot.get_or_init(|| vector));
+    }
+}
+
+fn resized() -> Error {
+    Error::new("the service's vectors have changed in size").help("after a change of model, restart the gateway")
+}
+
+/// A weighted sum, with each kind of score divided by its best, since models differ in how near they put things.
+///
+/// The sum is scaled back, so a query that nothing fits gets low confidences. A tool's own name still comes first.
+pub fn mix(keywords: Vec<Hit>, meaning: Vec<Hit>) -> Vec<Hit> {
+    let (named, keywords): (Vec<_>, Vec<_>) = keywords.into_iter().partition(Hit::is_exact);
+    let best = |hits: &[Hit]| hits.iter().map(|hit| hit.confidence).fold(f32::MIN_POSITIVE, f32::max);
+    let parts = [(MEANING, best(&meaning), meaning), (1.0 - MEANING, best(&keywords), keywords)];
+    let scale: f32 = parts.iter().map(|(share, best, _)| share * best).sum();
+    let scaled = parts.into_iter().flat_map(|(share, best, hits)| {
+        hits.into_iter().map(move |hit| Hit { confidence: scale * share * hit.confidence / best, ..hit })
+    });
+    search::merge(scaled.filter(|hit| hit.confidence > 0.0).chain(named).collect(), |a, b| a + b)
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}

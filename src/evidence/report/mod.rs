@@ -1,0 +1,32 @@
+//! One HTML page about a bundle, for an auditor. It loads nothing, runs nothing, and has a bounded size.
+
+mod chart;
+mod html;
+mod page;
+mod policies;
+mod summary;
+mod verdict;
+
+use std::path::Path;
+
+use self::summary::Summary;
+use super::Verification;
+use crate::error::Result;
+use crate::files;
+
+pub struct Report<'a> {
+    pub bundle: &'a Path,
+    /// What verifying that bundle found.
+    pub found: &'a Verification,
+    /// Whether it was held against an earlier bundle.
+    pub continued: bool,
+    /// Whether it was held against approved policy folders.
+    pub approved: bool,
+}
+
+impl Report<'_> {
+    pub fn write(&self, out: &Path) -> Result<()> {
+        let summary = Summary::read(self.bundle, self.found)?;
+        files::replace(out, page::page(self, &summary).as_str().as_bytes())
+    }
+}

@@ -1,0 +1,217 @@
+//! `mcp_discover`: search over what is known. It starts nothing, unless it is asked to refresh one server.
+
+mod found;
+mod refresh;
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::found::Found;
+use self::found::{Detail, Teller};
+use super::surface::{DiscoverInput, Sought};
+use super::visible::View;
+use super::{Caller, Door, Gateway, Reply};
+use crate::catalog::search::{self, Document, Hit, Index};
+use crate::catalog::semantic;
+use crate::children::Terms;
+use crate::config::Server;
+use crate::json::Json;
+use crate::limits::KIB;
+use crate::method::Method;
+use crate::refusal::{Code, Refusal};
+use crate::text;
+use crate::tool::Tool;
+
+const DEFAULT_LIMIT: usize = 5;
+const QUERY_BYTES: usize = 4 * KIB;
+/// How long a running child gets to list tools that it says have changed.
+const CATCH_UP: Duration = Duration::from_secs(1);
+
+/// A server that the caller may use.
+struct Seen<'a> {
+    server: &'a Server,
+    view: View,
+    state: &'static str,
+}
+
+/// One request, and all that its caller may be shown.
+struct Discovery<'a> {
+    gateway: &'a Gateway,
+    teller: Teller<'a>,
+    input: &'a DiscoverInput,
+    seen: Vec<Seen<'a>>,
+    methods: Vec<Arc<Method>>,
+}
+
+impl Gateway {
+    pub(super) async fn discover(&self, arguments: Json<'_>, caller: &Caller) -> Reply {
+        let input = match read(arguments) {
+            Ok(input) => input,
+            Err(refusal) => return self.refusal(refusal, None),
+        };
+        let receipt = match input.refresh {
+            Some(true) => match self.refresh(input.server.as_deref(), caller).await {
+                Ok(receipt) => Some(receipt),
+                Err(reply) => return *reply,
+            },
+            _ => None,
+        };
+        self.children.catch_up(&Terms::new(CATCH_UP, &caller.cancel)).await;
+
+        let state = self.state();
+        if let Some(name) = input.server.as_ref().filter(|name| !state.servers.active.contains_key(*name)) {
+            return self.refusal(self.unknown_server(&state, caller, name), None);
+        }
+        let is_asked = |name: &String| input.server.as_ref().is_none_or(|asked| asked == name);
+        let asked = state.servers.active.values().filter(|server| is_asked(&server.name));
+        let seen = asked.map(|server| Seen {
+            server,
+            view: self.view(&state, &caller.asker, server),
+            state: self.children.state(&server.name),
+        });
+        let seen = seen.filter(|seen| seen.view.usable).collect();
+        let mut methods = self.runnable(&caller.asker);
+        methods.retain(|method| method.steps.iter().any(|step| is_asked(&step.server)));
+
+        let teller = Teller { gateway: self, policy: &state.policy };
+        let discovery = Discovery { gateway: self, teller, input: &input, seen, methods };
+        self.report(&discovery.find(caller).await, None, receipt)
+    }
+}
+
+fn read(arguments: Json<'_>) -> Result<DiscoverInput, Refusal> {
+    let input: DiscoverInput = Door::Discover.read(arguments)?;
+    // Some models fill in every argument, with an empty string for those that they do not mean.
+    let query = input.query.map(|query| query.trim().to_owned()).filter(|query| !query.is_empty());
+    if query.as_ref().is_some_and(|query| query.len() > QUERY_BYTES) {
+        let message =
+            format!("`query` is over the limit of {} KiB. Say what you want in a few words.", QUERY_BYTES / KIB);
+        return Err(Refusal::new(Code::TooLarge, message));
+    }
+    Ok(DiscoverInput { query, server: input.server.filter(|server| !server.is_empty()), ..input })
+}
+
+impl Discovery<'_> {
+    fn wants(&self, kind: Sought) -> bool {
+        self.input.kind.is_none_or(|wanted| wanted == kind || wanted == Sought::All)
+    }
+
+    fn limit(&self, default: usize) -> usize {
+        self.input.limit.map_or(default, NonZero::get)
+    }
+
+    async fn find(&self, caller: &Caller) -> Found<'_> {
+        let mut found = match &self.input.query {
+            Some(query) => self.search(query, caller).await,
+            None => self.list(),
+        };
+        found.servers.retain(|_| self.wants(Sought::Server));
+        found.tools.retain(|_| self.wants(Sought::Tool));
+        found.methods.retain(|_| self.wants(Sought::Method));
+
+        if found.tools.iter().any(|tool| tool.is_abridged()) {
+            found.notes.push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
+        }
+        let unlisted = self.seen.iter().filter(|seen| seen.view.known.is_none());
+        let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
+        if let Some(first) = unlisted.first() {
+            let names = unlisted.join(", ");
+            found.notes.push(format!(r#"Never listed, so not searched: {names}. To list one, call mcp_discover with {{"server": "{first}", "refresh": true}}."#));
+        }
+        found
+    }
+
+    /// With no query: the servers and Methods; all the tools of one server; or, if asked for, a few tools of all.
+    fn list(&self) -> Found<'_> {
+        let (one_server, mut found) = (self.input.server.is_some(), Found::default());
+        found.servers = self.seen.iter().map(|seen| self.teller.server(seen)).collect();
+        found.methods = self.methods.iter().map(|method| self.teller.method(method)).collect();
+        if self.wants(Sought::Tool) && (one_server || self.input.kind == Some(Sought::Tool)) {
+            let mut tools = self.seen.iter().flat_map(|seen| seen.view.tools().map(move |tool| (seen, tool)));
+            let first = tools.by_ref().take(self.limit(if one_server { usize::MAX } else { DEFAULT_LIMIT }));
+            found.tools = first.map(|(seen, tool)| self.teller.tool(seen, tool, Detail::Brief)).collect();
+            if let more @ 1.. = tools.count() {
+                found.notes.push(format!(
+                    "Not listed: {}. Give a query, or a higher `limit`.",
+                    text::count(more, "more tool")
+                ));
+            }
+        }
+        found
+    }
+
+    async fn search(&self, query: &str, caller: &Caller) -> Found<'_> {
+        let (limit, mut found) = (self.limit(DEFAULT_LIMIT), Found::default());
+        let hits = match self.input.kind {
+            Some(Sought::Method) => Vec::new(),
+            _ => self.search_tools(query, caller, &mut found.notes).await,
+        };
+        found.tools = (hits.iter().enumerate())
+            .map(|(rank, (seen, tool, hit))| {
+                let detail = if rank == 0 && hit.is_exact() { Detail::Whole } else { Detail::Hit(hit.confidence) };
+                self.teller.tool(seen, tool, detail)
+            })
+            .collect();
+
+        let methods = best(query, &self.methods, limit, |method| {
+            Document::new(&method.facts.name, "", &method.description, method.input_schema.json.view())
+        });
+        found.methods = methods.into_iter().map(|method| self.teller.method(method)).collect();
+
+        let mut servers = best(query, &self.seen, limit, |seen| {
+            Document::new(&seen.server.name, "", &seen.server.description, Json::EMPTY_OBJECT)
+        });
+        for (seen, ..) in &hits {
+            if !servers.iter().any(|listed| std::ptr::eq(*listed, *seen)) {
+                servers.push(seen);
+            }
+        }
+        found.servers = servers.into_iter().map(|seen| self.teller.server(seen)).collect();
+        found
+    }
+
+    /// The best tools, by keywords and, if a service is set up and works, by meaning.
+    async fn search_tools(
+        &self,
+        query: &str,
+        caller: &Caller,
+        notes: &mut Vec<String>,
+    ) -> Vec<(&Seen<'_>, &Tool, Hit)> {
+        let (servers, listings): (Vec<_>, Vec<_>) =
+            self.seen.iter().filter_map(|seen| Some((seen, seen.view.known.as_ref()?))).unzip();
+        let tool =
+            |index: usize, document| servers.get(index).and_then(|&seen| Some((seen, seen.view.tool(document)?)));
+        let is_shown = |index, document| tool(index, document).is_some();
+        let indexes: Vec<_> = listings.iter().map(|known| known.index()).collect();
+        let mut hits = search::matches(query, &indexes, is_shown);
+        if let Some(semantic) = self.gateway.catalog.semantic() {
+            let meaning = async { semantic?.nearness(query, &listings, is_shown, &self.gateway.settings.masker).await };
+            match caller.cancel.run_until_cancelled(meaning).await {
+                Some(Ok(meaning)) => hits = semantic::mix(hits, meaning),
+                Some(Err(error)) => {
+                    notes.push(format!("Searched by keywords only, as search by meaning failed: {error}."))
+                }
+                None => {}
+            }
+        }
+        let hits = search::best(hits, self.limit(DEFAULT_LIMIT)).into_iter();
+        hits.filter_map(|hit| tool(hit.index, hit.document).map(|(seen, tool)| (seen, tool, hit))).collect()
+    }
+}
+
+/// The `most` best of a few `items`, by keywords.
+fn best<'a, T>(query: &str, items: &'a [T], most: usize, document: impl Fn(&T) -> Document) -> Vec<&'a T> {
+    let hits = search::matches(query, &[&Index::new(items.iter().map(document))], |_, _| true);
+    search::best(hits, most).iter().filter_map(|hit| items.get(hit.document)).collect()
+}
+
+impl Seen<'_> {
+    fn source(&self) -> &'static str {
+        match (&self.view.known, self.state) {
+            (None, _) => "unknown",
+            (_, "idle" | "active") => "live",
+            _ => "cache",
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `mcp_discover` with `refresh`: the one way in which discovery starts a server.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::gateway::{Caller, Door, Gateway, Reply};
+use crate::ledger::{Attempt, Ending, Receipt, Status};
+use crate::method::Method;
+use crate::refusal::{Code, Refusal};
+
+impl Gateway {
+    /// Starts one server and lists its tools, on the record.
+    pub(super) async fn refresh(&self, server: Option<&str>, caller: &Caller) -> Result<Receipt, Box<Reply>> {
+        let attempt = Attempt { server, ..caller.attempt(Door::Discover) };
+        let server = match self.may_refresh(server, caller) {
+            Ok(server) => server,
+            Err(refusal) => return Err(self.refuse(attempt, refusal.into()).await.into()),
+        };
+        let receipt =
+            self.ledger.record_start(attempt, None).await.map_err(|unrecorded| self.refusal(unrecorded, None))?;
+        let (started, terms) = (Instant::now(), self.terms(caller, server, None, None));
+        let listed = async { self.children.lease(server, &terms).await?.tools(Some(started), &terms).await }.await;
+        let (status, error) = if listed.is_ok() {
+            (Status::Ok, None)
+        } else {
+            (Status::Failed, Some("the server did not list its tools"))
+        };
+        self.ledger.record_outcome(&receipt, Ending { status, duration: started.elapsed(), result: None, error }).await;
+        match listed {
+            Ok(_) => Ok(receipt),
+            Err(refusal) => Err(self.refusal(refusal, Some(receipt)).into()),
+        }
+    }
+
+    fn may_refresh<'a>(&self, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
+        let (state, asker) = (self.state(), &caller.asker);
+        let name = name.ok_or_else(|| {
+            Refusal::invalid("`refresh` starts one server, so name it in `server`. Nothing was started.")
+        })?;
+        let server = state.servers.active.get(name).ok_or_else(|| self.unknown_server(&state, caller, name))?;
+        let through = |method: &Arc<Method>| {
+            let uses_it = method.steps.iter().any(|step| step.server == name);
+            uses_it
+                && state.policy.may_run(asker, &method.facts)
+                && state.policy.may_use(asker, name, Some(&method.facts))
+        };
+        if self.view(&state, asker, server).usable || state.methods().any(through) {
+            return Ok(name);
+        }
+        let message = format!(
+            "Policy lets `{}` call nothing on `{name}`, so it was not started. A reviewer can change that.",
+            asker.principal.name
+        );
+        Err(Refusal::new(Code::Denied, message))
+    }
+}

@@ -1,0 +1,186 @@
+//! Joining each decision with its outcome, in one pass and in bounded memory.
+//!
+//! Rows come out in the order of their decisions. A call that stays open would hold up all those behind it, so after a
+//! while it is set aside, and comes out when it ends.
+
+use std::collections::{BTreeMap, HashMap};
+
+use time::{Duration, UtcDateTime};
+
+use super::Row;
+use crate::limits::MIB;
+
+/// The most that each of the two shelves holds.
+const SHELF_BYTES: usize = 16 * MIB;
+/// How long someone who follows the ledger waits before a running call is shown as open.
+const PATIENCE: Duration = Duration::seconds(2);
+
+#[derive(Default)]
+pub struct Join {
+    queue: Shelf,
+    aside: Shelf,
+    /// The calls that were open when the ledger's last file ended, by their decision's hash.
+    orphans: HashMap<String, Row>,
+    ready: Vec<Row>,
+}
+
+/// Rows by `seq`.
+#[derive(Default)]
+struct Shelf {
+    rows: BTreeMap<u64, Held>,
+    bytes: usize,
+}
+
+struct Held {
+    row: Row,
+    bytes: usize,
+    /// Whether it has already come out, as open.
+    announced: bool,
+}
+
+impl Join {
+    /// Takes in a decision, which was read from a line of `bytes`.
+    pub fn attempt(&mut self, row: Row, bytes: usize) {
+        // A broken ledger may use a number twice, and the original's has none.
+        let Some(seq) = row.seq.filter(|seq| ![&self.queue, &self.aside].iter().any(|on| on.rows.contains_key(seq)))
+        else {
+            return self.ready.push(row);
+        };
+        self.queue.put(seq, Held { row, bytes: bytes + size_of::<Held>(), announced: false });
+        self.advance(|_| false);
+    }
+
+    /// Takes in an outcome. If its decision is not held, it comes out alone.
+    pub fn outcome(&mut self, outcome: Row) {
+        let queued = outcome.seq.and_then(|seq| self.queue.rows.get_mut(&seq)).filter(|held| held.row.is_open());
+        if let Some(held) = queued {
+            held.row.end_with(outcome);
+            return self.advance(|_| false);
+        }
+        let decision = match (outcome.seq, &outcome.hash) {
+            (Some(seq), _) => self.aside.take(seq).map(|held| held.row),
+            (None, hash) => hash.as_ref().and_then(|hash| self.orphans.remove(hash)),
+        };
+        self.ready.push(match decision {
+            Some(mut row) => {
+                row.end_with(outcome);
+                row
+            }
+            None => outcome,
+        });
+    }
+
+    /// For following: lets out, as open, the calls that have run for a while. Each comes out again when it ends.
+    pub fn announce(&mut self, now: UtcDateTime) {
+        let unannounced = self.aside.rows.values_mut().filter_map(Held::announce);
+        self.ready.extend(unannounced);
+        self.advance(|row| (now - row.time).abs() > PATIENCE);
+    }
+
+    /// The file has ended: lets out all that is held.
+    pub fn end(&mut self) {
+        self.orphans.clear();
+        for shelf in [&mut self.aside, &mut self.queue] {
+            for mut held in std::mem::take(shelf).rows.into_values() {
+                self.ready.extend(held.announce());
+                if let Some(hash) = held.row.hash.clone().filter(|_| held.row.is_open()) {
+                    self.orphans.insert(hash, held.row);
+                }
+            }
+        }
+    }
+
+    /// The rows that have come out since the last call.
+    pub fn rows(&mut self) -> impl Iterator<Item = Row> {
+        self.ready.drain(..)
+    }
+
+    fn advance(&mut self, is_overdue: impl Fn(&Row) -> bool) {
+        while let Some((&seq, Held { row, .. })) = self.queue.rows.first_key_value() {
+            let (open, overdue) = (row.is_open(), is_overdue(row));
+            if open && !overdue && self.queue.bytes <= SHELF_BYTES {
+                break;
+            }
+            match self.queue.take(seq) {
+                Some(mut held) if open => {
+                    self.ready.extend(overdue.then(|| held.announce()).flatten());
+                    self.aside.put(seq, held);
+                }
+                ended => self.ready.extend(ended.map(|held| held.row)),
+            }
+        }
+        while let Some(&oldest) = self.aside.rows.keys().next().filter(|_| self.aside.bytes > SHELF_BYTES) {
+            self.ready.extend(self.aside.take(oldest).and_then(|mut held| held.announce()));
+        }
+    }
+}
+
+impl Held {
+    /// Its row, the first time only.
+    fn announce(&mut self) -> Option<Row> {
+        (!std::mem::replace(&mut self.announced, true)).then(|| self.row.clone())
+    }
+}
+
+impl Shelf {
+    fn put(&mut self, seq: u64, held: Held) {
+        self.bytes += held.bytes;
+        self.rows.insert(seq, held);
+    }
+
+    fn take(&mut self, seq: u64) -> Option<Held> {
+        self.rows.remove(&seq).inspect(|held| self.bytes -= held.bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Json;
+    use crate::ledger::log::Entry;
+
+    fn row(fields: &str) -> Row {
+        let line = format!(r#"{{"timestamp": "2026-01-01T00:00:00Z", "hash": "h", {fields}}}"#);
+        match Entry::read(Json::parse(&line).unwrap()).unwrap() {
+            Entry::Attempt(row) | Entry::Outcome(row) => row,
+            _ => panic!("{line}"),
+        }
+    }
+
+    fn allow(seq: u64) -> Row {
+        row(&format!(r#""type": "decision", "decision": "allow", "principal": "ana", "seq": {seq}"#))
+    }
+
+    fn ok(call: u64) -> Row {
+        row(&format!(r#""type": "outcome", "status": "ok", "call": {call}"#))
+    }
+
+    #[test]
+    fn a_long_call_holds_up_only_a_shelf_of_others_and_comes_out_once() {
+        let (mut join, mut out) = (Join::default(), Vec::new());
+        join.attempt(allow(0), MIB);
+        for seq in 1..100 {
+            join.attempt(allow(seq), MIB);
+            join.outcome(ok(seq));
+            out.extend(join.rows());
+            assert!(join.queue.bytes <= SHELF_BYTES);
+        }
+        join.outcome(ok(0));
+        join.end();
+        out.extend(join.rows());
+        assert_eq!(out.iter().map(|row| row.seq.unwrap()).collect::<Vec<_>>(), (1..100).chain([0]).collect::<Vec<_>>());
+        assert!(out.iter().all(|row| !row.is_open() && !row.is_outcome_alone()));
+    }
+
+    #[test]
+    fn past_both_shelves_no_decision_or_outcome_is_lost() {
+        let mut join = Join::default();
+        (0..100).for_each(|seq| join.attempt(allow(seq), MIB));
+        assert!(join.queue.bytes + join.aside.bytes <= 2 * SHELF_BYTES);
+        (0..100).for_each(|seq| join.outcome(ok(seq)));
+        join.end();
+        let out: Vec<_> = join.rows().collect();
+        assert_eq!(out.iter().filter(|row| !row.is_outcome_alone()).count(), 100);
+        assert_eq!(out.iter().filter(|row| !row.is_open()).count(), 100);
+    }
+}

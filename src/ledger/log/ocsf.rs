@@ -1,0 +1,107 @@
+//! A row as an API Activity event of the Open Cybersecurity Schema Framework, with its Security Control profile.
+
+use serde_json::{Value, json};
+
+use super::Row;
+use crate::json::{JsonBuf, word};
+use crate::ledger::{Status, Verdict};
+use crate::policy::Effect;
+
+const VERSION: &str = "1.8.0";
+const API_ACTIVITY: u32 = 6003;
+
+pub fn event(row: &Row) -> JsonBuf {
+    // MCP does not say whether a write creates, updates or deletes.
+    let (activity_id, activity) = match row.effect {
+        Some(Effect::Read) => (2, "Read"),
+        Some(Effect::Write | Effect::Mixed) => (3, "Update"),
+        Some(Effect::Unknown) | None => (0, "Unknown"),
+    };
+    let ((action_id, action), (disposition_id, disposition)) = match row.decision {
+        Some(Verdict::Allow) => ((1, "Allowed"), (1, "Allowed")),
+        Some(Verdict::Deny | Verdict::Reject) => ((2, "Denied"), (2, "Blocked")),
+        None => ((0, "Unknown"), (0, "Unknown")),
+    };
+    let (status_id, status) = match row.status {
+        Some(Status::Ok | Status::Gaps) => (1, "Success"),
+        _ if row.is_open() || row.status == Some(Status::Unknown) => (0, "Unknown"),
+        _ => (2, "Failure"),
+    };
+    let (severity_id, severity) = match row.decision {
+        Some(Verdict::Deny) => (3, "Medium"),
+        _ if status_id == 1 => (1, "Informational"),
+        _ => (2, "Low"),
+    };
+    let (target, decision) = (row.target(), row.decision.as_ref().map(word));
+    let authorizations =
+        row.reasons.iter().flatten().map(|name| json!({"decision": decision, "policy": {"name": name}}));
+    let resource = json!({"name": target, "type": match (&row.child_tool, &row.method) {
+        (Some(_), _) => "MCP tool",
+        (None, Some(_)) => "Method",
+        (None, None) => "MCP server",
+    }});
+    let ending = row.code.clone().or_else(|| row.outcome());
+    // OCSF requires an actor and a source, which the TypeScript MetaMCP's lines do not name.
+    let client = row.client.as_deref().unwrap_or("unknown");
+    let mut event = json!({
+        "category_uid": 6, "category_name": "Application Activity",
+        "class_uid": API_ACTIVITY, "class_name": "API Activity",
+        "activity_id": activity_id, "activity_name": activity,
+        "type_uid": API_ACTIVITY * 100 + activity_id, "type_name": format!("API Activity: {activity}"),
+        "time": row.time.unix_timestamp() * 1000 + i64::from(row.time.millisecond()),
+        "duration": row.duration_ms.as_ref().and_then(serde_json::Number::as_u64),
+        "message": format!("{target}: {}", ending.as_deref().unwrap_or(status)),
+        "severity_id": severity_id, "severity": severity,
+        "action_id": action_id, "action": action,
+        "disposition_id": disposition_id, "disposition": disposition,
+        "status_id": status_id, "status": status, "status_code": ending, "status_detail": row.error,
+        "actor": {"user": {"name": row.principal}, "app_name": client},
+        "src_endpoint": {"name": client},
+        "dst_endpoint": {"svc_name": row.server},
+        "api": {
+            "operation": row.child_tool.as_ref().or(row.method.as_ref()).unwrap_or(&target),
+            "service": {"name": row.server},
+            "request": {"uid": row.hash},
+        },
+        "resources": [resource],
+        "policy": {"uid": row.policy},
+        "authorizations": authorizations.collect::<Vec<_>>(),
+        "metadata": {
+            "version": VERSION,
+            "profiles": ["security_control"],
+            "product": {"name": "metamcp", "vendor_name": "metamcp", "version": env!("CARGO_PKG_VERSION")},
+            "log_name": "ledger",
+            // The last record that the event rests on, so an open call and its end are two events.
+            "uid": row.outcome_hash.as_ref().or(row.hash.as_ref()),
+            "correlation_uid": row.hash,
+            "sequence": row.seq,
+            "original_time": row.timestamp,
+        },
+    });
+    prune(&mut event);
+    let rest = row.to_json();
+    let rest = JsonBuf::object(rest.view().members().filter(|(key, _)| !MAPPED.contains(&&**key)));
+    JsonBuf::of(&event).view().with("unmapped", Some(rest.view()))
+}
+
+/// The members of a row that have a place of their own in the event.
+#[rustfmt::skip]
+const MAPPED: [&str; 14] = [
+    "seq", "timestamp", "principal", "client", "server", "childTool", "code", "reasons", "status", "duration_ms",
+    "error", "policy", "hash", "outcomeHash",
+];
+
+/// Drops the members that have no value, and says whether anything is left. OCSF has no nulls and no empty objects.
+fn prune(value: &mut Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| prune(member));
+            !members.is_empty()
+        }
+        Value::Array(items) => {
+            items.retain_mut(prune);
+            !items.is_empty()
+        }
+        other => !other.is_null(),
+    }
+}
