@@ -13,6 +13,9 @@ mod cli;
 mod serve;
 
 #[cfg(feature = "gateway")]
+mod setup;
+
+#[cfg(feature = "gateway")]
 mod review;
 
 #[cfg(feature = "gateway")]

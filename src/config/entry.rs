@@ -1,12 +1,13 @@
-//! One server's entry, in any of the dialects that clients write.
+//! One server's entry, as written.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
+use super::dialect;
+use super::expand::{self, Reference};
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
 
@@ -25,14 +26,9 @@ pub struct Entry {
     pub inherit_env: Vec<String>,
     pub cwd: Option<String>,
 
-    #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     /// `http` (the default with `url`), `sse` or `stdio`.
     pub transport_type: Option<String>,
-    #[schemars(skip)]
-    transport: Option<String>,
-    #[schemars(skip)]
-    r#type: Option<String>,
     pub headers: BTreeMap<String, Scalar>,
     /// Use the token that `metamcp login` stores.
     pub oauth: bool,
@@ -44,30 +40,36 @@ pub struct Entry {
 
     /// How long a call may take. The default is 60000.
     timeout_ms: Option<u64>,
-    #[schemars(skip)]
-    timeout: Option<f64>,
+    /// What the server is for. A search matches it even before the server has been listed.
     pub description: Option<String>,
     /// The server exists only when `--toolsets` is absent or names one of these.
     pub toolsets: Vec<String>,
-    disabled: bool,
-    #[schemars(skip)]
-    enabled: Option<bool>,
+    pub disabled: bool,
     pub lifecycle: Option<LifecycleEntry>,
 
     /// The digest of the entry as written.
     #[serde(skip)]
     pub fingerprint: String,
-    #[serde(flatten)]
-    #[schemars(skip)]
-    other: BTreeMap<String, Value>,
+    /// What the entry asks for that we read in our own way, or not at all.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a number or a boolean")]
-pub enum Scalar {
-    Text(String),
-    Number(serde_json::Number),
-    Flag(bool),
+/// A string, or a number or boolean as it is written: `3.10` stays `3.10`.
+#[derive(Debug, Clone, PartialEq, JsonSchema)]
+#[schemars(inline)]
+pub struct Scalar(#[schemars(with = "serde_json::Value", extend("type" = ["string", "number", "boolean"]))] pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        match json.kind() {
+            Kind::Object | Kind::Array | Kind::Null => {
+                Err(serde::de::Error::custom("expected a string, a number or a boolean"))
+            }
+            _ => Ok(Self(json.as_str().unwrap_or(json.text().into()).into_owned())),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -97,91 +99,81 @@ pub enum Transport {
     Sse,
 }
 
-impl std::fmt::Display for Scalar {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Text(text) => text.fmt(f),
-            Self::Number(number) => number.fmt(f),
-            Self::Flag(flag) => flag.fmt(f),
-        }
-    }
-}
+/// The package of the TypeScript MetaMCP.
+const ORIGINAL: &str = "@mentu/metamcp";
 
 impl Entry {
     pub fn parse(json: Json<'_>) -> Result<Self> {
         if json.kind() != Kind::Object {
             return Err(Error::new("the entry is not an object").help(r#"write {"command": "..."} or {"url": "..."}"#));
         }
-        let set = crate::json::JsonBuf::object(json.members().filter(|(_, value)| value.present().is_some()));
-        let entry = Self { fingerprint: json.digest(), ..set.view().to().map_err(without_value)? };
-        if entry.is_disabled() {
-            return Ok(entry);
+        if dialect::is_disabled(json) {
+            return Ok(Self { disabled: true, fingerprint: json.digest(), ..Self::default() });
         }
+        let (ours, warnings) = dialect::translate(json).map_err(without_value)?;
+        let entry = Self { fingerprint: json.digest(), warnings, ..ours.view().to().map_err(without_value)? };
         entry.transport()?;
-        if entry.other.contains_key("headersHelper") {
-            let help = "put the header under `headers`, with its value as a ${NAME} reference";
-            return Err(
-                Error::new("`headersHelper` cannot be honoured, and the server would get no credentials").help(help)
-            );
-        }
         if entry.timeout_ms() == 0 {
             return Err(Error::new("the timeout is not above zero").help("set `timeoutMs`, or leave it out for 60000"));
         }
         Ok(entry)
     }
 
-    pub fn is_disabled(&self) -> bool {
-        self.disabled || self.enabled == Some(false)
-    }
-
     pub fn transport(&self) -> Result<Transport> {
-        let stated = [&self.transport_type, &self.transport, &self.r#type].into_iter().flatten().next();
-        let stated = stated.map(|name| name.to_lowercase().replace(['-', '_'], ""));
+        let stated = self.transport_type.as_deref().map(dialect::fold);
         match (stated.as_deref(), &self.command, &self.url) {
             (None | Some("stdio" | "local"), Some(command), None) if !command.is_empty() => Ok(Transport::Stdio),
-            (None | Some("http" | "streamablehttp"), None, Some(_)) => Ok(Transport::Http),
+            (None | Some("http" | "streamablehttp" | "remote"), None, Some(_)) => Ok(Transport::Http),
             (Some("sse"), None, Some(_)) => Ok(Transport::Sse),
             (_, Some(_), Some(_)) => Err(Error::new("it has both `command` and `url`").help("keep one of them")),
-            (Some(name), ..) if self.command.is_some() || self.url.is_some() => {
+            (_, Some(command), _) if command.is_empty() => Err(Error::new("`command` is empty").help("name a program")),
+            (_, None, None) => Err(Error::new("it has neither `command` nor `url`").help("add one of them")),
+            _ => {
+                let name = self.transport_type.as_deref().unwrap_or_default();
                 Err(Error::new(format!("the transport `{name}` does not fit the entry"))
                     .help("use `stdio` with `command`, and `http` or `sse` with `url`"))
             }
-            _ => Err(Error::new("it has neither `command` nor `url`").help("add one of them")),
         }
     }
 
     pub fn timeout_ms(&self) -> u64 {
-        let other_clients =
-            self.timeout.map(|timeout| if timeout < 1000.0 { timeout * 1000.0 } else { timeout } as u64);
-        self.timeout_ms.or(other_clients).unwrap_or(60_000)
+        self.timeout_ms.unwrap_or(60_000)
     }
 
-    /// What the entry asks for that we read in our own way, or not at all.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if let (None, Some(timeout @ ..1000.0)) = (self.timeout_ms, self.timeout) {
-            warnings.push(format!("`timeout` {timeout} is read as seconds; write `timeoutMs` to be exact"));
-        }
-        for (key, _) in self.other.iter().filter(|(_, value)| value.as_array().is_none_or(|list| !list.is_empty())) {
-            match key.as_str() {
-                "autoApprove" | "alwaysAllow" | "trust" => {
-                    warnings.push(format!("`{key}` permits nothing here; policy decides"))
-                }
-                "tools" | "includeTools" | "excludeTools" | "disabledTools" | "enabled_tools" | "disabled_tools" => {
-                    warnings.push(format!("the `{key}` filter is not carried over; write it as a policy"));
-                }
-                _ => {}
-            }
-        }
-        warnings
+    /// Every `${NAME}` that the secret provider is asked for.
+    pub fn references(&self) -> Result<Vec<Reference<'_>>> {
+        let texts = [&self.command, &self.cwd, &self.env_file, &self.url, &self.oauth_scope]
+            .into_iter()
+            .chain([&self.oauth_client_metadata_url, &self.oauth_client_id, &self.oauth_client_secret])
+            .flatten();
+        let scalars = self.args.iter().chain(self.env.values()).chain(self.headers.values());
+        expand::references(texts.chain(scalars.map(|scalar| &scalar.0)).map(String::as_str))
     }
 
-    /// Whether the entry plainly starts a metamcp gateway. One behind a wrapper is recognised by its handshake.
-    pub fn starts_metamcp(&self) -> bool {
-        let program = self.command.as_deref().and_then(|command| Path::new(command).file_stem());
-        let has_subcommand = self.args.first().is_some_and(|first| !first.to_string().starts_with('-'));
-        let runs_the_original = self.args.iter().any(|arg| arg.to_string().starts_with("@mentu/metamcp"));
-        runs_the_original || program.is_some_and(|stem| stem.eq_ignore_ascii_case("metamcp")) && !has_subcommand
+    /// The variables that the entry takes from the gateway's environment.
+    pub fn variables(&self) -> Vec<&str> {
+        let referred = self.references().into_iter().flatten().map(|reference| reference.name);
+        referred.chain(self.inherit_env.iter().map(String::as_str)).collect()
+    }
+
+    /// Whether both entries reach one server in one way, whatever else they say.
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        fn way(entry: &Entry) -> impl PartialEq {
+            let Entry { command, args, env, env_file, inherit_env, cwd, url, headers, .. } = entry;
+            (command, args, env, env_file, inherit_env, cwd, url, headers)
+        }
+        if self.disabled || other.disabled { self.fingerprint == other.fingerprint } else { way(self) == way(other) }
+    }
+
+    /// The gateway's flags, if the entry plainly starts one. One behind a wrapper is recognised by its handshake.
+    pub fn gateway_flags(&self) -> Option<&[Scalar]> {
+        let is_original = |arg: &Scalar| matches!(arg.0.strip_prefix(ORIGINAL), Some(rest) if rest.is_empty() || rest.starts_with('@'));
+        if let Some(package) = self.args.iter().position(is_original) {
+            return self.args.get(package + 1..);
+        }
+        let program = Path::new(self.command.as_deref()?).file_stem()?;
+        let has_subcommand = self.args.first().is_some_and(|first| !first.0.starts_with('-'));
+        (program.eq_ignore_ascii_case("metamcp") && !has_subcommand).then_some(&self.args)
     }
 }
 

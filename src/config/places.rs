@@ -6,6 +6,10 @@ use crate::error::{Error, Result};
 use crate::files;
 
 const STATE: &str = ".metamcp";
+/// The default config. Claude Code and VS Code read this file too, and connect to its servers directly.
+pub const SHARED_CONFIG: &str = ".mcp.json";
+/// The config within the default state folder, which no client reads. If it exists, it is the default.
+const OWN_CONFIG: &str = "mcp.json";
 
 #[derive(Debug, Clone)]
 pub struct Places {
@@ -16,6 +20,8 @@ pub struct Places {
     pub ledger: PathBuf,
     pub methods: Place,
     pub policies: Place,
+    /// Whether the servers in the clients' own files are loaded too.
+    pub import: bool,
 }
 
 /// A path that may be missing only if the user did not name it.
@@ -51,11 +57,10 @@ impl Places {
         methods: Option<&Path>,
         policies: Option<&Path>,
     ) -> Result<Self> {
-        let mut config = Place::new(config, ".mcp.json".into())?;
-        // `init --adopt` moves a project's servers here, where clients do not also read them.
-        let adopted = config.path.with_file_name(STATE).join("mcp.json");
-        if !config.named && adopted.exists() {
-            config.path = adopted;
+        let mut config = Place::new(config, SHARED_CONFIG.into())?;
+        let own = Place { path: config.path.with_file_name(STATE).join(OWN_CONFIG), named: false };
+        if !config.named && own.path.symlink_metadata().is_ok() {
+            config = own;
         }
         let folder = files::parent(&config.path);
         let home = if folder.ends_with(STATE) { files::parent(folder) } else { folder }.to_owned();
@@ -67,7 +72,13 @@ impl Places {
             config,
             home,
             state,
+            import: false,
         })
+    }
+
+    /// Where the config can be out of the clients' sight, with the same home and state folder as now.
+    pub fn own_config(&self) -> PathBuf {
+        self.home.join(STATE).join(OWN_CONFIG)
     }
 
     pub fn cache(&self) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -12,6 +12,7 @@ use super::entry::{Entry, LifecycleEntry, Mode, Transport};
 use super::expand::Expander;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::secrets::{Masker, SecretProvider};
 
 /// All that a child inherits unasked, with the `LC_*` variables: where programs are, home, temp and locale.
 const INHERITED: [&str; 20] = [
@@ -98,7 +99,9 @@ impl std::fmt::Debug for Server {
 }
 
 impl Server {
-    pub(super) fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Self> {
+    /// Resolves `entry`, and teaches `masker` its credentials. Relative paths start at `home`.
+    pub fn new(name: &str, entry: &Entry, home: &Path, secrets: &dyn SecretProvider, masker: &Masker) -> Result<Self> {
+        let expander = &Expander { home, secrets, masker };
         let lifecycle = match entry.lifecycle {
             Some(LifecycleEntry::Timed { idle_timeout_ms: Some(ms), .. }) => {
                 Lifecycle::IdleFor(Duration::from_millis(ms))
@@ -150,14 +153,14 @@ fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
         given.extend(env_file(&expander.home.join(expander.expand("envFile", path)?))?);
     }
     for (name, value) in &entry.env {
-        given.push((name.clone(), expander.expand(name, &value.to_string())?));
+        given.push((name.clone(), expander.expand(name, &value.0)?));
     }
     for (name, value) in given {
         expander.masker.learn_from(&name, &value);
         env.insert(key(&name), value.into());
     }
 
-    let args = entry.args.iter().map(|arg| expander.expand("args", &arg.to_string())).collect::<Result<Vec<_>>>()?;
+    let args = entry.args.iter().map(|arg| expander.expand("args", &arg.0)).collect::<Result<Vec<_>>>()?;
     learn_from_flags(&args, expander);
     Ok(Local {
         command: expander.expand("command", entry.command.as_deref().unwrap_or_default())?,
@@ -182,7 +185,7 @@ fn learn_from_flags(args: &[String], expander: &Expander<'_>) {
     }
 }
 
-fn env_file(path: &std::path::Path) -> Result<Vec<(String, String)>> {
+fn env_file(path: &Path) -> Result<Vec<(String, String)>> {
     // The parser's own error quotes the line, which may hold a credential.
     let malformed = |index: usize| {
         Error::new(format!("{}: setting {} is malformed", path.display(), index + 1))
@@ -201,7 +204,7 @@ fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
     let url = url.ok_or_else(|| Error::new("`url` is not an HTTP address").help("write https://host/path"))?;
     let mut headers = HeaderMap::new();
     for (name, value) in &entry.headers {
-        let value = HeaderValue::try_from(expander.expand(name, &value.to_string())?.trim());
+        let value = HeaderValue::try_from(expander.expand(name, &value.0)?.trim());
         let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), value) else {
             return Err(Error::new(format!("`{name}` is not a valid header"))
                 .help("remove line breaks, and spaces in its name"));

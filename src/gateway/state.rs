@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Settings;
-use crate::config::{Config, Servers};
+use crate::config::{self, Config, Servers};
 use crate::error::Result;
 use crate::method::{self, Method, Methods};
 use crate::policy::Policy;
@@ -33,7 +33,9 @@ impl State {
 }
 
 pub fn load_servers(settings: &Settings) -> Result<Servers> {
-    let config = Config::read(&settings.places.config)?;
-    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    config.resolve(&settings.places.home, &settings.toolsets, &*settings.secrets, &settings.masker)
+    let config = Config::load(&settings.places)?;
+    config.warnings.iter().chain(&config::overlooked(&settings.places)).for_each(|warning| tracing::warn!("{warning}"));
+    let servers = config.resolve(&settings.places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
+    servers.skipped.iter().for_each(|error| tracing::warn!("not imported: {error}"));
+    Ok(servers)
 }

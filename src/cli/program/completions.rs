@@ -1,12 +1,11 @@
 //! `metamcp completions`.
 
-use clap::CommandFactory;
-
 use crate::cli::output::Answer;
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Completions {
+    /// The shell that will read the script
     shell: clap_complete::Shell,
 }
 
@@ -14,7 +13,7 @@ impl Completions {
     pub fn run(self) -> Result<Answer> {
         // The generator panics if a write fails, so it writes to memory.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Cli::command(), "metamcp", &mut script);
+        clap_complete::generate(self.shell, &mut super::program(), "metamcp", &mut script);
         Answer::Yes.saying(&String::from_utf8(script).map_err(Error::new)?.replace('\t', "    "))
     }
 }

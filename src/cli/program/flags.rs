@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
+use clap::parser::ValueSource;
+use clap::{ArgAction, ArgMatches, Command};
 
 use super::logging::{LogFormat, LogLevel};
 use crate::config::Places;
 use crate::error::{Error, Result};
 use crate::policy::{Asker, Principal};
 use crate::secrets::{Masker, SecretProvider};
+use crate::setup::init::Flag;
 use crate::{children, gateway};
 
 #[derive(clap::Args)]
@@ -19,7 +22,7 @@ pub struct Flags {
     #[arg(long, global = true)]
     pub json: bool,
 
-    /// The config [default: .mcp.json] [env: METAMCP_CONFIG]
+    /// The config [default: .metamcp/mcp.json if it exists, else .mcp.json] [env: METAMCP_CONFIG]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Places")]
     pub config: Option<PathBuf>,
     /// The state folder [default: .metamcp beside the config]
@@ -31,7 +34,7 @@ pub struct Flags {
     /// The Method manifests [default: STATE/methods] [env: METAMCP_METHODS_DIR]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
     pub methods: Option<PathBuf>,
-    /// The policy folder [default: STATE/policies]. When verifying: an approved folder (repeatable)
+    /// The policy folder [default: STATE/policies]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
     pub policies: Vec<PathBuf>,
 
@@ -58,6 +61,9 @@ pub struct Flags {
         help_heading = "The gateway"
     )]
     toolsets: Vec<String>,
+    /// Also load the servers that installed clients list
+    #[arg(long, global = true, help_heading = "The gateway")]
+    import: bool,
     /// The most children that live at once
     #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_connections: usize,
@@ -106,6 +112,41 @@ pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
+/// Refuses a repeatable flag on both sides of a subcommand. clap would keep one side, and a lost `--group` could
+/// take a caller past a policy that forbids that group.
+pub fn check_none_is_lost(program: &Command, matches: &ArgMatches) -> Result<()> {
+    let repeatable = |flag: &&clap::Arg| flag.is_global_set() && matches!(flag.get_action(), ArgAction::Append);
+    for flag in program.get_arguments().filter(repeatable) {
+        let name = format!("--{}", flag.get_long().unwrap_or_default());
+        let arguments = std::env::args_os().take_while(|argument| argument != "--");
+        let typed = arguments.filter(|argument| argument.to_string_lossy().split('=').next() == Some(&name)).count();
+        if typed > matches.get_raw_occurrences(flag.get_id().as_str()).map_or(0, Iterator::count) {
+            return Err(
+                Error::new(format!("{name} is given before and after the subcommand")).help("put them all after it")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The shared flags that were typed, but for `--config`, as a gateway that starts in another folder needs them.
+pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>> {
+    let mut flags = Vec::new();
+    for flag in program.get_arguments().filter(|flag| flag.is_global_set()) {
+        let (id, name) = (flag.get_id().as_str(), format!("--{}", flag.get_long().unwrap_or_default()));
+        if matches!(id, "json" | "config") || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        let values = matches.get_raw(id).filter(|_| flag.get_action().takes_values()).into_iter().flatten();
+        let is_place = flag.get_help_heading() == Some("Places");
+        let values = values.map(|value| if is_place { std::path::absolute(value).ok() } else { Some(value.into()) });
+        let values: Option<_> = values.map(|value| value?.into_os_string().into_string().ok()).collect();
+        let not_text = || Error::new(format!("{name} is not UTF-8, so no client's file can hold it")).help("rename it");
+        flags.push(Flag { values: values.ok_or_else(not_text)?, name });
+    }
+    Ok(flags)
+}
+
 impl Context {
     pub fn places(&self) -> Result<Places> {
         match self.flags.policies.as_slice() {
@@ -119,13 +160,14 @@ impl Context {
         let Flags { config, state_dir, ledger, methods, .. } = &self.flags;
         let or_variable = |flag: &Option<PathBuf>, name| flag.clone().or_else(|| variable(name).map(PathBuf::from));
         let (config, methods) = (or_variable(config, "METAMCP_CONFIG"), or_variable(methods, "METAMCP_METHODS_DIR"));
-        Places::new(
+        let places = Places::new(
             config.as_deref(),
             state_dir.as_deref(),
             ledger.as_deref(),
             methods.as_deref(),
             policies.map(PathBuf::as_path),
-        )
+        )?;
+        Ok(Places { import: self.flags.import, ..places })
     }
 
     pub fn toolsets(&self) -> Vec<String> {

@@ -7,6 +7,7 @@ mod doctor;
 mod doors;
 mod export;
 mod flags;
+mod help;
 mod init;
 mod keygen;
 mod log;
@@ -24,7 +25,7 @@ mod tools;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::flags::{Context, Flags};
 use super::output::{self, Answer};
@@ -32,9 +33,17 @@ use super::verify::Verify;
 use crate::error::Result;
 use crate::secrets::{Masker, OWN_SECRETS, SecretProvider};
 
+const FIRST_STEPS: &str = "\
+Examples:
+  metamcp demo                See a policy, the ledger and a verified bundle at work
+  metamcp add filesystem      Put a server behind the gateway
+  metamcp init --yes          Connect your clients to the gateway
+  metamcp doctor              Check the set-up
+  metamcp log                 See what was called, and what was denied";
+
 /// A policy-and-audit gateway for MCP. With no command, it serves.
 #[derive(Parser)]
-#[command(name = "metamcp", version, after_help = "Examples:\n  metamcp demo\n  metamcp --config .mcp.json")]
+#[command(name = "metamcp", version, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -53,7 +62,9 @@ enum Command {
     #[command(after_help = "Examples:\n  metamcp add --list\n  metamcp add playwright sentry")]
     Add(add::Add),
     /// Connect your MCP clients to the gateway
-    #[command(after_help = "Examples:\n  metamcp init\n  metamcp init --client cursor --adopt --yes")]
+    #[command(
+        after_help = "Examples:\n  metamcp init\n  metamcp init --adopt --yes\n  metamcp init --client cursor --project --allow-writes --yes"
+    )]
     Init(init::Init),
     /// Check the set-up, and say how to mend what is wrong
     #[command(after_help = "Example:\n  metamcp doctor")]
@@ -115,24 +126,33 @@ enum Command {
     DemoServer,
 }
 
+fn program() -> clap::Command {
+    help::focus(Cli::command())
+}
+
 pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
-    let Cli { command, serve, flags } = Cli::parse();
+    let mut program = program();
+    let matches = program.get_matches_mut();
+    let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let masker = Masker::default();
     OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()).for_each(|secret| masker.learn(&secret));
     logging::start(flags.log_level, flags.log_format, masker.clone());
     let context = Context { flags, secrets, masker: masker.clone() };
     output::conclude(
-        || command.map_or_else(|| serve.run(&context), |command| command.run(&context)),
+        || {
+            flags::check_none_is_lost(&program, &matches)?;
+            command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches))
+        },
         |text| masker.text(text).into_owned(),
     )
 }
 
 impl Command {
-    fn run(self, context: &Context) -> Result<Answer> {
+    fn run(self, context: &Context, matches: &ArgMatches) -> Result<Answer> {
         match self {
             Self::Demo => demo::run(),
             Self::Add(command) => command.run(context),
-            Self::Init(command) => command.run(context),
+            Self::Init(command) => command.run(context, &flags::for_gateway(&program(), matches)?),
             Self::Doctor(command) => command.run(context),
             Self::Login(command) => command.run(context),
             Self::Logout(command) => command.run(context),

@@ -1,0 +1,62 @@
+//! Which of the shared flags each subcommand's `--help` shows. All of them parse anywhere.
+
+use clap::{Arg, Command};
+
+const PLACES: &str = "config state-dir ledger methods policies toolsets import";
+const CALLER: &str = "allow-writes principal group scope";
+const RECORDING: &str = "ledger-sync record-args redact-patterns";
+
+/// The long names of the shared flags that matter to the subcommand at `path`.
+fn shown(path: &[&str]) -> &'static [&'static str] {
+    match path {
+        ["add"] => &["json config"],
+        ["init"] => &["json", PLACES, CALLER, RECORDING],
+        ["doctor"] => &["json", PLACES],
+        ["login" | "logout"] => &["json config"],
+        ["tools"] => &["json config state-dir toolsets import"],
+        ["discover"] => &["json config state-dir methods policies toolsets import", CALLER],
+        ["call" | "run"] => &["json log-level", PLACES, CALLER, RECORDING],
+        ["refresh" | "pin"] => &["json config state-dir ledger policies toolsets import log-level"],
+        ["policy", "explain"] => &["json config state-dir methods policies", CALLER],
+        ["policy", "replay" | "suggest"] => &["json config state-dir ledger policies"],
+        ["policy", "diff"] => &["json"],
+        ["policy", _] => &["json config state-dir policies"],
+        ["log"] => &["json config state-dir ledger principal"],
+        ["export-evidence"] => &["json config state-dir ledger policies"],
+        ["verify" | "report"] => &["json policies"],
+        ["keygen"] => &["json"],
+        _ => &[],
+    }
+}
+
+/// What a shared flag means to the subcommand at `path`, if that is not what it means to the gateway.
+fn reworded(path: &[&str], flag: Arg) -> Arg {
+    let own = |flag: Arg, help| flag.help(help).help_heading(None::<&str>);
+    match (path, flag.get_long()) {
+        (["verify" | "report" | "export-evidence"], Some("policies")) => {
+            own(flag, "Require every decision to have been made under this approved folder (repeatable)")
+        }
+        (["log"], Some("principal")) => own(flag, "Only this caller's attempts"),
+        (["init"], Some(long)) if long != "json" => flag.help_heading("Written into the client's entry"),
+        _ => flag,
+    }
+}
+
+/// Gives each subcommand its own copy of every shared flag, which then takes the place of the one that clap hands down.
+pub fn focus(program: Command) -> Command {
+    let shared: Vec<_> = program.get_arguments().filter(|flag| flag.is_global_set()).cloned().collect();
+    program.mut_arg("json", |json| json.hide(true)).mut_subcommands(|command| focused(command, &[], &shared))
+}
+
+fn focused(mut command: Command, parents: &[&str], shared: &[Arg]) -> Command {
+    let name = command.get_name().to_owned();
+    let path = [parents, &[&name]].concat();
+    let shown: Vec<_> = shown(&path).iter().flat_map(|names| names.split(' ')).collect();
+    for (order, flag) in (100..).zip(shared) {
+        if !command.get_arguments().any(|own| own.get_id() == flag.get_id()) {
+            let is_shown = flag.get_long().is_some_and(|long| shown.contains(&long));
+            command = command.arg(reworded(&path, flag.clone()).hide(!is_shown).display_order(order));
+        }
+    }
+    command.mut_subcommands(|command| focused(command, &path, shared))
+}

@@ -1,0 +1,76 @@
+//! Taking in a server from a client's list: for one run with `--import`, or for good with `init --adopt`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::clients::{self, Client, List};
+use super::{Config, Entry, check_name};
+use crate::error::Result;
+use crate::json::{self, Json, JsonBuf};
+
+/// The name that a client's server has among ours.
+pub enum Arrival {
+    /// We have that server already.
+    Known(String),
+    New(String),
+}
+
+impl Config {
+    /// Adds the servers of every client that works in `project`. Whatever cannot be taken in is a warning.
+    pub(super) fn import(&mut self, project: &Path) {
+        for list in clients::existing(&Client::ALL, project) {
+            let entries = list.read().inspect_err(|error| self.warnings.push(format!("not imported: {error}")));
+            for (name, entry) in entries.into_iter().flatten() {
+                if !clients::is_gateway(&name, entry.view()) && !self.disabled.contains(&name) {
+                    self.import_one(&list, &name, entry.view());
+                }
+            }
+        }
+    }
+
+    fn import_one(&mut self, list: &List, name: &str, entry: Json<'_>) {
+        match movable(list, entry) {
+            Ok((_, entry)) if !entry.disabled => {
+                if let Arrival::New(name) = arrival(&self.entries, list.client, name, &entry) {
+                    self.add(&name, entry);
+                    self.imported.insert(name, list.path.clone());
+                }
+            }
+            Ok(_) => {}
+            Err(error) => {
+                self.warnings.push(format!("not imported: {}: server `{name}`: {error}", list.path.display()))
+            }
+        }
+    }
+}
+
+/// An entry of `list` as our config would hold it, unless it needs something that only the client can give.
+pub fn movable(list: &List, entry: Json<'_>) -> Result<(JsonBuf, Entry)> {
+    let written = list.spelt_out(entry);
+    let entry = Entry::parse(written.view())?;
+    entry.references()?;
+    Ok((written, entry))
+}
+
+/// Where `client`'s server belongs among `ours`. It never takes a name that is in use: policies go by names.
+pub fn arrival(ours: &BTreeMap<String, Entry>, client: Client, name: &str, entry: &Entry) -> Arrival {
+    let mut candidates = ours.get_key_value(name).into_iter().chain(ours);
+    if let Some((known, _)) = candidates.find(|(_, ours)| ours.is_same_server(entry)) {
+        return Arrival::Known(known.clone());
+    }
+    let name = valid_name(name);
+    let with_client = format!("{name}-{}", json::word(&client));
+    let numbered = (2..).map(|number| format!("{with_client}-{number}"));
+    let mut names = [name.clone(), with_client.clone()].into_iter().chain(numbered);
+    Arrival::New(names.find(|name| !ours.contains_key(name)).unwrap_or(name))
+}
+
+/// `name`, or if that is not valid, its words joined by `-`. There is room left for a suffix.
+fn valid_name(name: &str) -> String {
+    const LONGEST: usize = 100;
+    if check_name(name).is_ok() && name.len() <= LONGEST {
+        return name.to_owned();
+    }
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "server".to_owned() } else { words.join("-").chars().take(LONGEST).collect() }
+}

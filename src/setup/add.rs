@@ -1,0 +1,83 @@
+//! `add`: writing servers from the gallery into the config.
+
+use serde::Serialize;
+
+use super::document::Document;
+use super::gallery::{self, Offer};
+use crate::config::{self, Config, Entry, Places};
+use crate::error::{Error, Result};
+use crate::json::{Json, JsonBuf};
+use crate::secrets::SecretProvider;
+
+/// Where `npx` and `uvx` download from, if not from the public registries.
+const REGISTRY_VARIABLES: [&str; 5] =
+    ["NPM_CONFIG_REGISTRY", "npm_config_registry", "NODE_EXTRA_CA_CERTS", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+
+#[derive(Serialize)]
+pub struct Additions {
+    pub config: String,
+    pub servers: Vec<Addition>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Addition {
+    #[serde(flatten)]
+    pub offer: Offer,
+    /// False if the config had it already.
+    pub added: bool,
+    /// Those of its variables that are not set.
+    pub unset: Vec<String>,
+    /// Whether it needs `metamcp login`.
+    pub login: bool,
+}
+
+/// Adds all of `names`, or none.
+pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> Result<Additions> {
+    let offers = names.iter().map(|name| gallery::find(name)).collect::<Result<Vec<_>>>()?;
+    let path = super::config_to_write(places);
+    let mut document = Document::open(&path)?;
+    Config::parse(&path, document.before.view())?;
+    let root = config::root_key(document.before.view())?;
+
+    let mut done = Additions { config: path.display().to_string(), servers: Vec::new(), notes: Vec::new() };
+    for offer in offers {
+        let offer = Offer { entry: entry_here(&offer)?, ..offer };
+        let (name, entry) = (&offer.name, Entry::parse(offer.entry.view())?);
+        let present = document.json()?.view().follow(&[root, name]).map(Entry::parse).transpose()?;
+        match &present {
+            None => document.set(&[root.to_owned()], name, offer.entry.view()),
+            Some(present) if (&present.url, &present.args) == (&entry.url, &entry.args) => {}
+            Some(_) => {
+                let error =
+                    Error::new(format!("{} already has another `{name}`, so nothing was added", path.display()));
+                return Err(error.help(format!("rename or remove that entry; the gallery's is `{}`", offer.target())));
+            }
+        }
+        let missing = entry.command.filter(|launcher| which::which(launcher).is_err());
+        done.notes.extend(missing.map(|launcher| format!("`{name}` needs `{launcher}`, which is not on PATH")));
+        let unset = offer.variables.keys().filter(|name| !matches!(secrets.get(name), Ok(Some(_)))).cloned().collect();
+        done.servers.push(Addition { added: present.is_none(), unset, login: entry.oauth, offer });
+    }
+    if done.servers.iter().any(|server| server.added) {
+        document.save()?;
+    }
+    if let Some(list) = super::shared_list(places).filter(|_| path == places.config.path) {
+        let remedy = format!("{} moves them behind the gateway", super::command(places, "init --adopt"));
+        done.notes.extend(super::reached_directly(&list, &list.read()?).map(|note| format!("{note}; {remedy}")));
+    }
+    Ok(done)
+}
+
+/// The entry to write on this machine.
+fn entry_here(offer: &Offer) -> Result<JsonBuf> {
+    // A search finds a server by its description before it has ever been started.
+    let entry = offer.entry.view().with("description", Some(JsonBuf::of(&offer.description).view()));
+    // A child inherits next to nothing, and a launcher cannot download without these where they are in use.
+    let needed: Vec<_> = super::set_here(super::PROXY_VARIABLES.into_iter().chain(REGISTRY_VARIABLES)).collect();
+    if offer.hosted || needed.is_empty() {
+        return Ok(entry);
+    }
+    let own: Vec<&str> = offer.entry.view().get("inheritEnv").map_or(Ok(Vec::new()), Json::to)?;
+    Ok(entry.view().with("inheritEnv", Some(JsonBuf::of(&[own, needed].concat()).view())))
+}

@@ -1,0 +1,105 @@
+//! `doctor`: everything that can be checked without starting a server. It writes nothing.
+
+mod clients;
+mod ledger;
+mod rules;
+mod servers;
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::catalog::Catalog;
+use crate::config::{Config, Places};
+use crate::error::Error;
+use crate::secrets::{Masker, SecretProvider};
+
+pub struct Doctor<'a> {
+    pub places: &'a Places,
+    pub toolsets: &'a [String],
+    pub secrets: &'a dyn SecretProvider,
+    pub masker: &'a Masker,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub level: Level,
+    /// `config`, `servers`, `policies`, `pins`, `methods`, `ledger` or `clients`.
+    pub check: &'static str,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// Worth knowing, and often as it should be.
+    Note,
+    /// The gateway works, but not as its owner would expect.
+    Warning,
+    /// The gateway, or a part of it, does not work.
+    Error,
+}
+
+/// The findings of one check.
+struct Report<'a> {
+    check: &'static str,
+    findings: &'a mut Vec<Finding>,
+}
+
+impl Doctor<'_> {
+    pub fn examine(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let catalog = Catalog::new(self.places.cache());
+        let config = self.config(&mut Report::on("config", &mut findings));
+        if let Some(config) = &config {
+            self.servers(config, &catalog, &mut Report::on("servers", &mut findings));
+        }
+        let policy = self.policies(config.as_ref(), &catalog, &mut Report::on("policies", &mut findings));
+        if let Some((config, policy)) = config.as_ref().zip(policy) {
+            self.pins(config, &policy, &catalog, &mut Report::on("pins", &mut findings));
+        }
+        self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));
+        self.ledger(&mut Report::on("ledger", &mut findings));
+        self.clients(&config.unwrap_or_else(Config::default), &mut Report::on("clients", &mut findings));
+        for text in
+            findings.iter_mut().flat_map(|finding| [&mut finding.message].into_iter().chain(&mut finding.remedy))
+        {
+            *text = self.masker.text_and_shapes(text).into_owned();
+        }
+        findings
+    }
+
+    /// The remedy of running `metamcp` with `arguments`.
+    fn run(&self, arguments: &str) -> String {
+        format!("run {}", super::command(self.places, arguments))
+    }
+}
+
+impl<'a> Report<'a> {
+    fn on(check: &'static str, findings: &'a mut Vec<Finding>) -> Self {
+        Self { check, findings }
+    }
+
+    fn ok(&mut self, message: impl Display) {
+        self.findings.push(Finding { level: Level::Ok, check: self.check, message: message.to_string(), remedy: None });
+    }
+
+    fn add(&mut self, level: Level, message: impl Display, remedy: impl Display) {
+        let (message, remedy) = (message.to_string(), Some(remedy.to_string()));
+        self.findings.push(Finding { level, check: self.check, message, remedy });
+    }
+
+    /// What `result` holds; or if that is an error, a finding at `level`.
+    fn unless<T>(&mut self, level: Level, result: Result<T, Error>) -> Option<T> {
+        result.map_err(|error| self.add(level, error.message, error.help.as_deref().unwrap_or("correct it there"))).ok()
+    }
+
+    /// A warning of the form "what is wrong; what to do".
+    fn warn(&mut self, warning: &str) {
+        let (message, remedy) = warning.rsplit_once("; ").unwrap_or((warning, "correct it, or remove it"));
+        self.add(Level::Warning, message, remedy);
+    }
+}

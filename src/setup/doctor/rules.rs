@@ -1,0 +1,77 @@
+//! The policies, pins and Methods, held against the config and the cached tools.
+
+use super::{Doctor, Level, Report};
+use crate::catalog::Catalog;
+use crate::config::Config;
+use crate::method;
+use crate::policy::{Pin, Policy};
+use crate::setup::quoted;
+use crate::text::{count, did_you_mean};
+
+impl Doctor<'_> {
+    pub(super) fn policies(
+        &self,
+        _config: Option<&Config>,
+        _catalog: &Catalog,
+        report: &mut Report<'_>,
+    ) -> Option<Policy> {
+        let policy = report.unless(Level::Error, Policy::load(self.places.policies.present()))?;
+        let Some(path) = &policy.folder.path else {
+            let message = "the built-in default is in force: it denies tools that write unless the gateway has \
+                --allow-writes, and permits all others";
+            report.add(Level::Note, message, format!("for a stricter start, {}", self.run("policy init")));
+            return Some(policy);
+        };
+        report.ok(format!("{}: valid", path.display()));
+        Some(policy)
+    }
+
+    pub(super) fn pins(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
+        for server in policy.folder.pins.keys() {
+            let Some(entry) = config.entries.get(server) else { continue };
+            let check = self.run(&format!("pin {server} --check"));
+            let Some(known) = catalog.get(server, &entry.fingerprint) else {
+                report.add(Level::Note, format!("`{server}` has not been listed, so its pins are not checked"), check);
+                continue;
+            };
+            let tools = known.listing.tools().iter();
+            let changed =
+                tools.filter(|tool| policy.folder.pin(server, &tool.name, Some(&tool.digest)) == Pin::Changed);
+            match quoted(changed.map(|tool| &tool.name)) {
+                Some(names) => {
+                    let message = format!("`{server}` has tools that differ from its pins, and are denied: {names}");
+                    report.add(Level::Error, message, format!("{check}, and pin it again once you have reviewed that"));
+                }
+                None => report.ok(format!("`{server}` matched its pins when it was last listed")),
+            }
+        }
+    }
+
+    pub(super) fn methods(&self, config: Option<&Config>, catalog: &Catalog, report: &mut Report<'_>) {
+        let Some(path) = self.places.methods.present() else { return };
+        let Some(methods) = report.unless(Level::Error, method::load(Some(path))) else { return };
+        report.ok(format!("{}: {}", path.display(), count(methods.len(), "Method")));
+        let Some(config) = config else { return };
+        for (name, step) in methods.iter().flat_map(|(name, method)| method.steps.iter().map(move |step| (name, step)))
+        {
+            let (place, server, tool) = (format!("step `{}` of `{name}`", step.id), &step.server, &step.tool);
+            let Some(entry) = config.entries.get(server) else {
+                let near = did_you_mean(server, config.entries.keys().map(String::as_str));
+                let message = format!("{place} uses the server `{server}`, which is not configured.{near}");
+                report.add(Level::Error, message, "correct the step, or add the server");
+                continue;
+            };
+            if let Some(known) =
+                catalog.get(server, &entry.fingerprint).filter(|known| known.listing.get(tool).is_none())
+            {
+                let near = did_you_mean(tool, known.listing.tools().iter().map(|tool| tool.name.as_str()));
+                let message = format!("{place} uses the tool `{tool}`, which `{server}` did not list.{near}");
+                report.add(
+                    Level::Warning,
+                    message,
+                    format!("correct the step, or {}", self.run(&format!("refresh {server}"))),
+                );
+            }
+        }
+    }
+}

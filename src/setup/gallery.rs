@@ -1,0 +1,66 @@
+//! The servers that `add` offers. They are data, in `gallery.json`.
+//!
+//! An entry's package or address comes from the maker's own `source`, and a package is pinned to one version: a
+//! guessed name, or `latest`, would let a stranger choose what runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Entry;
+use crate::error::{Error, Result};
+use crate::json::{self, JsonBuf};
+use crate::text::did_you_mean;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Offer {
+    pub name: String,
+    pub category: String,
+    pub description: String,
+    /// The maker's own page that gives the package or the address.
+    pub source: String,
+    #[serde(skip_deserializing)]
+    pub hosted: bool,
+    pub entry: JsonBuf,
+    /// What to put in each variable that the entry refers to.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+fn all() -> Result<Vec<Offer>> {
+    let offers: Vec<Offer> = json::parse_edited(include_str!("gallery.json"))?.view().to()?;
+    Ok(offers.into_iter().map(|offer| Offer { hosted: offer.entry.view().get("url").is_some(), ..offer }).collect())
+}
+
+/// The whole gallery, or one category of it.
+pub fn list(category: Option<&str>) -> Result<Vec<Offer>> {
+    let all = all()?;
+    let Some(category) = category else { return Ok(all) };
+    let categories = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|offer| offer.category.as_str()))).join(", ");
+    let offers: Vec<_> = all.into_iter().filter(|offer| offer.category.eq_ignore_ascii_case(category)).collect();
+    if offers.is_empty() {
+        return Err(Error::new(format!("there is no category `{category}`")).help(format!("use one of: {categories}")));
+    }
+    Ok(offers)
+}
+
+pub fn find(name: &str) -> Result<Offer> {
+    let all = all()?;
+    all.iter().find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
+        let near = did_you_mean(name, all.iter().map(|offer| offer.name.as_str()));
+        Error::new(format!("`{name}` is not in the gallery.{near}"))
+            .help("see `metamcp add --list`, or write the server's entry in the config")
+    })
+}
+
+impl Offer {
+    /// The command that starts it, or its address.
+    pub fn target(&self) -> String {
+        let entry = Entry::parse(self.entry.view()).unwrap_or_default();
+        let words = entry.url.into_iter().chain(entry.command).chain(entry.args.into_iter().map(|arg| arg.0));
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
