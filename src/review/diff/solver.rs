@@ -53,7 +53,8 @@ impl Solver {
             Error::new(format!("the solver {} failed: {cause}", self.program.display())).help(HOW_TO_GET_IT)
         };
         let mut command = tokio::process::Command::new(&self.program);
-        let process = LocalSolver::from_command(command.args(["--lang", "smt"]).kill_on_drop(true));
+        // Older releases take `like "*text*"` only with the extended theory of strings.
+        let process = LocalSolver::from_command(command.args(["--lang", "smt", "--strings-exp"]).kill_on_drop(true));
         let mut solver = CedarSymCompiler::new(process.map_err(|cause| failed(&cause))?).map_err(Error::new)?;
         let asking = solver.check_implies_with_counterexample_opt(&premise, &excuses);
         Ok(match tokio::time::timeout(self.patience, asking).await {
