@@ -42,17 +42,28 @@ mod config;
 #[cfg(feature = "gateway")]
 mod secrets;
 
-mod clock;
-mod error;
-mod files;
-mod json;
-mod limits;
-#[cfg(feature = "gateway")]
-mod refusal;
-mod text;
-mod tool;
 #[cfg(feature = "gateway")]
 mod wire;
+
+#[cfg(feature = "gateway")]
+mod web;
+
+mod tool;
+
+#[cfg(feature = "gateway")]
+mod refusal;
+
+mod json;
+
+mod files;
+
+mod clock;
+
+mod text;
+
+mod error;
+
+mod limits;
 
 #[cfg(fuzzing)]
 #[path = "../tests/fuzz/readers.rs"]

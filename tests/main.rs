@@ -12,6 +12,7 @@ mod http;
 mod ledger;
 mod methods;
 mod policy;
+mod project;
 mod remote;
 mod search;
 mod setup;

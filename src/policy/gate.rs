@@ -228,7 +228,7 @@ impl Policy {
             Target::Call { server, tool, .. } => format!("`{server}/{tool}`"),
             Target::Run(method) => format!("the Method `{}`", method.name),
         };
-        let names = verdict.reasons.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+        let names = text::quoted(&verdict.reasons);
         let message = if verdict.failed {
             format!(
                 "The policy {names} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."

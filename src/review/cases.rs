@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::trial::{self, Ruling, Subject};
-use super::{Inventory, quoted};
+use super::{Inventory};
+use crate::text::quoted;
 use crate::error::{Error, Result};
 use crate::json::{self, Json, JsonBuf, Kind};
 use crate::policy::{Asker, Effect, MethodFacts, Pin, Policy, Principal};

@@ -19,7 +19,7 @@ pub struct Inventory {
 impl Inventory {
     pub fn read(places: &Places) -> Result<Self> {
         let catalog = Catalog::new(places.cache());
-        let servers = Config::read(&places.config)?.entries.into_iter().map(|(name, entry)| {
+        let servers = Config::load(places)?.entries.into_iter().map(|(name, entry)| {
             let listing = catalog.get(&name, &entry.fingerprint).map(|known| known.listing.clone());
             (name, listing)
         });

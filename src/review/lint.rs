@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
 use super::trial::TRANSPORTS;
-use super::{Inventory, cases, cedar, quoted};
+use super::{Inventory, cases, cedar};
+use crate::text::quoted;
 use crate::policy::{ARGS_FILE, Policy, Rule, SERVERS_FILE, path_from};
 use crate::tool::Tool;
 use crate::{files, text};

@@ -21,7 +21,3 @@ pub use self::history::Range;
 pub use self::inventory::Inventory;
 pub use self::lint::warnings;
 
-/// "`a`, `b`".
-fn quoted(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
-}

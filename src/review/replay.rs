@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::history::{self, Argument, Past, Range};
 use super::trial::{self, Subject};
-use super::{Inventory, quoted};
+use super::{Inventory};
+use crate::text::quoted;
 use crate::error::Result;
 use crate::json::JsonBuf;
 use crate::policy::{AboutTool, Effect, Pin, Policy, SERVERS_FILE};

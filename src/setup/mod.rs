@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use crate::config::clients::{self, Client, List};
 use crate::config::{Entry, Places};
 use crate::json::JsonBuf;
+use crate::text;
 
 /// What a program needs to reach the network from behind a company's proxy.
 const PROXY_VARIABLES: [&str; 7] =
@@ -41,10 +42,9 @@ fn reached_directly(list: &List, entries: &[(String, JsonBuf)]) -> Option<String
     Some(format!("{path} lets {readers} reach {names} directly, round the policy and the ledger"))
 }
 
-/// "`a`, `b`", or `None` if there are no names.
+/// [`text::quoted`], or `None` if there are no names.
 fn quoted(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Option<String> {
-    let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    (!names.is_empty()).then(|| names.join(", "))
+    Some(text::quoted(names)).filter(|names| !names.is_empty())
 }
 
 /// A command to suggest, which finds the same config as this one did.

@@ -5,11 +5,12 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
-use url::{Host, Url};
+use url::Url;
 
 use super::Vector;
 use crate::error::{Error, Result};
 use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::web::{self, Unread};
 
 const VOYAGE_MODEL: &str = "voyage-4-lite";
 /// What Voyage's own client sends at once.
@@ -90,15 +91,7 @@ struct Item {
 
 impl Service {
     pub fn new(settings: Settings) -> Result<Self> {
-        let is_local = match settings.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
-        // A redirect would take the text to a host that nobody chose.
-        let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        let client = if is_local { client.no_proxy() } else { client };
-        Ok(Self { settings, client: client.build().map_err(unreachable)? })
+        Ok(Self { client: web::client_for(&settings.url).timeout(TIMEOUT).build().map_err(failed)?, settings })
     }
 
     pub fn batch_size(&self) -> usize {
@@ -122,21 +115,15 @@ impl Service {
         let body: serde_json::Map<_, _> =
             members.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         let request = key.iter().fold(self.client.post(url.clone()).json(&body), reqwest::RequestBuilder::bearer_auth);
-        let mut response = request.send().await.map_err(unreachable)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > MESSAGE_BYTES {
-                return Err(Error::new(format!(
-                    "the service's answer is over the limit of {} MiB",
-                    MESSAGE_BYTES / MIB
-                )));
-            }
-        }
+        let response = request.send().await.map_err(failed)?;
         if !response.status().is_success() {
             return Err(self.refused(response.status()));
         }
-        let mut items = serde_json::from_slice::<Answer>(&bytes).map(|answer| answer.data).unwrap_or_default();
+        let text = web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
+            Unread::TooLarge => Error::new(format!("the service's answer is over the limit of {} MiB", MESSAGE_BYTES / MIB)),
+            Unread::Cut(cause) => unreachable(&cause),
+        })?;
+        let mut items = serde_json::from_str::<Answer>(&text).map(|answer| answer.data).unwrap_or_default();
         items.sort_by_key(|item| item.index);
         let vectors: Option<Vec<_>> = items.into_iter().map(|item| unit(&item.embedding)).collect();
         vectors.filter(|vectors| vectors.len() == texts.len()).ok_or_else(|| {
@@ -157,10 +144,11 @@ impl Service {
 }
 
 /// The URL is left out, since it may hold a credential.
-fn unreachable(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+fn failed(error: reqwest::Error) -> Error {
+    unreachable(&web::root_cause(&error.without_url()))
+}
+
+fn unreachable(cause: &str) -> Error {
     Error::new(format!("the service could not be reached ({cause})")).help("check its URL, and that it is running")
 }
 

@@ -8,15 +8,14 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reqwest::Response;
 use sse_stream::{Sse, SseStream};
 
-use super::peer::root_cause;
 use crate::children::inbox::Inbox;
 use crate::children::link::Fault;
 use crate::json::{Json, JsonBuf, Kind};
 use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::web::{self, Unread, root_cause};
 
 /// An event is measured exactly once it is whole. Until then, this leaves room for its framing and a last chunk.
 const UNFINISHED_BYTES: usize = MESSAGE_BYTES + MIB;
@@ -27,15 +26,14 @@ pub fn has_type(response: &Response, media_type: &str) -> bool {
 }
 
 pub async fn text(response: Response) -> Result<String, Fault> {
-    match Limited::new(reqwest::Body::from(response), MESSAGE_BYTES).collect().await {
-        Ok(body) => Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Inbox::too_long()),
-        Err(error) => Err(cut(&*error)),
-    }
+    web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
+        Unread::TooLarge => Inbox::too_long(),
+        Unread::Cut(cause) => cut(&cause),
+    })
 }
 
-fn cut(error: &(dyn std::error::Error + 'static)) -> Fault {
-    Fault::Lost(format!("the reply broke off: {}", root_cause(error)))
+fn cut(cause: &str) -> Fault {
+    Fault::Lost(format!("the reply broke off: {cause}"))
 }
 
 /// The fault of a response that holds no answer to the request.
@@ -94,7 +92,7 @@ impl Events {
             let event = match self.stream.next().await {
                 Some(Ok(event)) => event,
                 Some(Err(_)) if self.unfinished.load(Relaxed) > UNFINISHED_BYTES => return Err(Inbox::too_long()),
-                Some(Err(error)) => return Err(cut(&error)),
+                Some(Err(error)) => return Err(cut(&root_cause(&error))),
                 None => return Err(Fault::Lost("it closed its event stream".to_owned())),
             };
             self.unfinished.store(0, Relaxed);

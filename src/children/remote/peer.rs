@@ -1,4 +1,4 @@
-//! One HTTP request to a remote server. Every way in which it could go out twice, or go elsewhere, is in this file.
+//! One HTTP request to a remote server. Every way in which it goes out twice, or goes elsewhere, is in this file.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,6 +14,7 @@ use super::oauth::Tokens;
 use crate::children::link::Fault;
 use crate::config::Remote;
 use crate::error::{Error, Result};
+use crate::web::{self, root_cause};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Node and uvicorn close an idle connection after 5 s. A call that met that close would end as `outcome_unknown`.
@@ -62,10 +63,7 @@ impl Outgoing<'_> {
 
 impl Peer {
     pub fn new(remote: &Remote, tokens: Option<Arc<Tokens>>) -> Result<Self> {
-        let client = Client::builder()
-            .user_agent(concat!("metamcp/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
+        let client = web::client()
             .connect_timeout(CONNECT_LIMIT)
             .pool_idle_timeout(POOL_IDLE);
         // Plain HTTP needs no roots, and a small container may have none.
@@ -207,7 +205,3 @@ pub fn challenge(response: &Response) -> Option<String> {
     (!values.is_empty()).then(|| values.join(", "))
 }
 
-/// The outer errors of an HTTP stack say only that a request failed.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
-}

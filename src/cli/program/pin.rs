@@ -41,7 +41,7 @@ impl Pin {
         let folder = policy::existing(&settings.places)?;
         let current = self.check.then(|| Folder::read(Some(folder))).transpose()?;
         let names: Vec<_> = match &current {
-            _ if self.all => Config::read(&settings.places.config)?
+            _ if self.all => Config::load(&settings.places)?
                 .selected(&settings.toolsets)?
                 .into_iter()
                 .map(|(name, _)| name.clone())

@@ -18,7 +18,8 @@ use serde::Serialize;
 
 use self::solver::{Answer, Solver};
 pub use self::witness::Witness;
-use super::{cedar, quoted};
+use super::{cedar};
+use crate::text::quoted;
 use crate::error::Result;
 use crate::policy::{ARGS_FILE, Policy, fold_case};
 

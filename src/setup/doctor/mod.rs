@@ -57,7 +57,7 @@ impl Doctor<'_> {
         if let Some(config) = &config {
             self.servers(config, &catalog, &mut Report::on("servers", &mut findings));
         }
-        let policy = self.policies(config.as_ref(), &catalog, &mut Report::on("policies", &mut findings));
+        let policy = self.policies(&mut Report::on("policies", &mut findings));
         if let Some((config, policy)) = config.as_ref().zip(policy) {
             self.pins(config, &policy, &catalog, &mut Report::on("pins", &mut findings));
         }

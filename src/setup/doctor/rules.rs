@@ -5,16 +5,12 @@ use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::method;
 use crate::policy::{Pin, Policy};
+use crate::review::{self, Inventory};
 use crate::setup::quoted;
 use crate::text::{count, did_you_mean};
 
 impl Doctor<'_> {
-    pub(super) fn policies(
-        &self,
-        _config: Option<&Config>,
-        _catalog: &Catalog,
-        report: &mut Report<'_>,
-    ) -> Option<Policy> {
+    pub(super) fn policies(&self, report: &mut Report<'_>) -> Option<Policy> {
         let policy = report.unless(Level::Error, Policy::load(self.places.policies.present()))?;
         let Some(path) = &policy.folder.path else {
             let message = "the built-in default is in force: it denies tools that write unless the gateway has \
@@ -23,6 +19,10 @@ impl Doctor<'_> {
             return Some(policy);
         };
         report.ok(format!("{}: valid", path.display()));
+        // A fault in the config or in a Method has a finding of its own.
+        for warning in Inventory::read(self.places).iter().flat_map(|known| review::warnings(&policy, known)) {
+            report.add(Level::Warning, warning, format!("mend that, and {}", self.run("policy check")));
+        }
         Some(policy)
     }
 

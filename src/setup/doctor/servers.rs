@@ -58,6 +58,9 @@ impl Doctor<'_> {
         let server = Server::new(name, entry, &self.places.home, self.secrets, self.masker)?;
         match &server.endpoint {
             Endpoint::Local(local) => Ok(children::locate(local)?.display().to_string()),
+            Endpoint::Remote(remote) if remote.oauth.is_some() && !children::oauth::is_logged_in(&server)? => {
+                Err(Error::new("nobody is signed in to it").help(self.run(&format!("login {name}"))))
+            }
             Endpoint::Remote(remote) => Ok(remote.url.origin().ascii_serialization()),
         }
     }

@@ -13,8 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::{Host, Url};
 
-use super::is_loopback;
 use crate::error::{Error, Result};
+use crate::web::is_loopback;
 
 const PATIENCE_MINUTES: u64 = 10;
 

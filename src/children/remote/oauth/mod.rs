@@ -6,15 +6,15 @@ mod store;
 mod tokens;
 
 use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataResolution};
-use url::{Host, Url};
+use url::Url;
 
 pub use self::browser::open_browser;
 pub use self::login::{Options, login};
 use self::store::Store;
 pub(super) use self::tokens::Tokens;
-use super::peer::root_cause;
 use crate::config::{Endpoint, Remote, Server};
 use crate::error::{Error, Result};
+use crate::web::{self, root_cause};
 
 /// Whether `login` has stored tokens for `server`. It asks nobody whether they still work.
 pub fn is_logged_in(server: &Server) -> Result<bool> {
@@ -72,19 +72,11 @@ fn issuer(metadata: &AuthorizationMetadata) -> String {
 
 /// Credentials cross no network in the clear, and a browser is never given a `file:` or `javascript:` URL.
 fn require_tls(url: &Url) -> Result<()> {
-    if url.scheme() == "https" || url.scheme() == "http" && is_loopback(url) {
+    if web::is_secure(url) {
         return Ok(());
     }
     let place = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
     Err(Error::new(format!("OAuth needs HTTPS, and {place} is not that")).help("only loopback may use plain HTTP"))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 fn explain(error: AuthError) -> Error {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use url::{Host, Url};
+use url::Url;
 
 use super::jwt::Keys;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 use crate::limits::MIB;
 use crate::text;
+use crate::web::{self, Unread, is_loopback, root_cause};
 
 /// How soon a key that the issuer has withdrawn stops working.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -44,11 +45,8 @@ struct Source {
 impl Issuer {
     /// Starts fetching. An issuer that is down does not stop start-up; callers are told to come back.
     pub fn follow(name: String, url: Url, jwks: Option<Url>) -> Result<Self> {
-        let client = reqwest::Client::builder()
-            .user_agent(concat!("metamcp/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none());
-        let client = if is_loopback(jwks.as_ref().unwrap_or(&url)) { client.no_proxy() } else { client };
-        let source = Source { client: client.build().map_err(|cause| explained(&cause))?, name, url, jwks };
+        let client = web::client_for(jwks.as_ref().unwrap_or(&url)).build();
+        let source = Source { client: client.map_err(|cause| Error::new(root_cause(&cause)))?, name, url, jwks };
         let ((publish, latest), wanted) = (watch::channel(Latest::default()), Arc::new(Notify::new()));
         tokio::spawn(source.keep_fetching(publish, wanted.clone()));
         Ok(Self { latest, wanted })
@@ -116,38 +114,25 @@ impl Source {
     }
 
     async fn get(&self, url: &Url) -> Result<JsonBuf> {
-        let failed = |cause: reqwest::Error| explained(&cause.without_url()).at(url);
-        let mut response = self.client.get(url.clone()).send().await.map_err(failed)?;
+        let failed = |cause: reqwest::Error| Error::new(root_cause(&cause.without_url())).at(url);
+        let response = self.client.get(url.clone()).send().await.map_err(failed)?;
         if !response.status().is_success() {
             return Err(Error::new(format!("it answered {}", response.status())).at(url));
         }
-        let mut body = Vec::new();
-        while let Some(part) = response.chunk().await.map_err(failed)? {
-            body.extend_from_slice(&part);
-            if body.len() > DOCUMENT_BYTES {
-                return Err(Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url));
-            }
-        }
-        let text = String::from_utf8_lossy(&body);
+        let text = web::text(response, DOCUMENT_BYTES).await.map_err(|unread| match unread {
+            Unread::TooLarge => Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url),
+            Unread::Cut(cause) => Error::new(cause).at(url),
+        })?;
         Json::parse(&text).map(Json::to_buf).map_err(|invalid| Error::new(format!("it is {invalid}")).at(url))
     }
-}
-
-/// reqwest's own message says only that a request failed; the cause is at the end of its chain.
-fn explained(error: &reqwest::Error) -> Error {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    Error::new(causes.last().unwrap_or(error))
 }
 
 /// A URL whose answers nobody on the way can change.
 pub fn secure_url(text: &str) -> Result<Url> {
     let url = Url::parse(text)
         .map_err(|cause| Error::new(format!("it is not a URL: {cause}")).help("begin it with https://"))?;
-    match url.scheme() {
-        "https" => Ok(url),
-        "http" if is_loopback(&url) => Ok(url),
-        _ => Err(Error::new("it is not an https URL").help("plain http is accepted only on loopback")),
-    }
+    let exposed = || Error::new("it is not an https URL").help("plain http is accepted only on loopback");
+    Some(url).filter(web::is_secure).ok_or_else(exposed)
 }
 
 /// `url` with `prefix` before its path, which is how RFC 8414 and RFC 9728 place their documents.
@@ -157,10 +142,3 @@ pub fn well_known(url: &Url, prefix: &str) -> Url {
     placed
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
-}

@@ -1,0 +1,50 @@
+//! What the gateway's HTTP clients share: to remote children, to an issuer, and to an embeddings service.
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use url::{Host, Url};
+
+/// It follows no redirect, which would take a request to a host that nobody chose, and repeats no request.
+pub fn client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("metamcp/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+}
+
+/// [`client`], for `url` alone. A proxy's loopback is not ours, so that is reached directly.
+pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    if is_loopback(url) { client().no_proxy() } else { client() }
+}
+
+pub enum Unread {
+    TooLarge,
+    /// The body broke off, for this cause.
+    Cut(String),
+}
+
+/// A response's body, if it has at most `limit` bytes.
+pub async fn text(response: reqwest::Response, limit: usize) -> Result<String, Unread> {
+    match Limited::new(reqwest::Body::from(response), limit).collect().await {
+        Ok(body) => Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Unread::TooLarge),
+        Err(error) => Err(Unread::Cut(root_cause(&*error))),
+    }
+}
+
+/// The outer errors of an HTTP stack say only that a request failed.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// Whether nobody on the way can read or change what is said to `url`.
+pub fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
