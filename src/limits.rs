@@ -32,3 +32,5 @@ pub const TIMEOUT_MS: u64 = 600_000;
 pub const STACK_BYTES: usize = 64 * MIB;
 /// The first integer that a JSON reader with doubles cannot tell from its neighbour.
 pub const EXACT_INTEGER: u64 = 1 << 53;
+/// Servers that `refresh` and `pin` start together. Cold launchers are heavy.
+pub const STARTS_AT_ONCE: usize = 4;

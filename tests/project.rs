@@ -50,7 +50,8 @@ fn every_link_in_the_docs_leads_somewhere() {
 
 #[test]
 fn every_test_that_the_table_of_attacks_names_exists() {
-    let tests: Vec<_> = files(shipped("tests"), "rs").iter().flat_map(|path| found(r"#\[test\]\s*fn (\w+)", path)).collect();
+    let tests: Vec<_> =
+        files(shipped("tests"), "rs").iter().flat_map(|path| found(r"#\[test\]\s*fn (\w+)", path)).collect();
     let named = found(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", Path::new(&shipped("SECURITY.md")));
     assert!(named.len() > 20);
     for name in named {

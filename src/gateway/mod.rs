@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::activity::{Activity, Durations};
+pub use self::discover::list_on_record;
 pub use self::reply::Reply;
 use self::state::State;
 pub use self::surface::Door;
@@ -70,6 +71,14 @@ pub struct Caller {
     pub trace: Vec<(&'static str, String)>,
 }
 
+impl Settings {
+    pub fn ledger(&self) -> Ledger {
+        let Self { sync_always, record_args, .. } = *self;
+        let (path, masker) = (self.places.ledger.clone(), self.masker.clone());
+        Ledger::new(ledger::Settings { path, sync_always, record_args, masker })
+    }
+}
+
 impl Gateway {
     /// Loads the config, the policies and the Methods. It starts nothing and writes nothing.
     pub fn new(settings: Settings) -> Result<Arc<Self>> {
@@ -77,14 +86,8 @@ impl Gateway {
         let catalog = Arc::new(Catalog::new(settings.places.cache()));
         let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
         children.configure(&state.servers.active);
-        let Settings { sync_always, record_args, .. } = settings;
         Ok(Arc::new(Self {
-            ledger: Ledger::new(ledger::Settings {
-                path: settings.places.ledger.clone(),
-                sync_always,
-                record_args,
-                masker: settings.masker.clone(),
-            }),
+            ledger: settings.ledger(),
             settings,
             state: RwLock::new(Arc::new(state)),
             catalog,

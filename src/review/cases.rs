@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Inventory;
 use super::trial::{self, Ruling, Subject};
-use super::{Inventory};
-use crate::text::quoted;
 use crate::error::{Error, Result};
 use crate::json::{self, Json, JsonBuf, Kind};
 use crate::policy::{Asker, Effect, MethodFacts, Pin, Policy, Principal};
+use crate::text::quoted;
 use crate::tool::Tool;
 use crate::{clock, config, files, text};
 

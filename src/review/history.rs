@@ -57,7 +57,8 @@ pub enum Argument {
 pub fn each_request(ledger: &Path, range: &Range, mut visit: impl FnMut(&Past<'_>) -> Result<()>) -> Result<u64> {
     let mut lines = Lines::open(ledger)?;
     if lines.next_line()?.is_some_and(ledger::is_original) {
-        let error = Error::new("it was written by the TypeScript MetaMCP, which recorded no requests").at(ledger.display());
+        let error =
+            Error::new("it was written by the TypeScript MetaMCP, which recorded no requests").at(ledger.display());
         return Err(error.help("name a ledger that this gateway wrote"));
     }
     lines.rewind(0, 0)?;

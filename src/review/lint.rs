@@ -6,8 +6,8 @@ use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
 use super::trial::TRANSPORTS;
 use super::{Inventory, cases, cedar};
-use crate::text::quoted;
 use crate::policy::{ARGS_FILE, Policy, Rule, SERVERS_FILE, path_from};
+use crate::text::quoted;
 use crate::tool::Tool;
 use crate::{files, text};
 

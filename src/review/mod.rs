@@ -20,4 +20,3 @@ pub use self::cases::{Case, Expect, Explained, run_cases};
 pub use self::history::Range;
 pub use self::inventory::Inventory;
 pub use self::lint::warnings;
-

@@ -13,14 +13,14 @@ use crate::catalog::Catalog;
 use crate::children::{Children, Terms};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::gateway::Door;
 use crate::json::{self, Json, JsonBuf, Kind};
-use crate::limits::{FILE_BYTES, MIB};
+use crate::ledger::Attempt;
+use crate::limits::{FILE_BYTES, MIB, STARTS_AT_ONCE};
 use crate::policy::{Folder, Pins, read_pins};
 use crate::tool::{Listing, Tool};
 use crate::{files, gateway, text};
 
-/// Cold launchers are heavy, so only a few start at once.
-const AT_ONCE: usize = 4;
 /// Past it, a diff is still right, only longer than it need be.
 const DIFF_TIME: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -35,28 +35,32 @@ pub struct Drift {
 }
 
 /// Starts each of `names` and lists its tools as the gateway would see them: masked with all of the config's
-/// credentials. It asks no policy, since a reviewer may pin a server that only others may call. It calls no tool.
+/// credentials. It asks no policy, since a reviewer may pin a server that only others may call. It calls no tool,
+/// and the ledger has each listing as a refresh by `principal`.
 pub async fn list(
     settings: &gateway::Settings,
+    principal: &str,
     names: &[String],
     stop: &CancellationToken,
 ) -> Result<Vec<Result<Arc<Listing>>>> {
     let gateway::Settings { places, masker, .. } = settings;
-    let servers =
-        Config::read(&places.config)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, masker)?;
+    let servers = Config::load(places)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, masker)?;
     let children = Children::new(settings.children.clone(), masker.clone(), Arc::new(Catalog::new(places.cache())));
     children.configure(&servers.active);
+    let (ledger, attempt) =
+        (settings.ledger(), Attempt { tool: Door::Discover.name(), principal, ..Attempt::default() });
     let listings = names.iter().map(async |name| {
         let server = servers.active.get(name).ok_or_else(|| {
             let near = text::did_you_mean(name, servers.active.keys().map(String::as_str));
             Error::new(format!("there is no server `{name}` in {}.{near}", places.config.path.display()))
         })?;
         let terms = Terms::new(server.timeout, stop);
-        let listed = async { children.lease(name, &terms).await?.tools(None, &terms).await };
-        listed.await.map_err(|refusal| Error::new(refusal.message))
+        let recorded = gateway::list_on_record(&ledger, &children, attempt, name, &terms).await;
+        recorded.and_then(|(_, listed)| listed).map_err(|refusal| Error::new(refusal.message))
     });
-    let listings = futures_util::stream::iter(listings).buffered(AT_ONCE).collect().await;
+    let listings = futures_util::stream::iter(listings).buffered(STARTS_AT_ONCE).collect().await;
     children.stop().await;
+    ledger.flush().await.map_err(|refusal| Error::new(refusal.message))?;
     Ok(listings)
 }
 

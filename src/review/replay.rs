@@ -8,13 +8,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::Inventory;
 use super::history::{self, Argument, Past, Range};
 use super::trial::{self, Subject};
-use super::{Inventory};
-use crate::text::quoted;
 use crate::error::Result;
 use crate::json::JsonBuf;
 use crate::policy::{AboutTool, Effect, Pin, Policy, SERVERS_FILE};
+use crate::text::quoted;
 use crate::tool::Tool;
 
 /// How many records of each group are named.

@@ -73,7 +73,7 @@ impl Ruling {
 
     /// "allowed by `a`", or why not. It quotes nothing of the request.
     pub fn in_words(&self) -> String {
-        let by = super::quoted(&self.by);
+        let by = crate::text::quoted(&self.by);
         match &self.refusal {
             None => format!("allowed by {by}"),
             Some(refusal) if refusal.code == Code::PolicyError => format!("denied, since {by} fails to evaluate"),

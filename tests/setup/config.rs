@@ -208,7 +208,10 @@ fn toolsets_choose_the_servers_and_methods_that_exist() {
     project.method("on.c", json!({"steps": [{"id": "s", "server": "c", "tool": "read"}]}));
     assert_eq!(servers(&project, &["--toolsets", "web, all"]), ["a", "b"]);
     let mut client = Client::start(project.command(&[]).env("METAMCP_TOOLSETS", "web"));
-    assert_eq!(column(client.discover(json!({}))["structuredContent"]["methods"].as_array().unwrap(), "name"), ["on.b"]);
+    assert_eq!(
+        column(client.discover(json!({}))["structuredContent"]["methods"].as_array().unwrap(), "name"),
+        ["on.b"]
+    );
     refused(&client.call("c", "read", json!({})), "unknown_server");
     refused(&client.run("on.c", json!({})), "unknown_method");
     project.run(&["--toolsets", "wbe"]).exits(2).says("`wbe`").says("all, db, web");

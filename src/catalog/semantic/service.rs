@@ -120,7 +120,9 @@ impl Service {
             return Err(self.refused(response.status()));
         }
         let text = web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
-            Unread::TooLarge => Error::new(format!("the service's answer is over the limit of {} MiB", MESSAGE_BYTES / MIB)),
+            Unread::TooLarge => {
+                Error::new(format!("the service's answer is over the limit of {} MiB", MESSAGE_BYTES / MIB))
+            }
             Unread::Cut(cause) => unreachable(&cause),
         })?;
         let mut items = serde_json::from_str::<Answer>(&text).map(|answer| answer.data).unwrap_or_default();

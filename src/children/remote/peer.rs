@@ -63,9 +63,7 @@ impl Outgoing<'_> {
 
 impl Peer {
     pub fn new(remote: &Remote, tokens: Option<Arc<Tokens>>) -> Result<Self> {
-        let client = web::client()
-            .connect_timeout(CONNECT_LIMIT)
-            .pool_idle_timeout(POOL_IDLE);
+        let client = web::client().connect_timeout(CONNECT_LIMIT).pool_idle_timeout(POOL_IDLE);
         // Plain HTTP needs no roots, and a small container may have none.
         let client = if remote.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
         let client = client.build().map_err(|error| {
@@ -204,4 +202,3 @@ pub fn challenge(response: &Response) -> Option<String> {
     let values: Vec<_> = response.headers().get_all(WWW_AUTHENTICATE).iter().flat_map(HeaderValue::to_str).collect();
     (!values.is_empty()).then(|| values.join(", "))
 }
-

@@ -74,7 +74,7 @@ impl Logout {
 /// Resolves this server alone, so that the secrets of the others need not be at hand.
 fn resolve(context: &Context, name: &str) -> Result<Arc<Server>> {
     let places = context.places()?;
-    let mut config = Config::read(&places.config)?;
+    let mut config = Config::load(&places)?;
     let near = text::did_you_mean(name, config.entries.keys().map(String::as_str));
     config.entries.retain(|other, _| other == name);
     let mut servers = config.resolve(&places.home, &[], &*context.secrets, &context.masker)?;

@@ -52,7 +52,8 @@ impl Pin {
         if names.is_empty() {
             return Err(Error::new("there is no server to look at").help("configure one, and run `metamcp pin SERVER`"));
         }
-        let listings = runtime::block_on(async |stop| pins::list(&settings, &names, &stop).await)?;
+        let principal = context.asker("cli")?.principal.name;
+        let listings = runtime::block_on(async |stop| pins::list(&settings, &principal, &names, &stop).await)?;
 
         let (mut rows, mut lines, mut failures, mut as_pinned) = (Vec::new(), Vec::new(), Vec::new(), true);
         for (name, listing) in names.iter().zip(listings) {

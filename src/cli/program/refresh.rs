@@ -9,10 +9,8 @@ use crate::cli::output::{self, Answer};
 use crate::error::{Error, Result};
 use crate::gateway::Door;
 use crate::json::{Json, JsonBuf};
+use crate::limits::STARTS_AT_ONCE;
 use crate::text::count;
-
-/// Cold launchers are heavy, so only a few start at once.
-const AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Refresh {
@@ -31,7 +29,7 @@ impl Refresh {
                 let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
                 (name, gateway.answer(Door::Discover, Ok(arguments.view()), caller).await)
             });
-            Ok(futures_util::stream::iter(refreshes).buffered(AT_ONCE).collect().await)
+            Ok(futures_util::stream::iter(refreshes).buffered(STARTS_AT_ONCE).collect().await)
         })?;
         let (mut rows, mut lines) = (Vec::new(), Vec::new());
         for (name, reply) in &replies {

@@ -38,7 +38,7 @@ impl Tools {
 
 fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     let places = context.places()?;
-    let (config, catalog) = (Config::read(&places.config)?, Catalog::new(places.cache()));
+    let (config, catalog) = (Config::load(&places)?, Catalog::new(places.cache()));
     let size = |name, fingerprint| {
         catalog.get(name, fingerprint).map(|known| (known.listing.tools().len(), known.listing.to_json().text().len()))
     };

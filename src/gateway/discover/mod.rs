@@ -3,6 +3,8 @@
 mod found;
 mod refresh;
 
+pub use self::refresh::list_on_record;
+
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,29 +4,42 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use crate::children::{Children, Terms};
 use crate::gateway::{Caller, Door, Gateway, Reply};
-use crate::ledger::{Attempt, Ending, Receipt, Status};
+use crate::ledger::{Attempt, Ending, Ledger, Receipt, Status};
 use crate::method::Method;
 use crate::refusal::{Code, Refusal};
+use crate::tool::Listing;
+
+/// Records the attempt, starts `server`, lists its tools and records how that went. It fails if it cannot record.
+pub async fn list_on_record(
+    ledger: &Ledger,
+    children: &Arc<Children>,
+    attempt: Attempt<'_>,
+    server: &str,
+    terms: &Terms<'_>,
+) -> Result<(Receipt, Result<Arc<Listing>, Refusal>), Refusal> {
+    let receipt = ledger.record_start(Attempt { server: Some(server), ..attempt }, None).await?;
+    let started = Instant::now();
+    let listed = async { children.lease(server, terms).await?.tools(Some(started), terms).await }.await;
+    let (status, error) = match listed {
+        Ok(_) => (Status::Ok, None),
+        Err(_) => (Status::Failed, Some("the server did not list its tools")),
+    };
+    ledger.record_outcome(&receipt, Ending { status, duration: started.elapsed(), result: None, error }).await;
+    Ok((receipt, listed))
+}
 
 impl Gateway {
-    /// Starts one server and lists its tools, on the record.
     pub(super) async fn refresh(&self, server: Option<&str>, caller: &Caller) -> Result<Receipt, Box<Reply>> {
         let attempt = Attempt { server, ..caller.attempt(Door::Discover) };
         let server = match self.may_refresh(server, caller) {
             Ok(server) => server,
             Err(refusal) => return Err(self.refuse(attempt, refusal.into()).await.into()),
         };
-        let receipt =
-            self.ledger.record_start(attempt, None).await.map_err(|unrecorded| self.refusal(unrecorded, None))?;
-        let (started, terms) = (Instant::now(), self.terms(caller, server, None, None));
-        let listed = async { self.children.lease(server, &terms).await?.tools(Some(started), &terms).await }.await;
-        let (status, error) = if listed.is_ok() {
-            (Status::Ok, None)
-        } else {
-            (Status::Failed, Some("the server did not list its tools"))
-        };
-        self.ledger.record_outcome(&receipt, Ending { status, duration: started.elapsed(), result: None, error }).await;
+        let terms = self.terms(caller, server, None, None);
+        let recorded = list_on_record(&self.ledger, &self.children, attempt, server, &terms).await;
+        let (receipt, listed) = recorded.map_err(|unrecorded| self.refusal(unrecorded, None))?;
         match listed {
             Ok(_) => Ok(receipt),
             Err(refusal) => Err(self.refusal(refusal, Some(receipt)).into()),

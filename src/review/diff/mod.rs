@@ -18,10 +18,10 @@ use serde::Serialize;
 
 use self::solver::{Answer, Solver};
 pub use self::witness::Witness;
-use super::{cedar};
-use crate::text::quoted;
+use super::cedar;
 use crate::error::Result;
 use crate::policy::{ARGS_FILE, Policy, fold_case};
+use crate::text::quoted;
 
 /// A reviewer who has read this many has seen enough to send the change back.
 const MOST_WITNESSES: usize = 20;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use time::{Duration, UtcDateTime};
 
 use super::questions::Question;
-use crate::text::quoted;
 use crate::json::{self, JsonBuf};
 use crate::policy::{Declared, Policy, Type, path_from};
 use crate::review::cases::SOMEONE;
 use crate::review::{Case, Expect, Inventory, cedar, values};
+use crate::text::quoted;
 use crate::{clock, config};
 
 const SOME_SERVER: &str = "some-server";

@@ -141,4 +141,3 @@ pub fn well_known(url: &Url, prefix: &str) -> Url {
     placed.set_path(&format!("{prefix}{}", url.path().trim_end_matches('/')));
     placed
 }
-
