@@ -229,7 +229,7 @@ impl Claim {
         let to_blame = match fault {
             Fault::Refused(_) | Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
             Fault::Expired => true,
-            Fault::TimedOut => terms.timeout >= child.server.timeout,
+            Fault::TimedOut(after) => *after >= child.server.timeout,
             Fault::NotSent(_) | Fault::Lost(_) if child.takes_calls() => terms.cut_short().is_none(),
             Fault::NotSent(_) | Fault::Lost(_) => !child.blamed.swap(true, Relaxed),
         };

@@ -70,7 +70,7 @@ pub enum Fault {
     TooLarge(String),
     /// The child may have acted, and its answer is lost or unusable.
     Lost(String),
-    TimedOut,
+    TimedOut(Duration),
     Cancelled,
 }
 
@@ -81,7 +81,9 @@ impl Fault {
             Self::NotSent(why) | Self::Unauthorized(why) | Self::Lost(why) | Self::TooLarge(why) => why.clone(),
             Self::Expired => "it does not keep its sessions".to_owned(),
             Self::Refused(error) => error.view().as_str().unwrap_or(error.text().into()).into_owned(),
-            Self::TimedOut => "the call timed out; a longer timeoutMs may help".to_owned(),
+            Self::TimedOut(after) => {
+                format!("the call timed out after {} ms; a longer timeoutMs may help", after.as_millis())
+            }
             Self::Cancelled => "the call was cancelled".to_owned(),
         }
     }
@@ -117,7 +119,7 @@ impl<'a> Terms<'a> {
         self.cancel
             .is_cancelled()
             .then_some(Fault::Cancelled)
-            .or_else(|| (Instant::now() >= self.deadline).then_some(Fault::TimedOut))
+            .or_else(|| (Instant::now() >= self.deadline).then_some(Fault::TimedOut(self.timeout)))
     }
 
     /// Runs `work` until the deadline or a cancellation. If either has already come, `work` does not begin.
@@ -127,7 +129,7 @@ impl<'a> Terms<'a> {
             biased;
             done = work => Ok(done),
             () = self.cancel.cancelled() => Err(Fault::Cancelled),
-            () = tokio::time::sleep_until(self.deadline) => Err(Fault::TimedOut),
+            () = tokio::time::sleep_until(self.deadline) => Err(Fault::TimedOut(self.timeout)),
         }
     }
 }

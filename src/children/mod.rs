@@ -208,7 +208,7 @@ impl Lease {
                 Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => unavailable(server, format!("did not take the call: {why}")),
                 Fault::Refused(_) => Refusal::new(Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
                 Fault::TooLarge(_) => Refusal::new(Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time.")),
-                Fault::Lost(_) | Fault::TimedOut | Fault::Cancelled => Refusal::new(
+                Fault::Lost(_) | Fault::TimedOut(_) | Fault::Cancelled => Refusal::new(
                     Code::OutcomeUnknown,
                     format!("The call was sent to `{server}` and may have taken effect, so check before you repeat it. No usable answer came: {why}"),
                 ),

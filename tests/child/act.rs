@@ -119,7 +119,8 @@ impl Act {
             Self { bytes: Some(bytes), .. } => answer(id, &"x".repeat(*bytes), ""),
             Self { read: Some(path), .. } => answer(id, &std::fs::read_to_string(path).unwrap(), ""),
             Self { whoami: true, .. } => {
-                let (args, env): (Vec<_>, HashMap<_, _>) = (std::env::args().collect(), std::env::vars().collect());
+                let (args, env): (Vec<_>, HashMap<_, _>) =
+                    (std::env::args().skip(1).collect(), std::env::vars().collect());
                 let cwd = std::env::current_dir().unwrap();
                 let me = json!({"pid": std::process::id(), "cwd": cwd, "args": args, "env": env});
                 answer(id, "me", &format!(r#","structuredContent":{me}"#));

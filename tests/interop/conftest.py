@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,6 +21,11 @@ def program(name):
     path = shutil.which(name)
     assert path, f"{name} is not installed: see tests/interop/install"
     return path
+
+
+def typed(page):
+    """The shell blocks of a page under docs/."""
+    return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 class Project:
@@ -52,6 +58,13 @@ class Project:
         )
         assert ran.returncode == status, ran.stdout + ran.stderr
         return ran
+
+    def shell(self, script, status=0):
+        """Runs a script that stops at its first failure, requires its exit status, and gives its output."""
+        command = ["sh", "-euc", script]
+        ran = subprocess.run(command, cwd=self.root, env=self.env, capture_output=True, text=True, check=False)
+        assert ran.returncode == status, ran.stdout + ran.stderr
+        return ran.stdout + ran.stderr
 
     def ledger(self, name=".metamcp/ledger.jsonl"):
         return [json.loads(line) for line in (self.root / name).read_text().splitlines()]

@@ -2,18 +2,9 @@
 
 import base64
 import json
-import re
-import subprocess
 
 import pytest
-from conftest import CHILD, ROOT
-
-
-def shell(project, script, status=0):
-    command = ["sh", "-euc", script]
-    ran = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False)
-    assert ran.returncode == status, ran.stdout + ran.stderr
-    return ran.stdout + ran.stderr
+from conftest import CHILD, typed
 
 
 @pytest.fixture
@@ -26,27 +17,26 @@ def used(project):
 
 
 def test_the_page_works_as_typed_and_its_pipeline_notices_a_rewrite(used):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/evidence.md").read_text(), re.DOTALL)
-    assert "Signature Verified Successfully" in shell(used, "".join(blocks))
+    assert "Signature Verified Successfully" in used.shell("".join(typed("evidence.md")))
 
     used.run("call", "a", "read")
-    assert "Exported 3 records" in shell(used, "sh export-daily.sh .metamcp/ledger.jsonl 3000-01-01")
+    assert "Exported 3 records" in used.shell("sh export-daily.sh .metamcp/ledger.jsonl 3000-01-01")
     used.write(".metamcp/policies/more.cedar", "permit (principal, action, resource);")
     used.run("call", "a", "read")
-    assert "none of the approved" in shell(used, "sh export-daily.sh .metamcp/ledger.jsonl 3000-01-02", status=1)
-    shell(used, "head -n 2 .metamcp/ledger.jsonl > cut.jsonl")
-    assert "does not hold" in shell(used, "sh export-daily.sh cut.jsonl 3000-01-02", status=1)
+    assert "none of the approved" in used.shell("sh export-daily.sh .metamcp/ledger.jsonl 3000-01-02", status=1)
+    used.shell("head -n 2 .metamcp/ledger.jsonl > cut.jsonl")
+    assert "does not hold" in used.shell("sh export-daily.sh cut.jsonl 3000-01-02", status=1)
 
 
 def test_keys_and_signatures_work_both_ways_with_openssl(used):
-    shell(used, "openssl genpkey -algorithm ed25519 -out theirs.pem; openssl pkey -in theirs.pem -pubout -out t.pub")
+    used.shell("openssl genpkey -algorithm ed25519 -out theirs.pem; openssl pkey -in theirs.pem -pubout -out t.pub")
     used.run("export-evidence", "--sign-key", "theirs.pem", "--out", "b.json")
     used.run("verify", "b.json", "--key", "t.pub")
 
     used.run("keygen", "--out", "ours.pem")
-    assert shell(used, "openssl pkey -in ours.pem -pubout") == (used.root / "ours.pub.pem").read_text()
-    shell(used, "jq -jcS .manifest b.json > m; openssl pkeyutl -sign -inkey ours.pem -rawin -in m -out signature")
-    shell(used, "openssl pkey -in ours.pem -pubout -outform DER | tail -c 32 > key")
+    assert used.shell("openssl pkey -in ours.pem -pubout") == (used.root / "ours.pub.pem").read_text()
+    used.shell("jq -jcS .manifest b.json > m; openssl pkeyutl -sign -inkey ours.pem -rawin -in m -out signature")
+    used.shell("openssl pkey -in ours.pem -pubout -outform DER | tail -c 32 > key")
     bundle = json.loads((used.root / "b.json").read_text())
     for member, name in [("value", "signature"), ("publicKey", "key")]:
         bundle["signature"][member] = base64.b64encode((used.root / name).read_bytes()).decode()
@@ -59,4 +49,4 @@ def test_keys_and_signatures_work_both_ways_with_openssl(used):
 def test_a_bundle_verifies_after_jq(used, flags):
     used.run("keygen", "--out", "k.pem")
     used.run("export-evidence", "--sign-key", "k.pem", "--out", "b.json")
-    shell(used, f"jq {flags} . b.json > saved.json; metamcp-verify saved.json --key k.pub.pem")
+    used.shell(f"jq {flags} . b.json > saved.json; metamcp-verify saved.json --key k.pub.pem")

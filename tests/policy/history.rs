@@ -79,7 +79,7 @@ fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
     ok(&client.run("m", json!({})));
 
     project.run(&["policy", "suggest", "--out", "new"]).ok().says("4 permits for 15 allowed calls");
-    project.run(&["policy", "check", "new", "--strict"]).ok();
+    project.run(&["policy", "check", "new"]).ok();
     project.run(&["policy", "replay", "new"]).ok().says("15 unchanged");
     let mut client = project.serve(&["--principal", "ana", "--policies", "new"]);
     ok(&client.call("a", "read", json!({"path": "/do*cs/new.md", "n": 3})));

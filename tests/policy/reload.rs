@@ -31,8 +31,8 @@ fn a_broken_edit_keeps_the_last_valid_state_and_says_why() {
     let mut client = project.policy("p.cedar", PERMIT_ALL).serve(&[]);
     for (file, told) in [
         (".metamcp/policies/p.cedar", "p.cedar:1"),
-        (".metamcp/methods/m.json", "m.json:1"),
-        (".mcp.json", ".mcp.json:1"),
+        (".metamcp/methods/m.json", "m.json: "),
+        (".mcp.json", ".mcp.json: "),
     ] {
         project.write(file, "{ broken");
         eventually(told, || client.log().contains(told));

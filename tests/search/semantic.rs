@@ -133,6 +133,7 @@ fn a_tool_is_embedded_once_until_its_text_or_the_model_changes() {
     ));
     assert_eq!(service.take_texts().len(), 1 + 3);
 
+    assert_by_meaning(&mut client);
     service.state().extra_dimensions = 1;
     assert_has(&fallback(&mut client), "changed in size");
     assert_by_meaning(&mut with_service(&project, &service));

@@ -73,7 +73,7 @@ fn from_nothing_to_a_gateway_that_no_client_can_go_round() {
 fn an_existing_config_keeps_its_comments_and_its_entries() {
     let project = Project::empty();
     project.write(".mcp.json", "{\n  // mine\n  \"servers\": {\"git\": {\"command\": \"my-git\"}}\n}\n");
-    project.run(&["add", "Time"]).ok().says("reach `git`, `time` directly").says("init --adopt");
+    project.run(&["add", "Time"]).ok();
     let written = project.read(".mcp.json");
     assert_has(&written, "// mine");
     assert_eq!(read_jsonc(&project, ".mcp.json")["servers"]["time"]["command"], "uvx");
@@ -84,6 +84,13 @@ fn an_existing_config_keeps_its_comments_and_its_entries() {
     assert_eq!(project.read(".mcp.json"), written);
     project.write(".mcp.json", "{,}").run(&["add", "time"]).exits(2);
     assert_eq!(project.read(".mcp.json"), "{,}");
+}
+
+#[test]
+fn a_server_that_a_client_would_reach_directly_is_pointed_out() {
+    let project = Project::empty();
+    project.write(".mcp.json", r#"{"mcpServers": {"git": {"command": "my-git"}}}"#);
+    project.run(&["add", "time"]).ok().says("reach `git`, `time` directly").says("init --adopt");
 }
 
 #[test]

@@ -57,7 +57,11 @@ struct Cli {
 enum Command {
     /// Show the whole story on a bundled server, in a scratch folder
     #[command(after_help = "Example:\n  metamcp demo")]
-    Demo,
+    Demo {
+        /// Be the server that the demo starts
+        #[arg(long, hide = true)]
+        server: bool,
+    },
     /// Add servers from the gallery to the config
     #[command(after_help = "Examples:\n  metamcp add --list\n  metamcp add playwright sentry")]
     Add(add::Add),
@@ -121,9 +125,6 @@ enum Command {
     /// Print the JSON Schema of the config or of a Method manifest, for editors
     #[command(after_help = "Example:\n  metamcp schema method > method.schema.json")]
     Schema(schema::Schema),
-    /// The server that `demo` starts
-    #[command(hide = true)]
-    DemoServer,
 }
 
 fn program() -> clap::Command {
@@ -150,7 +151,8 @@ pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
 impl Command {
     fn run(self, context: &Context, matches: &ArgMatches) -> Result<Answer> {
         match self {
-            Self::Demo => demo::run(),
+            Self::Demo { server: false } => demo::run(),
+            Self::Demo { server: true } => demo::server::run(),
             Self::Add(command) => command.run(context),
             Self::Init(command) => command.run(context, &flags::for_gateway(&program(), matches)?),
             Self::Doctor(command) => command.run(context),
@@ -170,7 +172,6 @@ impl Command {
             Self::Report(command) => command.run(context),
             Self::Completions(command) => command.run(),
             Self::Schema(command) => command.run(),
-            Self::DemoServer => demo::server::run(),
         }
     }
 }

@@ -25,8 +25,9 @@ const FILES: [(&str, &str); 4] = [
 pub fn run() -> Result<Answer> {
     let scratch = tempfile::tempdir().map_err(Error::new)?;
     let demo = Demo { program: std::env::current_exe().map_err(Error::new)?, folder: scratch.path() };
-    let config = json!({"mcpServers": {"notes": {"command": demo.program.to_string_lossy(), "args": ["demo-server"]}}})
-        .to_string();
+    let config =
+        json!({"mcpServers": {"notes": {"command": demo.program.to_string_lossy(), "args": ["demo", "--server"]}}})
+            .to_string();
     for (name, text) in FILES.into_iter().chain([(".mcp.json", config.as_str())]) {
         files::replace(&demo.folder.join(name), text.as_bytes())?;
     }

@@ -1,0 +1,106 @@
+"""`policy diff` with the real solver, and the reviewer's walk-through with the official filesystem server."""
+
+import json
+
+import pytest
+from conftest import HERE, ROOT, typed
+
+ARGS = "type Args = { path?: Path };"
+ALL = "permit (principal, action, resource);"
+NO_DELETE = 'forbid (principal, action, resource == Tool::"fs/delete");'
+
+
+def under(pattern):
+    return f"""permit (principal, action == Action::"call", resource in Server::"fs")
+        when {{ context.args has path && context.args.path like "{pattern}" }};"""
+
+
+def diff(project, old, new, status):
+    """Compares two folders, each given as a policy or as its files."""
+    for folder, files in [("old", old), ("new", new)]:
+        for name, content in (
+            {"args.cedarschema": ARGS} | (files if type(files) is dict else {"p.cedar": files})
+        ).items():
+            project.write(f"{folder}/{name}", content)
+    return json.loads(project.run("policy", "diff", "old", "new", "--json", status=status).stdout)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (under("/srv/docs/*"), under("/srv/docs/pub/*")),
+        (ALL, ALL + NO_DELETE),
+        (under("/srv/*"), under("/srv/a/*") + under("/srv/b/*")),
+        # The guard already forbids what the old policy's condition did.
+        ('permit (principal, action, resource) unless { resource.effect == "write" && !context.allowWrites };', ALL),
+    ],
+)
+def test_a_change_that_widens_nothing_is_proven(project, old, new):
+    assert diff(project, old, new, 0) == {"ok": True, "counterexamples": [], "changes": [], "doubts": []}
+
+
+def test_a_wider_pattern_gets_a_path_that_slips_through(project):
+    found = diff(project, under("/srv/docs/*"), under("/srv/docs*"), 1)
+    path = found["counterexamples"][0]["case"]["args"]["path"]
+    assert path.startswith("/srv/docs") and not path.startswith("/srv/docs/")
+    assert "NEW lets this through" in project.run("policy", "diff", "old", "new", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (under("/srv/docs/*"), under("/srv/docs*")),
+        (ALL + NO_DELETE, ALL),
+        ('permit (principal in Group::"a", action, resource);', 'permit (principal in Group::"b", action, resource);'),
+        ('permit (principal, action, resource) when { context.now.toTime() < duration("16h") };', ALL),
+        ('permit (principal, action, resource) when { principal.scopes.contains("s") };', ALL),
+        ('permit (principal, action == Action::"call", resource) when { context has method };', ALL),
+    ],
+)
+def test_a_counterexample_is_a_test_case_that_new_passes_and_old_fails(project, old, new):
+    cases = [found["case"] | {"expect": "allow"} for found in diff(project, old, new, 1)["counterexamples"]]
+    assert cases
+    for folder, status in [("new", 0), ("old", 1)]:
+        project.write(f"{folder}/found.test.json", cases)
+        project.run("policy", "test", folder, status=status)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"servers.json": {"fs": {"effects": {"*": "read"}}}},
+        {"pins/fs.json": {"tools": {}}},
+        {"args.cedarschema": "type Args = { path?: String };"},
+    ],
+)
+def test_a_change_outside_the_policies_is_never_proven(project, change):
+    found = diff(project, under("/srv/*"), {"p.cedar": under("/srv/*")} | change, 1)
+    assert next(iter(change)) in " ".join(found["changes"])
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "policies/examples").iterdir()), ids=lambda folder: folder.name)
+def test_each_example_is_proven_against_itself_and_wider_than_nothing(project, folder):
+    project.run("policy", "diff", folder, folder)
+    nothing = project.write("nothing/p.cedar", "").parent
+    assert json.loads(project.run("policy", "diff", nothing, folder, "--json", status=1).stdout)["counterexamples"]
+
+
+def test_the_walk_through_works_as_typed(project):
+    default, start, narrow, pin, review, ci = typed("policy-walkthrough.md")
+    # The suite has installed that very package, and a test downloads nothing.
+    install, default = default.split("\n", 1)
+    package = "@modelcontextprotocol/server-filesystem"
+    assert install.endswith(f"{package}@{json.loads((HERE / 'package.json').read_text())['devDependencies'][package]}")
+    (project.root / "node_modules").symlink_to(HERE / "node_modules")
+
+    for block, said in [
+        (default, ["Salaries", "guard-writes"]),
+        (start, ['Tool::"fs/list_directory"', 'Tool::"fs/read_text_file"']),
+        (narrow, ["0 warnings", "It is denied", "3 cannot tell"]),
+        (pin, ["How we release", "Only the docs folder may be read"]),
+        (review, ["NEW lets this through", "Proven", "1 newly denied"]),
+        (ci, ["as pinned", "Proven"]),
+    ]:
+        output = project.shell(block)
+        assert all(words in output for words in said), output
+    assert project.verified()["ok"]
