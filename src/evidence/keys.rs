@@ -13,8 +13,13 @@ use crate::files;
 
 const ALGORITHM: &str = "ed25519";
 
+/// A key that was pasted from a mail or a CI variable has often gained white space.
+fn read_pem(path: &Path) -> Result<String> {
+    Ok(files::read_text(path)?.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
+}
+
 pub fn read_public(path: &Path) -> Result<VerifyingKey> {
-    VerifyingKey::from_public_key_pem(files::read_text(path)?.trim()).map_err(|_| {
+    VerifyingKey::from_public_key_pem(&read_pem(path)?).map_err(|_| {
         Error::new(format!("{} is not an Ed25519 public key in PEM form", path.display()))
             .help("give the .pub.pem file; `openssl pkey -in KEY -pubout` makes one from a private key")
     })
@@ -48,7 +53,7 @@ mod signing {
     use super::*;
 
     pub fn read_private(path: &Path) -> Result<SigningKey> {
-        SigningKey::from_pkcs8_pem(files::read_text(path)?.trim()).map_err(|_| {
+        SigningKey::from_pkcs8_pem(&read_pem(path)?).map_err(|_| {
             Error::new(format!("{} is not an unencrypted Ed25519 private key in PKCS#8 PEM form", path.display()))
                 .help("make one with `metamcp keygen` or `openssl genpkey -algorithm ed25519`")
         })

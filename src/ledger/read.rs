@@ -56,8 +56,7 @@ impl Lines {
             let length = bounded
                 .read_until(b'\n', &mut self.line)
                 .map_err(|cause| Error::io("read the ledger", &self.path, &cause))?;
-            let finished = self.line.ends_with(b"\n") || length > LEDGER_LINE_BYTES || parse(&self.line).is_ok();
-            if !finished {
+            if may_be_torn(&self.line) && parse(&self.line).is_err() {
                 return self.rewind(self.offset, self.number).map(|()| None);
             }
             self.offset += length as u64;
@@ -84,10 +83,18 @@ pub(super) fn trim(line: &[u8]) -> &[u8] {
     line.strip_prefix(BOM.as_bytes()).unwrap_or(line).trim_ascii()
 }
 
+/// Whether `line` could be the start of one that a gateway writes. Those never hold a CR.
+pub(super) fn may_be_torn(line: &[u8]) -> bool {
+    !line.ends_with(b"\n") && line.len() <= LEDGER_LINE_BYTES && !trim(line).contains(&b'\r')
+}
+
 pub(super) fn parse(line: &[u8]) -> Result<Json<'_>> {
     if trim(line).len() > LEDGER_LINE_BYTES {
         return Err(Error::new(format!("the line is over the limit of {} MiB", LEDGER_LINE_BYTES / MIB)));
     }
     let text = str::from_utf8(trim(line)).map_err(|_| Error::new("the line is not UTF-8 text"))?;
-    Json::parse(text).map_err(Error::new)
+    Json::parse(text).map_err(|invalid| match text.contains('\r') {
+        true => Error::new("a line ends in CR alone, not in LF or CRLF"),
+        false => Error::new(invalid),
+    })
 }

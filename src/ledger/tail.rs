@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::read::{parse, trim};
+use super::read::{may_be_torn, parse, trim};
 use super::{Chain, Sound, is_original};
 use crate::limits::{KIB, LEDGER_LINE_BYTES};
 
@@ -51,7 +51,7 @@ pub fn inspect(file: &File, size: u64) -> io::Result<Tail> {
             }
             Err(_) if trim(&line).is_empty() => {}
             Err(_) if starts_as_original(file, size)? => return Ok(Tail::Original),
-            Err(_) if !line.ends_with(b"\n") && line.len() <= LEDGER_LINE_BYTES => torn = Some(start),
+            Err(_) if may_be_torn(&line) => torn = Some(start),
             Err(error) => return Ok(Tail::Damaged(error.message)),
         }
         end = start;

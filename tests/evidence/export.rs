@@ -36,7 +36,7 @@ fn with_a_key_an_unsigned_bundle_or_another_signer_fails() {
         project.run(&[&["export-evidence", "--out", "b.json"], signing].concat()).ok();
         assert_eq!(first_problem(&verdict(&project, &["b.json", "--key", "k.pub.pem"])).0, "signature");
     }
-    project.write("saved.pem", format!("\u{feff}{}\r\n", project.read("other.pub.pem").replace('\n', "\r\n")));
+    project.write("saved.pem", format!("\u{feff}{}\r\n", project.read("other.pub.pem").replace('\n', " \r\n  ")));
     assert_eq!(verdict(&project, &["b.json", "--key", "k.pub.pem", "--key", "saved.pem"])["signature"], "trusted");
     project.run(&["verify", "b.json", "--key", "k.pem"]).exits(2).says("k.pem");
     project.run(&["export-evidence", "--sign-key", "k.pub.pem"]).exits(2).says("k.pub.pem");
@@ -124,6 +124,8 @@ fn a_broken_ledger_is_refused_by_line_and_the_last_bundle_stays() {
         project.write(LEDGER, &broken).run(&["export-evidence", "--out", "b.json"]).exits(1).says("line 4");
         assert_eq!((project.read(LEDGER), &project.read("b.json")), (broken, &bundle));
     }
+    project.write(LEDGER, ledger.replace('\n', "\r")).run(&["export-evidence"]).exits(1).says("CR alone");
+    project.run(&["call", "a", "read"]).exits(2).says("CR alone");
     project.run(&["export-evidence", "--out", LEDGER]).exits(2).says("would replace");
     project.run(&["export-evidence", "--ledger", "missing.jsonl"]).exits(2).says("missing.jsonl");
 }

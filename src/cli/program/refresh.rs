@@ -44,7 +44,8 @@ impl Refresh {
                     |refusal| json!({"name": name, "error": refusal}),
                 ),
             );
-            lines.push(format!("{name}: {}", reply.refusal().map_or(count(tools, "tool"), ToString::to_string)));
+            let listed = format!("{} that policy lets you see", count(tools, "tool"));
+            lines.push(format!("{name}: {}", reply.refusal().map_or(listed, ToString::to_string)));
         }
         let failures: Vec<_> = replies.iter().filter_map(|(_, reply)| reply.refusal().map(doors::as_error)).collect();
         let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
