@@ -15,6 +15,8 @@ use crate::tool::Tool;
 
 pub const ARGS_FILE: &str = "args.cedarschema";
 pub const SERVERS_FILE: &str = "servers.json";
+/// How far down a misplaced policy is looked for.
+const SUBFOLDERS: usize = 16;
 
 /// All that is in force, as a `policy` record and a bundle state it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -95,7 +97,6 @@ impl Folder {
 
     /// A file that looks like policy and would not be in force is an error: an ignored `forbid` is a silent hole.
     fn take(&mut self, statement: &mut Statement, name: String, file: &Path) -> Result<()> {
-        let is_policy = |name: &str| files::strip_suffix(name, ".cedar").is_some();
         let misplaced = |message: &str, help: &str| Err(Error::new(message).at(file.display()).help(help));
         let earlier = match name.to_lowercase().as_str() {
             _ if is_policy(&name) => statement.sources.insert(name, files::read_text(file)?),
@@ -114,7 +115,7 @@ impl Folder {
                     "declare arguments in args.cedarschema, and keep other schemas elsewhere",
                 );
             }
-            _ if file.is_dir() && files::list(file)?.iter().any(|(name, _)| is_policy(name)) => {
+            _ if holds_policy(file, SUBFOLDERS)? => {
                 return misplaced(
                     "policies in a subfolder would not be in force",
                     "move them up, or out of the policy folder",
@@ -163,6 +164,22 @@ impl Folder {
             Some(_) => super::Pin::Changed,
         }
     }
+}
+
+fn is_policy(name: &str) -> bool {
+    files::strip_suffix(name, ".cedar").is_some()
+}
+
+/// Whether `path` is a folder with a policy in it, at most `depth` folders down.
+fn holds_policy(path: &Path, depth: usize) -> Result<bool> {
+    if depth == 0 || !path.is_dir() {
+        return Ok(false);
+    }
+    let found = |(name, path): &(String, PathBuf)| {
+        // Following links could go round in circles.
+        Ok(is_policy(name) || !path.is_symlink() && holds_policy(path, depth - 1)?)
+    };
+    files::list(path)?.iter().map(found).find(|found| *found != Ok(false)).unwrap_or(Ok(false))
 }
 
 fn twice(file: &Path) -> Error {

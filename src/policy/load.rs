@@ -12,7 +12,7 @@ use super::diagnostics::locate;
 use super::folder::ARGS_FILE;
 use super::outlook::BestCases;
 use super::rules::label;
-use super::{Folder, Rule, Rules, Statement, builtin};
+use super::{Folder, Rule, Rules, Statement, builtin, spelling};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -53,15 +53,13 @@ impl Policy {
 
     fn validate(&self) -> Result<Validation> {
         let result = Validator::new(self.folder.schema()?).validate(&self.policy_set()?, ValidationMode::Strict);
+        let undeclared = self.own_rules().into_iter().filter_map(|rule| {
+            let place = format!("{}:{}", label(self.folder.path.as_deref(), &rule.file), rule.line);
+            Some(spelling::undeclared_argument(rule, &self.declared)?.at(place))
+        });
         let errors = self.place(result.validation_errors().map(|problem| (problem.policy_id(), problem as _)));
         let warnings = self.place(result.validation_warnings().map(|problem| (problem.policy_id(), problem as _)));
-        let helpful = |error: Error| match error.message.contains("`args") && error.message.contains("not found") {
-            true if self.declared.fields.is_empty() => {
-                error.help("declare the argument in args.cedarschema, as in `type Args = { path?: Path };`")
-            }
-            _ => error,
-        };
-        Ok(Validation { errors: errors.into_iter().map(helpful).collect(), warnings })
+        Ok(Validation { errors: undeclared.chain(errors).collect(), warnings })
     }
 
     /// Each problem with its place, once: Cedar repeats it for each action.

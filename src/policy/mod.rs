@@ -19,6 +19,8 @@ mod gate;
 mod load;
 #[cfg(feature = "gateway")]
 mod outlook;
+#[cfg(feature = "gateway")]
+mod spelling;
 
 pub use self::folder::{Folder, Statement};
 pub use self::request::{About, AboutTool, Effect, Pin, Recorded as RecordedRequest};
@@ -30,5 +32,5 @@ pub use self::{
     gate::{Arguments, Call, Denial, Grounds, Occasion, Permit},
     load::Policy,
     request::{Asker, MethodFacts, Principal},
-    rule::{Reads, Rule, condition, path_from},
+    rule::{Reads, Rule, path_from},
 };

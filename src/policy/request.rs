@@ -171,6 +171,12 @@ impl Recorded<'_> {
         };
 
         let user = typed(self.principal, "User")?;
+        // Cedar works out every entity's ancestors, which for a long chain of parents takes quadratic time.
+        let resource: Uid<'_> = self.resource.to().ok()?;
+        if entities.iter().any(|entity| !entity.parents.is_empty() && entity.uid != user.uid && entity.uid != resource)
+        {
+            return None;
+        }
         let groups = user.parents.iter().map(|group| (group.r#type == "Group").then(|| group.id.to_string()));
         let principal = Principal {
             name: user.uid.id.to_string(),

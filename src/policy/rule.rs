@@ -102,6 +102,15 @@ impl Rule {
         Ok(rules)
     }
 
+    /// What `find` gives for the parts of its conditions. It does not look inside a part for which it gives any.
+    pub fn gather<T: Clone>(&self, find: impl Fn(&Expr) -> Option<Vec<T>>) -> Vec<T> {
+        let join = |mut left: Vec<T>, right: Vec<T>| {
+            left.extend(right);
+            left
+        };
+        self.body.clauses().iter().flat_map(|clause| condition(clause).reduce(&find, &join, Vec::new())).collect()
+    }
+
     /// A policy with this one's name and scope, and the given effect and conditions.
     pub fn recast(&self, effect: pst::Effect, clauses: Vec<Clause>) -> Result<Policy> {
         let body = &self.body;

@@ -7,7 +7,7 @@ use cedar_policy::pst::{
     ResourceConstraint, UnaryOp, Var,
 };
 
-use crate::policy::{Rule, condition};
+use crate::policy::Rule;
 
 pub type Condition = Arc<Expr>;
 
@@ -112,18 +112,9 @@ pub fn applies(rule: &Rule) -> Condition {
     all(&[scope(rule)].into_iter().chain(clauses).collect::<Vec<_>>())
 }
 
-/// What `find` gives for the parts of `rule`'s conditions. It does not look inside a part for which it gives any.
-pub fn gather<T: Clone>(rule: &Rule, find: impl Fn(&Expr) -> Option<Vec<T>>) -> Vec<T> {
-    let join = |mut left: Vec<T>, right: Vec<T>| {
-        left.extend(right);
-        left
-    };
-    rule.body.clauses().iter().flat_map(|clause| condition(clause).reduce(&find, &join, Vec::new())).collect()
-}
-
 /// Whether some part of `rule`'s conditions passes `test`.
 pub fn mentions(rule: &Rule, test: impl Fn(&Expr) -> bool) -> bool {
-    !gather(rule, |expr| test(expr).then(|| vec![()])).is_empty()
+    !rule.gather(|expr| test(expr).then(|| vec![()])).is_empty()
 }
 
 /// The ids of the entities of one type that `rule` names.

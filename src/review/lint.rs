@@ -22,7 +22,7 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     lint.place = folder.join(SERVERS_FILE).display().to_string();
     for (server, terms) in &policy.folder.servers {
         lint.server(server);
-        terms.effects.keys().filter(|tool| *tool != "*").for_each(|tool| lint.tool(&[server.clone()], tool));
+        terms.effects.keys().filter(|tool| *tool != "*").for_each(|tool| lint.tool(std::slice::from_ref(server), tool));
     }
     for server in policy.folder.pins.keys() {
         lint.place = folder.join(format!("pins/{server}.json")).display().to_string();
@@ -47,12 +47,13 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     lint.warnings
 }
 
-/// Whether a file looks as if it were meant to be in force, and is not: `deny.cedar.txt`, `server.json`.
+/// Whether a file looks as if it were meant to be in force, and is not: `deny.cedar.txt`, `deny.ceder`, `server.json`.
 fn is_mistaken(name: &str) -> bool {
     let name = name.to_lowercase();
     let is_read =
         [ARGS_FILE, SERVERS_FILE].contains(&name.as_str()) || name.ends_with(".cedar") || name.ends_with(cases::SUFFIX);
-    !is_read && (name.contains(".cedar") || name.contains(".json") || name == "pin")
+    let is_near = name.rsplit_once('.').is_some_and(|(_, extension)| strsim::osa_distance(extension, "cedar") == 1);
+    !is_read && (is_near || name.contains(".cedar") || name.contains(".json") || name == "pin")
 }
 
 struct Lint<'a> {
@@ -106,7 +107,7 @@ impl<'a> Lint<'a> {
         if !names_servers {
             servers.extend(self.inventory.servers.keys().cloned());
         }
-        for (attribute, word) in cedar::gather(rule, comparisons) {
+        for (attribute, word) in rule.gather(comparisons) {
             let words: &[&str] = match attribute.as_str() {
                 "resource.effect" => &["read", "write", "mixed", "unknown"],
                 "context.method.effect" => &["read", "write", "mixed"],
@@ -124,6 +125,14 @@ impl<'a> Lint<'a> {
                 words.iter().copied(),
                 &format!("is never {attribute}, which is one of {}", quoted(words)),
             );
+        }
+        for (of, name) in rule.gather(presence_tests) {
+            let known: &[&str] = match of {
+                "principal" => &["scopes"],
+                "resource" => &["name", "server", "effect", "destructive", "pin", "version"],
+                _ => &["allowWrites", "transport", "now", "args", "method"],
+            };
+            self.require(&name, known.iter().copied(), &format!("is no attribute of any {of}"));
         }
         if names_servers {
             self.arguments(rule, &servers, &tools);
@@ -175,6 +184,13 @@ impl<'a> Lint<'a> {
             );
         }
     }
+}
+
+/// What `has` asks of a variable, as in `context has method`.
+fn presence_tests(expr: &Expr) -> Option<Vec<(&'static str, String)>> {
+    let variables = [(Var::Principal, "principal"), (Var::Resource, "resource"), (Var::Context, "context")];
+    let asked = |(root, name)| Some(vec![(name, path_from(root, expr)?.first()?.to_string())]);
+    variables.into_iter().filter(|_| matches!(expr, Expr::HasAttr { .. })).find_map(asked)
 }
 
 /// The strings that an attribute is compared with, as in `resource.name == "a"` and `["a"].contains(resource.name)`.

@@ -40,6 +40,9 @@ fn an_invalid_folder_stops_the_start_and_fails_the_check_with_its_place() {
         ("p.cedar", r#"@id("guard-writes") permit (principal, action, resource);"#.to_owned(), "guard-writes"),
         ("p.cedar", "permit (principal == ?principal, action, resource);".to_owned(), "template"),
         ("sub/p.cedar", PERMIT_ALL.to_owned(), "subfolder"),
+        ("team/prod/p.cedar", PERMIT_ALL.to_owned(), "subfolder"),
+        ("p.cedar", when("!(context.args has pth)"), "`pth` is not declared"),
+        ("p.cedar", when("!(context has args.pth)"), "`pth` is not declared"),
         ("other.cedarschema", String::new(), "one schema file"),
         ("args.cedarschema", "type Args = { path: Path };".to_owned(), "write `path?:`"),
         ("args.cedarschema", "type Args = { who?: User };".to_owned(), "cannot have the type `User`"),
@@ -52,6 +55,22 @@ fn an_invalid_folder_stops_the_start_and_fails_the_check_with_its_place() {
         assert_eq!(project.run(&["policy", "check", "--json"]).exits(1).json()["ok"], false);
     }
     Project::new().run(&["policy", "check", "--policies", "nowhere"]).exits(2).says("nowhere");
+}
+
+#[test]
+fn a_misspelt_name_after_has_is_never_passed_in_silence() {
+    let project = Project::new();
+    project.policy("args.cedarschema", "type Args = { path?: Path, options?: { force?: Bool } };");
+    let check = |condition: &str| {
+        project.policy("p.cedar", &format!("permit (principal, action, resource) unless {{ {condition} }};"));
+        project.run(&["policy", "check", "--strict"])
+    };
+    check("context.args has options.force && context has method").ok();
+    check("context.args has pth").exits(1).says("p.cedar:1").says("Did you mean `path`?");
+    check("context.args has options && context.args.options has forc").exits(1).says("Did you mean `force`?");
+    check("context has methd").exits(1).says("Did you mean `method`?");
+    check("principal has department").exits(1).says("no attribute of any principal");
+    project.policy("deny.ceder", "").run(&["policy", "check"]).ok().says("deny.ceder: it is not read");
 }
 
 #[test]

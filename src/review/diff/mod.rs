@@ -90,10 +90,10 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
 
 /// How the folders differ in what they make of a call before any policy sees it.
 fn changes(old: &Policy, new: &Policy) -> Vec<String> {
-    fn differing<'a, V>(
-        [old, new]: [&'a std::collections::BTreeMap<String, V>; 2],
+    fn differing<V>(
+        [old, new]: [&std::collections::BTreeMap<String, V>; 2],
         same: impl Fn(&V, &V) -> bool,
-    ) -> impl Iterator<Item = (&'a String, &'static str)> {
+    ) -> impl Iterator<Item = (&String, &'static str)> {
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         names.into_iter().filter_map(move |name| match (old.get(name), new.get(name)) {
             (Some(old), Some(new)) => (!same(old, new)).then_some((name, "changed")),

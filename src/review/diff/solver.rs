@@ -44,10 +44,10 @@ impl Solver {
     /// given up leaves nothing behind for the next.
     pub async fn ask(&self, action: &RequestEnv, shape: &Condition, question: &Question) -> Result<Answer> {
         let premise = permits(&[cedar::all(&[shape.clone(), question.premise.clone()])])?;
-        let compile = |set| CompiledPolicySet::compile(set, action, &self.schema);
+        let compile = |set| CompiledPolicySet::compile(set, action, &self.schema).map_err(|cause| cause.to_string());
         let (premise, excuses) = match (compile(&premise), compile(&permits(&question.excuses)?)) {
             (Ok(premise), Ok(excuses)) => (premise, excuses),
-            (Err(cause), _) | (_, Err(cause)) => return Ok(Answer::Unsure(cause.to_string())),
+            (Err(cause), _) | (_, Err(cause)) => return Ok(Answer::Unsure(cause)),
         };
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(format!("the solver {} failed: {cause}", self.program.display())).help(HOW_TO_GET_IT)
