@@ -27,7 +27,7 @@ pub struct Child {
     started: SetOnce<Result<Arc<Session>, Refusal>>,
     /// How many claims there are, and when that last changed.
     claims: watch::Sender<(usize, Instant)>,
-    has_room: AtomicBool,
+    awaits_room: AtomicBool,
     has_served: AtomicBool,
     /// One death is one failure, however many calls it cuts off.
     blamed: AtomicBool,
@@ -45,7 +45,7 @@ impl Child {
             breaker,
             started: SetOnce::new(),
             claims: watch::Sender::new((0, Instant::now())),
-            has_room: AtomicBool::new(false),
+            awaits_room: AtomicBool::new(false),
             has_served: AtomicBool::new(false),
             blamed: AtomicBool::new(false),
             retired: CancellationToken::new(),
@@ -71,8 +71,10 @@ impl Child {
         self.claims.borrow().0 > 0
     }
 
-    pub fn idle_since(&self) -> Option<Instant> {
-        (self.session().is_some() && !self.is_claimed()).then(|| self.claims.borrow().1)
+    /// If it holds room that no call needs, its place in the order of eviction: those that have started go first.
+    pub fn spare(&self) -> Option<(bool, Instant)> {
+        let is_spare = self.takes_calls() && !self.is_claimed() && !self.awaits_room.load(Relaxed);
+        is_spare.then(|| (self.session().is_none(), self.claims.borrow().1))
     }
 
     pub fn state(&self) -> Option<&'static str> {
@@ -89,8 +91,9 @@ impl Child {
         if let Some(predecessor) = predecessor.filter(|predecessor| !predecessor.is_claimed()) {
             predecessor.ended.cancelled().await;
         }
+        self.awaits_room.store(true, Relaxed);
         if let Some(Some(_room)) = pool.stopping.run_until_cancelled(self.room(&pool)).await {
-            self.has_room.store(true, Relaxed);
+            self.awaits_room.store(false, Relaxed);
             let inbox = Arc::new(Inbox::default());
             match link::open(&self.server, &inbox, &pool.masker) {
                 Ok(link) => {
@@ -211,8 +214,8 @@ impl Claim {
         self.0.started.wait().await.clone().inspect(|_| self.0.has_served.store(true, Relaxed))
     }
 
-    pub fn has_room(&self) -> bool {
-        self.0.has_room.load(Relaxed)
+    pub fn awaits_room(&self) -> bool {
+        self.0.awaits_room.load(Relaxed)
     }
 
     pub fn retire(&self) {
@@ -227,7 +230,8 @@ impl Claim {
     pub fn judge(&self, fault: &Fault, terms: &Terms<'_>) {
         let child = &self.0;
         let to_blame = match fault {
-            Fault::Refused(_) | Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
+            Fault::Refused(_) => return self.succeeded(),
+            Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
             Fault::Expired => true,
             Fault::TimedOut(after) => *after >= child.server.timeout,
             Fault::NotSent(_) | Fault::Lost(_) if child.takes_calls() => terms.cut_short().is_none(),
@@ -235,6 +239,8 @@ impl Claim {
         };
         if to_blame {
             child.breaker.failed();
+            // It may be wedged, so the call after the cooldown gets a new one.
+            child.breaker.check().unwrap_or_else(|_| child.retire());
         }
     }
 }

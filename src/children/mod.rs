@@ -108,7 +108,7 @@ impl Children {
         match terms.bound(claim.ready()).await {
             Ok(session) => session.map(|session| Lease { claim, session }),
             Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
-            Err(_) if claim.has_room() => {
+            Err(_) if !claim.awaits_room() => {
                 Err(unavailable(server, "is still starting, and has not been stopped; try again shortly"))
             }
             Err(_) => {
@@ -140,11 +140,9 @@ impl Children {
     /// Retires the child that has been idle longest, if any is idle.
     fn evict(&self) -> Option<Arc<Child>> {
         let slots = self.slots();
-        let idle = slots
-            .values()
-            .filter_map(|slot| slot.child.as_ref())
-            .filter_map(|child| Some((child.idle_since()?, child)));
-        idle.min_by_key(|(since, _)| *since).map(|(_, child)| child.clone()).inspect(|child| child.retire())
+        let idle =
+            slots.values().filter_map(|slot| slot.child.as_ref()).filter_map(|child| Some((child.spare()?, child)));
+        idle.min_by_key(|(order, _)| *order).map(|(_, child)| child.clone()).inspect(|child| child.retire())
     }
 
     /// What discovery says of `server`: `configured`, `starting`, `idle`, `active`, `failed` or `skipped`.

@@ -18,6 +18,8 @@ pub fn locate(local: &Local) -> Result<PathBuf> {
         let error = Error::new(format!("the command `{}` was not found, or is not executable", local.command));
         error.help(if local.command.contains(' ') {
             "`command` is never split, so put its arguments in `args`"
+        } else if local.command.starts_with('~') {
+            "no shell expands `~` here, so write ${userHome}"
         } else {
             "install it, or give its full path"
         })
@@ -90,10 +92,11 @@ mod platform {
             self.child.wait().await.ok()
         }
 
-        /// Asks the whole group to end, and then makes it.
-        pub async fn end(mut self) {
+        /// Asks the whole group to end, and then makes it. A wrapper exits before its server does, so the grace also
+        /// lasts until the child's output has `closed`.
+        pub async fn end(mut self, closed: impl Future) {
             self.signal(Signal::TERM);
-            let _ = tokio::time::timeout(TERM_GRACE, self.child.wait()).await;
+            let _ = tokio::time::timeout(TERM_GRACE, async { tokio::join!(self.child.wait(), closed) }).await;
             self.signal(Signal::KILL);
             self.group = None;
             // The child may have left the group.
@@ -138,7 +141,7 @@ mod platform {
             self.0.inner_mut().wait().await.ok()
         }
 
-        pub async fn end(mut self) {
+        pub async fn end(mut self, _closed: impl Future) {
             let _ = Box::into_pin(self.0.kill()).await;
         }
     }

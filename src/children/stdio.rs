@@ -61,7 +61,7 @@ impl Stdio {
                 .flatten()
                 .map_or("it closed its stdin or stdout".to_owned(), |status| format!("it ended with {status}"));
             inbox.close(Fault::Lost(status + &shown(&tail.lock().unwrap_or_else(PoisonError::into_inner), &masker)));
-            tree.end().await;
+            tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() }).await;
             reading.abort();
             tailing.abort();
         });
@@ -94,6 +94,8 @@ impl Link for Stdio {
 
 async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
     let mut frames = Frames::new(stdout);
+    // Whether the oversized line that is being dropped has been pinned on its request.
+    let mut is_pinned = false;
     while let Some(frame) = frames.next().await {
         match frame {
             // A child that asks and never reads gets no more answers, so that they cannot pile up.
@@ -102,11 +104,17 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
                     outbox.push(reply);
                 }
             }
-            Frame::Overflow { times: ENDLESS.., .. } => return inbox.close(Inbox::too_long()),
-            Frame::Overflow { id, times: 1 } | Frame::OverflowEnd { id: id @ Some(_) } => {
-                inbox.oversized(id.as_ref().map(|id| id.view()))
+            Frame::Overflow { id, times: 1 } => {
+                is_pinned = id.inspect(|id| inbox.oversized(Some(id.view()))).is_some();
             }
-            Frame::Overflow { .. } | Frame::OverflowEnd { id: None } => {}
+            Frame::Overflow { times: ENDLESS.., .. } => {
+                if !is_pinned {
+                    inbox.oversized(None);
+                }
+                return inbox.close(Fault::Lost("it wrote a line that does not end, and was stopped".to_owned()));
+            }
+            Frame::OverflowEnd { id } if !is_pinned => inbox.oversized(id.as_ref().map(|id| id.view())),
+            Frame::Overflow { .. } | Frame::OverflowEnd { .. } => {}
         }
         // Lines that are already buffered cost no wait, so a chatty child would otherwise hold the thread.
         tokio::task::consume_budget().await;

@@ -31,10 +31,10 @@ pub fn read(text: &str) -> Result<ClientJsonRpcMessage, ErrorData> {
         Err(Invalid::TooDeep) => (Json::parse_any_depth(text).ok_or_else(too_deep)?, true),
         Err(syntax) => return Err(unread(ErrorCode::PARSE_ERROR, &format_args!("it is {syntax}"))),
     };
-    let [id, method, params] = message.pick(["id", "method", "params"]);
+    let [version, id, method, params] = message.pick(["jsonrpc", "id", "method", "params"]);
     let [name, arguments, meta] = params.unwrap_or(Json::NULL).pick(["name", "arguments", "_meta"]);
     let read = match (id, method.and_then(Json::as_str).as_deref(), name.and_then(Json::as_str)) {
-        (Some(id), Some("tools/call"), Some(name)) => {
+        (Some(id), Some("tools/call"), Some(name)) if version.and_then(Json::as_str).as_deref() == Some("2.0") => {
             let arguments = match is_too_deep {
                 true => Err(Refusal::unreadable("The message", &Invalid::TooDeep)),
                 false => Ok(arguments.and_then(Json::present).unwrap_or(Json::EMPTY_OBJECT).to_buf()),

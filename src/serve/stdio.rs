@@ -44,6 +44,7 @@ pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken)
         room,
         unanswered: HashSet::new(),
         refused_by_id: false,
+        waiting: None,
     };
     let handler = Handler { gateway: gateway.clone(), asker: Arc::new(asker), client: None, notify };
     let serving = async {
@@ -76,6 +77,8 @@ struct Lines {
     unanswered: HashSet<RequestId>,
     /// Whether the oversized line that is being dropped has had its refusal.
     refused_by_id: bool,
+    /// A line that has been read, and has no room yet.
+    waiting: Option<String>,
 }
 
 impl Lines {
@@ -83,7 +86,8 @@ impl Lines {
     fn take(&mut self, line: &str) -> Option<ClientJsonRpcMessage> {
         let line = Some(line.trim_start_matches(crate::files::BOM).trim_ascii()).filter(|line| !line.is_empty())?;
         let taken = relay::read(line).and_then(|message| self.track(message, line.len()));
-        taken.inspect_err(|error| self.refuse(wire::leading_id(line), error)).ok()?
+        let is_notice = || Json::parse(line).is_ok_and(|json| matches!(json.pick(["id", "method"]), [None, Some(_)]));
+        taken.map_err(|error| (!is_notice()).then(|| self.refuse(wire::leading_id(line), &error))).ok()?
     }
 
     /// Keeps rmcp from two things that it mishandles: an id that is in use, and a reply when nothing was asked. A
@@ -146,17 +150,16 @@ impl Transport<RoleServer> for Lines {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            // Back-pressure: read only with room for one more message of any size, and while replies are being taken.
+            // Back-pressure: go on only while replies are being taken, and once the last line has room.
             self.outbox.room().await;
-            if self.room.available_permits() < MESSAGE_BYTES {
-                drop(self.room.acquire_many(MESSAGE_BYTES as u32).await);
+            if let Some(line) = &self.waiting {
+                drop(self.room.acquire_many(line.len().min(MESSAGE_BYTES) as u32).await);
+            }
+            if let Some(message) = self.waiting.take().and_then(|line| self.take(&line)) {
+                return Some(message);
             }
             match self.frames.next().await {
-                Some(Frame::Line(line)) => {
-                    if let Some(message) = self.take(&line) {
-                        return Some(message);
-                    }
-                }
+                Some(Frame::Line(line)) => self.waiting = Some(line),
                 Some(Frame::Overflow { id, times: 1 }) => self.refuse_oversized(id),
                 Some(Frame::OverflowEnd { id: id @ Some(_) }) if !self.refused_by_id => self.refuse_oversized(id),
                 Some(_) => {}

@@ -105,3 +105,26 @@ fn the_breaker_closes_after_its_cooldown() {
     refused(&client.call("a", "read", json!({"act": {"exit": 1}})), "outcome_unknown");
     eventually("a call works", || client.call("a", "read", json!({}))["isError"] != true);
 }
+
+#[test]
+fn any_answer_ends_a_row_of_failures() {
+    let project = Project::new();
+    let mut client = project.serve(&["--failure-threshold", "2", "--cooldown", "600000"]);
+    for _ in 0..2 {
+        refused(&client.call("a", "read", json!({"act": {"exit": 1}})), "outcome_unknown");
+        refused(&client.call("a", "read", json!({"act": {"error": {"code": 1, "message": "no"}}})), "child_error");
+    }
+}
+
+#[test]
+fn a_wedged_child_is_replaced_once_its_breaker_has_opened() {
+    let project = Project::new();
+    project.child("a", json!({"timeoutMs": 300, "lifecycle": "keep-alive"}));
+    let mut client = project.serve(&["--failure-threshold", "1", "--cooldown", "1"]);
+    let patient = json!({"server": "a", "tool": "read", "timeoutMs": 60_000});
+    ok(&client.tool("mcp_call", patient.clone()));
+    signal(project.starts("a")[0], "STOP");
+    refused(&client.call("a", "read", json!({})), "outcome_unknown");
+    eventually("a call works", || client.tool("mcp_call", patient.clone())["isError"] != true);
+    assert_eq!(project.starts("a").len(), 2);
+}

@@ -97,3 +97,23 @@ fn large_calls_wait_their_turn_and_none_is_refused() {
     let ids: Vec<_> = (0..12).map(|_| client.send_text("tools/call", &params)).collect();
     ids.into_iter().for_each(|id| assert_eq!(text(&client.result(id)), "done"));
 }
+
+#[test]
+fn a_call_that_waits_beside_an_endless_reply_is_not_blamed_for_it() {
+    let project = Project::new();
+    let mut client = capped(&project);
+    let bystander = client.send_call("a", "read", json!({"act": {"silent": true}}));
+    refused(&client.call("a", "read", json!({"act": {"endless": true}})), "too_large");
+    refused(&client.result(bystander), "outcome_unknown");
+}
+
+#[test]
+fn small_messages_are_read_while_large_calls_fill_the_room() {
+    let project = Project::new();
+    let mut client = capped(project.server("a", json!({"command": child_program()})));
+    let args = format!(r#"{{"act":{{"silent":true}},"x":"{}"}}"#, "x".repeat(25 << 20));
+    let params = format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"read","args":{args}}}}}"#);
+    (0..4).for_each(|_| _ = client.send_text("tools/call", &params));
+    let ping = client.send_text("ping", "{}");
+    assert_eq!(client.result(ping), json!({}));
+}

@@ -102,3 +102,13 @@ fn a_reload_restarts_only_the_changed_child_after_its_calls_and_ends_a_removed_o
     ok(&client.call("same", "read", json!({})));
     assert_eq!(project.starts("same").len(), 1);
 }
+
+#[test]
+fn a_start_that_no_call_waits_for_gives_up_its_room() {
+    let project = Project::new();
+    let mut client =
+        project.server("hung", json!({"command": "sleep", "args": ["600"]})).serve(&["--max-connections", "1"]);
+    let gave_up = client.tool("mcp_call", json!({"server": "hung", "tool": "read", "timeoutMs": 100}));
+    assert_has(refused(&gave_up, "unavailable"), "still starting");
+    ok(&client.call("a", "read", json!({})));
+}

@@ -45,3 +45,12 @@ fn a_gateway_that_is_killed_takes_its_children_with_it() {
     signal(client.pid(), "KILL");
     eventually("the tree is gone", || !tree.into_iter().any(is_alive));
 }
+
+#[test]
+fn a_server_behind_a_wrapper_gets_its_time_to_clean_up() {
+    let project = Project::empty();
+    let tidy = r#"sh -c 'trap "sleep 0.05; echo > tidied; exit" TERM; echo > ready; sleep 600 & wait' & until [ -s ready ]; do sleep 0.01; done"#;
+    project.server("a", json!({"command": "sh", "args": ["-c", format!("{tidy}; '{}' a", child_program().display())]}));
+    project.run(&["call", "a", "read"]).ok();
+    assert!(project.path("tidied").exists());
+}

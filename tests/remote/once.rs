@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use serde_json::json;
 
 use super::server::{Era, Reply, Seen, Server, event};
-use crate::support::{assert_has, ok, refused, text};
+use crate::support::{assert_has, eventually, ok, refused, text};
 
 #[test]
 fn a_call_with_no_usable_answer_is_unknown_and_is_not_sent_again() {
@@ -168,4 +168,29 @@ fn credentials_never_go_to_another_origin() {
     server.on("GET", move |_| Reply::events([endpoint.clone()]));
     call("sse");
     assert!(other.all().is_empty());
+}
+
+#[test]
+fn a_redirect_of_the_stream_or_of_one_call_does_not_move_later_calls() {
+    let (server, first) = (Server::start(Era::Handshake), AtomicBool::new(true));
+    server.script(move |seen| match seen.is("/elsewhere") {
+        true => Some(Reply::status(405)),
+        false => (seen.is("GET") || seen.is("tools/call") && first.swap(false, SeqCst))
+            .then(|| Reply::status(307).with("location", "/elsewhere")),
+    });
+    let project = server.project(json!({}));
+    let mut client = project.serve(&[]);
+    refused(&client.call("r", "echo", json!({})), "outcome_unknown");
+    eventually("the stream has been redirected", || !server.seen("/elsewhere").is_empty());
+    ok(&client.call("r", "echo", json!({})));
+}
+
+#[test]
+fn a_400_for_one_calls_arguments_keeps_the_session() {
+    let server = Server::start(Era::Handshake);
+    server.on("tools/call", |_| Reply::json(400, json!({"error": {"code": -32602, "message": "no"}})));
+    let project = server.project(json!({}));
+    let mut client = project.serve(&[]);
+    (0..2).for_each(|_| _ = refused(&client.call("r", "echo", json!({})), "child_error"));
+    assert_eq!(server.seen("initialize").len(), 1);
 }

@@ -17,9 +17,11 @@ use crate::children::inbox::Inbox;
 use crate::children::link::{Fault, Link, Request};
 use crate::config::Remote;
 use crate::error::Result;
+use crate::json::JsonBuf;
 use crate::secrets::Masker;
 
 const SESSION: &str = "mcp-session-id";
+const INVALID_PARAMS: &str = "-32602";
 /// How long a message that nobody waits for may take.
 const ERRAND_LIMIT: Duration = Duration::from_secs(10);
 /// A server that asks faster than it takes the answers gets no more, so that they cannot pile up.
@@ -122,8 +124,14 @@ impl Http {
             }
             // Many servers say this of an unknown session. It promises nothing, so a call is not sent again.
             (StatusCode::BAD_REQUEST, Some(session)) => {
+                let fault = body::fault(response).await;
+                let blames_request =
+                    |error: &JsonBuf| error.view().get("code").is_some_and(|code| code.text() == INVALID_PARAMS);
+                if matches!(&fault, Fault::Refused(error) if blames_request(error)) {
+                    return fault;
+                }
                 self.expire(&session);
-                if request.repeatable { Fault::Expired } else { body::fault(response).await }
+                if request.repeatable { Fault::Expired } else { fault }
             }
             (StatusCode::NOT_FOUND, None) if self.old_stream.initialized() => {
                 request.was_refused_unread();

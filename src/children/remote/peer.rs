@@ -99,13 +99,19 @@ impl Peer {
         }
     }
 
-    /// Follows redirects within the origin, and remembers where they led, so that calls go straight there.
+    /// Follows redirects within the origin. Where they lead a POST is remembered, so that calls go straight there.
     pub async fn follow(&self, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
+        let mut url = self.url().clone();
         for _ in 0..=REDIRECTS {
-            let response = self.once(request, token).await?;
+            let response = self.once(url, request, token).await?;
             let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
             match (response.status().as_u16(), location) {
-                (301 | 302 | 307 | 308, Some(location)) => self.move_to(response.url(), location)?,
+                (status @ (301 | 302 | 307 | 308), Some(location)) => {
+                    url = self.resolve(response.url(), location)?;
+                    if request.method == Method::POST && (request.repeatable || matches!(status, 301 | 308)) {
+                        self.move_to(url.clone());
+                    }
+                }
                 (401, _) => {
                     request.was_refused_unread();
                     return Ok(response);
@@ -119,9 +125,14 @@ impl Peer {
         Err(Fault::Lost(format!("it redirects more than {REDIRECTS} times; check its `url`")))
     }
 
-    /// Makes `reference` the place where requests go, unless that would take the credentials to another origin.
-    pub fn move_to(&self, base: &Url, reference: &str) -> Result<(), Fault> {
-        let mut url = self.url();
+    /// Makes `url`, from [`Self::resolve`], the place where requests go.
+    pub fn move_to(&self, url: Url) {
+        *self.url() = url;
+    }
+
+    /// Where `reference` leads, unless that would take the credentials to another origin.
+    pub fn resolve(&self, base: &Url, reference: &str) -> Result<Url, Fault> {
+        let mut url = self.url().clone();
         let next = base.join(reference).map_err(|cause| Fault::Lost(format!("it points to a bad URL: {cause}")))?;
         if next.origin() != url.origin() {
             let origin = next.origin().ascii_serialization();
@@ -131,11 +142,10 @@ impl Peer {
         }
         url.set_path(next.path());
         url.set_query(next.query());
-        Ok(())
+        Ok(url)
     }
 
-    async fn once(&self, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
-        let url = self.url().clone();
+    async fn once(&self, url: Url, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
         let origin = url.origin().ascii_serialization();
         let mut headers = request.headers.clone();
         if let Some(mut bearer) = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {

@@ -63,6 +63,7 @@ impl Http {
                     self.inbox.tools_changed();
                 }
                 Ok(Err(response)) if !response.status().is_server_error() => return,
+                Err(Fault::Unauthorized(_)) => return,
                 _ => {}
             }
             pause = if opened.elapsed() > pause { RETRY } else { LONGEST_RETRY.min(pause * 2) };
@@ -80,7 +81,8 @@ impl Http {
             Err(response) => return Err(not_old(&body::fault(*response).await.words())),
         };
         let endpoint = timeout(ENDPOINT_LIMIT, events.next("endpoint", &mut bookmark)).await;
-        self.peer.move_to(&base, endpoint.map_err(|_| not_old("its stream names no endpoint"))??.trim())?;
+        let endpoint = endpoint.map_err(|_| not_old("its stream names no endpoint"))??;
+        self.peer.move_to(self.peer.resolve(&base, endpoint.trim())?);
         let link = self.clone();
         Ok(async move {
             let end = link.read_all(events, &mut bookmark).await;

@@ -28,7 +28,7 @@ const GUESSABLE_BELOW: usize = 16;
 pub enum Auth {
     Open(Arc<Asker>),
     Shared { digest: Fingerprint, asker: Arc<Asker> },
-    OAuth(Box<ResourceServer>),
+    Jwt(Box<ResourceServer>),
 }
 
 /// A token's SHA-256. Comparing these takes the same time for a guess of any length.
@@ -45,7 +45,7 @@ impl Auth {
             if !(asker.principal.groups.is_empty() && asker.principal.scopes.is_empty()) {
                 tracing::warn!("--group and --scope do nothing, since each caller's token gives them");
             }
-            return Ok(Self::OAuth(Box::new(oauth)));
+            return Ok(Self::Jwt(Box::new(oauth)));
         }
         let Some(token) = token else {
             // `TOKEN=$(cat missing)` must not leave the gateway open.
@@ -80,7 +80,7 @@ impl Auth {
                 };
                 Err(Rejection::new(StatusCode::UNAUTHORIZED, message).with(WWW_AUTHENTICATE, challenge))
             }
-            Self::OAuth(oauth) => oauth.identify(bearer(headers)).await,
+            Self::Jwt(oauth) => oauth.identify(bearer(headers)).await,
         }
     }
 
@@ -95,7 +95,7 @@ impl Auth {
     }
 
     fn oauth(&self) -> Option<&ResourceServer> {
-        if let Self::OAuth(oauth) = self { Some(oauth) } else { None }
+        if let Self::Jwt(oauth) = self { Some(oauth) } else { None }
     }
 }
 
