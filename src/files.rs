@@ -11,12 +11,15 @@ pub const BOM: &str = "\u{feff}";
 
 /// A UTF-8 file of at most [`FILE_BYTES`], with no BOM and with LF line ends.
 pub fn read_text(path: &Path) -> Result<String> {
+    read_limited(File::open(path).map_err(|cause| Error::io("read", path, &cause))?, path, FILE_BYTES)
+}
+
+/// [`read_text`], from a `source` that errors call `path`.
+pub fn read_limited(source: impl Read, path: &Path, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| Error::io("read", path, &cause))?;
-    if bytes.len() > FILE_BYTES {
-        let error = Error::new(format!("the file is over the limit of {} MiB", FILE_BYTES / MIB));
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, &cause))?;
+    if bytes.len() > limit {
+        let error = Error::new(format!("the file is over the limit of {} MiB", limit / MIB));
         return Err(error.at(path.display()).help("split it, or check that this is the right file"));
     }
     let text = io::read_to_string(bytes.as_slice()).map_err(|cause| Error::io("read", path, &cause))?;
@@ -59,10 +62,15 @@ pub fn sync_name(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
 }
 
-/// Refuses an output that is one of the command's own inputs.
-pub fn refuse_to_overwrite<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+/// Refuses an output that is one of the command's own inputs, or a key.
+pub fn refuse_to_overwrite<'a>(out: &'a Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    if out == "-" {
+        return Err(Error::new("the output is a file, and cannot be stdout").help("name one with --out"));
+    }
     let Ok(target) = out.canonicalize() else { return Ok(()) };
-    match inputs.into_iter().find(|input| input.canonicalize().is_ok_and(|input| input == target)) {
+    let is_key = target.is_file() && read_text(&target).is_ok_and(|text| text.trim_start().starts_with("-----BEGIN"));
+    let input = inputs.into_iter().find(|input| input.canonicalize().is_ok_and(|input| input == target));
+    match input.or(is_key.then_some(out)) {
         Some(input) => {
             Err(Error::new(format!("the output would replace {}", input.display())).help("choose another --out"))
         }

@@ -61,11 +61,15 @@ pub fn describe(bundle: &Path, found: &Verification) -> String {
     if !found.ok {
         return lines.join("\n");
     }
-    lines.push(format!("  {}, head {}", count(found.records, "record"), found.head));
+    let first = found.manifest.as_ref().map(|manifest| manifest.first).filter(|first| *first > 0);
+    let from = first.map(|first| format!(" from record {first}")).unwrap_or_default();
+    lines.push(format!("  {}{from}, head {}", count(found.records, "record"), found.head));
     lines.push(match found.manifest {
         Some(_) => format!("  {} replayed, each with the recorded result", count(found.replayed, "decision")),
         None => "  a bundle of the TypeScript MetaMCP, which has no decisions to replay".to_owned(),
     });
+    lines.extend(found.approved.then(|| "  each was made under an approved policy folder".to_owned()));
+    lines.extend(found.continued.then(|| "  it continues the earlier bundle, with no gap and no rewrite".to_owned()));
     if found.open > 0 {
         let listed: Vec<_> = found.open_calls.iter().take(10).map(u64::to_string).collect();
         let more = if found.open > listed.len() { ", …" } else { "" };

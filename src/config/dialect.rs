@@ -117,6 +117,9 @@ impl Translation {
                 return Err(Error::new("there is no such key").help(format!("write `{meant}`")));
             }
             _ if matches!(key, "auth" | "requestInit") || is_credential(key, "") => self.unread(key),
+            _ if let Some(meant) = OURS.iter().find(|ours| strsim::osa_distance(ours, key) == 1) => {
+                self.warnings.push(format!("`{key}` is not read; write `{meant}` if that is meant"));
+            }
             _ => {}
         }
         Ok(())

@@ -77,7 +77,14 @@ pub fn read(path: &Path, mut take: impl FnMut(Part<'_>) -> Result<()>) -> Result
         }
         "entries" => items(stream, |entry| take(Part::OriginalEntry(entry))),
         _ if original::MEMBERS.contains(&key) => take(Part::OriginalMember(key, stream.value()?)),
-        _ => Err(Error::new(format!("a bundle has no member `{}`", crate::text::cut(key, 100))).negative()),
+        _ => {
+            let error = Error::new(format!("a bundle has no member `{}`", crate::text::cut(key, 100))).negative();
+            Err(if seen.is_empty() {
+                error.help("if this is a ledger, `metamcp export-evidence` makes a bundle of it")
+            } else {
+                error
+            })
+        }
     })?;
 
     let seen: Vec<_> = seen.iter().map(String::as_str).collect();

@@ -1,17 +1,20 @@
-//! Replaying each decision under the policy that it names, and holding that policy against the approved folders.
+//! Replaying each decision under the policy that it names.
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::approval;
 use super::verdict::ProblemCode;
 use crate::json::JsonBuf;
 use crate::ledger::{Record, Verdict};
 use crate::limits::MIB;
-use crate::policy::{About, Folder, RecordedRequest, Rules, Statement, builtin};
+use crate::policy::{About, Folder, RecordedRequest, Rules, Statement};
 
 /// The distinct policies of one bundle, together.
 const POLICY_BYTES: usize = 256 * MIB;
 /// How much policy text stays compiled at once. Compiled, it takes many times the room.
 const COMPILED_BYTES: usize = 4 * MIB;
+/// Gateways that share a ledger take turns in it, and their policies must not be compiled anew at each turn.
+const COMPILED_AT_LEAST: usize = 4;
 
 pub type Fault = (ProblemCode, String);
 
@@ -28,7 +31,8 @@ pub struct Replay<'a> {
 struct Known<'a> {
     statement: Statement,
     bytes: usize,
-    approved_as: Option<&'a Folder>,
+    /// The approved folder that it is, or why it is none.
+    approved_as: Result<&'a Folder, String>,
 }
 
 impl<'a> Replay<'a> {
@@ -66,10 +70,7 @@ impl<'a> Replay<'a> {
                 format!("the policies are over the limit of {} MiB; export a shorter range", POLICY_BYTES / MIB),
             ));
         }
-        let same = |folder: &&Folder| {
-            folder.statement.data == statement.data && folder.statement.own_sources().eq(statement.own_sources())
-        };
-        let approved_as = self.approved.iter().find(same).filter(|_| builtin::are_released(&statement.sources));
+        let approved_as = approval::find(self.approved, &statement);
         self.known.insert(statement.digest.clone(), Known { statement, bytes, approved_as });
         Ok(())
     }
@@ -99,7 +100,7 @@ impl<'a> Replay<'a> {
         let digest = &known.statement.digest;
         if !self.compiled.contains_key(digest) {
             self.compiled_bytes += known.bytes;
-            if self.compiled_bytes > COMPILED_BYTES {
+            if self.compiled_bytes > COMPILED_BYTES && self.compiled.len() >= COMPILED_AT_LEAST {
                 (self.compiled, self.compiled_bytes) = (HashMap::new(), known.bytes);
             }
             self.compiled
@@ -111,11 +112,13 @@ impl<'a> Replay<'a> {
         match (verdict, again.allowed) {
             (Verdict::Allow, false) => return Err(fault("it says `allow`, but its policy denies the request")),
             (Verdict::Deny, true) => return Err(fault("it says `deny`, but its policy allows the request")),
+            (Verdict::Reject, _) => return Err(fault("it says `reject`, though policy was asked")),
             _ => {}
         }
         if !self.approved.is_empty() {
-            follows(known.approved_as, &about, record)
-                .map_err(|why| (ProblemCode::UnapprovedPolicy, why.to_owned()))?;
+            let unapproved = |why: &str| (ProblemCode::UnapprovedPolicy, why.to_owned());
+            let folder = known.approved_as.as_ref().map_err(|why| unapproved(why))?;
+            approval::follows(folder, &about, record).map_err(unapproved)?;
         }
         Ok(true)
     }
@@ -130,21 +133,4 @@ fn names_match(about: &About, record: &Record<'_>) -> bool {
         && record.method.as_ref() == about.method.as_ref().map(|method| &method.name)
         && record.tool.as_deref() == Some(if about.method.is_some() { "mcp_run" } else { "mcp_call" })
         && record.run.is_some() == is_step
-}
-
-/// Whether a request was put under an approved folder, with the scopes, effects and pins which that folder sets.
-fn follows(folder: Option<&Folder>, about: &About, record: &Record<'_>) -> Result<(), &'static str> {
-    let folder =
-        folder.ok_or("its policy is none of the approved folders, or its built-in files are not those of a release")?;
-    let Some(tool) = &about.tool else { return Ok(()) };
-    if tool.scopes != *folder.scopes(&tool.server) {
-        return Err("its request has other scopes for the server than servers.json");
-    }
-    if folder.stated_effect(&tool.server, &tool.name).is_some_and(|stated| stated != tool.facts.effect) {
-        return Err("its request has another effect for the tool than servers.json");
-    }
-    if tool.facts.pin != folder.pin(&tool.server, &tool.name, record.tool_digest.as_deref()) {
-        return Err("its request's `pin` is not what the pin file and its `toolDigest` give");
-    }
-    Ok(())
 }

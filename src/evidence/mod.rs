@@ -1,5 +1,6 @@
 //! Bundles: exporting a range of the ledger, signing it, and verifying it offline.
 
+mod approval;
 mod bundle;
 mod decisions;
 pub mod keys;

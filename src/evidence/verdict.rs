@@ -30,6 +30,11 @@ pub struct Verification {
     /// How many records the ledger has after the bundle's, if it was looked at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unexported: Option<u64>,
+    /// Whether it was held against an earlier bundle, and against approved folders.
+    #[serde(skip)]
+    pub continued: bool,
+    #[serde(skip)]
+    pub approved: bool,
     /// `None` for a bundle of the TypeScript MetaMCP, and for one too malformed to have it.
     #[serde(skip)]
     pub manifest: Option<Manifest>,

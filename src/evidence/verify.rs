@@ -33,7 +33,9 @@ pub fn verify(path: &Path, expected: &Expectations<'_>, observe: &mut dyn FnMut(
         let mut earlier = Verifier::new(&[]);
         earlier.run(path, &Expectations::default(), &mut |_| {})?;
         match (earlier.found.problems.first(), earlier.found.manifest) {
-            (None, Some(manifest)) => verifier.earlier = Some(Earlier { manifest, open: earlier.open }),
+            (None, Some(manifest)) => {
+                verifier.earlier = Some(Earlier { manifest, open: earlier.open, closed_before: earlier.closed_before })
+            }
             (problem, _) => {
                 let why = problem.map_or("it is in the TypeScript MetaMCP's form".to_owned(), ToString::to_string);
                 verifier.found.problem(
@@ -45,15 +47,24 @@ pub fn verify(path: &Path, expected: &Expectations<'_>, observe: &mut dyn FnMut(
         }
     }
     verifier.run(path, expected, observe)?;
-    Ok(verifier.found)
+    Ok(Verification { continued: expected.after.is_some(), approved: !expected.approved.is_empty(), ..verifier.found })
 }
 
-/// Allowed decisions that have no outcome yet: `seq` to a fingerprint of what each is about.
-type Open = BTreeMap<u64, u64>;
+/// Allowed decisions that have no outcome yet, by `seq`.
+type Open = BTreeMap<u64, Subject>;
+
+/// Fingerprints in place of a call's names. The key is random, so no bundle can be made to collide.
+#[derive(Clone, Copy)]
+struct Subject {
+    call: u64,
+    /// An outcome names none.
+    principal: Option<u64>,
+}
 
 struct Earlier {
     manifest: Manifest,
     open: Open,
+    closed_before: HashSet<u64>,
 }
 
 struct Verifier<'a> {
@@ -190,16 +201,15 @@ impl<'a> Verifier<'a> {
             }
             (RecordType::Decision, Some(verdict), _) => {
                 if verdict == Verdict::Allow {
-                    self.open.insert(
-                        record.seq,
-                        subject(record.tool.as_deref(), record.server.as_deref(), record.child_tool.as_deref(), record),
-                    );
+                    self.open.insert(record.seq, Subject::of(record));
                 }
                 self.found.replayed += u64::from(self.replay.check(record, verdict)?);
                 match record.run.filter(|_| verdict == Verdict::Allow) {
-                    Some(run) if !self.is_open(run, subject(Some("mcp_run"), None, None, record), record.seq) => Err((
+                    Some(run) if !self.is_open(run, Subject::of_its_run(record), record.seq) => Err((
                         ProblemCode::Replay,
-                        format!("it is a step of record {run}, which is not a running, allowed run of its Method"),
+                        format!(
+                            "it is a step of record {run}, which is not a running, allowed run of its Method by its principal"
+                        ),
                     )),
                     _ => Ok(()),
                 }
@@ -211,8 +221,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn outcome(&mut self, record: &Record<'_>, call: u64) -> Result<(), Fault> {
-        let subject = subject(record.tool.as_deref(), record.server.as_deref(), record.child_tool.as_deref(), record);
-        if !self.is_open(call, subject, record.seq) {
+        if !self.is_open(call, Subject::of(record), record.seq) {
             return Err((
                 ProblemCode::Outcome,
                 format!("record {call} is not an `allow` of this call that still lacks an outcome"),
@@ -225,13 +234,17 @@ impl<'a> Verifier<'a> {
     }
 
     /// Whether the decision `seq` is an open `allow` of `subject` at the record `now`, as far as can be known.
-    fn is_open(&self, seq: u64, subject: u64, now: u64) -> bool {
+    fn is_open(&self, seq: u64, subject: Subject, now: u64) -> bool {
+        let is_in = |open: &Open| open.get(&seq).is_some_and(|allowed| allowed.covers(subject));
         if self.found.manifest.as_ref().is_none_or(|manifest| seq >= manifest.first) {
-            return self.open.get(&seq) == Some(&subject);
+            return is_in(&self.open);
         }
-        let earlier =
-            self.earlier.as_ref().filter(|earlier| seq >= earlier.manifest.first && now >= earlier.manifest.end());
-        !self.closed_before.contains(&seq) && earlier.is_none_or(|earlier| earlier.open.get(&seq) == Some(&subject))
+        let left_open = |earlier: &Earlier| match seq >= earlier.manifest.first {
+            true => is_in(&earlier.open),
+            false => !earlier.closed_before.contains(&seq),
+        };
+        !self.closed_before.contains(&seq)
+            && self.earlier.as_ref().filter(|earlier| now >= earlier.manifest.end()).is_none_or(left_open)
     }
 
     fn finish(&mut self, manifest: &Manifest) {
@@ -278,11 +291,12 @@ impl<'a> Verifier<'a> {
     fn check_signature(&mut self, manifest: &Manifest, signature: Option<&Signature>, trusted: &[VerifyingKey]) {
         let signer = signature.map(|signature| keys::signer(manifest, signature));
         let (signed, problem) = match signer {
-            None => (Signed::None, (!trusted.is_empty()).then_some("the bundle is not signed")),
-            Some(None) => (Signed::Unchecked, Some("the signature does not fit the manifest")),
+            None => (Signed::None, (!trusted.is_empty()).then(|| "the bundle is not signed".to_owned())),
+            Some(None) => (Signed::Unchecked, Some("the signature does not fit the manifest".to_owned())),
             Some(Some(key)) if trusted.contains(&key) => (Signed::Trusted, None),
-            Some(Some(_)) => {
-                (Signed::Unchecked, (!trusted.is_empty()).then_some("the signer is none of the keys given"))
+            Some(Some(key)) => {
+                let stranger = || format!("the signer, {}, is none of the keys given", keys::name(&key));
+                (Signed::Unchecked, (!trusted.is_empty()).then(stranger))
             }
         };
         (self.found.signature, self.found.signer) = (signed, signer.flatten().as_ref().map(keys::name));
@@ -303,8 +317,22 @@ impl<'a> Verifier<'a> {
     }
 }
 
-/// Eight bytes for each open call in place of its names. The key is random, so no bundle can be made to collide.
-fn subject(tool: Option<&str>, server: Option<&str>, child_tool: Option<&str>, record: &Record<'_>) -> u64 {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEY.hash_one((tool, server, child_tool, record.method.as_deref()))
+impl Subject {
+    fn of(record: &Record<'_>) -> Self {
+        Self::new(record, [record.tool.as_deref(), record.server.as_deref(), record.child_tool.as_deref()])
+    }
+
+    fn of_its_run(step: &Record<'_>) -> Self {
+        Self::new(step, [Some("mcp_run"), None, None])
+    }
+
+    fn new(record: &Record<'_>, names: [Option<&str>; 3]) -> Self {
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let principal = record.principal.as_ref().map(|name| KEY.hash_one(name));
+        Self { call: KEY.hash_one((names, &record.method)), principal }
+    }
+
+    fn covers(self, later: Self) -> bool {
+        self.call == later.call && (later.principal.is_none() || later.principal == self.principal)
+    }
 }

@@ -61,13 +61,27 @@ impl Gateway {
         let (state, arrived, masker) = (self.state(), Instant::now(), &self.settings.masker);
         let server =
             state.servers.active.get(&call.server).ok_or_else(|| self.unknown_server(&state, caller, &call.server))?;
-        if call.tool.len() > NAME_BYTES || masker.finds(&call.tool) {
+        if call.tool.len() > NAME_BYTES {
             return Err(self.unknown_tool(&state, caller, server, &call.tool).into());
+        }
+        if masker.finds(&call.tool) {
+            let message = "The tool's name holds a credential of the config, so the ledger cannot name it. \
+                Its owner must choose another credential. Nothing was sent.";
+            return Err(Refusal::new(Code::UnknownTool, message).into());
         }
         if !self.children.has_listed(&call.server, &call.tool) {
             let known = self.catalog.get(&server.name, &server.fingerprint);
             let known = known.as_ref().and_then(|known| known.listing.get(&call.tool));
-            state.policy.foresee(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, known)?;
+            let foreseen =
+                state.policy.foresee(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, known);
+            foreseen.map_err(|mut denial| {
+                // A policy that names its tools denies a misspelt one.
+                if known.is_none() {
+                    let near = self.near_tools(&state, caller, server, &call.tool);
+                    denial.refusal.message = denial.refusal.message.replace(" Nothing was", &(near + " Nothing was"));
+                }
+                denial
+            })?;
         }
 
         let child = self.children.lease(&call.server, terms).await?;

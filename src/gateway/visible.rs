@@ -86,9 +86,13 @@ impl Gateway {
         )
     }
 
+    /// A sentence that offers the tools which `caller` may have meant by `name`, with a leading space; or nothing.
+    pub(super) fn near_tools(&self, state: &State, caller: &Caller, server: &Server, name: &str) -> String {
+        text::did_you_mean(name, self.view(state, &caller.asker, server).tools().map(|tool| tool.name.as_str()))
+    }
+
     pub(super) fn unknown_tool(&self, state: &State, caller: &Caller, server: &Server, name: &str) -> Refusal {
-        let view = self.view(state, &caller.asker, server);
-        let near = text::did_you_mean(name, view.tools().map(|tool| tool.name.as_str()));
+        let near = self.near_tools(state, caller, server, name);
         let message = format!(
             "The server `{}` has no tool `{name}`.{near} `mcp_discover` lists its tools. Nothing was sent.",
             server.name

@@ -258,7 +258,13 @@ impl Display for Json<'_> {
 
 impl Serialize for Json<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+        match (serde_json::from_str::<&RawValue>(self.0), self.kind()) {
+            (Ok(raw), _) => raw.serialize(serializer),
+            // It refuses an object whose first key is its own marker, at any depth.
+            (Err(_), Kind::Object) => serializer.collect_map(self.members()),
+            (Err(_), Kind::Array) => serializer.collect_seq(self.items()),
+            (Err(cause), _) => Err(serde::ser::Error::custom(cause)),
+        }
     }
 }
 

@@ -92,7 +92,7 @@ impl LedgerFile {
                 return Ok(None);
             }
         };
-        if !self.head.stands_in(&open.file) {
+        if !self.head.stands_in(&open.file, size) {
             self.note_break(if Some(size) < self.size { "truncated" } else { "replaced" });
         }
         if self.size != Some(size) {

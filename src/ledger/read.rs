@@ -1,7 +1,7 @@
 //! Reading a ledger line by line, while gateways may be appending to it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::Sound;
@@ -22,7 +22,11 @@ pub struct Lines {
 
 impl Lines {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Error::io("read the ledger", path, &cause))?;
+        let file = File::open(path).map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => Error::new(format!("there is no ledger at {}", path.display()))
+                .help("a gateway makes it at its first call; name another with --config or --ledger"),
+            _ => Error::io("read the ledger", path, &cause),
+        })?;
         Ok(Self {
             path: path.to_owned(),
             reader: BufReader::with_capacity(256 * KIB, file),

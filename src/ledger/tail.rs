@@ -1,29 +1,34 @@
 //! What stands at the end of a ledger file. It is read backwards, so the cost is the same at any length.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 
 use super::read::{may_be_torn, parse, trim};
 use super::{Chain, Sound, is_original};
 use crate::limits::{KIB, LEDGER_LINE_BYTES};
 
-/// The last record, and where its hash is written.
+/// The last record, where its hash is written, and where its text ends.
 #[derive(Debug, Clone, Default)]
 pub struct Head {
     pub chain: Chain,
-    pub hash_at: u64,
+    hash_at: u64,
+    end: u64,
 }
 
 impl Head {
     /// The head that `line`, written at `offset`, makes.
     pub fn at(offset: u64, line: &[u8], chain: Chain) -> Self {
-        Self { hash_at: offset + memchr::memmem::find(line, chain.head.as_bytes()).unwrap_or(0) as u64, chain }
+        let hash_at = offset + memchr::memmem::find(line, chain.head.as_bytes()).unwrap_or(0) as u64;
+        Self { hash_at, end: offset + line.trim_ascii_end().len() as u64, chain }
     }
 
-    /// Whether `file` still has that hash in that place.
-    pub fn stands_in(&self, file: &File) -> bool {
+    /// Whether `file`, of `size` bytes, still has room for the whole record, and its hash in that place.
+    pub fn stands_in(&self, file: &File, size: u64) -> bool {
         let mut found = [0; 64];
-        self.chain.next == 0 || read_at(file, self.hash_at, &mut found).is_ok() && found == self.chain.head.as_bytes()
+        self.chain.next == 0
+            || size >= self.end
+                && read_at(file, self.hash_at, &mut found).is_ok()
+                && found == self.chain.head.as_bytes()
     }
 }
 
@@ -81,7 +86,13 @@ fn starts_as_original(file: &File, size: u64) -> io::Result<bool> {
     Ok(first.is_some_and(|line| parse(line).is_ok_and(is_original)))
 }
 
+#[cfg(unix)]
+fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(not(unix))]
 fn read_at(mut file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-    file.seek(SeekFrom::Start(offset))?;
-    file.read_exact(bytes)
+    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    io::Read::read_exact(&mut file, bytes)
 }

@@ -20,7 +20,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub path: PathBuf,
-    /// Sync the decision before a read too.
+    /// Sync every decision before anything follows from it.
     pub sync_always: bool,
     pub record_args: bool,
     pub masker: Masker,
@@ -65,7 +65,7 @@ impl Ledger {
         let Call { server, tool, args, .. } = permit.call();
         let attempt = Attempt { server: Some(server), child_tool: Some(tool), args: Some(args), ..attempt };
         let receipt = self.decision(attempt, Some(permit.grounds()), None).await?;
-        if permit.effect() != Effect::Read || self.settings.sync_always {
+        if permit.effect() != Effect::Read && !self.settings.sync_always {
             self.flush().await?;
         }
         Ok((Recorded(permit), receipt))
@@ -73,11 +73,7 @@ impl Ledger {
 
     /// Records that a Method may start or, with no grounds, that a server may be listed. It lets no call through.
     pub async fn record_start(&self, attempt: Attempt<'_>, grounds: Option<&Grounds>) -> Result<Receipt, Refusal> {
-        let receipt = self.decision(attempt, grounds, None).await?;
-        if self.settings.sync_always {
-            self.flush().await?;
-        }
-        Ok(receipt)
+        self.decision(attempt, grounds, None).await
     }
 
     pub async fn record_denial(&self, attempt: Attempt<'_>, denial: &Denial) -> Result<Receipt, Refusal> {
@@ -147,6 +143,9 @@ impl Ledger {
             Ok((file.head().clone(), file.epoch))
         });
         let (chain, epoch) = written.await.map_err(|cause| self.unavailable(&cause))?;
+        if self.settings.sync_always {
+            self.flush().await?;
+        }
         Ok(Receipt { seq: chain.next - 1, hash: chain.head, epoch, subject: decision.subject })
     }
 

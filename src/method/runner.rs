@@ -86,6 +86,9 @@ pub struct TraceEntry {
     reason: Option<Reason>,
 }
 
+/// How a refusal ends if the call did not reach its server.
+const NOTHING_SENT: &str = "Nothing was sent.";
+
 /// Why a step gave no result, in our own words: a gap flows into later steps and the output, so it never quotes a child.
 struct Failure {
     reason: Reason,
@@ -104,6 +107,31 @@ impl From<Refusal> for Failure {
             _ => refusal.message,
         };
         Self { reason: Reason::Refused(refusal.code), message, policies: refusal.policies }
+    }
+}
+
+impl Failure {
+    /// This failure as that of a whole step: an attempt that was not sent must not hide an earlier one that was.
+    fn after(self, last_sent: &mut Option<Reason>) -> Self {
+        let Some(unsent) = self.message.strip_suffix(NOTHING_SENT) else {
+            *last_sent = Some(self.reason);
+            return self;
+        };
+        match *last_sent {
+            None => self,
+            Some(earlier) => {
+                let is_unknown = earlier == Reason::Refused(Code::OutcomeUnknown);
+                Self {
+                    reason: if is_unknown && self.reason == Reason::Refused(Code::Unavailable) {
+                        earlier
+                    } else {
+                        self.reason
+                    },
+                    message: format!("{unsent}An earlier attempt was sent, and may have taken effect."),
+                    policies: self.policies,
+                }
+            }
+        }
     }
 }
 
@@ -187,7 +215,7 @@ impl<H: Host> Run<'_, H> {
     /// All the attempts of one step. Its polls share one budget of retries.
     async fn step(&self, step: &Step, input: Json<'_>, attempts: &mut u32) -> Result<JsonBuf, Failure> {
         let args = step.args.render(&Scope { input, steps: &self.results }, MESSAGE_BYTES)?;
-        let (mut polls, mut failures) = (0, 0);
+        let (mut polls, mut failures, mut last_sent) = (0, 0, None);
         loop {
             *attempts += 1;
             let again = if *attempts > 1 { format!(", attempt {attempts}") } else { String::new() };
@@ -198,6 +226,10 @@ impl<H: Host> Run<'_, H> {
                 step.id
             ));
             let failure = match self.host.call(step, args.clone(), step.timeout, self.deadline).await {
+                // The refusal may quote the arguments, and those may come from an earlier step's result.
+                Err(refusal) if refusal.code == Code::InvalidArguments && step.on_error == OnError::Gap => {
+                    Refusal::invalid("The step's arguments were refused; the ledger says why. Nothing was sent.").into()
+                }
                 Err(refusal) => refusal.into(),
                 Ok(result) if result.view().get("isError").and_then(Json::as_bool) == Some(true) => Failure {
                     reason: Reason::ToolError,
@@ -233,6 +265,7 @@ impl<H: Host> Run<'_, H> {
                 }
                 Reason::Refused(_) => None,
             };
+            let failure = failure.after(&mut last_sent);
             let Some(wait_ms) = wait_ms else { return Err(failure) };
             let resume = self.deadline.min(Instant::now() + Duration::from_millis(wait_ms));
             self.host.cancellation().run_until_cancelled(tokio::time::sleep_until(resume)).await;

@@ -1,14 +1,15 @@
 //! A Method's input or output schema.
 
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
-use crate::text;
+use crate::json::{Json, JsonBuf, Kind};
+use crate::limits::MIB;
 
 /// More than a caller can act on at once.
 const LISTED: usize = 50;
+const LISTED_PATH_BYTES: usize = 16 * MIB;
 
 pub struct Schema {
     pub json: JsonBuf,
@@ -30,15 +31,20 @@ impl Schema {
 
     /// Every way in which `value`, called `name`, does not fit. Values are not quoted: they may be a child's.
     pub fn violations(&self, name: &str, value: Json<'_>) -> Option<String> {
-        let value: Value = match value.to_lossy() {
-            Ok(value) => value,
-            Err(error) => return Some(format!("{name}: {error}")),
+        let mut path_bytes = 0;
+        let value = tree(value, 0, &mut path_bytes);
+        let first = self.validator.validate(&value).err()?;
+        // The validator makes every error, each with its whole path, before it gives the first.
+        let (errors, more) = match path_bytes > LISTED_PATH_BYTES {
+            true => (vec![first], "; it is too large for more to be listed"),
+            false => (self.validator.iter_errors(&value).take(LISTED).collect(), ""),
         };
-        let found = self.validator.iter_errors(&value).take(LISTED);
-        let found: Vec<_> = found
-            .map(|error| text::cut(&format!("{name}{}: {}", error.instance_path(), error.masked()), 300).into_owned())
-            .collect();
-        (!found.is_empty()).then(|| found.join("; "))
+        // A text that is cut could end in half a credential, which would not be masked.
+        let brief = |text: String| if text.len() > 300 { "…".to_owned() } else { text };
+        let tell = |error: &ValidationError<'_>| {
+            format!("{name}{}: {}", brief(error.instance_path().to_string()), brief(error.masked().to_string()))
+        };
+        Some(errors.iter().map(tell).collect::<Vec<_>>().join("; ") + more)
     }
 
     /// The members of `properties`, if the schema has it.
@@ -51,5 +57,20 @@ impl Schema {
             .view()
             .get("required")
             .is_some_and(|names| names.items().any(|item| item.as_str().as_deref() == Some(name)))
+    }
+}
+
+/// `json` as the validator takes it, with about how many bytes the paths of all its values have added to `path_bytes`.
+///
+/// serde_json's own reader would refuse `1e400`, and would read an object with its marker key as some other value.
+fn tree(json: Json<'_>, path: usize, path_bytes: &mut usize) -> Value {
+    *path_bytes += path + 100;
+    match json.kind() {
+        Kind::Object => {
+            json.members().map(|(key, value)| (key.to_string(), tree(value, path + key.len(), path_bytes))).collect()
+        }
+        Kind::Array => json.items().map(|item| tree(item, path + 8, path_bytes)).collect(),
+        Kind::String => json.as_str().into(),
+        _ => json.to().unwrap_or_else(|_| if json.text().starts_with('-') { f64::MIN } else { f64::MAX }.into()),
     }
 }

@@ -49,10 +49,17 @@ impl Masker {
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
         let quoted = JsonBuf::of(&credential).into_text();
         let in_json = quoted.get(1..quoted.len() - 1).unwrap_or(credential).to_owned();
+        // Go's encoder escapes what HTML would read, and Python's all but ASCII.
+        let escaping = |escapes: fn(char) -> bool| -> String {
+            let units = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+            in_json.chars().map(|c| if escapes(c) { units(c) } else { c.to_string() }).collect()
+        };
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if known.spellings.insert(credential.to_owned()) {
             known.spellings.extend([
                 in_json.replace('/', "\\/"),
+                escaping(|c| matches!(c, '&' | '<' | '>')),
+                escaping(|c| !c.is_ascii()),
                 in_json,
                 utf8_percent_encode(credential, ESCAPED).to_string(),
             ]);
@@ -73,18 +80,18 @@ impl Masker {
                 value.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(_, part)| self.learn(part));
             }
         }
-        // A URL may follow a flag or a prefix, as in `--db=postgres://…` and `jdbc:mysql://…`.
-        let Some(url) = value.split_once("://").and_then(|(_, rest)| url::Url::parse(&format!("any://{rest}")).ok())
-        else {
-            return;
-        };
-        if let Some(password) = url.password() {
-            self.learn(password);
-            self.learn(&percent_decode_str(password).decode_utf8_lossy());
+        // URLs follow flags and each other, and many that drivers take, such as `mongodb://a:1,b:2`, no parser does.
+        for url in value.split("://").skip(1).filter_map(|rest| rest.split_whitespace().next()) {
+            let user = url.split('/').next().and_then(|authority| authority.rsplit_once('@'));
+            let password = user.and_then(|(user, _)| user.split_once(':'));
+            let parameters = url.split(['?', '&', ';', '#']).skip(1).filter_map(|pair| pair.split_once('='));
+            for (_, secret) in parameters.filter(|(key, value)| super::is_credential(key, value)).chain(password) {
+                self.learn(secret);
+                for spelt in [secret, &secret.replace('+', " ")] {
+                    self.learn(&percent_decode_str(spelt).decode_utf8_lossy());
+                }
+            }
         }
-        url.query_pairs()
-            .filter(|(key, value)| super::is_credential(key, value))
-            .for_each(|(_, value)| self.learn(&value));
     }
 
     /// Masks known credentials.
@@ -169,6 +176,29 @@ mod tests {
         let json = r#"{"a":"\u0061bc/def\"ghi","b":"{\"t\":\"abc/def\\\"ghi\"}","c":[12345678,1e400,"\ud83d"],"p@ssword99":"abc%2Fdef%22ghi"}"#;
         let expected = r#"{"a":"[REDACTED]","b":"{\"t\":\"[REDACTED]\"}","c":["[REDACTED]",1e400,"\ud83d"],"[REDACTED]":"[REDACTED]"}"#;
         assert_eq!(masker.masked(Json::parse(json).unwrap(), false).unwrap().text(), expected);
+    }
+
+    #[test]
+    fn the_secret_of_any_url_is_learnt() {
+        for value in [
+            "mongodb://u:se+cret%2F1@h1:27017,h2:27017/db",
+            "postgresql://u:se+cret%2F1@/db?host=/run/pg",
+            "https://u:other@a,https://u:se+cret%2F1@b/",
+            "redis://a:1 redis://:se+cret%2F1@b:1",
+            "https://x.test/?q=1&api_key=se+cret/1#top",
+            "jdbc:sqlserver://h;user=u;password=se+cret/1;ssl=true",
+        ] {
+            let masker = Masker::default();
+            masker.learn_from("DB", value);
+            assert_eq!(masker.text("se+cret/1 27017"), "[REDACTED] 27017", "{value}");
+        }
+    }
+
+    #[test]
+    fn the_escapes_of_go_and_python_are_masked() {
+        let masker = Masker::default();
+        masker.learn("pä&ssword😀");
+        assert_eq!(masker.text(r"pä\u0026ssword😀 p\u00e4&ssword\ud83d\ude00"), "[REDACTED] [REDACTED]");
     }
 
     #[test]

@@ -14,6 +14,8 @@ use crate::config::clients::{self, Client, List, Scope};
 use crate::config::{self, Config, Places, SHARED_CONFIG};
 use crate::error::{Error, Result};
 use crate::json::{self, Json};
+use crate::method;
+use crate::policy::Policy;
 use crate::secrets::SecretProvider;
 
 pub struct Init<'a> {
@@ -25,6 +27,7 @@ pub struct Init<'a> {
     pub adopt: bool,
     /// For the gateway that the clients start.
     pub flags: &'a [Flag],
+    pub toolsets: &'a [String],
     pub secrets: &'a dyn SecretProvider,
 }
 
@@ -72,6 +75,10 @@ impl Init<'_> {
         }
         let config = Config::parse(&own.path, own.document.json()?.view())?;
         plan.files.insert(0, own);
+        // An entry with which the gateway cannot start is not written.
+        config.selected(self.toolsets)?;
+        self.places.policies.named.then(|| Policy::load(self.places.policies.present())).transpose()?;
+        self.places.methods.named.then(|| method::load(self.places.methods.present())).transpose()?;
 
         let launch = Launch::new(&config, self.flags)?;
         let former = &self.places.config.path;
@@ -86,8 +93,8 @@ impl Init<'_> {
             targets.iter().map(|list| (list, &launch)).chain(stranded.iter().map(|list| (list, &plain)))
         {
             if let Some(document) = plan.open(list) {
-                let note = launch.connect(list, document, former)?;
-                plan.notes.extend(note);
+                let notes = launch.connect(list, document, former)?;
+                plan.notes.extend(notes);
             }
         }
 

@@ -70,8 +70,8 @@ impl Launch {
     }
 
     /// Adds the gateway to `list`, or brings its entry up to date and keeps what the user has added to it.
-    /// `former` is where the config was until now. The result is a note for the user.
-    pub fn connect(&self, list: &List, document: &mut Document, former: &Path) -> Result<Option<String>> {
+    /// `former` is where the config was until now. The result is notes for the user.
+    pub fn connect(&self, list: &List, document: &mut Document, former: &Path) -> Result<Vec<String>> {
         let entries = list.entries(document.json()?.view())?;
         let is_ours = |entry: &JsonBuf| starts_on(entry.view(), &self.config) || starts_on(entry.view(), former);
         let ours = entries.iter().find(|(_, entry)| is_ours(entry));
@@ -82,9 +82,9 @@ impl Launch {
         let is_this_program = old.command.as_ref() == Some(&self.command);
         let Some(old_flags) = old.gateway_flags().or((found.is_none() || is_this_program).then_some(&old.args)) else {
             let path = list.path.display();
-            return Ok(Some(format!(
+            return Ok(vec![format!(
                 "`{name}` in {path} is switched off or starts something else, so it is left alone"
-            )));
+            )]);
         };
         let mut args: Vec<_> = old_flags.iter().map(|flag| flag.0.clone()).collect();
         self.flags.iter().for_each(|flag| flag.put_in(&mut args));
@@ -117,10 +117,15 @@ impl Launch {
         }
 
         let other = config_of(&old).filter(|_| ours.is_none());
-        Ok(other.map(|other| {
-            let title = list.client.title();
+        let title = list.client.title();
+        let other = other.map(|other| {
             format!("{title} stops using the config {other}; with --project, each project can have its own")
-        }))
+        });
+        let is_given = |name: &str| self.flags.iter().any(|flag| flag.name == name);
+        let kept = old_flags.iter().filter_map(|flag| flag.0.split('=').next());
+        let kept = super::quoted(kept.filter(|name| name.starts_with("--") && !is_given(name)));
+        let kept = kept.map(|names| format!("{title} keeps {names}; to drop a flag, edit {}", list.path.display()));
+        Ok(other.into_iter().chain(kept).collect())
     }
 }
 
@@ -150,13 +155,16 @@ impl Flag {
 
 /// The config that a gateway's entry names.
 pub fn config_of(entry: &Entry) -> Option<&str> {
+    entry.gateway_flags()?;
+    value_of(entry, "--config").or_else(|| Some(&entry.env.get("METAMCP_CONFIG")?.0))
+}
+
+/// What a gateway's entry gives the flag `name`.
+pub fn value_of<'a>(entry: &'a Entry, name: &str) -> Option<&'a str> {
     let mut flags = entry.gateway_flags()?.iter().map(|flag| flag.0.as_str());
-    while let Some(flag) = flags.next() {
-        if let Some(path) = if flag == "--config" { flags.next() } else { flag.strip_prefix("--config=") } {
-            return Some(path);
-        }
-    }
-    entry.env.get("METAMCP_CONFIG").map(|path| path.0.as_str())
+    let rest =
+        flags.find_map(|flag| flag.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('=')))?;
+    rest.strip_prefix('=').or_else(|| flags.next())
 }
 
 /// Whether `entry` starts a gateway on `config`.

@@ -81,7 +81,7 @@ fn every_kind_of_failure_exits_1_and_marks_the_whole_page() {
         (vec!["edited.json"], "record 4: its content does not give its `hash`"),
         (vec!["cut.json"], "cut short"),
         (vec!["empty.json"], "cut short"),
-        (vec![&good, "--key", "other.pub.pem"], "the signer is none of the keys given"),
+        (vec![&good, "--key", "other.pub.pem"], "is none of the keys given"),
         (vec![&good, "--policies", "other"], "none of the approved folders"),
         (vec![&vector("bundle-early.json"), "--after", &vector("bundle-late.json")], "does not continue"),
     ] {

@@ -24,6 +24,16 @@ fn a_checkout_of_the_approved_folder_passes_however_it_is_saved() {
     project.write("other/p.cedar", "forbid (principal, action, resource);");
     assert_eq!(verdict(&project, &["b.json", "--policies", "other", "--policies", "copy"])["ok"], true);
     assert_eq!(first_problem(&verdict(&project, &["b.json", "--policies", "other"])), ("unapproved_policy", Some(1)));
+    project.run(&["verify", "b.json", "--policies", "copy"]).ok().says("under an approved policy folder");
+    project.write("copy/more.cedar", "").run(&["verify", "b.json", "--policies", "copy"]).says("in `more.cedar`");
+}
+
+#[test]
+fn the_built_in_default_is_never_approved() {
+    let project = Project::new();
+    project.run(&["call", "a", "read"]).ok();
+    project.write("empty/.keep", "").run(&["export-evidence", "--out", "b.json"]).ok();
+    project.run(&["verify", "b.json", "--policies", "empty"]).exits(1).says("the built-in default").says("--since");
 }
 
 #[test]

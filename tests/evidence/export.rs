@@ -97,6 +97,11 @@ fn an_outcome_whose_decision_lies_before_the_range_is_checked_by_after() {
     project.run(&["export-evidence", "--out", "2.json", "--after", "1.json"]).ok();
     assert_eq!(verdict(&project, &["2.json"])["ok"], true);
     assert_eq!(first_problem(&verdict(&project, &["2.json", "--after", "1.json"])), ("outcome", Some(8)));
+
+    // Its decision now lies before both bundles, and the earlier one holds its outcome.
+    write_ledger(&project, |records| records.push(records[2].clone()));
+    project.run(&["export-evidence", "--out", "3.json", "--after", "2.json"]).ok();
+    assert_eq!(first_problem(&verdict(&project, &["3.json", "--after", "2.json"])), ("outcome", Some(9)));
 }
 
 #[test]
@@ -126,6 +131,9 @@ fn a_broken_ledger_is_refused_by_line_and_the_last_bundle_stays() {
     }
     project.write(LEDGER, ledger.replace('\n', "\r")).run(&["export-evidence"]).exits(1).says("CR alone");
     project.run(&["call", "a", "read"]).exits(2).says("CR alone");
-    project.run(&["export-evidence", "--out", LEDGER]).exits(2).says("would replace");
+    for out in [LEDGER, "b.json", "k.pem", "k.pub.pem"] {
+        project.run(&["export-evidence", "--after", "b.json", "--out", out]).exits(2).says("would replace");
+    }
+    project.run(&["export-evidence", "--out", "-"]).exits(2).says("stdout");
     project.run(&["export-evidence", "--ledger", "missing.jsonl"]).exits(2).says("missing.jsonl");
 }

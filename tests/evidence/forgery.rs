@@ -13,7 +13,24 @@ fn remove(record: &mut Value, key: &str) {
 #[test]
 fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
     let project = with_history();
-    let forgeries: [(Edit, &str, u64); 17] = [
+    let forgeries: [(Edit, &str, u64); 20] = [
+        (|records| records[3]["decision"] = json!("reject"), "replay", 3),
+        (
+            |records| {
+                records[5] = serde_json::from_str(&records[5].to_string().replace(r#""ana""#, r#""eve""#)).unwrap()
+            },
+            "replay",
+            5,
+        ),
+        (
+            |records| {
+                let group = |id| json!({"type": "Group", "id": id});
+                let entities = records[1]["request"]["entities"].as_array_mut().unwrap();
+                entities.push(json!({"uid": group("a"), "attrs": {}, "parents": [group("b")]}));
+            },
+            "replay",
+            1,
+        ),
         (|records| records[3]["decision"] = json!("allow"), "replay", 3),
         (|records| records[1]["decision"] = json!("deny"), "replay", 1),
         (|records| records[1]["childTool"] = json!("write"), "replay", 1),

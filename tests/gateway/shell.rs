@@ -30,6 +30,25 @@ fn the_shell_goes_through_the_same_gate_and_ledger() {
 }
 
 #[test]
+fn the_shell_takes_a_tool_as_it_prints_it_and_arguments_from_stdin() {
+    let project = Project::new();
+    let schema = json!({"type": "object", "properties": {"path": {}, "head": {}}, "required": ["path"]});
+    project.script("a", json!({"tools": [{"name": "get_file", "inputSchema": schema}]}));
+    project.run(&["discover"]).ok().never_says("mcp_discover");
+    assert_eq!(project.run(&["call", "a/get_file", r#"{"path":1}"#]).ok().stdout, "{\"path\":1}\n");
+    let piped = std::fs::File::open(project.write("args", "\u{feff}{\"path\":2}\r\n").path("args")).unwrap();
+    let output = project.command(&["call", "a", "get_file", "-"]).stdin(piped).output().unwrap();
+    assert_eq!(output.stdout, b"{\"path\":2}\n");
+    project.run(&["call", "a"]).exits(2).says("no tool is named");
+    project.run(&["discover", "file"]).ok().says("takes {path, head?}");
+    project.run(&["discover", "a/get_file"]).ok().says(&schema.to_string());
+    assert_eq!(project.run(&["log", "--tool", "a/get_file", "--json"]).ok().stdout.lines().count(), 2);
+
+    project.policy("p.cedar", r#"permit (principal, action, resource == Tool::"a/get_file");"#);
+    project.run(&["call", "a", "get_fil"]).exits(1).says("Did you mean `get_file`?");
+}
+
+#[test]
 fn the_exit_status_tells_no_from_could_not() {
     let project = Project::new();
     refused(&project.run(&["call", "a", "write", "--json"]).exits(1).says("guard-writes").json(), "denied");

@@ -21,6 +21,9 @@ def test_the_page_works_as_typed_and_its_pipeline_notices_a_rewrite(used):
 
     used.run("call", "a", "read")
     assert "Exported 3 records" in used.shell("sh export-daily.sh .metamcp/ledger.jsonl 3000-01-01")
+    kept = (used.root / "bundles/3000-01-01.json").read_text()
+    used.shell("sh export-daily.sh .metamcp/ledger.jsonl 3000-01-01", status=1)
+    assert (used.root / "bundles/3000-01-01.json").read_text() == kept
     used.write(".metamcp/policies/more.cedar", "permit (principal, action, resource);")
     used.run("call", "a", "read")
     assert "none of the approved" in used.shell("sh export-daily.sh .metamcp/ledger.jsonl 3000-01-02", status=1)

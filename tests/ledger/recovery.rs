@@ -123,3 +123,17 @@ fn with_no_ledger_nothing_is_sent() {
     fs::remove_file(project.path("file")).unwrap();
     ok(&client.call("a", "read", json!({})));
 }
+
+#[test]
+fn a_ledger_that_is_cut_within_its_last_line_has_lost_that_record() {
+    let project = Project::new();
+    let mut client = project.serve(&[]);
+    let in_flight = client.send_call("a", "read", json!({"act": {"waitFor": project.path("gate")}}));
+    eventually("the call is sent", || project.calls("a").len() == 1);
+    let ledger = fs::File::options().write(true).open(project.path(LEDGER)).unwrap();
+    ledger.set_len(ledger.metadata().unwrap().len() - 20).unwrap();
+    project.write("gate", "");
+    ok(&client.result(in_flight));
+    assert_eq!(column(&project.records("recovery"), "reason"), ["torn_line", "truncated", "orphan_outcome"]);
+    project.verified();
+}

@@ -65,3 +65,13 @@ fn a_denial_is_never_retried_and_nor_is_a_step_that_does_not_ask_for_it() {
     assert_eq!(project.calls("a").len(), 1);
     assert_eq!(column(&project.records("outcome"), "status"), ["unknown", "unknown"]);
 }
+
+#[test]
+fn an_attempt_that_was_not_sent_does_not_hide_one_that_was() {
+    let project = Project::new();
+    project.method("m", json!({"steps": [repeated("s", &[json!({"exit": 1})], "retry", json!({"maxAttempts": 2}))]}));
+    let result = project.serve(&["--failure-threshold", "1"]).run("m", json!({}));
+    assert_eq!(result["structuredContent"]["trace"][0]["reason"], "outcome_unknown");
+    assert!(!result.to_string().contains("Nothing was sent"), "{result}");
+    assert_eq!(column(&project.records("outcome"), "status"), ["unknown", "unknown"]);
+}

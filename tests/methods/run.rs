@@ -190,3 +190,36 @@ fn a_cancellation_stops_a_method_at_once_in_a_call_or_in_a_wait() {
         assert_eq!((&project.records("outcome")[1]["status"], project.calls("a").len()), (&json!("unknown"), 1));
     }
 }
+
+#[test]
+fn the_schema_sees_the_very_input_that_the_steps_get() {
+    let project = Project::new();
+    let schema = json!({"properties": {"env": {"enum": ["dev"]}, "n": {"type": "number"}}});
+    project.method("m", json!({"inputSchema": schema, "steps": [step("s", json!({}))], "output": "${input.any}"}));
+    let mut client = project.serve(&[]);
+    // serde_json gives this key a meaning of its own.
+    let marked = r#"{"$serde_json::private::RawValue":"\"dev\""}"#;
+    refused(&client.run("m", json!(format!(r#"{{"env":{marked}}}"#))), "invalid_arguments");
+    let input = json!(format!(r#"{{"n":1e400,"any":[{marked}]}}"#)).to_string();
+    project.run(&["run", "m", &input]).ok().says(&format!(r#""output":[{marked}]"#));
+}
+
+#[test]
+fn input_with_very_many_violations_is_told_only_the_first() {
+    let project = Project::new();
+    let schema = json!({"additionalProperties": {"items": {"type": "string"}}});
+    project.method("m", json!({"inputSchema": schema, "steps": [step("s", json!({}))]}));
+    let result = project.serve(&[]).run("m", json!({"k".repeat(200_000): vec![0; 200_000]}));
+    assert_has(refused(&result, "invalid_arguments"), "too large for more to be listed");
+}
+
+#[test]
+fn a_gap_does_not_quote_arguments_that_came_from_a_child() {
+    let project = Project::new();
+    let twice = json!({"result": {"content": [{"type": "text", "text": r#"{"own words":1,"own words":2}"#}]}});
+    let steps =
+        [step("a", json!({"args": {"act": twice}})), step("b", json!({"args": "${steps.a.json}", "onError": "gap"}))];
+    let result = project.method("m", json!({"steps": steps})).serve(&[]).run("m", json!({}));
+    assert_eq!(result["structuredContent"]["gaps"][0]["reason"], "invalid_arguments");
+    assert!(!result.to_string().contains("own words"), "{result}");
+}

@@ -124,6 +124,10 @@ fn a_clients_entry_that_would_not_work_is_found() {
         follow(&project, &finds(project.write(CURSOR, file), level, "clients", part), &[]);
         finds(&project, "ok", "clients", "starts the gateway");
     }
+    let with = |flags: &[&str]| entry(json!([&["--config", ours[1].as_str().unwrap()], flags].concat()), json!({}));
+    finds(project.write(CURSOR, with(&["--policies=/gone"])), "error", "clients", "/gone");
+    finds(project.write(CURSOR, with(&["--toolsets", "nope"])), "error", "clients", "`nope`");
+    finds(project.write(CURSOR, with(&["--allow-writes"])), "ok", "clients", "with --allow-writes");
     finds(project.write(CURSOR, entry(ours, json!({"PATH": "/nowhere"}))), "error", "clients", "a PATH without `sh`");
 
     project.write(CURSOR, "").write(CODEX, "").run(&["init", "--yes"]).ok();

@@ -174,7 +174,10 @@ fn the_gateways_flags_are_written_and_the_users_own_additions_are_kept() {
     project.write(CURSOR, listing(json!({"metamcp": old})));
     let flags = ["--allow-writes", "init", "--yes", "--ledger", "l.jsonl", "--group", "x", "--group=-y"];
     project.run(&flags).ok().says("stops using the config /old.json").never_says("hunter2");
-    project.run(&["init", "--yes"]).ok().says("nothing to change");
+    project.run(&["init", "--yes"]).ok().says("nothing to change").says("`--allow-writes`");
+    for flag in ["--policies", "--methods", "--toolsets"] {
+        project.run(&["init", "--yes", flag, "nope"]).exits(2).says("nope");
+    }
     let entry = &read_jsonc(&project, CURSOR)["mcpServers"]["metamcp"];
     let (config, ledger) = (project.path(".mcp.json"), project.path("l.jsonl"));
     let args = json!([

@@ -1,13 +1,18 @@
 //! `discover`, `call` and `run`: the three tools, from a shell.
 
+use std::io;
+use std::path::Path;
+
 use serde_json::json;
 
 use super::flags::Context;
 use super::runtime;
 use crate::cli::output::{self, Answer};
 use crate::error::{Error, Result};
+use crate::files;
 use crate::gateway::{Door, Reply};
 use crate::json::{Json, JsonBuf};
+use crate::limits::MESSAGE_BYTES;
 use crate::refusal::{Code, Refusal};
 use crate::text::printable;
 
@@ -22,17 +27,18 @@ pub struct Discover {
     #[arg(long, value_parser = ["all", "server", "tool", "method"])]
     kind: Option<String>,
     /// The most results [default: 5]
-    #[arg(long)]
-    limit: Option<std::num::NonZero<usize>>,
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
 }
 
 #[derive(clap::Args)]
 pub struct Call {
+    /// The server, or SERVER/TOOL in place of both
     server: String,
-    tool: String,
-    /// The tool's arguments, as a JSON object
-    #[arg(value_name = "JSON", default_value = "{}")]
-    args: String,
+    tool: Option<String>,
+    /// The tool's arguments, as a JSON object, or - to read them from stdin [default: {}]
+    #[arg(value_name = "JSON")]
+    args: Option<String>,
     /// How long to wait [default: the server's timeoutMs]
     #[arg(long, value_name = "MS")]
     timeout_ms: Option<u64>,
@@ -41,7 +47,7 @@ pub struct Call {
 #[derive(clap::Args)]
 pub struct Run {
     method: String,
-    /// The Method's input, as a JSON object
+    /// The Method's input, as a JSON object, or - to read it from stdin
     #[arg(value_name = "JSON", default_value = "{}")]
     input: String,
 }
@@ -56,16 +62,13 @@ impl Discover {
                 printable(&row.get(key).map(words).unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "))
             };
             let tools = rows("tools").map(|row| {
-                format!(
-                    "{}/{}  [{}]\n    {}",
-                    field(row, "server"),
-                    field(row, "tool"),
-                    field(row, "effect"),
-                    field(row, "description")
-                )
+                let [server, tool, effect, about] =
+                    ["server", "tool", "effect", "description"].map(|key| field(row, key));
+                format!("{server}/{tool}  [{effect}]\n    {about}{}", takes(row))
             });
             let methods = rows("methods").map(|row| {
-                format!("Method {}  [{}]\n    {}", field(row, "name"), field(row, "effects"), field(row, "description"))
+                let [name, effects, about] = ["name", "effects", "description"].map(|key| field(row, key));
+                format!("Method {name}  [{effects}]\n    {about}{}", takes(row))
             });
             let servers = rows("servers").map(|row| match field(row, "schemaSource").as_str() {
                 "unknown" => format!("Server {0}: never listed; run `metamcp refresh {0}`", field(row, "name")),
@@ -73,15 +76,24 @@ impl Discover {
             });
             let lines: Vec<_> = tools.chain(methods).chain(servers).collect();
             let lines = if lines.is_empty() { vec!["Nothing was found.".to_owned()] } else { lines };
-            lines.into_iter().chain(rows("notes").map(words)).collect::<Vec<_>>().join("\n")
+            lines
+                .into_iter()
+                .chain(rows("notes").map(|note| for_the_shell(&words(note))))
+                .collect::<Vec<_>>()
+                .join("\n")
         })
     }
 }
 
 impl Call {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let arguments = JsonBuf::of(&json!({"server": self.server, "tool": self.tool, "timeoutMs": self.timeout_ms}));
-        ask(context, Door::Call, arguments.view().with("args", Some(given(&self.args)?)), |result| {
+        let (server, tool, args) = match (self.server.split_once('/'), self.tool.as_deref(), self.args.as_deref()) {
+            (Some((server, tool)), args, None) => (server, tool, args),
+            (_, Some(tool), args) => (self.server.as_str(), tool, args),
+            _ => return Err(Error::new("no tool is named").help("write `metamcp call SERVER TOOL [JSON]`")),
+        };
+        let arguments = JsonBuf::of(&json!({"server": server, "tool": tool, "timeoutMs": self.timeout_ms}));
+        ask(context, Door::Call, arguments.view().with("args", Some(given(args.unwrap_or("{}"))?.view())), |result| {
             let blocks = result.get("content").into_iter().flat_map(Json::items);
             let blocks: Vec<_> = blocks.map(|block| words(block.get("text").unwrap_or(block))).collect();
             if blocks.is_empty() { words(result.get("structuredContent").unwrap_or(result)) } else { blocks.join("\n") }
@@ -91,13 +103,41 @@ impl Call {
 
 impl Run {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let arguments = JsonBuf::of(&json!({"method": self.method})).view().with("input", Some(given(&self.input)?));
+        let arguments =
+            JsonBuf::of(&json!({"method": self.method})).view().with("input", Some(given(&self.input)?.view()));
         ask(context, Door::Run, arguments, words)
     }
 }
 
-fn given(text: &str) -> Result<Json<'_>> {
-    Json::parse(text).map_err(|invalid| {
+/// A line with the arguments of a tool or Method that was found: their names or, for an exact hit, the whole schema.
+fn takes(found: Json<'_>) -> String {
+    let Some(schema) = found.get("inputSchema") else { return String::new() };
+    if found.get("confidence").and_then(|confidence| confidence.to().ok()) == Some(1.0) {
+        return format!("\n    takes {}", printable(schema.text()));
+    }
+    let required: Vec<String> = schema.get("required").and_then(|names| names.to().ok()).unwrap_or_default();
+    let names = schema.get("properties").into_iter().flat_map(Json::members);
+    let names: Vec<_> = names
+        .map(|(name, _)| if required.iter().any(|it| *it == name) { name.into_owned() } else { format!("{name}?") })
+        .collect();
+    format!("\n    takes {{{}}}", printable(&names.join(", ")))
+}
+
+/// `advice` that is worded for a model, with our commands in place of its tools.
+fn for_the_shell(advice: &str) -> String {
+    match advice.split_once("call mcp_discover with") {
+        Some((before, _)) => format!("{before}run `metamcp refresh SERVER`."),
+        None => advice.replace("`mcp_discover`", "`metamcp discover`"),
+    }
+}
+
+fn given(argument: &str) -> Result<JsonBuf> {
+    let text = if argument == "-" {
+        files::read_limited(io::stdin(), Path::new("stdin"), MESSAGE_BYTES)?
+    } else {
+        argument.to_owned()
+    };
+    Json::parse(&text).map(Json::to_buf).map_err(|invalid| {
         Error::new(format!("the last argument is {invalid}"))
             .help(r#"quote it for the shell, as in '{"path": "a.md"}'"#)
     })
@@ -125,7 +165,7 @@ fn ask(context: &Context, door: Door, arguments: JsonBuf, describe: impl Fn(Json
 
 /// A refusal on the merits is a no. Any other means that the job could not be done.
 pub fn as_error(refusal: &Refusal) -> Error {
-    let error = Error::new(refusal);
+    let error = Error::new(for_the_shell(&refusal.to_string()));
     match refusal.code {
         Code::Denied
         | Code::PolicyError

@@ -48,7 +48,7 @@ impl ExportEvidence {
         if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
             return Err(Error::new("--since is later than --until").help("swap them"));
         }
-        crate::files::refuse_to_overwrite(out, [ledger].into_iter().chain(self.sign_key.as_deref()))?;
+        crate::files::refuse_to_overwrite(out, [ledger].into_iter().chain(self.checks.after.as_deref()))?;
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
         let done = Export {
             ledger,

@@ -19,7 +19,7 @@ use crate::{children, gateway};
 #[derive(clap::Args)]
 pub struct Flags {
     /// Print JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = None::<&str>)]
     pub json: bool,
 
     /// The config [default: .metamcp/mcp.json if it exists, else .mcp.json] [env: METAMCP_CONFIG]
@@ -64,6 +64,9 @@ pub struct Flags {
     /// Also load the servers that installed clients list
     #[arg(long, global = true, help_heading = "The gateway")]
     import: bool,
+    /// Keep the config, policies and Methods as they were at the start
+    #[arg(long, global = true, help_heading = "The gateway")]
+    pub no_reload: bool,
     /// The most children that live at once
     #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_connections: usize,

@@ -10,7 +10,7 @@ const RECORDING: &str = "ledger-sync record-args redact-patterns";
 fn shown(path: &[&str]) -> &'static [&'static str] {
     match path {
         ["add"] => &["json config"],
-        ["init"] => &["json", PLACES, CALLER, RECORDING],
+        ["init"] => &["json no-reload idle-timeout max-connections log-level", PLACES, CALLER, RECORDING],
         ["doctor"] => &["json", PLACES],
         ["login" | "logout"] => &["json config"],
         ["tools"] => &["json config state-dir toolsets import"],

@@ -28,8 +28,9 @@ impl Init {
     pub fn run(self, context: &Context, flags: &[Flag]) -> Result<Answer> {
         let here = self.project.then(std::env::current_dir).transpose().map_err(Error::new)?;
         let (places, secrets) = (&context.places()?, &*context.secrets);
+        let (clients, toolsets) = (&self.clients, &context.toolsets());
         let init =
-            init::Init { places, clients: &self.clients, project: here.as_deref(), adopt: self.adopt, flags, secrets };
+            init::Init { places, clients, project: here.as_deref(), adopt: self.adopt, flags, toolsets, secrets };
         let mut plan = init.plan()?;
         if self.yes {
             plan.write();

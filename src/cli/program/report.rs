@@ -27,8 +27,7 @@ impl Report {
         let inputs = [bundle].into_iter().chain(&checks.keys).chain(&checks.after);
         files::refuse_to_overwrite(out, inputs.map(PathBuf::as_path))?;
         let found = checks.run(bundle, approved, &mut |_| {})?;
-        evidence::Report { bundle, found: &found, continued: checks.after.is_some(), approved: !approved.is_empty() }
-            .write(out)?;
+        evidence::Report { bundle, found: &found }.write(out)?;
         Answer::of(found.ok).saying(&match context.flags.json {
             true => {
                 JsonBuf::of(&found).view().with("out", Some(JsonBuf::of(&out.to_string_lossy()).view())).into_text()

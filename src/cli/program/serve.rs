@@ -19,9 +19,6 @@ pub struct Serve {
     /// How clients connect [default: stdio] [env: METAMCP_TRANSPORT]
     #[arg(long, value_enum, ignore_case = true)]
     transport: Option<Transport>,
-    /// Keep the config, policies and Methods as they were at the start
-    #[arg(long)]
-    no_reload: bool,
     #[command(flatten)]
     http: Http,
 }
@@ -62,7 +59,7 @@ impl Serve {
     pub fn run(&self, context: &Context) -> Result<Answer> {
         let http = self.http_settings()?;
         let (settings, asker) = (context.settings()?, context.asker(if http.is_some() { "http" } else { "stdio" })?);
-        let watches = (!self.no_reload).then(|| settings.watch());
+        let watches = (!context.flags.no_reload).then(|| settings.watch());
         let gateway = Gateway::new(settings)?;
         watches.map(|watches| gateway.keep_current(watches)).transpose()?;
         if gateway.state().policy.folder.path.is_none() {

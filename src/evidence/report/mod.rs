@@ -18,10 +18,6 @@ pub struct Report<'a> {
     pub bundle: &'a Path,
     /// What verifying that bundle found.
     pub found: &'a Verification,
-    /// Whether it was held against an earlier bundle.
-    pub continued: bool,
-    /// Whether it was held against approved policy folders.
-    pub approved: bool,
 }
 
 impl Report<'_> {

@@ -46,13 +46,13 @@ impl Report<'_> {
             ("Signer", found.signature == Signed::Trusted, "one of the keys given", "no key was given (--key)"),
             (
                 "Continuity",
-                self.continued,
+                self.found.continued,
                 "continues the earlier bundle, with no gap or rewrite",
                 "no earlier bundle was given (--after)",
             ),
             (
                 "Approval",
-                self.approved,
+                self.found.approved,
                 "every decision was made under an approved policy folder",
                 "no approved folder was given (--policies)",
             ),

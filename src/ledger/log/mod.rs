@@ -20,7 +20,7 @@ pub struct Filter {
     pub until: Option<UtcDateTime>,
     pub principal: Option<String>,
     pub servers: Vec<String>,
-    /// Names of children's tools, of Methods, or of the gateway's three tools.
+    /// Names of children's tools, with or without `SERVER/`, of Methods, or of the gateway's three tools.
     pub tools: Vec<String>,
     pub decisions: Vec<String>,
     pub outcomes: Vec<String>,
@@ -35,7 +35,10 @@ impl Filter {
             && self.until.is_none_or(|until| row.time <= until)
             && among(self.principal.as_slice(), &[&row.principal])
             && among(&self.servers, &[&row.server])
-            && among(&self.tools, &[&row.child_tool, &row.method, &row.tool])
+            && among(
+                &self.tools,
+                &[&row.child_tool, &row.method, &row.tool, &(!self.tools.is_empty()).then(|| row.target())],
+            )
             && among(&self.decisions, &[&row.decision.as_ref().map(word)])
             && among(&self.outcomes, &[&row.outcome()])
     }

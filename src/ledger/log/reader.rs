@@ -6,7 +6,7 @@ use std::time::Duration;
 use time::UtcDateTime;
 
 use super::{Entry, Join, Row};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::{Json, sha256_hex};
 use crate::ledger::{Chain, Lines, Sound, is_original};
 
@@ -45,10 +45,6 @@ impl<'a> Reader<'a> {
 
     /// Gives every row, and says how many lines were broken.
     pub fn read(mut self) -> Result<u64> {
-        if self.path.try_exists().is_ok_and(|exists| !exists) {
-            return Err(Error::new(format!("there is no ledger at {}", self.path.display()))
-                .help("a gateway makes it at its first call; name another with --config or --ledger"));
-        }
         self.drain(&mut Lines::open(self.path)?)?;
         self.join.end();
         self.deliver()?;

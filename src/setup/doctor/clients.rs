@@ -6,7 +6,10 @@ use std::path::Path;
 use super::{Doctor, Level, Report};
 use crate::config::clients::{self, Client, List, Scope};
 use crate::config::{Config, Entry};
+use crate::error::Result;
 use crate::json::{self, JsonBuf};
+use crate::method;
+use crate::policy::Policy;
 use crate::setup::{self, launch, quoted};
 
 impl Doctor<'_> {
@@ -57,16 +60,41 @@ impl Doctor<'_> {
             _ if list.scope == Scope::User && !named.is_some_and(Path::is_absolute) => {
                 report.add(Level::Warning, format!("{who} finds its config only from the right folder"), again);
             }
+            _ if let Err(error) = check_flags(&entry, config) => {
+                report.add(
+                    Level::Error,
+                    format!("{who} starts a gateway that fails: {}", error.message),
+                    "correct its flags there",
+                );
+            }
             _ => match lacks(list.client, &entry, config) {
                 Some((what, true)) => report.add(Level::Error, format!("{who} {what}"), again),
                 Some((what, false)) => {
                     report.add(Level::Error, format!("{who} {what}"), format!("remove that PATH, and {again}"));
                 }
-                None => report.ok(format!("{who} starts the gateway")),
+                None => report.ok(format!("{who} starts the gateway{}", own_rules(&entry))),
             },
         }
         true
     }
+}
+
+/// Loads what the flags of a gateway's `entry` name. A relative path depends on the client, and is not checked.
+fn check_flags(entry: &Entry, config: &Config) -> Result<()> {
+    let place = |flag| launch::value_of(entry, flag).map(Path::new).filter(|path| path.is_absolute());
+    Policy::load(place("--policies"))?;
+    method::load(place("--methods"))?;
+    let toolsets = launch::value_of(entry, "--toolsets").into_iter().flat_map(|names| names.split(','));
+    config
+        .selected(&toolsets.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect::<Vec<_>>())
+        .map(drop)
+}
+
+/// How the flags of a gateway's `entry` change what it permits, with a leading comma; or nothing.
+fn own_rules(entry: &Entry) -> String {
+    let writes = entry.gateway_flags().unwrap_or_default().iter().any(|flag| flag.0 == "--allow-writes");
+    let policies = launch::value_of(entry, "--policies").map(|folder| format!(", under the policies in {folder}"));
+    policies.unwrap_or_default() + if writes { ", with --allow-writes" } else { "" }
 }
 
 /// What the gateway that `entry` starts would lack, and whether `init` mends that by itself.

@@ -10,7 +10,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Places};
+use crate::config::Places;
 use crate::error::Error;
 use crate::secrets::{Masker, SecretProvider};
 
@@ -63,7 +63,7 @@ impl Doctor<'_> {
         }
         self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));
         self.ledger(&mut Report::on("ledger", &mut findings));
-        self.clients(&config.unwrap_or_else(Config::default), &mut Report::on("clients", &mut findings));
+        self.clients(&config.unwrap_or_default(), &mut Report::on("clients", &mut findings));
         for text in
             findings.iter_mut().flat_map(|finding| [&mut finding.message].into_iter().chain(&mut finding.remedy))
         {

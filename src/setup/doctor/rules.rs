@@ -11,7 +11,10 @@ use crate::text::{count, did_you_mean};
 
 impl Doctor<'_> {
     pub(super) fn policies(&self, report: &mut Report<'_>) -> Option<Policy> {
-        let policy = report.unless(Level::Error, Policy::load(self.places.policies.present()))?;
+        let (policy, cedars) = match Policy::check(self.places.policies.present()) {
+            Ok(valid) => valid,
+            Err(errors) => return errors.into_iter().next().and_then(|first| report.unless(Level::Error, Err(first))),
+        };
         let Some(path) = &policy.folder.path else {
             let message = "the built-in default is in force: it denies tools that write unless the gateway has \
                 --allow-writes, and permits all others";
@@ -20,7 +23,9 @@ impl Doctor<'_> {
         };
         report.ok(format!("{}: valid", path.display()));
         // A fault in the config or in a Method has a finding of its own.
-        for warning in Inventory::read(self.places).iter().flat_map(|known| review::warnings(&policy, known)) {
+        let ours = Inventory::read(self.places).map(|known| review::warnings(&policy, &known)).unwrap_or_default();
+        for warning in cedars.iter().filter_map(|warning| Some(warning.message.lines().next()?.to_owned())).chain(ours)
+        {
             report.add(Level::Warning, warning, format!("mend that, and {}", self.run("policy check")));
         }
         Some(policy)
