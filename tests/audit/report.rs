@@ -82,7 +82,7 @@ fn every_kind_of_failure_exits_1_and_marks_the_whole_page() {
         (vec!["cut.json"], "cut short"),
         (vec!["empty.json"], "cut short"),
         (vec![&good, "--key", "other.pub.pem"], "is none of the keys given"),
-        (vec![&good, "--policies", "other"], "none of the approved folders"),
+        (vec![&good, "--policies", "other"], "not those of a release"),
         (vec![&vector("bundle-early.json"), "--after", &vector("bundle-late.json")], "does not continue"),
     ] {
         let page = page(&project, &args, 1);
