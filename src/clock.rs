@@ -13,7 +13,23 @@ pub fn now() -> String {
 pub fn format(time: UtcDateTime) -> String {
     let (year, month, day) = time.to_calendar_date();
     let (hour, minute, second, milli) = time.as_hms_milli();
-    format!("{year:04}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z", u8::from(month))
+    let [month, day, hour, minute, second] = [month.into(), day, hour, minute, second].map(u32::from);
+    let parts = [
+        (year.unsigned_abs(), 4, '-'),
+        (month, 2, '-'),
+        (day, 2, 'T'),
+        (hour, 2, ':'),
+        (minute, 2, ':'),
+        (second, 2, '.'),
+        (milli.into(), 3, 'Z'),
+    ];
+    // A call needs several, and `format!` would be a fortieth of its work.
+    let mut text = String::with_capacity(24);
+    for (number, digits, after) in parts {
+        text.extend((0..digits).rev().filter_map(|place| char::from_digit(number / 10_u32.pow(place) % 10, 10)));
+        text.push(after);
+    }
+    text
 }
 
 /// Reads an RFC 3339 time in any offset.

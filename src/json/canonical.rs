@@ -5,6 +5,7 @@
 //! counts as U+FFFD; and of duplicate keys the last stands.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use sha2::{Digest, Sha256};
@@ -25,7 +26,8 @@ impl Json<'_> {
             duplicate_key: None,
             lone_surrogate: false,
         };
-        let mut writer = Writer { text: self.0, at: 0, members: Vec::new(), done };
+        let mut writer =
+            Writer { text: self.0, at: 0, members: Vec::with_capacity(if self.0.len() > 256 { 32 } else { 0 }), done };
         writer.value();
         writer.done
     }
@@ -95,15 +97,21 @@ impl<'a> Writer<'a> {
     }
 
     fn string(&mut self) -> Cow<'a, str> {
+        let rest = self.text.get(self.at..).unwrap_or_default();
+        let length = rest.as_bytes().get(1..).and_then(scan::special).unwrap_or_default();
+        if let Some((plain, literal)) =
+            rest.get(1..=length).zip(rest.get(..length + 2)).filter(|(_, literal)| literal.ends_with('"'))
+        {
+            self.at += literal.len();
+            self.push(literal);
+            return plain.into();
+        }
         let literal = Json(self.take(scan::string_end));
         let text = literal.exact_str().unwrap_or_else(|| {
             self.done.lone_surrogate = true;
             literal.as_str().unwrap_or_default()
         });
-        match &text {
-            Cow::Borrowed(_) => self.push(literal.0),
-            Cow::Owned(text) => self.push(JsonBuf::of(text).text()),
-        }
+        self.push(JsonBuf::of(&text).text());
         text
     }
 
@@ -140,7 +148,6 @@ impl<'a> Writer<'a> {
 
     /// Puts the members from `first` on in order. In the output they start at `body`.
     fn sort(&mut self, first: usize, body: usize) {
-        let order = |a: &str, b: &str| a.encode_utf16().cmp(b.encode_utf16());
         let members = self.members.get_mut(first..).unwrap_or_default();
         if members.is_sorted_by(|a, b| order(&a.0, &b.0).is_lt()) {
             return;
@@ -156,6 +163,15 @@ impl<'a> Writer<'a> {
             out.push_str(if out.len() > body { "," } else { "" });
             out.push_str(unsorted.get(span.start - body..span.end - body).unwrap_or_default());
         }
+    }
+}
+
+/// The order of UTF-16 units. That of UTF-8 bytes differs only where a character past U+FFFF is the first difference.
+fn order(a: &str, b: &str) -> Ordering {
+    match a.bytes().zip(b.bytes()).find(|(a, b)| a != b) {
+        Some((a, b)) if a.max(b) < 0xf0 => a.cmp(&b),
+        Some(_) => a.encode_utf16().cmp(b.encode_utf16()),
+        None => a.len().cmp(&b.len()),
     }
 }
 

@@ -118,7 +118,11 @@ impl<'a> Json<'a> {
     /// A string's text, unless it holds a lone surrogate.
     pub fn exact_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') { serde_json::from_str(self.0).ok().map(Cow::Owned) } else { Some(inner.into()) }
+        if scan::special(inner.as_bytes()).is_some() {
+            serde_json::from_str(self.0).ok().map(Cow::Owned)
+        } else {
+            Some(inner.into())
+        }
     }
 
     /// An array's items. Any other value has none.
@@ -168,9 +172,18 @@ impl<'a> Json<'a> {
 
     /// This object with `key` set to `value` at its end, or with no `key`.
     pub fn with(self, key: &str, value: Option<Json<'_>>) -> JsonBuf {
-        let quoted = JsonBuf::of(&key);
-        let kept = Json(self.0).pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
-        JsonBuf::from_pairs(kept.chain(value.map(|value| (quoted.view(), value))))
+        let mut object = JsonBuf::open(self.0.len() + value.map_or(0, |value| value.0.len()) + 128);
+        let kept = self.pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
+        kept.for_each(|(name, value)| object.push(&[name.0], value));
+        value.into_iter().for_each(|value| object.push(&quote(key), value));
+        object.close()
+    }
+
+    /// This object's members, and then those of the object `other`.
+    pub fn joined(self, other: Json<'_>) -> JsonBuf {
+        let [ours, theirs] =
+            [self.0, other.0].map(|object| object.get(1..object.len() - 1).unwrap_or_default().trim_ascii());
+        JsonBuf(["{", ours, if ours.is_empty() || theirs.is_empty() { "" } else { "," }, theirs, "}"].concat())
     }
 
     /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
@@ -223,13 +236,24 @@ impl JsonBuf {
     }
 
     pub fn object<'a, K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json<'a>)>) -> Self {
-        let members: Vec<_> = members.into_iter().map(|(key, value)| (Self::of(&key.as_ref()), value)).collect();
-        Self::from_pairs(members.iter().map(|(key, value)| (key.view(), *value)))
+        let mut object = Self::open(256);
+        members.into_iter().for_each(|(key, value)| object.push(&quote(key.as_ref()), value));
+        object.close()
     }
 
-    fn from_pairs<'a>(pairs: impl IntoIterator<Item = (Json<'a>, Json<'a>)>) -> Self {
-        let parts = pairs.into_iter().flat_map(|(key, value)| [",", key.0, ":", value.0]).skip(1);
-        Self(["{"].into_iter().chain(parts).chain(["}"]).collect::<Vec<_>>().concat())
+    /// An object that is being written, and is no JSON until it is closed.
+    fn open(capacity: usize) -> Self {
+        Self(String::with_capacity(capacity) + "{")
+    }
+
+    fn push(&mut self, key: &[impl AsRef<str>], value: Json<'_>) {
+        self.0.reserve(value.0.len() + 64);
+        self.0.push_str(if self.0.len() > 1 { "," } else { "" });
+        self.0.extend(key.iter().map(AsRef::as_ref).chain([":", value.0]));
+    }
+
+    fn close(self) -> Self {
+        Self(self.0 + "}")
     }
 
     pub fn view(&self) -> Json<'_> {
@@ -242,6 +266,14 @@ impl JsonBuf {
 
     pub fn into_text(self) -> String {
         self.0
+    }
+}
+
+/// The parts of `text` as a JSON string. Most keys need no escape, and then no allocation.
+fn quote(text: &str) -> [Cow<'_, str>; 3] {
+    match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        true => ["\"".into(), text.into(), "\"".into()],
+        false => [JsonBuf::of(&text).0.into(), "".into(), "".into()],
     }
 }
 

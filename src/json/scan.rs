@@ -2,10 +2,34 @@
 
 use std::ops::Range;
 
+/// The offset of the first `"` or `\`. Most strings are too short to repay a call of `memchr`, so their start is looked
+/// at here, eight bytes at a time.
+#[inline]
+pub fn special(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    const NEAR: usize = 80;
+    let (near, far) = bytes.split_at(bytes.len().min(NEAR));
+    let (words, rest) = near.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        // The lowest high bit that this sets is that of the first byte which equals `wanted`.
+        let equal = |wanted: u8| {
+            let others = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
+            others.wrapping_sub(ONES) & !others & (ONES << 7)
+        };
+        if let found @ 1.. = equal(b'"') | equal(b'\\') {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    match far {
+        [] => rest.iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|at| words.len() * 8 + at),
+        _ => memchr::memchr2(b'"', b'\\', far).map(|at| NEAR + at),
+    }
+}
+
 /// The offset just past the string that opens at `start`.
 pub fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+    while let Some(found) = bytes.get(at..).and_then(special) {
         at += found;
         if bytes.get(at) == Some(&b'"') {
             return at + 1;
@@ -106,4 +130,16 @@ pub fn decode_lossy(literal: &str) -> Option<String> {
 
     literal.strip_prefix('"')?;
     serde::Deserializer::deserialize_bytes(&mut serde_json::Deserializer::from_str(literal), Wtf8).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn special_finds_what_a_plain_search_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let bytes: Vec<_> = (0..random.usize(..200)).map(|_| random.u8(..)).collect();
+            assert_eq!(super::special(&bytes), bytes.iter().position(|byte| b"\"\\".contains(byte)), "{bytes:?}");
+        }
+    }
 }

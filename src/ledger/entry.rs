@@ -57,6 +57,7 @@ pub(super) struct Subject {
     tool: &'static str,
 }
 
+/// All of a decision but its `request`, which is JSON text already.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Decision<'a> {
@@ -81,8 +82,6 @@ pub(super) struct Decision<'a> {
     principal: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasons: Option<Vec<Cow<'a, str>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    request: Option<Json<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,7 +136,6 @@ impl<'a> Decision<'a> {
             policy: grounds.map(|grounds| grounds.policy.digest.as_str()),
             principal: attempt.principal,
             reasons: reasons.map(|names| names.iter().take(NAMES).map(|name| text::cut(name, NAME_BYTES)).collect()),
-            request: grounds.map(|grounds| grounds.request.view()),
             run: attempt.step.map(|(run, _)| run.seq),
             step: attempt.step.map(|(_, id)| text::cut(id, NAME_BYTES)),
             success: refusal.map(|_| false),
@@ -155,6 +153,7 @@ impl<'a> Decision<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Outcome<'a> {
+    call: u64,
     #[serde(rename = "duration_ms")]
     duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -170,9 +169,10 @@ pub(super) struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(settings: &Settings, subject: &'a Subject, ending: &Ending<'_>) -> Self {
+    pub fn new(settings: &Settings, call: u64, subject: &'a Subject, ending: &Ending<'_>) -> Self {
         let result = ending.result.map(Json::canonical);
         Self {
+            call,
             duration_ms: u32::try_from(ending.duration.as_millis()).unwrap_or(u32::MAX).into(),
             error: ending
                 .error

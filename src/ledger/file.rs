@@ -9,14 +9,16 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::RecordType;
+use super::queue::Place;
 use super::tail::{self, Head, Tail};
+use super::{Chain, RecordType};
 use crate::files;
+use crate::json::{Json, JsonBuf};
 use crate::limits::{LEDGER_LINE_BYTES, MIB};
+use crate::policy::Statement;
 
 pub struct LedgerFile {
     path: PathBuf,
@@ -24,20 +26,29 @@ pub struct LedgerFile {
     head: Head,
     /// The size at which `head` is the whole story. `None` until the file has been looked at.
     size: Option<u64>,
-    /// The length of the last line, if it could not be written.
+    /// The length of the last batch, if it could not be written.
     unwritten: Option<usize>,
     /// A break that has been noticed and not yet recorded.
-    unrecorded: Option<Value>,
+    unrecorded: Option<JsonBuf>,
     /// Goes up when the records that this process wrote may no longer be in the file.
-    pub epoch: u64,
+    epoch: u64,
     /// The digests of the policies that this process has recorded in this epoch.
-    pub policies: HashSet<String>,
+    policies: HashSet<String>,
 }
 
 struct Open {
     file: Arc<File>,
     lock: Arc<File>,
     identity: Identity,
+}
+
+/// Lines that follow the file's last, and are written together. Until then they change nothing.
+pub struct Batch<'a> {
+    file: &'a mut LedgerFile,
+    chain: Chain,
+    lines: String,
+    last_line: usize,
+    policies: Vec<String>,
 }
 
 /// The file's lock, held until this is dropped.
@@ -62,10 +73,6 @@ impl LedgerFile {
             epoch: 0,
             policies: HashSet::new(),
         }
-    }
-
-    pub fn head(&self) -> &super::Chain {
-        &self.head.chain
     }
 
     pub fn handle(&self) -> io::Result<&Arc<File>> {
@@ -99,28 +106,19 @@ impl LedgerFile {
             self.catch_up(size)?;
         }
         if let Some(recovery) = self.unrecorded.clone().filter(|_| self.open.is_some()) {
-            self.append(&lock, RecordType::Recovery, &recovery)?;
+            let mut batch = self.batch(&lock);
+            batch.add(RecordType::Recovery, recovery.view())?;
+            batch.write()?;
             self.unrecorded = None;
         }
         Ok(self.open.is_some().then_some(lock))
     }
 
-    pub fn append(&mut self, _: &Lock, r#type: RecordType, body: &impl Serialize) -> io::Result<()> {
-        let mut chain = self.head.chain.clone();
-        let line = chain.seal(r#type, body);
-        if line.len() > LEDGER_LINE_BYTES {
-            return Err(io::Error::other(format!("the record is over the limit of {} MiB", LEDGER_LINE_BYTES / MIB)));
-        }
-        // After a failed write, any part of the line may be there, so the size stays unknown.
-        let offset = self.size.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
-        let written = self.handle()?.as_ref().write_all(line.as_bytes());
-        self.unwritten = written.is_err().then_some(line.len());
-        written?;
-        (self.head, self.size) = (Head::at(offset, line.as_bytes(), chain), Some(offset + line.len() as u64));
-        Ok(())
+    pub fn batch<'a>(&'a mut self, _: &'a Lock) -> Batch<'a> {
+        Batch { chain: self.head.chain.clone(), file: self, lines: String::new(), last_line: 0, policies: Vec::new() }
     }
 
-    /// Fails while the last line that could not be written would fail again. A full disk still lets the file be opened
+    /// Fails while the last batch that could not be written would fail again. A full disk still lets the file be opened
     /// and locked, so this tries as many bytes, at the same offset, in a scratch file beside it.
     pub fn check_room(&mut self, _: &Lock) -> io::Result<()> {
         let Some(length) = self.unwritten else { return Ok(()) };
@@ -134,7 +132,8 @@ impl LedgerFile {
     fn note_break(&mut self, reason: &str) {
         let lost = std::mem::take(&mut self.head).chain;
         if let Some(last) = lost.next.checked_sub(1) {
-            self.unrecorded.get_or_insert(json!({"reason": reason, "lastSeq": last, "lastHash": lost.head}));
+            self.unrecorded
+                .get_or_insert(JsonBuf::of(&json!({"reason": reason, "lastSeq": last, "lastHash": lost.head})));
         }
         self.size = None;
         self.epoch += 1;
@@ -163,7 +162,7 @@ impl LedgerFile {
     /// The record overwrites the torn bytes, so there is no moment at which they are gone and nothing says so. It is
     /// synced like any other, so that a failed sync stops the writer.
     fn mend_torn(&mut self, file: &File, mut head: Head, from: u64) -> io::Result<()> {
-        let line = head.chain.seal(RecordType::Recovery, &self.copy_aside(file, from, "torn_line")?);
+        let line = head.chain.seal(RecordType::Recovery, self.copy_aside(file, from, "torn_line")?.view());
         let end = from + line.len() as u64;
         let mut editor = File::options().write(true).open(&self.path)?;
         editor.seek(SeekFrom::Start(from))?;
@@ -175,7 +174,7 @@ impl LedgerFile {
 
     /// The new ledger takes the name in one step, with its first record already in it.
     fn set_original_aside(&mut self, file: &File) -> io::Result<()> {
-        let line = super::Chain::default().seal(RecordType::Recovery, &self.copy_aside(file, 0, "original_ledger")?);
+        let line = Chain::default().seal(RecordType::Recovery, self.copy_aside(file, 0, "original_ledger")?.view());
         files::replace(&self.path, line.as_bytes()).map_err(io::Error::other)?;
         #[cfg(unix)]
         fs::set_permissions(&self.path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
@@ -184,7 +183,7 @@ impl LedgerFile {
     }
 
     /// Copies the file's end to a side file, durably, and gives the `recovery` record that says so.
-    fn copy_aside(&self, mut file: &File, from: u64, reason: &str) -> io::Result<Value> {
+    fn copy_aside(&self, mut file: &File, from: u64, reason: &str) -> io::Result<JsonBuf> {
         let mut side = tempfile::NamedTempFile::new_in(files::parent(&self.path))?;
         let (mut hasher, mut bytes, mut chunk) = (Sha256::new(), 0, Vec::new());
         file.seek(SeekFrom::Start(from))?;
@@ -198,9 +197,48 @@ impl LedgerFile {
         let path = self.path.with_added_extension(format!("{reason}-{digest:.16}"));
         side.persist(&path)?;
         files::sync_name(&path)?;
-        Ok(
-            json!({"reason": reason, "bytes": bytes, "sha256": digest, "file": path.file_name().unwrap_or_default().to_string_lossy()}),
-        )
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(JsonBuf::of(&json!({"reason": reason, "bytes": bytes, "sha256": digest, "file": name})))
+    }
+}
+
+impl Batch<'_> {
+    pub fn epoch(&self) -> u64 {
+        self.file.epoch
+    }
+
+    pub fn add(&mut self, r#type: RecordType, body: Json<'_>) -> io::Result<Place> {
+        let mut chain = self.chain.clone();
+        let line = chain.seal(r#type, body);
+        if line.len() > LEDGER_LINE_BYTES {
+            return Err(io::Error::other(format!("the record is over the limit of {} MiB", LEDGER_LINE_BYTES / MIB)));
+        }
+        self.last_line = self.lines.len();
+        self.lines.push_str(&line);
+        self.chain.clone_from(&chain);
+        Ok((chain, self.epoch()))
+    }
+
+    /// Adds `policy`, unless this process has recorded it in this epoch.
+    pub fn add_once(&mut self, policy: &Statement) -> io::Result<()> {
+        if !self.file.policies.contains(&policy.digest) && !self.policies.contains(&policy.digest) {
+            self.add(RecordType::Policy, JsonBuf::of(policy).view())?;
+            self.policies.push(policy.digest.clone());
+        }
+        Ok(())
+    }
+
+    pub fn write(self) -> io::Result<()> {
+        let Self { file, chain, lines, last_line, policies } = self;
+        let Some(last) = lines.as_bytes().get(last_line..).filter(|last| !last.is_empty()) else { return Ok(()) };
+        // After a failed write, any part of the lines may be there, so the size stays unknown.
+        let offset = file.size.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        let written = file.handle()?.as_ref().write_all(lines.as_bytes());
+        file.unwritten = written.is_err().then_some(lines.len());
+        written?;
+        (file.head, file.size) = (Head::at(offset + last_line as u64, last, chain), Some(offset + lines.len() as u64));
+        file.policies.extend(policies);
+        Ok(())
     }
 }
 

@@ -11,6 +11,8 @@ mod file;
 #[cfg(feature = "gateway")]
 pub mod log;
 #[cfg(feature = "gateway")]
+mod queue;
+#[cfg(feature = "gateway")]
 mod sync;
 #[cfg(feature = "gateway")]
 mod tail;

@@ -168,19 +168,17 @@ impl Chain {
         Ok(())
     }
 
-    /// Makes `body` the next record, and gives its line.
-    pub fn seal(&mut self, r#type: RecordType, body: &impl Serialize) -> String {
+    /// Makes the object `body` the next record, and gives its line.
+    pub fn seal(&mut self, r#type: RecordType, body: Json<'_>) -> String {
         #[derive(Serialize)]
-        struct Linked<'a, B> {
-            #[serde(flatten)]
-            body: B,
+        struct Link<'a> {
             prev: &'a str,
             seq: u64,
             timestamp: String,
             r#type: RecordType,
         }
-        let linked = JsonBuf::of(&Linked { body, prev: &self.head, seq: self.next, timestamp: clock::now(), r#type });
-        let canonical = linked.view().canonical().json;
+        let link = JsonBuf::of(&Link { prev: &self.head, seq: self.next, timestamp: clock::now(), r#type });
+        let canonical = body.joined(link.view()).view().canonical().json;
         *self = Self { next: self.next + 1, head: sha256_hex(&[LEAF, canonical.text()]) };
         let (before, after) = split_at_hash(canonical.view());
         [before, r#""hash":""#, &self.head, r#"","#, after, "\n"].concat()

@@ -2,21 +2,17 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde_json::json;
 
 use super::RecordType;
 use super::entry::{Attempt, Decision, Ending, Outcome, Subject};
-use super::file::{LedgerFile, Lock};
-use super::sync::Syncer;
+use super::file::LedgerFile;
+use super::queue::Queue;
+use crate::json::JsonBuf;
 use crate::policy::{Call, Denial, Effect, Grounds, Permit};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
-
-/// Another process holds the lock for microseconds, unless it has been suspended.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub path: PathBuf,
@@ -29,8 +25,7 @@ pub struct Settings {
 pub struct Ledger {
     settings: Settings,
     instance: String,
-    file: Mutex<LedgerFile>,
-    syncer: Syncer,
+    queue: Queue,
 }
 
 /// Where a decision stands in the ledger.
@@ -57,7 +52,7 @@ impl Ledger {
     /// Touches nothing until the first record or [`Self::check`].
     pub fn new(settings: Settings) -> Self {
         let instance = format!("{:016x}", getrandom::u64().unwrap_or_else(|_| std::process::id().into()));
-        Self { file: Mutex::new(LedgerFile::new(settings.path.clone())), settings, instance, syncer: Syncer::default() }
+        Self { queue: Queue::new(settings.path.clone()), settings, instance }
     }
 
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
@@ -82,30 +77,15 @@ impl Ledger {
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
     pub async fn record_outcome(&self, receipt: &Receipt, ending: Ending<'_>) {
-        #[derive(Serialize)]
-        #[serde(untagged, rename_all_fields = "camelCase")]
-        enum Body<'a> {
-            Outcome {
-                call: u64,
-                #[serde(flatten)]
-                outcome: &'a Outcome<'a>,
-            },
-            /// `call` would point at a stranger in the new file.
-            Orphan {
-                reason: &'a str,
-                decision_hash: &'a str,
-                #[serde(flatten)]
-                outcome: &'a Outcome<'a>,
-            },
-        }
-        let outcome = &Outcome::new(&self.settings, &receipt.subject, &ending);
-        let written = self.locked(|file, lock| match file.epoch == receipt.epoch {
-            true => file.append(lock, RecordType::Outcome, &Body::Outcome { call: receipt.seq, outcome }),
-            false => file.append(
-                lock,
-                RecordType::Recovery,
-                &Body::Orphan { reason: "orphan_outcome", decision_hash: &receipt.hash, outcome },
-            ),
+        let outcome = JsonBuf::of(&Outcome::new(&self.settings, receipt.seq, &receipt.subject, &ending));
+        let (epoch, hash) = (receipt.epoch, receipt.hash.clone());
+        let written = self.queue.append(move |batch| {
+            if batch.epoch() == epoch {
+                return batch.add(RecordType::Outcome, outcome.view());
+            }
+            // `call` would point at a stranger in the new file.
+            let orphan = JsonBuf::of(&json!({"reason": "orphan_outcome", "decisionHash": hash}));
+            batch.add(RecordType::Recovery, outcome.view().with("call", None).view().joined(orphan.view()).view())
         });
         if let Err(cause) = written.await {
             tracing::error!("the outcome of decision {} could not be recorded: {cause}", receipt.seq);
@@ -114,12 +94,12 @@ impl Ledger {
 
     /// Opens and repairs the ledger, and says whether it can be written to.
     pub async fn check(&self) -> Result<(), Refusal> {
-        self.locked(LedgerFile::check_room).await.map_err(|cause| self.unavailable(&cause))
+        self.queue.locked(LedgerFile::check_room).await.map_err(|cause| self.unavailable(&cause))
     }
 
     /// Waits until every record is on disk.
     pub async fn flush(&self) -> Result<(), Refusal> {
-        self.syncer.synced().await.map_err(|cause| self.unavailable(&cause))
+        self.queue.syncer.synced().await.map_err(|cause| self.unavailable(&cause))
     }
 
     async fn decision(
@@ -129,45 +109,22 @@ impl Ledger {
         refusal: Option<&Refusal>,
     ) -> Result<Receipt, Refusal> {
         let decision = Decision::new(&self.settings, &self.instance, attempt, grounds, refusal);
-        let written = self.locked(|file, lock| {
-            if attempt.step.is_some_and(|(run, _)| run.epoch != file.epoch) {
+        let request = grounds.map(|grounds| grounds.request.view());
+        let body = JsonBuf::of(&decision).view().with("request", request);
+        let (policy, run_epoch) =
+            (grounds.map(|grounds| grounds.policy.clone()), attempt.step.map(|(run, _)| run.epoch));
+        let written = self.queue.append(move |batch| {
+            if run_epoch.is_some_and(|epoch| epoch != batch.epoch()) {
                 return Err(io::Error::other("it was moved or replaced while the Method ran, so the Method stops"));
             }
-            if let Some(policy) =
-                grounds.map(|grounds| &grounds.policy).filter(|policy| !file.policies.contains(&policy.digest))
-            {
-                file.append(lock, RecordType::Policy, policy)?;
-                file.policies.insert(policy.digest.clone());
-            }
-            file.append(lock, RecordType::Decision, &decision)?;
-            Ok((file.head().clone(), file.epoch))
+            policy.iter().try_for_each(|policy| batch.add_once(policy))?;
+            batch.add(RecordType::Decision, body.view())
         });
         let (chain, epoch) = written.await.map_err(|cause| self.unavailable(&cause))?;
         if self.settings.sync_always {
             self.flush().await?;
         }
         Ok(Receipt { seq: chain.next - 1, hash: chain.head, epoch, subject: decision.subject })
-    }
-
-    /// Runs `write` under the file's lock. It waits for the lock without holding up other calls.
-    async fn locked<T>(&self, write: impl Fn(&mut LedgerFile, &Lock) -> io::Result<T>) -> io::Result<T> {
-        let started = Instant::now();
-        loop {
-            self.syncer.check()?;
-            {
-                let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-                if let Some(lock) = file.try_lock()? {
-                    let written = write(&mut file, &lock);
-                    drop(lock);
-                    return self.syncer.written(file.handle()?).and(written);
-                }
-            }
-            match started.elapsed() {
-                waited if waited < Duration::from_micros(200) => std::thread::yield_now(),
-                waited if waited < LOCK_PATIENCE => tokio::time::sleep(Duration::from_millis(1)).await,
-                _ => return Err(io::Error::other("another process holds its lock; resume or end that process")),
-            }
-        }
     }
 
     fn unavailable(&self, cause: &io::Error) -> Refusal {

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use cedar_policy::{Context, Entities, EntityId, EntityTypeName, EntityUid, RestrictedExpression};
 
 use super::request::{Entity, Extension, Reference, Uid};
+use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
 
@@ -33,11 +34,24 @@ pub fn entities(json: Json<'_>) -> Result<Entities> {
     Entities::from_entities(entities, None).map_err(Error::new)
 }
 
-pub fn context(json: Json<'_>) -> Result<Context> {
-    Context::from_pairs(fields(json)?).map_err(Error::new)
+/// Making a `datetime` costs Cedar as much as a whole decision. So a well-formed `now` is left out, unless a policy
+/// `reads_time`.
+pub fn context(json: Json<'_>, reads_time: bool) -> Result<Context> {
+    let is_time = |json: Json<'_>| match json.to() {
+        Ok(Extension::Call { r#fn, arg }) => {
+            r#fn == "datetime" && clock::parse(&arg).is_some_and(|time| clock::format(time) == arg)
+        }
+        Err(_) => false,
+    };
+    Context::from_pairs(some_fields(json, |key, value| reads_time || key != "now" || !is_time(value))?)
+        .map_err(Error::new)
 }
 
 fn fields(json: Json<'_>) -> Result<Vec<(String, RestrictedExpression)>> {
+    some_fields(json, |_, _| true)
+}
+
+fn some_fields(json: Json<'_>, wanted: impl Fn(&str, Json<'_>) -> bool) -> Result<Vec<(String, RestrictedExpression)>> {
     if json.kind() != Kind::Object {
         return Err(Error::new("expected an object"));
     }
@@ -45,7 +59,7 @@ fn fields(json: Json<'_>) -> Result<Vec<(String, RestrictedExpression)>> {
         true => Err(Error::new(format!("`{key}` is out of place"))),
         false => Ok((key.into_owned(), value(json)?)),
     };
-    json.members().map(field).collect()
+    json.members().filter(|(key, value)| wanted(key, *value)).map(field).collect()
 }
 
 fn value(json: Json<'_>) -> Result<RestrictedExpression> {

@@ -214,7 +214,7 @@ impl Policy {
         let verdict = scene.decide(context.view()).map_err(broken)?;
 
         let refusal = (!verdict.allowed).then(|| self.refusal(on.asker, target, &verdict));
-        let request = JsonBuf::of(&cast.with(context.view()));
+        let request = cast.with(context.view()).to_json();
         let grounds = Grounds { policy: self.statement().clone(), request, reasons: verdict.reasons, tool_digest };
         match refusal {
             None => Ok(grounds),

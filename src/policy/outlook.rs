@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use cedar_policy::PolicySet;
 use cedar_policy::pst::{self, BinaryOp, Clause, Expr, Literal, UnaryOp, Var};
 
+use super::cedar_json;
 use super::request::{self, Cast, Target};
 use super::rule::{Reads, path_from};
 use super::rules::{Rules, Stage, Verdict};
@@ -108,9 +109,9 @@ impl Policy {
     fn best_case(&self, asker: &Asker, target: Target<'_>, unknown: Unknown) -> Option<Verdict> {
         let cell = if unknown == Unknown::Name { &self.best_cases.any_name } else { &self.best_cases.any_arguments };
         let policies = cell.get_or_init(|| best_case_policies(&self.rules, unknown)).as_ref()?;
-        let context = request::context(asker, target, "1970-01-01", Json::EMPTY_OBJECT);
+        let context = request::context(asker, target, "1970-01-01T00:00:00.000Z", Json::EMPTY_OBJECT);
         let stage = Stage::new(&Cast::new(&asker.principal, target).with(Json::NULL)).ok()?;
-        stage.decide(policies, context.view()).ok()
+        stage.decide(policies, cedar_json::context(context.view(), false).ok()?).ok()
     }
 }
 

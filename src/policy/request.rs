@@ -126,7 +126,7 @@ pub struct Attrs<'a> {
 }
 
 /// A whole request, each part as JSON text.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recorded<'a> {
     #[serde(borrow)]
@@ -155,6 +155,12 @@ pub struct AboutTool {
 }
 
 impl Recorded<'_> {
+    pub fn to_json(self) -> JsonBuf {
+        let Self { action, context, entities, principal, resource } = self;
+        let names = ["action", "context", "entities", "principal", "resource"];
+        JsonBuf::object(names.into_iter().zip([action, context, entities, principal, resource]))
+    }
+
     /// `None` unless the ids, the entities and the attributes all tell one story, as in every request of ours.
     pub fn about(&self) -> Option<About> {
         let entities: Vec<Entity<'_, Attrs<'_>>> = self.entities.to().ok()?;

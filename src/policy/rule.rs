@@ -111,6 +111,12 @@ impl Rule {
         self.body.clauses().iter().flat_map(|clause| condition(clause).reduce(&find, &join, Vec::new())).collect()
     }
 
+    /// Whether it could see `context.now`.
+    pub fn reads_time(&self) -> bool {
+        let seen = |expr: &Expr| Some(vec![path_from(Var::Context, expr)?.first().is_none_or(|name| *name == "now")]);
+        self.gather(seen).contains(&true)
+    }
+
     /// A policy with this one's name and scope, and the given effect and conditions.
     pub fn recast(&self, effect: pst::Effect, clauses: Vec<Clause>) -> Result<Policy> {
         let body = &self.body;

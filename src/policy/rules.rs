@@ -44,6 +44,7 @@ pub struct Stage {
 pub struct Scene {
     stage: Stage,
     policies: PolicySet,
+    reads_time: bool,
     /// The arguments that some policy whose scope matches reads.
     pub reads: Reads,
 }
@@ -105,8 +106,9 @@ impl Rules {
         };
         let reads =
             not_ruled_out(&self.readers)?.iter().map(|rule| rule.reads.clone()).fold(Reads::default(), Reads::union);
-        let policies = not_ruled_out(&self.openings)?.into_iter().map(|rule| rule.policy.clone());
-        let scene = Arc::new(Scene { policies: PolicySet::from_policies(policies).map_err(Error::new)?, stage, reads });
+        let rules = not_ruled_out(&self.openings)?;
+        let policies = PolicySet::from_policies(rules.iter().map(|rule| rule.policy.clone())).map_err(Error::new)?;
+        let scene = Arc::new(Scene { policies, reads_time: rules.iter().any(|rule| rule.reads_time()), stage, reads });
         let added = scene.policies.num_of_policies() + key.len() / 100;
         if *weight + added > SCENE_BUDGET {
             (*scenes, *weight) = Default::default();
@@ -133,8 +135,8 @@ impl Stage {
         Ok(Authorizer::new().is_authorized(&request.map_err(Error::new)?, policies, &self.entities))
     }
 
-    pub fn decide(&self, policies: &PolicySet, context: Json<'_>) -> Result<Verdict> {
-        let response = self.evaluate(policies, cedar_json::context(context)?)?;
+    pub fn decide(&self, policies: &PolicySet, context: Context) -> Result<Verdict> {
+        let response = self.evaluate(policies, context)?;
         let mut reasons: BTreeSet<&str> = failures(&response).collect();
         let failed = !reasons.is_empty();
         if !failed {
@@ -147,7 +149,7 @@ impl Stage {
 
 impl Scene {
     pub fn decide(&self, context: Json<'_>) -> Result<Verdict> {
-        self.stage.decide(&self.policies, context)
+        self.stage.decide(&self.policies, cedar_json::context(context, self.reads_time)?)
     }
 }
 

@@ -97,7 +97,9 @@ impl ServerHandler for Handler {
             Ok(arguments) => Ok(arguments.view()),
             Err(refusal) => Err(refusal.clone()),
         };
-        Ok(relay::wrap(self.gateway.answer(door, arguments, &self.caller(&context)).await.into_result()).into())
+        // Boxed, since rmcp moves this future several times, and it is large.
+        let reply = Box::pin(self.gateway.answer(door, arguments, &self.caller(&context))).await;
+        Ok(relay::wrap(reply.into_result()).into())
     }
 
     /// rmcp also brings here a request for one of our methods whose parameters it could not read.

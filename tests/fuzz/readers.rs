@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::evidence::{Expectations, Export, verify};
-use crate::json::Json;
+use crate::json::{Json, JsonBuf};
 use crate::ledger::{Chain, Ledger, Settings};
 use crate::policy::Statement;
 
@@ -47,7 +47,7 @@ fn resealed(bytes: &[u8]) -> String {
         body.iter_mut()
             .filter(|(key, _)| *key == "digest" || *key == "policy")
             .for_each(|(_, named)| *named = digest.clone());
-        Some(chain.seal(r#type, &body))
+        Some(chain.seal(r#type, JsonBuf::of(&body).view()))
     };
     bytes.split(|byte| *byte == b'\n').filter_map(&mut seal).collect()
 }

@@ -199,3 +199,21 @@ fn a_cancellation_reaches_the_child_and_the_outcome_is_unknown() {
     assert_eq!(column(&project.records("outcome"), "status"), ["unknown", "ok"]);
     assert!(!client.has_reply(id));
 }
+
+#[test]
+fn calls_that_come_together_are_recorded_and_sent_in_their_order() {
+    let project = Project::new();
+    let mut client = project.serve(&[]);
+    ok(&client.call("a", "read", json!({"n": 0})));
+    let line = |n| {
+        let arguments = json!({"server": "a", "tool": "read", "args": {"n": n}});
+        let params = json!({"name": "mcp_call", "arguments": arguments});
+        json!({"jsonrpc": "2.0", "id": 1000 + n, "method": "tools/call", "params": params}).to_string()
+    };
+    client.write_line(&(1..20).map(line).collect::<Vec<_>>().join("\n"));
+    let seqs: Vec<_> = (1..20).map(|n| client.result(1000 + n)["_meta"]["io.metamcp/record"]["seq"].as_u64()).collect();
+    assert!(seqs.is_sorted(), "{seqs:?}");
+    let sent: Vec<_> = project.calls("a").iter().map(|call| call["arguments"]["n"].clone()).collect();
+    assert_eq!(json!(sent), json!(Vec::from_iter(0..20)));
+    project.verified();
+}

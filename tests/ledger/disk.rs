@@ -34,9 +34,9 @@ fn anything_but_a_read_is_synced_before_it_is_sent_and_a_read_soon_after() {
 #[test]
 fn with_each_write_and_sync_failing_in_turn_no_call_is_sent_without_its_record() {
     let disk = disk();
-    // A repair, a policy, three decisions and their outcomes; and a sync before each write and at the end.
+    // A repair, three decisions (the first with its policy) and their outcomes; and a sync before each write and at the end.
     for (kind, count, fault) in
-        [('w', 8, "lost"), ('w', 8, "half"), ('w', 8, "stored"), ('s', 3, "lost"), ('s', 3, "stored")]
+        [('w', 7, "lost"), ('w', 7, "half"), ('w', 7, "stored"), ('s', 3, "lost"), ('s', 3, "stored")]
     {
         for number in 1..=count {
             let project = Project::new();

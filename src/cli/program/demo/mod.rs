@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::cli::output::{Answer, say};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::json::Json;
+use crate::json::{Json, JsonBuf};
 use crate::ledger::{Chain, RecordType};
 
 const FILES: [(&str, &str); 4] = [
@@ -144,7 +144,7 @@ fn rechain(ledger: &str) -> Result<String> {
         let r#type: RecordType =
             serde_json::from_value(body.get("type").cloned().unwrap_or_default()).map_err(Error::new)?;
         body.retain(|key, _| !matches!(key.as_str(), "hash" | "prev" | "seq" | "timestamp" | "type"));
-        Ok(chain.seal(r#type, &body))
+        Ok(chain.seal(r#type, JsonBuf::of(&body).view()))
     };
     ledger.lines().map(reseal).collect()
 }

@@ -1,0 +1,108 @@
+//! Records that are ready at the same moment share one turn at the file's lock, and one write.
+//!
+//! Guarantee: [`Queue::append`] succeeds only once its record is in the file and the syncer knows of it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::Chain;
+use super::file::{Batch, LedgerFile, Lock};
+use super::sync::Syncer;
+
+/// Another process holds the lock for microseconds, unless it has been suspended.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Queue {
+    waiting: Mutex<Vec<Waiting>>,
+    file: Mutex<LedgerFile>,
+    pub syncer: Syncer,
+}
+
+/// The chain just after a record, and the file's epoch.
+pub type Place = (Chain, u64);
+
+type Add = dyn Fn(&mut Batch<'_>) -> io::Result<Place> + Send;
+
+struct Waiting {
+    add: Box<Add>,
+    done: oneshot::Sender<io::Result<Place>>,
+}
+
+impl Queue {
+    pub fn new(path: PathBuf) -> Self {
+        Self { waiting: Mutex::default(), file: Mutex::new(LedgerFile::new(path)), syncer: Syncer::default() }
+    }
+
+    /// Writes what `add` puts in the next batch.
+    pub async fn append(
+        &self,
+        add: impl Fn(&mut Batch<'_>) -> io::Result<Place> + Send + 'static,
+    ) -> io::Result<Place> {
+        let (done, told) = oneshot::channel();
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(Waiting { add: Box::new(add), done });
+        // The other calls that are ready get this far too. The first to come back writes for all.
+        to_the_back().await;
+        if told.is_empty() {
+            self.write_waiting().await;
+        }
+        told.await.map_err(io::Error::other)?
+    }
+
+    async fn write_waiting(&self) {
+        let take = || std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut taken = Vec::new();
+        let written = self.locked(|file, lock| {
+            taken = take();
+            let mut batch = file.batch(lock);
+            let places: Vec<_> = taken.iter().map(|waiting| (waiting.add)(&mut batch)).collect();
+            batch.write().map(|()| places)
+        });
+        match written.await {
+            Ok(places) => taken.into_iter().zip(places).for_each(|(waiting, place)| drop(waiting.done.send(place))),
+            Err(cause) => {
+                for waiting in taken.into_iter().chain(take()) {
+                    let _ = waiting.done.send(Err(io::Error::new(cause.kind(), cause.to_string())));
+                }
+            }
+        }
+    }
+
+    /// Runs `write` under the file's lock. It waits for the lock without holding up other calls.
+    pub async fn locked<T>(&self, write: impl FnOnce(&mut LedgerFile, &Lock) -> io::Result<T>) -> io::Result<T> {
+        let started = Instant::now();
+        loop {
+            self.syncer.check()?;
+            {
+                let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+                if let Some(lock) = file.try_lock()? {
+                    let written = write(&mut file, &lock);
+                    drop(lock);
+                    return self.syncer.written(file.handle()?).and(written);
+                }
+            }
+            match started.elapsed() {
+                waited if waited < Duration::from_micros(200) => std::thread::yield_now(),
+                waited if waited < LOCK_PATIENCE => tokio::time::sleep(Duration::from_millis(1)).await,
+                _ => return Err(io::Error::other("another process holds its lock; resume or end that process")),
+            }
+        }
+    }
+}
+
+/// Goes on after the tasks that are ready now. Tokio's `yield_now` would resume them in reverse, and so reorder calls.
+async fn to_the_back() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| match std::mem::replace(&mut has_waited, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await;
+}
