@@ -101,7 +101,9 @@ impl Peer {
             self.launch.params.replace("ARGS", &format!(r#"{{"path":"/srv/docs/a","act":{{"bytes":{bytes}}}}}"#));
         let started = Instant::now();
         self.send("tools/call", &params);
-        assert!(self.receive().len() > bytes);
+        // Skipped and not kept, so that the time is the gateway's.
+        assert!(self.lanes[0].0.skip_until(b'\n').unwrap() > bytes);
+        self.received += 1;
         started.elapsed().as_secs_f64()
     }
 

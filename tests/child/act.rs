@@ -58,6 +58,14 @@ fn answer(id: &str, text: &str, structured: &str) {
     say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":{content}{structured}}}}}"#));
 }
 
+/// Answers with `bytes` of text, which it never holds whole, so that a benchmark measures the gateway.
+fn pour(id: &str, bytes: usize) -> std::io::Result<()> {
+    let (mut out, chunk) = (std::io::stdout().lock(), [b'x'; 1 << 16]);
+    write!(out, r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":[{{"type":"text","text":""#)?;
+    (0..bytes).step_by(chunk.len()).try_for_each(|done| out.write_all(&chunk[..chunk.len().min(bytes - done)]))?;
+    writeln!(out, r#""}}]}}}}"#)
+}
+
 impl Calls {
     pub fn take(&mut self, id: &str, arguments: &str, meta: Value) {
         #[derive(Deserialize)]
@@ -116,7 +124,7 @@ impl Act {
             }
             Self { error: Some(error), .. } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)),
             Self { result: Some(result), .. } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)),
-            Self { bytes: Some(bytes), .. } => answer(id, &"x".repeat(*bytes), ""),
+            Self { bytes: Some(bytes), .. } => drop(pour(id, *bytes)),
             Self { read: Some(path), .. } => answer(id, &std::fs::read_to_string(path).unwrap(), ""),
             Self { whoami: true, .. } => {
                 let (args, env): (Vec<_>, HashMap<_, _>) =
