@@ -22,8 +22,8 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 4] =
-        [("reads", reads), ("writes", writes), ("results", results), ("ledger", long_ledger)];
+    let parts: [(&str, fn()); 5] =
+        [("reads", reads), ("writes", writes), ("results", results), ("ledger", long_ledger), ("start", start_up)];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.into())) {
         println!("\n# {name}");
@@ -130,16 +130,17 @@ fn long_ledger() {
     }
     let [export, verify] = [0, 1].map(|index| figures[1][index] / figures[0][index]);
     println!("ten times the records: export {export:.1}x, verify {verify:.1}x");
-    start_up(&projects[1]);
 }
 
-fn start_up(project: &Project) {
+fn start_up() {
+    let project = &with_records(1_000_000);
     let tool =
         |n| json!({"name": format!("tool_{n}"), "description": "Words about it. ".repeat(40), "inputSchema": {}});
     for name in (1..70).map(|n| format!("server{n}")) {
         project.child(&name, json!({})).script(&name, json!({"tools": (0..8).map(tool).collect::<Vec<_>>()}));
     }
-    project.run(&["refresh", "--all"]).ok();
+    project.write("open/p.cedar", "permit (principal, action, resource);");
+    project.run(&["refresh", "--all", "--policies", "open"]).ok();
     let mut launches: [fn(&Project) -> Launch; 2] = [launch::mcp_proxy, |project| launch::metamcp(project, "read")];
     let figures = in_turns(5 * ROUNDS, &mut launches, |launch| {
         let mut peer = Peer::start(launch(project));
