@@ -4,6 +4,7 @@ mod approved;
 mod export;
 mod forgery;
 mod mutation;
+mod stored;
 mod vectors;
 
 use serde_json::{Value, json};
