@@ -4,7 +4,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -43,33 +43,44 @@ impl Queue {
         &self,
         add: impl Fn(&mut Batch<'_>) -> io::Result<Place> + Send + 'static,
     ) -> io::Result<Place> {
-        let (done, told) = oneshot::channel();
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(Waiting { add: Box::new(add), done });
+        let (done, mut told) = oneshot::channel();
+        self.waiting().push(Waiting { add: Box::new(add), done });
         // The other calls that are ready get this far too. The first to come back writes for all.
         to_the_back().await;
-        if told.is_empty() {
-            self.write_waiting().await;
-        }
-        told.await.map_err(io::Error::other)?
+        let place = tokio::select! {
+            biased;
+            place = &mut told => place,
+            written = self.write_waiting() => written.map(|()| told)?.await,
+        };
+        place.map_err(io::Error::other)?
     }
 
-    async fn write_waiting(&self) {
-        let take = || std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
+    /// Fails only if it did not get as far as taking the records, which then wait on for their own callers.
+    async fn write_waiting(&self) -> io::Result<()> {
         let mut taken = Vec::new();
         let written = self.locked(|file, lock| {
-            taken = take();
+            taken = std::mem::take(&mut *self.waiting());
             let mut batch = file.batch(lock);
             let places: Vec<_> = taken.iter().map(|waiting| (waiting.add)(&mut batch)).collect();
             batch.write().map(|()| places)
         });
         match written.await {
             Ok(places) => taken.into_iter().zip(places).for_each(|(waiting, place)| drop(waiting.done.send(place))),
+            Err(cause) if taken.is_empty() => return Err(cause),
             Err(cause) => {
-                for waiting in taken.into_iter().chain(take()) {
+                for waiting in taken {
                     let _ = waiting.done.send(Err(io::Error::new(cause.kind(), cause.to_string())));
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The records whose callers still wait. One that was refused is never written afterwards.
+    fn waiting(&self) -> MutexGuard<'_, Vec<Waiting>> {
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        waiting.retain(|waiting| !waiting.done.is_closed());
+        waiting
     }
 
     /// Runs `write` under the file's lock. It waits for the lock without holding up other calls.

@@ -35,3 +35,19 @@ fn eight_gateways_keep_one_chain_while_some_are_killed() {
     assert!(received.len() > 1000 && received.iter().all(|digest| recorded.contains(digest)));
     assert_eq!(received.iter().collect::<HashSet<_>>().len(), received.len(), "a call ran twice");
 }
+
+#[test]
+fn a_lock_that_is_held_too_long_fails_only_the_calls_that_have_waited_so_long() {
+    let project = Project::new();
+    let mut client = project.serve(&[]);
+    ok(&client.call("a", "read", json!({})));
+    let ledger = std::fs::File::open(project.path(".metamcp/ledger.jsonl")).unwrap();
+    ledger.lock().unwrap();
+    let early = client.send_call("a", "read", json!({}));
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    let late = client.send_call("a", "read", json!({}));
+    assert_has(refused(&client.result(early), "ledger_unavailable"), "holds its lock");
+    ledger.unlock().unwrap();
+    ok(&client.result(late));
+    assert_eq!((project.records("decision").len(), project.calls("a").len()), (2, 2));
+}
