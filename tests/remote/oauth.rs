@@ -174,12 +174,14 @@ fn a_token_is_not_sent_to_another_url_under_the_same_name() {
 
 #[test]
 fn a_missing_scope_is_asked_for_at_the_next_login_unless_the_config_fixes_them() {
-    for (fixed, next) in [(None, "read write"), (Some("a  b"), "a b")] {
+    for (fixed, next) in [(None, "read write more"), (Some("a  b"), "a b")] {
         let protected = Protected::start(Era::Stateless, json!({"oauthScope": fixed}));
         protected.login();
         protected.facts().lacking = Some("write");
         protected.project.run(&["call", "r", "echo"]).says("needs the scope `write`").says(HINT);
         assert_eq!(protected.server.seen("tools/call").len(), 1);
+        protected.facts().lacking = Some("more");
+        protected.project.run(&["call", "r", "echo"]).says("needs the scope `more`");
         assert_eq!(protected.login()["scope"], next);
     }
 }
@@ -193,6 +195,7 @@ fn only_the_issuers_own_answer_ends_a_login() {
     login.grant().ok().never_says("-token-");
 
     protected.begin_login().answer("error=access_denied").exits(1).says("refused: access_denied");
+    protected.begin_login().answer("error=invalid_scope").exits(1).says("metamcp logout");
     protected.begin_login().answer("error=call_us&iss=other").exits(2).never_says("call_us");
     protected.begin_login().answer("code=x&iss=other").exits(2).says("issuer mismatch");
     assert_eq!(protected.issuer.seen("/token").len(), 1);

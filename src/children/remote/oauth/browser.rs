@@ -69,7 +69,10 @@ impl Callback {
             }
             Some(error) => {
                 let description = parameter(&answer, "error_description").unwrap_or_default();
-                Err(Error::new(format!("the sign-in was refused: {error} {description}").trim_end()).negative())
+                let refused =
+                    Error::new(format!("the sign-in was refused: {error} {description}").trim_end()).negative();
+                let help = "set `oauthScope`, or forget the scopes of earlier sign-ins with `metamcp logout`";
+                Err(if error == "invalid_scope" { refused.help(help) } else { refused })
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rmcp::transport::auth::{
     AuthError, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials, WWWAuthenticateParams,
@@ -33,8 +33,8 @@ pub struct Tokens {
     has_fixed_scopes: bool,
     store: Store,
     masker: Masker,
-    /// This process's queue for the file lock, each wait for which takes a thread.
-    turn: Arc<Mutex<()>>,
+    /// This process's queue for the file lock, each wait for which takes a thread. It holds the last failed refresh.
+    turn: Arc<Mutex<Option<(Instant, Fault)>>>,
 }
 
 impl Tokens {
@@ -70,11 +70,14 @@ impl Tokens {
 
     /// A grant that is newer than `stale`.
     pub async fn renew(self: &Arc<Self>, stale: Grant) -> Result<Grant, Fault> {
-        let (tokens, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        let (asked_at, tokens, mut turn) = (Instant::now(), self.clone(), self.turn.clone().lock_owned().await);
+        // Those who queued behind a refresh share its failure, or each would wait for all the tries before its own.
+        if let Some((_, fault)) = turn.as_ref().filter(|(failed_at, _)| *failed_at > asked_at) {
+            return Err(fault.clone());
+        }
         // A task of its own, so that a caller who stops waiting does not lose the rotated token.
         let renewing = tokio::spawn(async move {
-            let _turn = turn;
-            tokens.renew_under_lock(stale).await
+            tokens.renew_under_lock(stale).await.inspect_err(|fault| *turn = Some((Instant::now(), fault.clone())))
         });
         renewing.await.map_err(unrefreshed)?
     }
@@ -127,7 +130,9 @@ impl Tokens {
         let scope = challenge.scope.as_deref().filter(|_| challenge.is_insufficient_scope())?;
         let _turn = self.turn.lock().await;
         if let (Ok(locked), Ok(grant)) = (self.store.lock().await, self.read()) {
-            let missing_scopes = scope.split_whitespace().map(str::to_owned).collect();
+            let mut missing_scopes = grant.missing_scopes.clone();
+            let named = scope.split_whitespace().map(str::to_owned);
+            missing_scopes.extend(named.filter(|scope| !grant.missing_scopes.contains(scope)));
             let _ = locked.write(&Grant { missing_scopes, ..grant });
         }
         let first = if self.has_fixed_scopes { ", which `oauthScope` must name" } else { "" };
@@ -136,7 +141,9 @@ impl Tokens {
     }
 
     pub async fn settle(&self) {
-        let _ = tokio::time::timeout(SETTLE_LIMIT, self.turn.lock()).await;
+        if tokio::time::timeout(SETTLE_LIMIT, self.turn.lock()).await.is_err() {
+            tracing::warn!("a token refresh is cut off, so `metamcp login {}` may be needed", self.server);
+        }
     }
 }
 
