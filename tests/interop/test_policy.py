@@ -5,7 +5,7 @@ import json
 import pytest
 from conftest import HERE, ROOT, typed
 
-ARGS = "type Args = { path?: Path };"
+ARGS = "type Args = { path?: Path, url?: Url };"
 ALL = "permit (principal, action, resource);"
 NO_DELETE = 'forbid (principal, action, resource == Tool::"fs/delete");'
 
@@ -13,6 +13,10 @@ NO_DELETE = 'forbid (principal, action, resource == Tool::"fs/delete");'
 def under(pattern):
     return f"""permit (principal, action == Action::"call", resource in Server::"fs")
         when {{ context.args has path && context.args.path like "{pattern}" }};"""
+
+
+def fetches(condition):
+    return f"permit (principal, action, resource) when {{ context.args has url && context.args.{condition} }};"
 
 
 def diff(project, old, new, status):
@@ -51,6 +55,8 @@ def test_a_wider_pattern_gets_a_path_that_slips_through(project):
     [
         (under("/srv/docs/*"), under("/srv/docs*")),
         (ALL + NO_DELETE, ALL),
+        (fetches('url.host == "a.example.com"'), fetches('url.host like "*.example.com"')),
+        (fetches('url.host == "a.test" && context.args.url.scheme == "https"'), fetches('url.host == "a.test"')),
         ('permit (principal in Group::"a", action, resource);', 'permit (principal in Group::"b", action, resource);'),
         ('permit (principal, action, resource) when { context.now.toTime() < duration("16h") };', ALL),
         ('permit (principal, action, resource) when { principal.scopes.contains("s") };', ALL),

@@ -98,3 +98,24 @@ fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
     project.run(&["policy", "check", "printed"]).ok();
     project.run(&["policy", "suggest", "--out", "new"]).exits(2);
 }
+
+#[test]
+fn a_suggestion_never_widens_paths_to_the_root_and_names_what_it_leaves_open() {
+    let project = Project::new();
+    project.policy("args.cedarschema", "type Args = { path?: Path, tags?: Set<String> };");
+    project.policy(
+        "p.cedar",
+        "permit (principal, action, resource) when { context.args has path && context.args has tags };",
+    );
+    let mut client = project.serve(&[]);
+    for path in (0..5).flat_map(|n| [format!("/srv/docs/{n}"), format!("/tmp/out/{n}/")]).chain(["/".to_owned()]) {
+        ok(&client.call("a", "read", json!({"path": path, "tags": []})));
+    }
+    project.run(&["policy", "suggest", "--out", "new"]).ok();
+    assert_has(&project.read("new/suggested.cedar"), r#""tags", and this permit does NOT limit it"#);
+    project.run(&["policy", "replay", "new"]).ok().says("11 unchanged");
+    for (path, status) in [("/srv/docs/new", 0), ("/tmp/out/new", 0), ("/etc/shadow", 1), ("/srv/other", 1)] {
+        let args = json!({"path": path}).to_string();
+        project.run(&["policy", "explain", "a", "read", &args, "--policies", "new"]).exits(status);
+    }
+}

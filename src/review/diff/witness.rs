@@ -37,6 +37,9 @@ impl Witness {
             draft.get_mut("args")?.as_object_mut()?.insert(name.clone(), refused);
         }
         let attempt = |draft: &Value| Self::of(draft, old, new, declared);
+        if attempt(&draft).is_none() {
+            mend_urls(&mut draft, declared);
+        }
         let mut witness = attempt(&draft)?;
         // A solver fills in whatever does not matter at random. Each such part is made plain, if the rulings stay.
         for (pointer, plain) in plainer(&draft, declared, [old, new]) {
@@ -101,6 +104,22 @@ fn draft(model: &Env) -> Option<Value> {
         "methodVersion": get(&format!("{method}.version")),
         "args": model.request.context()?.to_json_value().ok()?.get("args")?,
     }))
+}
+
+/// Where a URL's part may be anything, a solver fills in characters that no URL has.
+fn mend_urls(draft: &mut Value, declared: &Declared) {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "./-_".contains(c);
+    for (name, _) in declared.fields.iter().filter(|(_, field)| field.r#type == Type::Url) {
+        let url = draft.get_mut("args").and_then(|args| args.get_mut(name)).and_then(Value::as_object_mut);
+        for (part, value) in url.into_iter().flatten() {
+            *value = match (part.as_str(), value.as_str()) {
+                ("scheme", Some(text)) if !text.chars().all(|c| c.is_ascii_lowercase()) => json!("http"),
+                ("path", Some("")) => json!("/"),
+                (_, Some(text)) => json!(text.replace(|c| !is_plain(c), "x")),
+                (_, None) => continue,
+            };
+        }
+    }
 }
 
 /// A value that a policy which reads the argument refuses.

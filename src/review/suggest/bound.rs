@@ -1,6 +1,6 @@
 //! The narrowest condition that a person would write for the values which one argument has had.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::json::Json;
 use crate::policy::Type;
@@ -14,8 +14,8 @@ const LISTED_ORIGINS: usize = 64;
 pub struct Bound {
     /// The distinct values or origins as Cedar writes them, up to one more than is listed.
     literals: BTreeSet<String>,
-    /// The leading segments that all paths share.
-    folder: Option<Vec<String>>,
+    /// By a path's first name, the leading segments that all such paths share. So no folder is ever the root.
+    folders: BTreeMap<String, Vec<String>>,
     /// The least and the greatest number. A decimal counts in ten-thousandths.
     range: Option<[(i64, String); 2]>,
 }
@@ -30,10 +30,14 @@ impl Bound {
             Type::Path => {
                 let path = text(Some(value));
                 self.list(cedar::string(&path), LISTED);
-                let folder = self.folder.get_or_insert_with(|| path.split('/').map(str::to_owned).collect());
-                folder.truncate(
-                    folder.iter().zip(path.split('/')).take_while(|(shared, segment)| shared == segment).count(),
-                );
+                let top = path.split_inclusive('/').take(1 + usize::from(path.starts_with('/'))).collect::<String>();
+                if self.folders.len() <= LISTED {
+                    let folder = self.folders.entry(top.trim_end_matches('/').to_owned());
+                    let folder =
+                        folder.or_insert_with(|| path.trim_end_matches('/').split('/').map(str::to_owned).collect());
+                    let shared = folder.iter().zip(path.split('/')).take_while(|(shared, segment)| shared == segment);
+                    folder.truncate(shared.count());
+                }
             }
             Type::Url => {
                 let [scheme, host] = ["scheme", "host"].map(|key| cedar::string(&text(value.get(key))));
@@ -65,7 +69,7 @@ impl Bound {
         Some(match r#type {
             Type::Bool => ("Bool", listed(value, LISTED)?),
             Type::String => ("String", listed(value, LISTED)?),
-            Type::Path => ("Path", listed(value, LISTED).or_else(|| self.within_folder(value))?),
+            Type::Path => ("Path", listed(value, LISTED).or_else(|| self.within_folders(value))?),
             Type::Url => {
                 let origin = format!("{{scheme: {value}.scheme, host: {value}.host, port: {value}.port}}");
                 ("Url", listed(&origin, LISTED_ORIGINS)?)
@@ -85,9 +89,15 @@ impl Bound {
         })
     }
 
-    fn within_folder(&self, value: &str) -> Option<String> {
-        let folder = self.folder.as_ref().filter(|segments| !segments.is_empty())?.join("/");
-        let (itself, inside) = (cedar::string(&folder), cedar::starting_with(&format!("{folder}/")));
-        Some(format!("({value} == {itself} || {value} like {inside})"))
+    fn within_folders(&self, value: &str) -> Option<String> {
+        let within = |segments: &Vec<String>| match segments.join("/").as_str() {
+            "" => cedar::one_of(value, ["", "/"].map(cedar::string)),
+            folder => {
+                let (itself, inside) = (cedar::string(folder), cedar::starting_with(&format!("{folder}/")));
+                format!("{value} == {itself} || {value} like {inside}")
+            }
+        };
+        let any = || format!("({})", self.folders.values().map(within).collect::<Vec<_>>().join(" || "));
+        (self.folders.len() <= LISTED).then(any)
     }
 }

@@ -97,7 +97,12 @@ impl Suggestion {
             let action = if *r#type == "Tool" { "call" } else { "run" };
             let users = cedar::one_of("principal", used.principals.iter().map(|name| cedar::entity("User", name)));
             let (name, resource) = (cedar::string(&format!("{action}:{id}")), cedar::entity(r#type, id));
-            out += &format!("\n// {}.\n@id({name})\n", text::count(used.calls, action));
+            out += &format!("\n// {}.\n", text::count(used.calls, action));
+            let bounded: BTreeSet<_> = self.conditions(used).map(|(name, ..)| name).collect();
+            for name in used.arguments.keys().filter(|name| !bounded.contains(name.as_str())) {
+                out += &format!("// Policy has read {}, and this permit does NOT limit it.\n", cedar::string(name));
+            }
+            out += &format!("@id({name})\n");
             out += &format!(
                 "permit (principal, action == Action::\"{action}\", resource == {resource})\nwhen {{ {users} }}\n"
             );

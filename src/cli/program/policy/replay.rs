@@ -38,7 +38,7 @@ impl Replay {
         ));
         if told.skipped > 0 {
             lines.push(format!(
-                "Not replayed: {} that had no request, such as for bad arguments.",
+                "Not replayed: {} that had no request, such as for bad arguments. `policy diff` shows if a change lets such arguments through.",
                 count(told.skipped, "refusal")
             ));
         }
