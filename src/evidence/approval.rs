@@ -8,8 +8,13 @@ use crate::text::quoted;
 
 /// The folder among `approved` that `statement` states, or why there is none.
 pub fn find<'a>(approved: &'a [Folder], statement: &Statement) -> Result<&'a Folder, String> {
-    fn files(statement: &Statement) -> BTreeSet<(&String, &String)> {
-        statement.own_sources().chain(&statement.data).collect()
+    /// Each with whether it is a source: a policy that is stated as data is not in force.
+    fn files(statement: &Statement) -> BTreeSet<(bool, (&String, &String))> {
+        statement
+            .own_sources()
+            .map(|file| (true, file))
+            .chain(statement.data.iter().map(|file| (false, file)))
+            .collect()
     }
     if statement.sources.contains_key(builtin::DEFAULT.0) {
         return Err("its policy is the built-in default, which is none of the approved folders; \
@@ -21,7 +26,7 @@ pub fn find<'a>(approved: &'a [Folder], statement: &Statement) -> Result<&'a Fol
     }
     let differing = |folder: &'a Folder| {
         let (theirs, ours) = (files(statement), files(&folder.statement));
-        (folder, theirs.symmetric_difference(&ours).map(|(name, _)| name.to_string()).collect::<BTreeSet<_>>())
+        (folder, theirs.symmetric_difference(&ours).map(|(_, (name, _))| name.to_string()).collect::<BTreeSet<_>>())
     };
     match approved.iter().map(differing).min_by_key(|(_, names)| names.len()) {
         Some((folder, names)) if names.is_empty() => Ok(folder),

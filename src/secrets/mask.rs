@@ -80,16 +80,10 @@ impl Masker {
                 value.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(_, part)| self.learn(part));
             }
         }
-        // URLs follow flags and each other, and many that drivers take, such as `mongodb://a:1,b:2`, no parser does.
-        for url in value.split("://").skip(1).filter_map(|rest| rest.split_whitespace().next()) {
-            let user = url.split('/').next().and_then(|authority| authority.rsplit_once('@'));
-            let password = user.and_then(|(user, _)| user.split_once(':'));
-            let parameters = url.split(['?', '&', ';', '#']).skip(1).filter_map(|pair| pair.split_once('='));
-            for (_, secret) in parameters.filter(|(key, value)| super::is_credential(key, value)).chain(password) {
-                self.learn(secret);
-                for spelt in [secret, &secret.replace('+', " ")] {
-                    self.learn(&percent_decode_str(spelt).decode_utf8_lossy());
-                }
+        for secret in value.split("://").skip(1).flat_map(url_secrets) {
+            self.learn(secret);
+            for spelt in [secret, &secret.replace('+', " ")] {
+                self.learn(&percent_decode_str(spelt).decode_utf8_lossy());
             }
         }
     }
@@ -152,6 +146,21 @@ impl Known {
     }
 }
 
+/// What may be a password or a secret parameter in the `rest` of a URL, after its `://`.
+///
+/// URLs follow flags and each other, and drivers take many that no parser does, such as `mongodb://a:1,b:2`. So where a
+/// secret could end in several places, each is taken.
+fn url_secrets(rest: &str) -> impl Iterator<Item = &str> {
+    let authority = rest.split('/').next().unwrap_or_default();
+    let passwords = authority.match_indices('@').filter_map(|(at, _)| authority.get(..at)?.split_once(':'));
+    let separators: [&[char]; 2] = [&['?', '&', '#'], &['?', '&', '#', ';', ' ']];
+    let pairs = separators.into_iter().flat_map(|separators| rest.split(separators).skip(1));
+    let parameters = pairs.filter_map(|pair| pair.split_once('='));
+    let is_secret =
+        |(key, value): &(&str, &str)| super::is_credential(&percent_decode_str(key).decode_utf8_lossy(), value);
+    passwords.chain(parameters.filter(is_secret)).map(|(_, secret)| secret)
+}
+
 fn mask_shapes(text: &str) -> Option<String> {
     const SHORTEST_SHAPE: usize = 19;
     if text.len() < SHORTEST_SHAPE {
@@ -191,6 +200,22 @@ mod tests {
             let masker = Masker::default();
             masker.learn_from("DB", value);
             assert_eq!(masker.text("se+cret/1 27017"), "[REDACTED] 27017", "{value}");
+        }
+    }
+
+    #[test]
+    fn a_urls_secret_may_hold_what_separates_other_parts() {
+        for (value, secret) in [
+            ("postgres://u:two words@h/db", "two words"),
+            ("postgres://u:at@sign99@h/db", "at@sign99"),
+            ("https://u:password1@h?to=a@b", "password1"),
+            ("https://h/?token=abcd;efgh", "abcd;efgh"),
+            ("https://h/?token=abcd efgh", "abcd efgh"),
+            ("https://h/?api%5Fkey=abcdefgh", "abcdefgh"),
+        ] {
+            let masker = Masker::default();
+            masker.learn_from("DB", value);
+            assert_eq!(masker.text(secret), MASK, "{value}");
         }
     }
 

@@ -29,6 +29,18 @@ fn a_checkout_of_the_approved_folder_passes_however_it_is_saved() {
 }
 
 #[test]
+fn a_forbid_that_is_stated_as_data_is_not_the_approved_one() {
+    let (project, forbid) = (with_history(), "forbid (principal, action, resource);");
+    project.policy("no.cedar", forbid);
+    forge(&project, |records| {
+        records[0]["data"]["no.cedar"] = json!(forbid);
+        restate(records, "p.cedar", "permit (principal, action, resource);");
+    });
+    assert_eq!(verdict(&project, &["b.json"])["ok"], true);
+    assert_eq!(first_problem(&verdict(&project, &APPROVED)), ("unapproved_policy", Some(1)));
+}
+
+#[test]
 fn the_built_in_default_is_never_approved() {
     let project = Project::new();
     project.run(&["call", "a", "read"]).ok();

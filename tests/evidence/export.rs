@@ -134,6 +134,8 @@ fn a_broken_ledger_is_refused_by_line_and_the_last_bundle_stays() {
     for out in [LEDGER, "b.json", "k.pem", "k.pub.pem"] {
         project.run(&["export-evidence", "--after", "b.json", "--out", out]).exits(2).says("would replace");
     }
+    project.write("noted.pem", format!("Made in March.\n{}", project.read("k.pem")));
+    project.run(&["export-evidence", "--sign-key", "noted.pem", "--out", "noted.pem"]).exits(2).says("would replace");
     project.run(&["export-evidence", "--out", "-"]).exits(2).says("stdout");
     project.run(&["export-evidence", "--ledger", "missing.jsonl"]).exits(2).says("missing.jsonl");
 }

@@ -48,7 +48,8 @@ impl ExportEvidence {
         if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
             return Err(Error::new("--since is later than --until").help("swap them"));
         }
-        crate::files::refuse_to_overwrite(out, [ledger].into_iter().chain(self.checks.after.as_deref()))?;
+        let inputs = [Some(ledger), self.sign_key.as_deref(), self.checks.after.as_deref()];
+        crate::files::refuse_to_overwrite(out, inputs.into_iter().flatten())?;
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
         let done = Export {
             ledger,
