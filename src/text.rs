@@ -13,10 +13,14 @@ pub fn cut(text: &str, max: usize) -> Cow<'_, str> {
 /// `text` on one line, with whatever a terminal would act on, or a reader would not see, written as an escape.
 pub fn printable(text: &str) -> String {
     let hidden = |c| matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    escaped(text, |c| c.is_control() || hidden(c))
+}
+
+/// `text` with each character that `is_escaped` in JSON's own escape, so that JSON text keeps its meaning.
+pub fn escaped(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || hidden(c) {
-            // JSON's own escape, so that JSON text keeps its meaning.
+        if is_escaped(c) {
             out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             out.push(c);

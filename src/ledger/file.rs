@@ -12,7 +12,6 @@ use std::sync::Arc;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::queue::Place;
 use super::tail::{self, Head, Tail};
 use super::{Chain, RecordType};
 use crate::files;
@@ -50,6 +49,9 @@ pub struct Batch<'a> {
     last_line: usize,
     policies: Vec<String>,
 }
+
+/// The chain just after a record, and the file's epoch.
+pub type Place = (Chain, u64);
 
 /// The file's lock, held until this is dropped.
 pub struct Lock(Arc<File>);

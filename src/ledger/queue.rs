@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::Chain;
-use super::file::{Batch, LedgerFile, Lock};
+use super::file::{Batch, LedgerFile, Lock, Place};
 use super::sync::Syncer;
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
@@ -22,9 +21,6 @@ pub struct Queue {
     file: Mutex<LedgerFile>,
     pub syncer: Syncer,
 }
-
-/// The chain just after a record, and the file's epoch.
-pub type Place = (Chain, u64);
 
 type Add = dyn Fn(&mut Batch<'_>) -> io::Result<Place> + Send;
 

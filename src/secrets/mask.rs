@@ -9,6 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use regex::Regex;
 
 use crate::json::{Json, JsonBuf};
+use crate::text::escaped;
 
 const MASK: &str = "[REDACTED]";
 /// A shorter value would match ordinary text, and masking that would corrupt results.
@@ -49,17 +50,13 @@ impl Masker {
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
         let quoted = JsonBuf::of(&credential).into_text();
         let in_json = quoted.get(1..quoted.len() - 1).unwrap_or(credential).to_owned();
-        // Go's encoder escapes what HTML would read, and Python's all but ASCII.
-        let escaping = |escapes: fn(char) -> bool| -> String {
-            let units = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-            in_json.chars().map(|c| if escapes(c) { units(c) } else { c.to_string() }).collect()
-        };
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if known.spellings.insert(credential.to_owned()) {
             known.spellings.extend([
                 in_json.replace('/', "\\/"),
-                escaping(|c| matches!(c, '&' | '<' | '>')),
-                escaping(|c| !c.is_ascii()),
+                // Go's encoder escapes what HTML would read, and Python's all but ASCII.
+                escaped(&in_json, |c| matches!(c, '&' | '<' | '>')),
+                escaped(&in_json, |c| !c.is_ascii()),
                 in_json,
                 utf8_percent_encode(credential, ESCAPED).to_string(),
             ]);

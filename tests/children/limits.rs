@@ -13,6 +13,14 @@ fn capped(project: &Project) -> Client {
     client
 }
 
+/// Calls `a/read` with `args` as they are written, and gives the request's id.
+fn send_args(client: &mut Client, args: &str) -> u64 {
+    client.send_text(
+        "tools/call",
+        &format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"read","args":{args}}}}}"#),
+    )
+}
+
 fn nested(depth: usize) -> String {
     "[".repeat(depth) + &"]".repeat(depth)
 }
@@ -55,10 +63,7 @@ fn deep_nesting_from_either_side_is_refused() {
     let project = Project::new();
     let mut client = capped(&project);
     let mut call = |args: &str| {
-        let id = client.send_text(
-            "tools/call",
-            &format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"read","args":{args}}}}}"#),
-        );
+        let id = send_args(&mut client, args);
         client.result(id)
     };
     // The message, `params`, `arguments` and `args` are the first four levels.
@@ -93,8 +98,7 @@ fn large_calls_wait_their_turn_and_none_is_refused() {
     let project = Project::new();
     let mut client = capped(project.server("a", json!({"command": child_program()})));
     let args = format!(r#"{{"act":{{"sleepMs":200}},"x":"{}"}}"#, "x".repeat(30 << 20));
-    let params = format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"read","args":{args}}}}}"#);
-    let ids: Vec<_> = (0..12).map(|_| client.send_text("tools/call", &params)).collect();
+    let ids: Vec<_> = (0..12).map(|_| send_args(&mut client, &args)).collect();
     ids.into_iter().for_each(|id| assert_eq!(text(&client.result(id)), "done"));
 }
 
@@ -112,8 +116,7 @@ fn small_messages_are_read_while_large_calls_fill_the_room() {
     let project = Project::new();
     let mut client = capped(project.server("a", json!({"command": child_program()})));
     let args = format!(r#"{{"act":{{"silent":true}},"x":"{}"}}"#, "x".repeat(25 << 20));
-    let params = format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"read","args":{args}}}}}"#);
-    (0..4).for_each(|_| _ = client.send_text("tools/call", &params));
+    (0..4).for_each(|_| _ = send_args(&mut client, &args));
     let ping = client.send_text("ping", "{}");
     assert_eq!(client.result(ping), json!({}));
 }

@@ -37,10 +37,10 @@ impl Witness {
             draft.get_mut("args")?.as_object_mut()?.insert(name.clone(), refused);
         }
         let attempt = |draft: &Value| Self::of(draft, old, new, declared);
-        if attempt(&draft).is_none() {
+        let mut witness = attempt(&draft).or_else(|| {
             mend_urls(&mut draft, declared);
-        }
-        let mut witness = attempt(&draft)?;
+            attempt(&draft)
+        })?;
         // A solver fills in whatever does not matter at random. Each such part is made plain, if the rulings stay.
         for (pointer, plain) in plainer(&draft, declared, [old, new]) {
             let Some(simpler) = changed(&draft, &pointer, plain) else { continue };
