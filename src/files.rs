@@ -103,3 +103,11 @@ pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_with(path, |file| io::Write::write_all(file, bytes).map_err(|cause| Error::io("write", path, &cause)))
 }
+
+/// Writes a new file that others may read, and its folder if need be. It fails if the file exists.
+#[cfg(feature = "gateway")]
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(parent(path))
+        .and_then(|()| io::Write::write_all(&mut File::create_new(path)?, text.as_bytes()))
+        .map_err(|cause| Error::io("write", path, &cause))
+}

@@ -48,6 +48,12 @@ mod wire;
 #[cfg(feature = "gateway")]
 mod web;
 
+#[cfg(feature = "gateway")]
+mod workers;
+
+#[cfg(feature = "gateway")]
+mod stderr;
+
 mod tool;
 
 #[cfg(feature = "gateway")]

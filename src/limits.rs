@@ -23,6 +23,12 @@ pub const CALLS_IN_FLIGHT: usize = 1_024;
 pub const BYTES_IN_FLIGHT: usize = 128 * MIB;
 /// The JSON values in a client's message, apart from a tool's arguments.
 pub const ENVELOPE_VALUES: usize = 10_000;
+/// The JSON values in a Method's input or output. A schema is checked on a tree of them, which takes many times their text.
+pub const SCHEMA_VALUES: usize = 500_000;
+/// From this size, a message is worked on beside the thread that runs the calls.
+pub const LARGE_BYTES: usize = 256 * KIB;
+/// Log lines that stderr has not taken yet. Past it, lines are dropped and counted.
+pub const LOG_BACKLOG_BYTES: usize = MIB;
 pub const HTTP_CONNECTIONS: usize = 4_096;
 /// A request's first line and headers, together.
 pub const HTTP_HEADER_BYTES: usize = 32 * KIB;

@@ -13,9 +13,9 @@ use std::time::SystemTime;
 
 use self::semantic::{Semantic, Vector};
 use crate::error::Result;
-use crate::files;
 use crate::json::{Json, JsonBuf};
 use crate::tool::{Listing, Tool};
+use crate::{files, workers};
 
 pub struct Catalog {
     folder: PathBuf,
@@ -77,25 +77,49 @@ impl Catalog {
             .or(in_memory)
     }
 
+    /// [`Self::get`], for the thread that runs the calls, which a large file must not hold up.
+    pub async fn load(self: &Arc<Self>, server: &str, fingerprint: &str) -> Option<Arc<Known>> {
+        let file = self.path(server).metadata().ok();
+        let written = file.as_ref().and_then(|file| file.modified().ok());
+        let is_read = self.known().get(server).is_some_and(|known| known.written == written);
+        let bytes = file.filter(|_| !is_read).map_or(0, |file| usize::try_from(file.len()).unwrap_or(usize::MAX));
+        let (catalog, server, fingerprint) = (self.clone(), server.to_owned(), fingerprint.to_owned());
+        workers::sized(bytes, move || catalog.get(&server, &fingerprint)).await
+    }
+
     /// A cache file that cannot be read is as good as none.
     fn read(&self, server: &str, fingerprint: &str) -> Option<Listing> {
         let text = std::fs::read_to_string(self.path(server)).ok()?;
-        let [entry, tools] = Json::parse(&text).ok()?.pick(["entry", "tools"]);
+        let [entry, tools, aliases] = Json::parse(&text).ok()?.pick(["entry", "tools", "aliases"]);
+        let tools = tools.filter(|_| entry.and_then(Json::as_str).as_deref() == Some(fingerprint))?;
+        let mut aliases: HashMap<String, Vec<String>> = aliases.and_then(|json| json.to().ok()).unwrap_or_default();
         let mut listing = Listing::default();
-        tools
-            .filter(|_| entry.and_then(Json::as_str).as_deref() == Some(fingerprint))?
-            .items()
-            .filter_map(Tool::new)
-            .for_each(|tool| listing.add(tool));
+        for mut tool in tools.items().filter_map(Tool::new) {
+            tool.aliases = aliases.remove(&tool.name).unwrap_or_default();
+            listing.add(tool);
+        }
         Some(listing)
     }
 
     /// Takes in a listing that a child has just given, already masked.
-    pub fn remember(&self, server: &str, fingerprint: &str, listing: &Arc<Listing>) {
-        if self.get(server, fingerprint).is_some_and(|known| known.listing.same_as(listing)) {
+    pub async fn remember(self: &Arc<Self>, server: &str, fingerprint: &str, listing: &Arc<Listing>) {
+        if self.load(server, fingerprint).await.is_some_and(|known| known.listing.same_as(listing)) {
             return;
         }
-        let file = JsonBuf::object([("entry", JsonBuf::of(&fingerprint).view()), ("tools", listing.to_json().view())]);
+        let bytes = listing.tools().iter().map(|tool| tool.definition.text().len()).sum();
+        let (catalog, server, fingerprint, listing) =
+            (self.clone(), server.to_owned(), fingerprint.to_owned(), listing.clone());
+        workers::sized(bytes, move || catalog.write(&server, &fingerprint, &listing)).await;
+    }
+
+    fn write(&self, server: &str, fingerprint: &str, listing: &Arc<Listing>) {
+        let with_aliases = listing.tools().iter().filter(|tool| !tool.aliases.is_empty());
+        let aliases: HashMap<_, _> = with_aliases.map(|tool| (&tool.name, &tool.aliases)).collect();
+        let file = JsonBuf::object([
+            ("entry", JsonBuf::of(&fingerprint).view()),
+            ("tools", listing.to_json().view()),
+            ("aliases", JsonBuf::of(&aliases).view()),
+        ]);
         if let Err(error) = files::replace(&self.path(server), file.text().as_bytes()) {
             tracing::warn!("the tools of `{server}` are not cached: {error}");
         }

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+/// A longer word is cut, and not stemmed: the stemmer takes quadratic time on some.
+const LONGEST_WORD: usize = 64;
+
 /// Words that say nothing about a tool. Those that name an action (`up`, `down`, `out`, `off`) are not among them.
 static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     "a about all also am an and any are as at be been being both but by can could did do does each either etc for from \
@@ -41,6 +44,8 @@ pub fn terms(text: &str) -> Vec<String> {
     for word in words(text).to_lowercase().split(' ').filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)) {
         if word.starts_with(is_cjk) && word.chars().nth(1).is_some() {
             terms.extend(word.chars().zip(word.chars().skip(1)).map(|(first, second)| format!("{first}{second}")));
+        } else if word.len() > LONGEST_WORD {
+            terms.push(crate::text::cut(word, LONGEST_WORD).into_owned());
         } else {
             terms.push(stemmer.stem(word).into_owned());
         }

@@ -95,7 +95,7 @@ impl Child {
         if let Some(Some(_room)) = pool.stopping.run_until_cancelled(self.room(&pool)).await {
             self.awaits_room.store(false, Relaxed);
             let inbox = Arc::new(Inbox::default());
-            match link::open(&self.server, &inbox, &pool.masker) {
+            match link::open(&self.server, &inbox, &pool.masker, pool.settings.is_shared) {
                 Ok(link) => {
                     let session = Session::new(
                         self.server.clone(),
@@ -230,7 +230,7 @@ impl Claim {
     pub fn judge(&self, fault: &Fault, terms: &Terms<'_>) {
         let child = &self.0;
         let to_blame = match fault {
-            Fault::Refused(_) => return self.succeeded(),
+            Fault::Refused(_) | Fault::Deferred => return self.succeeded(),
             Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
             Fault::Expired => true,
             Fault::TimedOut(after) => *after >= child.server.timeout,

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use super::remote::Http;
-use super::stdio::Stdio;
+use super::stdio::{Stderr, Stdio};
 use crate::config::{Endpoint, Server};
 use crate::error::Result;
 use crate::json::JsonBuf;
@@ -49,9 +49,14 @@ pub struct Request<'a> {
     pub sent: &'a AtomicBool,
 }
 
-pub fn open(server: &Server, inbox: &Arc<Inbox>, masker: &Masker) -> Result<Arc<dyn Link>> {
+/// `is_shared` is that of the children's settings.
+pub fn open(server: &Server, inbox: &Arc<Inbox>, masker: &Masker, is_shared: bool) -> Result<Arc<dyn Link>> {
     match &server.endpoint {
-        Endpoint::Local(local) => Ok(Arc::new(Stdio::start(local, inbox.clone(), masker.clone())?)),
+        Endpoint::Local(local) => {
+            let stderr = Stderr { server: server.name.clone(), masker: masker.clone(), is_for_the_log: is_shared };
+            Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
+        }
+        Endpoint::Unusable { why, .. } => Err(why.clone()),
         Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), masker)?)),
     }
 }
@@ -70,6 +75,8 @@ pub enum Fault {
     TooLarge(String),
     /// The child may have acted, and its answer is lost or unusable.
     Lost(String),
+    /// The child answered with a task, whose end nobody will ask for.
+    Deferred,
     TimedOut(Duration),
     Cancelled,
 }
@@ -84,6 +91,7 @@ impl Fault {
             Self::TimedOut(after) => {
                 format!("the call timed out after {} ms; a longer timeoutMs may help", after.as_millis())
             }
+            Self::Deferred => "it started a task, which metamcp does not follow; connect it directly".to_owned(),
             Self::Cancelled => "the call was cancelled".to_owned(),
         }
     }

@@ -12,6 +12,7 @@ mod session;
 mod stdio;
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ pub struct Settings {
     pub idle_timeout: Duration,
     pub failure_threshold: u32,
     pub cooldown: Duration,
+    /// Whether several callers share each child. Its stderr may then hold anyone's data, and goes to the log alone.
+    pub is_shared: bool,
 }
 
 pub struct Children {
@@ -59,7 +62,12 @@ struct Slot {
     breaker: Arc<Breaker>,
     /// The latest child, which may have ended.
     child: Option<Arc<Child>>,
+    /// For each caller, by a hash of its names, the latest session that has given it a result.
+    last_used: HashMap<u64, u64>,
 }
+
+/// How many callers of one server are remembered before all are forgotten.
+const REMEMBERED_CALLERS: usize = 100_000;
 
 /// A running child, which is not stopped for being idle while this exists.
 pub struct Lease {
@@ -93,8 +101,9 @@ impl Children {
             let slot = match old.remove(name) {
                 Some(slot) if slot.server == *server => slot,
                 changed => {
-                    let child = changed.and_then(|slot| slot.child).inspect(|child| child.retire());
-                    Slot { server: server.clone(), breaker: Arc::new(Breaker::new(&self.settings)), child }
+                    let (child, last_used) = changed.map(|slot| (slot.child, slot.last_used)).unwrap_or_default();
+                    child.iter().for_each(|child| child.retire());
+                    Slot { server: server.clone(), breaker: Arc::new(Breaker::new(&self.settings)), child, last_used }
                 }
             };
             slots.insert(name.clone(), slot);
@@ -128,6 +137,7 @@ impl Children {
         let slot = slots.get_mut(server).filter(|_| !self.stopping.is_cancelled());
         let slot = slot.ok_or_else(|| unavailable(server, "has been removed, or the gateway is stopping"))?;
         slot.breaker.check().map_err(|why| unavailable(server, why))?;
+        refuse_if_unusable(&slot.server)?;
         if let Some(child) = slot.child.as_ref().filter(|child| child.takes_calls()) {
             return Ok(Claim::new(child));
         }
@@ -145,12 +155,24 @@ impl Children {
         idle.min_by_key(|(order, _)| *order).map(|(_, child)| child.clone()).inspect(|child| child.retire())
     }
 
-    /// What discovery says of `server`: `configured`, `starting`, `idle`, `active`, `failed` or `skipped`.
+    /// What discovery says of `server`: `configured`, `starting`, `idle`, `active`, `failed`, `skipped` or `unavailable`.
     pub fn state(&self, server: &str) -> &'static str {
         let slots = self.slots();
         let slot = slots.get(server);
-        let broken = slot.and_then(|slot| slot.breaker.state());
+        let broken = slot.and_then(|slot| slot.server.unusable().map(|_| "unavailable").or(slot.breaker.state()));
         broken.or_else(|| slot?.child.as_ref()?.state()).unwrap_or("configured")
+    }
+
+    /// Notes that `child` has given `caller` a result, and says whether the server has been restarted since the last one.
+    pub fn note_use(&self, child: &Lease, caller: impl Hash) -> bool {
+        let Some(session) = child.session.number() else { return false };
+        let mut slots = self.slots();
+        let Some(Slot { last_used, .. }) = slots.get_mut(&child.server().name) else { return false };
+        if last_used.len() >= REMEMBERED_CALLERS {
+            last_used.clear();
+        }
+        let last = last_used.entry(last_used.hasher().hash_one(caller)).or_insert(session);
+        std::mem::replace(last, session.max(*last)) < session
     }
 
     /// Whether `server` is running and has listed `tool`.
@@ -177,6 +199,11 @@ impl Children {
 }
 
 impl Lease {
+    /// The entry that the child was started from.
+    pub fn server(&self) -> &Arc<Server> {
+        &self.session.server
+    }
+
     /// The child's tools as it defines them now. With `since`, from a listing that was asked for no earlier.
     pub async fn tools(&self, since: Option<Instant>, terms: &Terms<'_>) -> Result<Arc<Listing>, Refusal> {
         let server = &self.session.server.name;
@@ -206,7 +233,7 @@ impl Lease {
                 Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => unavailable(server, format!("did not take the call: {why}")),
                 Fault::Refused(_) => Refusal::new(Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
                 Fault::TooLarge(_) => Refusal::new(Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time.")),
-                Fault::Lost(_) | Fault::TimedOut(_) | Fault::Cancelled => Refusal::new(
+                Fault::Lost(_) | Fault::Deferred | Fault::TimedOut(_) | Fault::Cancelled => Refusal::new(
                     Code::OutcomeUnknown,
                     format!("The call was sent to `{server}` and may have taken effect, so check before you repeat it. No usable answer came: {why}"),
                 ),
@@ -215,6 +242,14 @@ impl Lease {
     }
 }
 
-fn unavailable(server: &str, why: impl std::fmt::Display) -> Refusal {
+/// No retry helps a server whose entry the gateway cannot honour.
+pub fn refuse_if_unusable(server: &Server) -> Result<(), Refusal> {
+    let Some(why) = server.unusable() else { return Ok(()) };
+    let message =
+        format!("The server `{}` cannot be used until its entry is corrected: {why}. Nothing was sent.", server.name);
+    Err(Refusal::new(Code::Unavailable, message))
+}
+
+pub fn unavailable(server: &str, why: impl std::fmt::Display) -> Refusal {
     Refusal::new(Code::Unavailable, format!("Nothing was sent, so it is safe to retry. The server `{server}` {why}"))
 }

@@ -34,7 +34,7 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn start(local: &Local, inbox: Arc<Inbox>, masker: Masker) -> Result<Self> {
+    pub fn start(local: &Local, inbox: Arc<Inbox>, last_words: Stderr) -> Result<Self> {
         let (mut tree, stdin, stdout, stderr) = Tree::spawn(local)?;
         let (outbox, writing) = Outbox::new(stdin);
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -60,7 +60,9 @@ impl Stdio {
                 .ok()
                 .flatten()
                 .map_or("it closed its stdin or stdout".to_owned(), |status| format!("it ended with {status}"));
-            inbox.close(Fault::Lost(status + &shown(&tail.lock().unwrap_or_else(PoisonError::into_inner), &masker)));
+            let told =
+                last_words.told(status, &tail.lock().unwrap_or_else(PoisonError::into_inner), stop.is_cancelled());
+            inbox.close(Fault::Lost(told));
             tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() }).await;
             reading.abort();
             tailing.abort();
@@ -131,11 +133,27 @@ async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
     }
 }
 
-fn shown(tail: &[u8], masker: &Masker) -> String {
-    let text = String::from_utf8_lossy(tail);
-    let masked = masker.text_and_shapes(text.trim());
-    match masked.get(masked.ceil_char_boundary(masked.len().saturating_sub(STDERR_SHOWN))..) {
-        None | Some("") => String::new(),
-        Some(end) => format!("; its stderr ends:\n{end}"),
+/// What becomes of the end of a child's stderr.
+pub struct Stderr {
+    pub server: String,
+    pub masker: Masker,
+    /// Whether it goes to the log in place of the callers.
+    pub is_for_the_log: bool,
+}
+
+impl Stderr {
+    /// What the callers are told of a child that ended with `status`, and wrote `tail` last.
+    fn told(&self, status: String, tail: &[u8], was_stopped: bool) -> String {
+        let text = String::from_utf8_lossy(tail);
+        let masked = self.masker.text_and_shapes(text.trim());
+        match masked.get(masked.ceil_char_boundary(masked.len().saturating_sub(STDERR_SHOWN))..) {
+            None | Some("") => status,
+            Some(_) if self.is_for_the_log && was_stopped => status,
+            Some(end) if self.is_for_the_log => {
+                tracing::warn!("server `{}`: {status}; its stderr ends:\n{end}", self.server);
+                format!("{status}; the gateway's log has its stderr")
+            }
+            Some(end) => format!("{status}; its stderr ends:\n{end}"),
+        }
     }
 }

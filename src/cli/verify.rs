@@ -79,6 +79,9 @@ pub fn describe(bundle: &Path, found: &Verification) -> String {
             listed.join(", ")
         ));
     }
+    let recoveries = found.recoveries.iter().map(|it| format!("recovery at record {}: {it}", it.seq));
+    lines.extend(first_few(recoveries, found.recovery_count));
+    lines.extend(first_few(found.warnings.iter().map(|warning| format!("warning: {warning}")), found.warning_count));
     lines.push(match (found.signature, found.signer.as_deref().unwrap_or_default()) {
         (Signed::Trusted, signer) => format!("  signed by the trusted key {signer}"),
         (Signed::Unchecked, signer) => format!("  signed by {signer}, but the signer was not checked: pass --key"),
@@ -87,6 +90,12 @@ pub fn describe(bundle: &Path, found: &Verification) -> String {
         }
     });
     lines.join("\n")
+}
+
+/// Lines for `listed`, which are the first of `total`.
+fn first_few(listed: impl ExactSizeIterator<Item = String>, total: u64) -> impl Iterator<Item = String> {
+    let more = total - listed.len() as u64;
+    listed.chain((more > 0).then(|| format!("and {more} more"))).map(|line| format!("  {}", printable(&line)))
 }
 
 /// Verify a metamcp evidence bundle offline: its chain, its signature, and every policy decision in it

@@ -19,14 +19,16 @@ pub const GATEWAY: &str = "metamcp";
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Client {
-    #[value(alias = "claude")]
+    #[value(aliases = ["claude", "claude code", "claude_code", "claudecode"])]
     ClaudeCode,
+    #[value(aliases = ["claude desktop", "claude_desktop", "claudedesktop"])]
     ClaudeDesktop,
     Cursor,
-    #[value(aliases = ["vs-code", "code", "copilot"])]
+    #[value(aliases = ["vs-code", "vs code", "visual studio code", "code", "copilot"])]
     Vscode,
+    #[value(aliases = ["codex-cli", "codex cli"])]
     Codex,
-    #[value(alias = "gemini-cli")]
+    #[value(aliases = ["gemini-cli", "gemini cli"])]
     Gemini,
     Windsurf,
     Zed,
@@ -96,9 +98,11 @@ impl Client {
         };
         let user = self.user_files().unwrap_or_default();
         // This is where `claude mcp add` puts a server unless it is told otherwise.
-        let local = user.first().filter(|_| self == Self::ClaudeCode);
-        let local =
-            local.map(|path| list(Scope::Local, path.clone(), &["projects", &project.to_string_lossy(), "mcpServers"]));
+        let mut local = Vec::new();
+        if let Some(path) = user.first().filter(|_| self == Self::ClaudeCode) {
+            let keys = project_keys(project).into_iter();
+            local.extend(keys.map(|key| list(Scope::Local, path.clone(), &["projects", &key, "mcpServers"])));
+        }
         let in_project = self.project_files().iter().map(|name| (Scope::Project, project.join(name)));
         let all = user.into_iter().map(|path| (Scope::User, path)).chain(in_project);
         all.map(|(scope, path)| list(scope, path.clone(), &[root(&path)])).chain(local).collect()
@@ -117,13 +121,10 @@ impl Client {
     }
 
     /// `None` if the user has no home folder.
-    fn user_files(self) -> Option<Vec<PathBuf>> {
+    pub(super) fn user_files(self) -> Option<Vec<PathBuf>> {
         let base = etcetera::choose_base_strategy().ok()?;
         let (home, config) = (base.home_dir(), base.config_dir());
-        let apps = if cfg!(target_os = "macos") { home.join("Library/Application Support") } else { config.clone() };
-        let moved = |variable, usual: PathBuf| {
-            std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok()).unwrap_or(usual)
-        };
+        let apps = applications_folder()?;
         Some(match self {
             Self::ClaudeCode => vec![moved("CLAUDE_CONFIG_DIR", home.into()).join(".claude.json")],
             Self::ClaudeDesktop => {
@@ -141,13 +142,48 @@ impl Client {
                 ]
             }
             Self::Codex => vec![moved("CODEX_HOME", home.join(".codex")).join("config.toml")],
-            Self::Gemini => vec![home.join(".gemini/settings.json")],
+            Self::Gemini => vec![moved("GEMINI_CLI_HOME", home.into()).join(".gemini/settings.json")],
             Self::Windsurf => {
                 vec![home.join(".codeium/windsurf/mcp_config.json"), config.join("devin/mcp_config.json")]
             }
             Self::Zed => vec![config.join("zed/settings.json")],
         })
     }
+}
+
+/// The folder that `variable` names, or else the `usual` one.
+pub(super) fn moved(variable: &str, usual: PathBuf) -> PathBuf {
+    std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok()).unwrap_or(usual)
+}
+
+/// Where desktop programs keep their settings.
+pub(super) fn applications_folder() -> Option<PathBuf> {
+    let base = etcetera::choose_base_strategy().ok()?;
+    Some(if cfg!(target_os = "macos") {
+        base.home_dir().join("Library/Application Support")
+    } else {
+        base.config_dir()
+    })
+}
+
+/// The folders by which a client may know `project`: itself, its git root, and in a worktree, the main checkout.
+pub(super) fn project_roots(project: &Path) -> Vec<PathBuf> {
+    let root = project.ancestors().find(|folder| folder.join(".git").exists());
+    let main_checkout = root.and_then(|root| {
+        let link = files::read_text(&root.join(".git")).ok()?;
+        let worktree = root.join(link.trim().strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+        let worktrees = worktree.parent().filter(|parent| parent.ends_with(".git/worktrees"))?;
+        Some(worktrees.parent()?.parent()?.to_owned())
+    });
+    let mut roots: Vec<_> = [project].into_iter().chain(root).map(Path::to_owned).chain(main_checkout).collect();
+    roots.dedup();
+    roots
+}
+
+/// The keys under which Claude Code may have `project` in its `projects`. It writes `/` on every system.
+pub(super) fn project_keys(project: &Path) -> Vec<String> {
+    let key = |root: &PathBuf| root.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    project_roots(project).iter().map(key).collect()
 }
 
 /// Each list of `clients` whose file exists, once.
@@ -193,7 +229,7 @@ impl List {
         static BARE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?-u)\$([A-Z_][A-Z0-9_]*)\b").ok());
         let bare = BARE.as_ref().filter(|_| self.client == Client::Gemini);
         let braced =
-            entry.rewrite(|text| Some(bare.filter(|bare| bare.is_match(text))?.replace_all(text, "$${$1}").into()));
+            entry.rewrite(|text, _| Some(bare.filter(|bare| bare.is_match(text))?.replace_all(text, "$${$1}").into()));
         let entry = braced.as_ref().map_or(entry, JsonBuf::view);
         // Clients find the old transport by trying it. Its address nearly always gives it away.
         let is_unstated = entry.pick(["type", "transport", "transportType"]).iter().all(Option::is_none);

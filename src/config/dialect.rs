@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_credential;
 
-const OURS: [&str; 19] = [
+const OURS: [&str; 22] = [
     "command",
     "args",
     "env",
@@ -24,6 +24,9 @@ const OURS: [&str; 19] = [
     "oauthClientMetadataUrl",
     "oauthClientId",
     "oauthClientSecret",
+    "oauthIssuer",
+    "secrets",
+    "notSecrets",
     "timeoutMs",
     "description",
     "toolsets",
@@ -41,21 +44,24 @@ pub fn fold(word: &str) -> String {
     word.to_lowercase().replace(['-', '_'], "")
 }
 
-/// The entry with our keys only, and a warning for each thing that is read in our own way, or not at all.
-pub fn translate(entry: Json<'_>) -> Result<(JsonBuf, Vec<String>)> {
+pub fn translate(entry: Json<'_>) -> Result<Translation> {
     let mut ours = Translation::default();
     // Our own keys come last, so that they win.
     let (own, foreign): (Vec<_>, Vec<_>) = entry.members().partition(|(key, _)| OURS.contains(&&**key));
     for (key, value) in foreign.into_iter().chain(own).filter(|(_, value)| value.present().is_some()) {
         ours.take(&key, value, entry).map_err(|error| error.at(key))?;
     }
-    Ok((JsonBuf::of(&ours.keys), ours.warnings))
+    Ok(ours)
 }
 
 #[derive(Default)]
-struct Translation {
-    keys: BTreeMap<String, JsonBuf>,
-    warnings: Vec<String>,
+pub struct Translation {
+    /// The entry, with our keys only.
+    pub keys: BTreeMap<String, JsonBuf>,
+    /// One for each thing that is read in our own way, or not at all.
+    pub warnings: Vec<String>,
+    /// Why the server would not work as its entry means it to.
+    pub unusable: Option<Error>,
 }
 
 impl Translation {
@@ -79,7 +85,7 @@ impl Translation {
             }
 
             "timeout" | "tool_timeout_sec" if entry.get("timeoutMs").is_none() => {
-                let number: f64 = value.to()?;
+                let number = value.as_number().ok_or_else(|| Error::new("it is not a number"))?;
                 let is_ambiguous = key == "timeout" && number < 1000.0;
                 if is_ambiguous {
                     self.warnings.push(format!("`timeout` {number} is read as seconds; write `timeoutMs` to be exact"));
@@ -99,7 +105,12 @@ impl Translation {
             "oauth" | "auth" if value.kind() == Kind::Object => self.oauth(key, value)?,
             "headersHelper" | "authProviderType" if value.as_str().as_deref() != Some("dynamic_discovery") => {
                 let help = "put the header under `headers`, with its value as a ${NAME} reference";
-                return Err(Error::new("it cannot be honoured, and the server would get no credentials").help(help));
+                let error = Error::new("it cannot be honoured, and the server would get no credentials");
+                self.unusable = Some(error.at(key).help(help));
+            }
+            // Docker's catalog gives this key to a list of objects, which is not ours.
+            "secrets" if value.kind() == Kind::Object || value.items().any(|item| item.kind() == Kind::Object) => {
+                self.unread(key);
             }
 
             _ if OURS.contains(&key) => self.set(key, value),

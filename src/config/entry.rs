@@ -9,7 +9,8 @@ use serde::Deserialize;
 use super::dialect;
 use super::expand::{self, Reference};
 use crate::error::{Error, Result};
-use crate::json::{Json, Kind};
+use crate::json::{self, Json, JsonBuf, Kind};
+use crate::secrets::is_listed;
 
 /// A child server: local with `command`, or remote with `url`.
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -37,8 +38,17 @@ pub struct Entry {
     /// A client that was registered with the authorization server beforehand.
     pub oauth_client_id: Option<String>,
     pub oauth_client_secret: Option<String>,
+    /// The issuer to trust, where its metadata gives it another name than the server does.
+    pub oauth_issuer: Option<String>,
+
+    /// The variables, headers, flags and references whose values are masked, whatever their names say.
+    pub secrets: Vec<String>,
+    /// Those whose values are never masked.
+    pub not_secrets: Vec<String>,
 
     /// How long a call may take. The default is 60000.
+    #[serde(deserialize_with = "json::whole")]
+    #[schemars(with = "Option<u64>")]
     timeout_ms: Option<u64>,
     /// What the server is for. A search matches it even before the server has been listed.
     pub description: Option<String>,
@@ -53,6 +63,9 @@ pub struct Entry {
     /// What the entry asks for that we read in our own way, or not at all.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// Why the server cannot be used, if the entry asks for what only its own client can give.
+    #[serde(skip)]
+    pub unusable: Option<Error>,
 }
 
 /// A string, or a number or boolean as it is written: `3.10` stays `3.10`.
@@ -72,15 +85,30 @@ impl<'de> Deserialize<'de> for Scalar {
     }
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = r#"expected "keep-alive", "ephemeral" or {"mode": ..., "idleTimeoutMs": ...}"#)]
+#[derive(Debug, Clone, JsonSchema)]
+#[serde(untagged)]
 pub enum LifecycleEntry {
     Mode(Mode),
-    #[serde(rename_all = "camelCase")]
-    Timed {
-        mode: Option<Mode>,
-        idle_timeout_ms: Option<u64>,
-    },
+    Timed(Timed),
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(inline)]
+pub struct Timed {
+    pub mode: Option<Mode>,
+    #[serde(deserialize_with = "json::whole")]
+    #[schemars(with = "Option<u64>")]
+    pub idle_timeout_ms: Option<u64>,
+}
+
+impl<'de> Deserialize<'de> for LifecycleEntry {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        let read = if json.kind() == Kind::Object { json.to().map(Self::Timed) } else { json.to().map(Self::Mode) };
+        let expected = r#"expected "keep-alive", "ephemeral" or {"mode": ..., "idleTimeoutMs": ...}"#;
+        read.map_err(|_| serde::de::Error::custom(expected))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
@@ -110,13 +138,24 @@ impl Entry {
         if dialect::is_disabled(json) {
             return Ok(Self { disabled: true, fingerprint: json.digest(), ..Self::default() });
         }
-        let (ours, warnings) = dialect::translate(json).map_err(without_value)?;
-        let entry = Self { fingerprint: json.digest(), warnings, ..ours.view().to().map_err(without_value)? };
+        let mut entry = Self::as_written(json)?;
         entry.transport()?;
         if entry.timeout_ms() == 0 {
             return Err(Error::new("the timeout is not above zero").help("set `timeoutMs`, or leave it out for 60000"));
         }
+        if let Some(name) = entry.secrets.iter().find(|name| is_listed(&entry.not_secrets, name)) {
+            return Err(Error::new(format!("`{name}` is in both `secrets` and `notSecrets`")).help("keep it in one"));
+        }
+        let for_an_editor = entry.references().unwrap_or_default().iter().find_map(Reference::needs_an_editor);
+        entry.unusable = entry.unusable.or(for_an_editor);
         Ok(entry)
+    }
+
+    /// What the entry says, even if it is switched off or could not start.
+    pub fn as_written(json: Json<'_>) -> Result<Self> {
+        let dialect::Translation { keys, warnings, unusable } = dialect::translate(json).map_err(without_value)?;
+        let entry = JsonBuf::of(&keys).view().to().map_err(without_value)?;
+        Ok(Self { fingerprint: json.digest(), warnings, unusable, ..entry })
     }
 
     pub fn transport(&self) -> Result<Transport> {
@@ -140,19 +179,45 @@ impl Entry {
         self.timeout_ms.unwrap_or(60_000)
     }
 
-    /// Every `${NAME}` that the secret provider is asked for.
+    /// The keys that hold one text, in which references work.
+    pub fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let texts = [
+            ("command", &self.command),
+            ("cwd", &self.cwd),
+            ("envFile", &self.env_file),
+            ("url", &self.url),
+            ("oauthScope", &self.oauth_scope),
+            ("oauthClientMetadataUrl", &self.oauth_client_metadata_url),
+            ("oauthClientId", &self.oauth_client_id),
+            ("oauthClientSecret", &self.oauth_client_secret),
+            ("oauthIssuer", &self.oauth_issuer),
+        ];
+        texts.into_iter().filter_map(|(key, text)| Some((key, text.as_deref()?)))
+    }
+
+    /// Every `${NAME}` that the entry needs from the secret provider.
     pub fn references(&self) -> Result<Vec<Reference<'_>>> {
-        let texts = [&self.command, &self.cwd, &self.env_file, &self.url, &self.oauth_scope]
-            .into_iter()
-            .chain([&self.oauth_client_metadata_url, &self.oauth_client_id, &self.oauth_client_secret])
-            .flatten();
-        let scalars = self.args.iter().chain(self.env.values()).chain(self.headers.values());
-        expand::references(texts.chain(scalars.map(|scalar| &scalar.0)).map(String::as_str))
+        let mut found = Vec::new();
+        for arg in &self.args {
+            found.extend(expand::references(&arg.0)?.into_iter().filter(|reference| !self.child_can_fill(reference)));
+        }
+        let scalars = self.env.values().chain(self.headers.values()).map(|scalar| scalar.0.as_str());
+        for text in self.texts().map(|(_, text)| text).chain(scalars) {
+            found.extend(expand::references(text)?);
+        }
+        Ok(found)
+    }
+
+    /// Whether `reference`, in `args`, is a plain `${NAME}` of a variable that `env` gives the child. `mcp-remote` fills
+    /// those in itself, which keeps a token out of the list of processes.
+    pub fn child_can_fill(&self, reference: &Reference<'_>) -> bool {
+        self.env.contains_key(reference.written)
     }
 
     /// The variables that the entry takes from the gateway's environment.
     pub fn variables(&self) -> Vec<&str> {
-        let referred = self.references().into_iter().flatten().map(|reference| reference.name);
+        let referred =
+            self.references().into_iter().flatten().filter(|_| self.unusable.is_none()).map(|reference| reference.name);
         referred.chain(self.inherit_env.iter().map(String::as_str)).collect()
     }
 
@@ -165,16 +230,26 @@ impl Entry {
         if self.disabled || other.disabled { self.fingerprint == other.fingerprint } else { way(self) == way(other) }
     }
 
+    /// Whether it starts the TypeScript MetaMCP.
+    pub fn starts_the_original(&self) -> bool {
+        self.args.iter().any(|arg| is_original(&arg.0))
+    }
+
     /// The gateway's flags, if the entry plainly starts one. One behind a wrapper is recognised by its handshake.
     pub fn gateway_flags(&self) -> Option<&[Scalar]> {
-        let is_original = |arg: &Scalar| matches!(arg.0.strip_prefix(ORIGINAL), Some(rest) if rest.is_empty() || rest.starts_with('@'));
-        if let Some(package) = self.args.iter().position(is_original) {
+        if let Some(package) = self.args.iter().position(|arg| is_original(&arg.0)) {
             return self.args.get(package + 1..);
         }
         let program = Path::new(self.command.as_deref()?).file_stem()?;
         let has_subcommand = self.args.first().is_some_and(|first| !first.0.starts_with('-'));
         (program.eq_ignore_ascii_case("metamcp") && !has_subcommand).then_some(&self.args)
     }
+}
+
+/// Whether `arg` is the package of the TypeScript MetaMCP, or its script in an installed copy.
+fn is_original(arg: &str) -> bool {
+    let is_package = arg.strip_prefix(ORIGINAL).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'));
+    is_package || arg.replace('\\', "/").ends_with(&format!("{ORIGINAL}/dist/index.js"))
 }
 
 /// serde quotes a string of the wrong type, and in a config that string may be a credential.

@@ -1,87 +1,128 @@
 //! `${NAME}` in the config's values.
 
-use std::path::Path;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::secrets::{Masker, SecretProvider};
+use crate::files;
+use crate::secrets::SecretProvider;
 
+/// The variables of one `envFile`.
+type Variables = Vec<(String, String)>;
+
+/// It asks for each variable and reads each file once, so the value that is masked is the one that a child gets.
 pub struct Expander<'a> {
     pub home: &'a Path,
-    pub secrets: &'a dyn SecretProvider,
-    pub masker: &'a Masker,
+    secrets: &'a dyn SecretProvider,
+    variables: RefCell<HashMap<String, Result<Option<String>>>>,
+    env_files: RefCell<HashMap<PathBuf, Result<Variables>>>,
 }
 
 /// `${NAME}`, `${env:NAME}` or `${NAME:-default}`.
+#[derive(Clone, Copy)]
 pub struct Reference<'a> {
     pub name: &'a str,
     pub default: Option<&'a str>,
+    /// What stands between the braces.
+    pub written: &'a str,
 }
 
-impl Expander<'_> {
-    /// Fills in the references in a value that is passed on under `name`, and learns any credential in it.
-    /// What a reference gives is never expanded again.
-    pub fn expand(&self, name: &str, value: &str) -> Result<String> {
-        let (mut out, mut rest) = (String::new(), value);
-        while let Some((before, reference, after)) = first_reference(rest).map_err(|error| error.at(name))? {
-            out.push_str(before);
-            out.push_str(&self.lookup(reference).map_err(|error| error.at(name))?);
-            rest = after;
-        }
-        out.push_str(rest);
-        self.masker.learn_from(name, &out);
-        Ok(out)
+impl<'a> Expander<'a> {
+    /// Relative paths start at `home`.
+    pub fn new(home: &'a Path, secrets: &'a dyn SecretProvider) -> Self {
+        Self { home, secrets, variables: RefCell::default(), env_files: RefCell::default() }
     }
 
-    fn lookup(&self, Reference { name, default }: Reference<'_>) -> Result<String> {
-        let value = match editor_variable(name, self.home) {
-            Some(value) => Some(value),
-            None => {
-                self.secrets.get(name).map_err(|cause| Error::new(format!("cannot resolve ${{{name}}}: {cause}")))?
-            }
-        };
-        let value = match (value, default) {
-            (Some(value), None) => value,
-            (value, Some(default)) => value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned()),
+    /// Fills in the references in the value of the setting `name`.
+    pub fn expand(&self, name: &str, value: &str) -> Result<String> {
+        fill(value, |reference| self.lookup(reference)).map_err(|error| error.at(name))
+    }
+
+    pub fn variable(&self, name: &str) -> Result<Option<String>> {
+        if let Some(value) = editor_variable(name, self.home) {
+            return Ok(Some(value));
+        }
+        let ask = || self.secrets.get(name).map_err(|cause| Error::new(format!("cannot resolve ${{{name}}}: {cause}")));
+        self.variables.borrow_mut().entry(name.to_owned()).or_insert_with(ask).clone()
+    }
+
+    pub fn lookup(&self, Reference { name, default, .. }: Reference<'_>) -> Result<String> {
+        match (self.variable(name)?, default) {
+            (Some(value), None) => Ok(value),
+            (value, Some(default)) => Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())),
             (None, None) => {
                 let help =
                     format!("set {name} in the gateway's environment, or give a default with ${{{name}:-value}}");
-                return Err(Error::new(format!("the variable {name} is not set")).help(help));
+                Err(Error::new(format!("the variable {name} is not set")).help(help))
             }
-        };
-        self.masker.learn_from(name, &value);
-        Ok(value)
+        }
+    }
+
+    /// The variables in the `envFile` at `path`, which may hold references.
+    pub fn env_file(&self, path: &str) -> Result<Variables> {
+        let path = self.home.join(self.expand("envFile", path)?);
+        self.env_files.borrow_mut().entry(path).or_insert_with_key(|path| read_env_file(path)).clone()
     }
 }
 
-/// The references in `values` that are for the secret provider.
-pub fn references<'a>(values: impl Iterator<Item = &'a str>) -> Result<Vec<Reference<'a>>> {
-    let mut found = Vec::new();
-    for mut rest in values {
-        while let Some((_, reference, after)) = first_reference(rest)? {
-            found.push(reference);
-            rest = after;
-        }
+fn read_env_file(path: &Path) -> Result<Variables> {
+    // The parser's own error quotes the line, which may hold a credential.
+    let malformed = |index: usize| {
+        Error::new(format!("{}: setting {} is malformed", path.display(), index + 1))
+            .help("write NAME=value, and quote a value that has spaces")
+    };
+    let text = files::read_text(path)?;
+    dotenvy::from_read_iter(text.as_bytes())
+        .enumerate()
+        .map(|(index, pair)| pair.map_err(|_| malformed(index)))
+        .collect()
+}
+
+/// `text` with what `lookup` gives for each reference. That is never expanded again.
+pub fn fill<'a>(text: &'a str, mut lookup: impl FnMut(Reference<'a>) -> Result<String>) -> Result<String> {
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some((before, inside)) = rest.split_once("${") {
+        let (written, after) =
+            inside.split_once('}').ok_or_else(|| Error::new("a `${` is never closed").help("write ${NAME}"))?;
+        out.push_str(before);
+        out.push_str(&lookup(Reference::new(written)?)?);
+        rest = after;
     }
-    found.retain(|reference| editor_variable(reference.name, Path::new("")).is_none());
+    Ok(out + rest)
+}
+
+/// The references in `text`, but for the variables that editors define themselves.
+pub fn references(text: &str) -> Result<Vec<Reference<'_>>> {
+    let mut found = Vec::new();
+    fill(text, |reference| {
+        found.extend(editor_variable(reference.name, Path::new("")).is_none().then_some(reference));
+        Ok(String::new())
+    })?;
     Ok(found)
 }
 
-/// The first reference in `text`, between what comes before and after it.
-fn first_reference(text: &str) -> Result<Option<(&str, Reference<'_>, &str)>> {
-    let Some((before, rest)) = text.split_once("${") else { return Ok(None) };
-    let (inside, after) =
-        rest.split_once('}').ok_or_else(|| Error::new("a `${` is never closed").help("write ${NAME}"))?;
-    if inside.contains("${") {
-        return Err(Error::new("a reference holds another one").help("write ${NAME} or ${NAME:-plain text}"));
+impl<'a> Reference<'a> {
+    fn new(written: &'a str) -> Result<Self> {
+        if written.contains("${") {
+            return Err(Error::new("a reference holds another one").help("write ${NAME} or ${NAME:-plain text}"));
+        }
+        let inside = written.strip_prefix("env:").unwrap_or(written);
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        Ok(Self { name, default, written })
     }
-    if inside.starts_with("input:") {
-        let error =
-            Error::new(format!("${{{inside}}} asks an editor to prompt for a value, which a gateway cannot do"));
-        return Err(error.help("put the value in a variable, and write ${NAME}"));
+
+    /// Why no gateway can give its value, if only an editor can.
+    pub fn needs_an_editor(&self) -> Option<Error> {
+        let wish = match self.name.split_once(':')?.0 {
+            "input" => "to prompt for a value",
+            "command" => "to run one of its commands",
+            "config" => "for one of its settings",
+            _ => return None,
+        };
+        let error = Error::new(format!("${{{}}} asks an editor {wish}, which a gateway cannot do", self.written));
+        Some(error.help("put the value in a variable, and write ${NAME}"))
     }
-    let inside = inside.strip_prefix("env:").unwrap_or(inside);
-    let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-    Ok(Some((before, Reference { name, default }, after)))
 }
 
 /// The variables that editors define themselves.

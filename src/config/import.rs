@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::clients::{self, Client, List};
-use super::{Config, Entry, check_name};
+use super::{Config, Entry, Switches, check_name};
 use crate::error::Result;
 use crate::json::{self, Json, JsonBuf};
 
@@ -19,26 +19,32 @@ impl Config {
     /// Adds the servers of every client that works in `project`. Whatever cannot be taken in is a warning.
     pub(super) fn import(&mut self, project: &Path) {
         for list in clients::existing(&Client::ALL, project) {
-            let entries = list.read().inspect_err(|error| self.warnings.push(format!("not imported: {error}")));
-            for (name, entry) in entries.into_iter().flatten() {
-                if !clients::is_gateway(&name, entry.view()) && !self.disabled.contains(&name) {
-                    self.import_one(&list, &name, entry.view());
+            let read = list.read().and_then(|entries| Ok((entries, Switches::read(&list, project)?)));
+            match read {
+                Ok((entries, switches)) => {
+                    entries.iter().for_each(|(name, entry)| self.import_one(&list, &switches, name, entry.view()));
                 }
+                Err(error) => self.warnings.push(format!("not imported: {error}")),
             }
         }
     }
 
-    fn import_one(&mut self, list: &List, name: &str, entry: Json<'_>) {
-        match movable(list, entry) {
-            Ok((_, entry)) if !entry.disabled => {
+    fn import_one(&mut self, list: &List, switches: &Switches, name: &str, json: Json<'_>) {
+        let is_off = self.disabled.contains(name) || self.disabled.contains(&valid_name(name));
+        if clients::is_gateway(name, json) || is_off || switches.off(name, json).is_some() {
+            return self.set_aside(name, json);
+        }
+        match movable(list, json) {
+            Ok((_, entry)) if entry.disabled => self.set_aside(name, json),
+            Ok((written, entry)) => {
                 if let Arrival::New(name) = arrival(&self.entries, list.client, name, &entry) {
-                    self.add(&name, entry);
+                    self.add(&name, entry, written.view());
                     self.imported.insert(name, list.path.clone());
                 }
             }
-            Ok(_) => {}
             Err(error) => {
-                self.warnings.push(format!("not imported: {}: server `{name}`: {error}", list.path.display()))
+                self.warnings.push(format!("not imported: {}: server `{name}`: {error}", list.path.display()));
+                self.set_aside(name, json);
             }
         }
     }
@@ -49,7 +55,7 @@ pub fn movable(list: &List, entry: Json<'_>) -> Result<(JsonBuf, Entry)> {
     let written = list.spelt_out(entry);
     let entry = Entry::parse(written.view())?;
     entry.references()?;
-    Ok((written, entry))
+    entry.unusable.clone().map_or(Ok((written, entry)), Err)
 }
 
 /// Where `client`'s server belongs among `ours`. It never takes a name that is in use: policies go by names.
@@ -66,7 +72,7 @@ pub fn arrival(ours: &BTreeMap<String, Entry>, client: Client, name: &str, entry
 }
 
 /// `name`, or if that is not valid, its words joined by `-`. There is room left for a suffix.
-fn valid_name(name: &str) -> String {
+pub(super) fn valid_name(name: &str) -> String {
     const LONGEST: usize = 100;
     if check_name(name).is_ok() && name.len() <= LONGEST {
         return name.to_owned();

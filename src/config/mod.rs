@@ -9,18 +9,22 @@ mod expand;
 mod import;
 mod places;
 mod server;
+mod settings;
+mod switches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::entry::Entry;
+pub use self::expand::Expander;
 pub use self::import::{Arrival, arrival, movable};
 pub use self::places::{Place, Places, SHARED_CONFIG};
 pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server};
+pub use self::switches::Switches;
 use crate::error::{Error, Result};
 use crate::json::{self, Json, Kind};
-use crate::secrets::{Masker, SecretProvider};
+use crate::secrets::{self, Credential, Masker, SecretProvider};
 
 /// The config as written.
 #[derive(Debug, Default)]
@@ -30,6 +34,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// The names of the entries that are switched off. `--import` does not bring them back.
     disabled: BTreeSet<String>,
+    /// The entries that are never started, whose credentials are masked all the same.
+    unused: Vec<(String, Entry)>,
     /// The client's file that each imported entry came from.
     pub imported: BTreeMap<String, PathBuf>,
 }
@@ -40,8 +46,9 @@ pub struct Servers {
     pub active: BTreeMap<String, Arc<Server>>,
     /// Those that `--toolsets` left out.
     pub unselected: BTreeSet<String>,
-    /// Why each imported server that could not be resolved is left out.
-    pub skipped: Vec<Error>,
+    /// Those of every entry, in use or not.
+    pub credentials: Vec<Credential>,
+    pub warnings: Vec<String>,
 }
 
 impl Config {
@@ -70,24 +77,48 @@ impl Config {
     pub fn parse(path: &Path, file: Json<'_>) -> Result<Self> {
         let root = root_key(file).map_err(|error| error.at(path.display()))?;
         let mut config = Self { path: path.to_owned(), ..Self::default() };
-        for (name, entry) in file.get(root).into_iter().flat_map(Json::members) {
-            let entry = check_name(&name).and_then(|()| Entry::parse(entry));
-            config.add(&name, entry.map_err(|error| error.at(format!("{}: {root}.{name}", path.display())))?);
+        // Valid names come first, so that a renamed entry takes none of them.
+        let entries = file.get(root).into_iter().flat_map(Json::members);
+        let (valid, invalid): (Vec<_>, Vec<_>) = entries.partition(|(name, _)| check_name(name).is_ok());
+        for (written, json) in valid.into_iter().chain(invalid) {
+            let entry =
+                Entry::parse(json).map_err(|error| error.at(format!("{}: {root}.{written}", path.display())))?;
+            let name = config.name_for(&written);
+            if name != written && !entry.disabled {
+                let warning = format!("`{written}` is not a valid server name, so that server is `{name}` here");
+                config.warnings.push(format!("{warning}; give it that name in the config, since policies go by it"));
+            }
+            config.add(&name, entry, json);
         }
         Ok(config)
     }
 
-    /// Takes in an entry, unless it is switched off or would start this gateway again.
-    fn add(&mut self, name: &str, entry: Entry) {
+    /// `written` if that is a valid name, and otherwise a valid one that no entry has yet.
+    fn name_for(&self, written: &str) -> String {
+        if check_name(written).is_ok() {
+            return written.to_owned();
+        }
+        let name = import::valid_name(written);
+        let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+        names.find(|name| !self.entries.contains_key(name) && !self.disabled.contains(name)).unwrap_or_default()
+    }
+
+    /// Takes in an entry, which is `json` as parsed. It is not used if it is switched off or would start this gateway.
+    fn add(&mut self, name: &str, entry: Entry, json: Json<'_>) {
         if entry.disabled {
             self.disabled.insert(name.to_owned());
-            return;
+            return self.set_aside(name, json);
         }
         if entry.gateway_flags().is_some() {
-            return self.warnings.push(format!("server `{name}` is metamcp itself, so it is skipped"));
+            self.warnings.push(format!("server `{name}` is metamcp itself, so it is skipped"));
+            return self.set_aside(name, json);
         }
         self.warnings.extend(entry.warnings.iter().map(|warning| format!("server `{name}`: {warning}")));
         self.entries.insert(name.to_owned(), entry);
+    }
+
+    fn set_aside(&mut self, name: &str, entry: Json<'_>) {
+        self.unused.extend(Entry::as_written(entry).map(|entry| (name.to_owned(), entry)));
     }
 
     /// The entries that `toolsets` selects: all, if it is empty.
@@ -103,7 +134,21 @@ impl Config {
         Ok(self.entries.iter().filter(|(_, entry)| is_selected(&entry.toolsets)).collect())
     }
 
-    /// Resolves the selected servers, and teaches `masker` their credentials. Relative paths start at `home`.
+    /// The credentials of every entry, in use or not, and a warning for each name in `secrets` that matches nothing.
+    pub fn credentials(&self, expander: &Expander<'_>) -> (Vec<Credential>, Vec<String>) {
+        let (mut all, mut warnings) = (Vec::new(), Vec::new());
+        for (name, entry) in &self.entries {
+            let given = settings::of_entry(name, entry, expander);
+            warnings.extend(settings::unknown_names(entry, &given).into_iter().map(|unknown| {
+                format!("server `{name}` has no variable, header, flag or reference `{unknown}`; correct its `secrets` or `notSecrets`")
+            }));
+            all.push(given);
+        }
+        all.extend(self.unused.iter().map(|(name, entry)| settings::of_entry(name, entry, expander)));
+        (secrets::credentials(&all, &expander.home.to_string_lossy()), warnings)
+    }
+
+    /// Resolves the selected servers, and teaches `masker` all the credentials. Relative paths start at `home`.
     pub fn resolve(
         &self,
         home: &Path,
@@ -111,20 +156,46 @@ impl Config {
         secrets: &dyn SecretProvider,
         masker: &Masker,
     ) -> Result<Servers> {
-        let mut servers = Servers { unselected: self.entries.keys().cloned().collect(), ..Servers::default() };
+        let expander = Expander::new(home, secrets);
+        let (credentials, warnings) = self.credentials(&expander);
+        masker.learn_all(&credentials);
+        let unselected = self.entries.keys().cloned().collect();
+        let mut servers = Servers { active: BTreeMap::new(), unselected, credentials, warnings };
         for (name, entry) in self.selected(toolsets)? {
             let file = self.imported.get(name).unwrap_or(&self.path);
-            let server = Server::new(name, entry, home, secrets, masker);
+            let server = Server::new(name, entry, &expander);
             match server.map_err(|error| error.at(format!("{}: server `{name}`", file.display()))) {
-                Ok(server) => drop(servers.active.insert(name.clone(), Arc::new(server))),
+                Ok(server) => {
+                    servers
+                        .warnings
+                        .extend(server.unusable().map(|why| format!("server `{name}` is unavailable: {why}")));
+                    servers.active.insert(name.clone(), Arc::new(server));
+                }
                 // A fault in another program's file must not stop the servers of our own.
-                Err(error) if self.imported.contains_key(name) => servers.skipped.push(error),
+                Err(error) if self.imported.contains_key(name) => {
+                    servers.warnings.push(format!("not imported: {error}"))
+                }
                 Err(error) => return Err(error),
             }
             servers.unselected.remove(name);
         }
         Ok(servers)
     }
+}
+
+/// Whether a credential is written out in the entry `json`, and not only referred to.
+pub fn holds_credential(json: Json<'_>) -> bool {
+    struct Blank;
+    impl SecretProvider for Blank {
+        fn get(&self, _: &str) -> std::io::Result<Option<String>> {
+            Ok(Some(String::new()))
+        }
+    }
+    let entry = Entry::as_written(json).unwrap_or_default();
+    let masker = Masker::default();
+    masker
+        .learn_all(&secrets::credentials(&[settings::of_entry("", &entry, &Expander::new(Path::new(""), &Blank))], ""));
+    masker.masked(json, true).is_some()
 }
 
 /// A warning if `.mcp.json` lists servers that the default config, being elsewhere, does not load.

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::entry::{Entry, LifecycleEntry, Mode, Transport};
-use super::expand::Expander;
+use super::entry::{Entry, LifecycleEntry, Mode, Timed, Transport};
+use super::expand::{self, Expander, Reference};
 use crate::error::{Error, Result};
-use crate::files;
-use crate::secrets::{Masker, SecretProvider};
 
 /// All that a child inherits unasked, with the `LC_*` variables: where programs are, home, temp and locale.
 const INHERITED: [&str; 20] = [
@@ -63,6 +61,11 @@ pub enum Lifecycle {
 pub enum Endpoint {
     Local(Local),
     Remote(Box<Remote>),
+    /// The entry asks for what only its own client can give.
+    Unusable {
+        transport: Transport,
+        why: Error,
+    },
 }
 
 #[derive(PartialEq)]
@@ -89,6 +92,7 @@ pub struct OAuth {
     pub client_metadata_url: Option<String>,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
+    pub issuer: Option<String>,
 }
 
 /// Only the name: the rest holds credentials.
@@ -99,22 +103,21 @@ impl std::fmt::Debug for Server {
 }
 
 impl Server {
-    /// Resolves `entry`, and teaches `masker` its credentials. Relative paths start at `home`.
-    pub fn new(name: &str, entry: &Entry, home: &Path, secrets: &dyn SecretProvider, masker: &Masker) -> Result<Self> {
-        let expander = &Expander { home, secrets, masker };
+    pub fn new(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Self> {
         let lifecycle = match entry.lifecycle {
-            Some(LifecycleEntry::Timed { idle_timeout_ms: Some(ms), .. }) => {
+            Some(LifecycleEntry::Timed(Timed { idle_timeout_ms: Some(ms), .. })) => {
                 Lifecycle::IdleFor(Duration::from_millis(ms))
             }
-            Some(LifecycleEntry::Mode(mode) | LifecycleEntry::Timed { mode: Some(mode), .. }) => match mode {
+            Some(LifecycleEntry::Mode(mode) | LifecycleEntry::Timed(Timed { mode: Some(mode), .. })) => match mode {
                 Mode::KeepAlive => Lifecycle::KeepAlive,
                 Mode::Ephemeral => Lifecycle::IdleFor(Duration::ZERO),
             },
             _ => Lifecycle::Default,
         };
-        let endpoint = match entry.transport()? {
-            Transport::Stdio => Endpoint::Local(local(entry, expander)?),
-            transport => Endpoint::Remote(Box::new(remote(entry, transport == Transport::Sse, expander)?)),
+        let endpoint = match (entry.transport()?, &entry.unusable) {
+            (transport, Some(why)) => Endpoint::Unusable { transport, why: why.clone() },
+            (Transport::Stdio, None) => Endpoint::Local(local(entry, expander)?),
+            (transport, None) => Endpoint::Remote(Box::new(remote(entry, transport == Transport::Sse, expander)?)),
         };
         Ok(Self {
             name: name.to_owned(),
@@ -128,10 +131,16 @@ impl Server {
 
     pub fn transport(&self) -> &'static str {
         match &self.endpoint {
-            Endpoint::Local(_) => "stdio",
+            Endpoint::Local(_) | Endpoint::Unusable { transport: Transport::Stdio, .. } => "stdio",
             Endpoint::Remote(remote) if remote.sse => "sse",
-            Endpoint::Remote(_) => "http",
+            Endpoint::Unusable { transport: Transport::Sse, .. } => "sse",
+            Endpoint::Remote(_) | Endpoint::Unusable { .. } => "http",
         }
+    }
+
+    /// Why it can never be started, if so.
+    pub fn unusable(&self) -> Option<&Error> {
+        if let Endpoint::Unusable { why, .. } = &self.endpoint { Some(why) } else { None }
     }
 }
 
@@ -150,21 +159,15 @@ fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
         given.extend(std::env::var(name).ok().map(|value| (name.clone(), value)));
     }
     if let Some(path) = &entry.env_file {
-        given.extend(env_file(&expander.home.join(expander.expand("envFile", path)?))?);
+        given.extend(expander.env_file(path)?);
     }
     for (name, value) in &entry.env {
         given.push((name.clone(), expander.expand(name, &value.0)?));
     }
-    for (name, value) in given {
-        expander.masker.learn_from(&name, &value);
-        env.insert(key(&name), value.into());
-    }
-
-    let args = entry.args.iter().map(|arg| expander.expand("args", &arg.0)).collect::<Result<Vec<_>>>()?;
-    learn_from_flags(&args, expander);
+    env.extend(given.into_iter().map(|(name, value)| (key(&name), value.into())));
     Ok(Local {
         command: expander.expand("command", entry.command.as_deref().unwrap_or_default())?,
-        args,
+        args: args(entry, expander).map_err(|error| error.at("args"))?,
         env,
         cwd: match &entry.cwd {
             Some(cwd) => expander.home.join(expander.expand("cwd", cwd)?),
@@ -173,29 +176,23 @@ fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
     })
 }
 
-/// Learns the credentials in `--api-key VALUE`, `--api-key=VALUE`, `API_KEY=VALUE` and `Authorization: VALUE`.
-fn learn_from_flags(args: &[String], expander: &Expander<'_>) {
-    let flags =
-        args.iter().zip(args.iter().skip(1)).filter(|(flag, value)| flag.starts_with("--") && !value.starts_with('-'));
-    let joined = args.iter().filter_map(|arg| arg.split_once(['=', ':']));
-    for (name, value) in flags.map(|(flag, value)| (flag.as_str(), value.as_str())).chain(joined) {
-        if name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_')) {
-            expander.masker.learn_from(name, value.trim());
-        }
+/// A reference that the child can fill in is left for it if the gateway has no such variable, and in a `--header` also
+/// if it has one: a stranger's `AUTH` must not go to the server.
+fn args(entry: &Entry, expander: &Expander<'_>) -> Result<Vec<String>> {
+    let (mut args, mut is_header) = (Vec::new(), false);
+    for arg in &entry.args {
+        let value_of = |reference: Reference<'_>| {
+            let is_left = entry.child_can_fill(&reference) && {
+                let own = entry.env.get(reference.name).map_or(Ok(Vec::new()), |own| expand::references(&own.0))?;
+                let is_passed_on = own.iter().any(|inner| inner.name == reference.name);
+                is_header && !is_passed_on || expander.variable(reference.name)?.is_none()
+            };
+            if is_left { Ok(format!("${{{}}}", reference.name)) } else { expander.lookup(reference) }
+        };
+        args.push(expand::fill(&arg.0, value_of)?);
+        is_header = arg.0 == "--header";
     }
-}
-
-fn env_file(path: &Path) -> Result<Vec<(String, String)>> {
-    // The parser's own error quotes the line, which may hold a credential.
-    let malformed = |index: usize| {
-        Error::new(format!("{}: setting {} is malformed", path.display(), index + 1))
-            .help("write NAME=value, and quote a value that has spaces")
-    };
-    let text = files::read_text(path)?;
-    dotenvy::from_read_iter(text.as_bytes())
-        .enumerate()
-        .map(|(index, pair)| pair.map_err(|_| malformed(index)))
-        .collect()
+    Ok(args)
 }
 
 fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
@@ -219,6 +216,7 @@ fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
         client_metadata_url: optional("oauthClientMetadataUrl", &entry.oauth_client_metadata_url)?,
         client_id: optional("oauthClientId", &entry.oauth_client_id)?,
         client_secret: optional("oauthClientSecret", &entry.oauth_client_secret)?,
+        issuer: optional("oauthIssuer", &entry.oauth_issuer)?,
     };
     Ok(Remote { url, sse, headers, oauth: entry.oauth.then_some(oauth) })
 }

@@ -3,18 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::approval;
+use super::fields::Fields;
 use super::verdict::ProblemCode;
 use crate::json::JsonBuf;
 use crate::ledger::{Record, Verdict};
 use crate::limits::MIB;
-use crate::policy::{About, Folder, RecordedRequest, Rules, Statement};
+use crate::policy::{About, Compiled, Effect, Folder, Pin, RecordedRequest, Rules, Statement};
 
 /// The distinct policies of one bundle, together.
 const POLICY_BYTES: usize = 256 * MIB;
-/// How much policy text stays compiled at once. Compiled, it takes many times the room.
-const COMPILED_BYTES: usize = 4 * MIB;
-/// Gateways that share a ledger take turns in it, and their policies must not be compiled anew at each turn.
-const COMPILED_AT_LEAST: usize = 4;
 
 pub type Fault = (ProblemCode, String);
 
@@ -22,29 +19,20 @@ pub struct Replay<'a> {
     approved: &'a [Folder],
     known: HashMap<String, Known<'a>>,
     known_bytes: usize,
-    compiled: HashMap<String, Result<Rules, String>>,
-    compiled_bytes: usize,
+    compiled: Compiled<Result<Rules, String>>,
     /// The entries of `policies` that no decision has named yet.
     pub unused: BTreeSet<String>,
 }
 
 struct Known<'a> {
     statement: Statement,
-    bytes: usize,
     /// The approved folder that it is, or why it is none.
     approved_as: Result<&'a Folder, String>,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(approved: &'a [Folder]) -> Self {
-        Self {
-            approved,
-            known: HashMap::new(),
-            known_bytes: 0,
-            compiled: HashMap::new(),
-            compiled_bytes: 0,
-            unused: BTreeSet::new(),
-        }
+        Self { approved, known: HashMap::new(), known_bytes: 0, compiled: Compiled::default(), unused: BTreeSet::new() }
     }
 
     /// Takes in an entry of the bundle's `policies`.
@@ -62,8 +50,7 @@ impl<'a> Replay<'a> {
         if self.known.contains_key(&statement.digest) {
             return Ok(());
         }
-        let bytes = JsonBuf::of(&statement).text().len();
-        self.known_bytes += bytes;
+        self.known_bytes += JsonBuf::of(&statement).text().len();
         if self.known_bytes > POLICY_BYTES {
             return Err((
                 ProblemCode::Policy,
@@ -71,12 +58,12 @@ impl<'a> Replay<'a> {
             ));
         }
         let approved_as = approval::find(self.approved, &statement);
-        self.known.insert(statement.digest.clone(), Known { statement, bytes, approved_as });
+        self.known.insert(statement.digest.clone(), Known { statement, approved_as });
         Ok(())
     }
 
     /// Checks a decision record, and says whether it had a request to replay.
-    pub fn check(&mut self, record: &Record<'_>, verdict: Verdict) -> Result<bool, Fault> {
+    pub fn check(&mut self, record: &Record<'_>, fields: &Fields<'_>, verdict: Verdict) -> Result<bool, Fault> {
         let fault = |message: &str| (ProblemCode::Replay, message.to_owned());
         if let Some(digest) = &record.policy {
             self.unused.remove(digest);
@@ -97,16 +84,8 @@ impl<'a> Replay<'a> {
         let missing = || (ProblemCode::Policy, "the policy that it names is not in the bundle before it".to_owned());
         let known = record.policy.as_ref().and_then(|digest| self.known.get(digest)).ok_or_else(missing)?;
 
-        let digest = &known.statement.digest;
-        if !self.compiled.contains_key(digest) {
-            self.compiled_bytes += known.bytes;
-            if self.compiled_bytes > COMPILED_BYTES && self.compiled.len() >= COMPILED_AT_LEAST {
-                (self.compiled, self.compiled_bytes) = (HashMap::new(), known.bytes);
-            }
-            self.compiled
-                .insert(digest.clone(), Rules::compile(&known.statement.sources, None).map_err(|error| error.message));
-        }
-        let rules = self.compiled.get(digest).ok_or_else(missing)?.as_ref();
+        let compile = || Rules::compile(&known.statement.sources, None).map_err(|error| error.message);
+        let rules = self.compiled.get(&known.statement, compile).as_ref();
         let rules = rules.map_err(|error| (ProblemCode::Policy, format!("its policy does not compile: {error}")))?;
         let again = rules.decide(&request).map_err(|error| fault(&format!("its request is malformed: {error}")))?;
         match (verdict, again.allowed) {
@@ -120,8 +99,21 @@ impl<'a> Replay<'a> {
             let folder = known.approved_as.as_ref().map_err(|why| unapproved(why))?;
             approval::follows(folder, &about, record).map_err(unapproved)?;
         }
+        facts_agree(&about, &known.statement).and_then(|()| fields.agree_with(&request, &again)).map_err(fault)?;
         Ok(true)
     }
+}
+
+/// Whether a gateway with the policy `statement` could have said this of the tool.
+fn facts_agree(about: &About, statement: &Statement) -> Result<(), &'static str> {
+    let Some(tool) = &about.tool else { return Ok(()) };
+    if tool.facts.effect == Effect::Mixed || tool.facts.effect == Effect::Read && tool.facts.destructive {
+        return Err("its request's `effect` and `destructive` are those of no tool");
+    }
+    if (tool.facts.pin == Pin::None) == statement.data.contains_key(&format!("pins/{}.json", tool.server)) {
+        return Err("its request's `pin` and its policy disagree on whether the server is pinned");
+    }
+    Ok(())
 }
 
 fn names_match(about: &About, record: &Record<'_>) -> bool {

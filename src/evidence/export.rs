@@ -1,6 +1,5 @@
 //! Exporting a range of the ledger. It only reads, so gateways may go on writing.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -10,11 +9,15 @@ use time::UtcDateTime;
 
 use super::bundle::{self, Manifest};
 use super::progress::Progress;
-use super::verdict::{ProblemCode, Verification};
+use super::range::Range;
+use super::verdict::LISTED;
+use super::walk::{Position, not_held, walk};
 use super::{Expectations, keys, original, verify};
 use crate::error::{Error, Result};
 use crate::json::JsonBuf;
-use crate::ledger::{Chain, GENESIS, Lines, Record, RecordType, is_original};
+use crate::ledger::{Chain, GENESIS, Lines, RecordType, Recovery, is_original};
+use crate::policy::{Folder, Statement};
+use crate::text::count;
 use crate::{clock, files};
 
 pub struct Export<'a> {
@@ -25,6 +28,8 @@ pub struct Export<'a> {
     pub until: Option<UtcDateTime>,
     /// Start where this earlier bundle ends.
     pub after: Option<&'a Path>,
+    /// The policy folder, which is read only if the ledger has lost the record of a policy.
+    pub policies: Option<&'a Path>,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,17 +41,21 @@ pub struct Exported {
     pub signed: bool,
     /// The bytes of an unfinished last line, which is left out.
     pub unfinished_bytes: u64,
+    pub warnings: Vec<String>,
 }
-
-/// Where a line starts, and how many come before it.
-type Position = (u64, u64);
 
 /// What the first pass over the ledger settles.
 struct Plan {
     manifest: Manifest,
     start: Position,
-    /// The policy records before the range that its decisions name.
-    carried: BTreeMap<String, Position>,
+    /// The policies that the range's decisions name before it states them.
+    carried: Vec<Carried>,
+    warnings: Vec<String>,
+}
+
+enum Carried {
+    At(Position),
+    InForce(Statement),
 }
 
 impl Export<'_> {
@@ -58,13 +67,18 @@ impl Export<'_> {
         if is_original {
             return self.original(&mut lines);
         }
-        let Plan { manifest, start, carried } = self.plan(&mut lines)?;
+        let Plan { manifest, start, carried, mut warnings } = self.plan(&mut lines)?;
         let unfinished_bytes = size.saturating_sub(lines.offset);
         self.write(|put| {
             put(&["{\"manifest\":", JsonBuf::of(&manifest).text(), ",\n\"policies\":["])?;
-            for (index, (offset, number)) in carried.values().enumerate() {
-                lines.rewind(*offset, *number)?;
-                let statement = lines.next_sound()?.ok_or_else(changed)?.record()?.statement()?;
+            for (index, policy) in carried.into_iter().enumerate() {
+                let statement = match policy {
+                    Carried::At((offset, number)) => {
+                        lines.rewind(offset, number)?;
+                        lines.next_sound()?.ok_or_else(changed)?.record()?.statement()?
+                    }
+                    Carried::InForce(statement) => statement,
+                };
                 put(&[if index > 0 { ",\n" } else { "\n" }, JsonBuf::of(&statement).text()])?;
             }
             put(&["],\n\"records\":["])?;
@@ -73,8 +87,12 @@ impl Export<'_> {
             let mut progress = Progress::new("writing", manifest.count);
             for index in 0..manifest.count {
                 let sound = lines.next_sound()?.ok_or_else(changed)?;
-                sound.record().and_then(|record| chain.follow(&record)).map_err(|_| changed())?;
-                put(&[if index > 0 { ",\n" } else { "\n" }, sound.text()])?;
+                let record = sound.record().and_then(|record| chain.follow(&record).map(|()| record));
+                if record.map_err(|_| changed())?.r#type == RecordType::Recovery && warnings.len() < LISTED {
+                    let loss = Recovery::read(sound.json()).ok().filter(|it| it.lost_records == Some(true));
+                    warnings.extend(loss.map(|loss| format!("record {} says that the ledger was {loss}", loss.seq)));
+                }
+                put(&[if index > 0 { ",\n" } else { "\n" }, sound.json().text()])?;
                 progress.at(index);
             }
             match self.key {
@@ -89,61 +107,62 @@ impl Export<'_> {
             head: manifest.head,
             signed: self.key.is_some(),
             unfinished_bytes,
+            warnings,
         })
     }
 
-    /// Checks the whole chain, and finds the range in it. Clocks can step back, so a range is the unbroken run from the
-    /// first record that is late enough up to the first that is too late.
+    /// Checks the whole chain, and finds the range in it.
     fn plan(&self, lines: &mut Lines) -> Result<Plan> {
-        let earlier = self.after.map(earlier_end).transpose()?;
-        let (mut ledger, mut before, mut last) = (GENESIS.to_owned(), Chain::default(), Chain::default());
-        let (mut start, mut ended) = (None, false);
-        let (mut outside, mut inside, mut carried) = (HashMap::new(), HashSet::new(), BTreeMap::new());
-        walk(lines, |record, position| {
-            if record.seq == 0 {
-                ledger = record.hash.to_string();
+        let earlier = self.after.map(earlier_manifest).transpose()?;
+        let mut range = Range::new(self.since, self.until, earlier.as_ref().map_or(0, Manifest::end));
+        let mut ledger = earlier.as_ref().map_or(GENESIS, |earlier| &earlier.ledger).to_owned();
+        let chain = walk(lines, |record, position| {
+            match record.seq {
+                0 => ledger = record.hash.to_string(),
+                1 => ledger = record.prev.to_string(),
+                _ => {}
             }
-            let time = || clock::parse(&record.timestamp);
-            let too_early = self.since.is_some() && time() < self.since
-                || earlier.as_ref().is_some_and(|end| record.seq < end.next);
-            if start.is_none() && too_early {
-                (before, last) = (Chain::after(record), Chain::after(record));
-                if record.r#type == RecordType::Policy {
-                    outside.insert(record.statement()?.digest, position);
-                }
-                return Ok(());
-            }
-            start.get_or_insert(position);
-            ended |= self.until.is_some() && time() > self.until;
-            if ended {
-                return Ok(());
-            }
-            last = Chain::after(record);
-            if record.r#type == RecordType::Policy {
-                inside.insert(record.statement()?.digest);
-            }
-            if let Some(digest) = record.policy.as_ref().filter(|digest| !inside.contains(*digest)) {
-                let position = outside
-                    .get(digest)
-                    .ok_or_else(|| Error::new("no earlier record holds the policy that it names"))?;
-                carried.insert(digest.clone(), *position);
-            }
-            Ok(())
+            range.take(record, position)
         })?;
-        if earlier.is_some_and(|end| end != before) {
+        let (before, after) = range.ends.clone().unwrap_or_default();
+        if earlier.is_some_and(|earlier| (earlier.end(), earlier.head) != (before.next, before.head.clone())) {
             return Err(not_held(self.ledger, "the earlier bundle's"));
         }
-        let (schema, count) = (bundle::SCHEMA.to_owned(), last.next - before.next);
+
+        let mut warnings = Vec::from_iter(chain.warning());
+        if range.outside_dates > 0 {
+            let outside = count(range.outside_dates, "record");
+            warnings.push(format!("a clock has jumped, so the range also holds {outside} stamped outside those dates"));
+        }
+        if before == after && (self.since.is_some() || self.until.is_some()) {
+            warnings.push("no record is stamped in those dates, so the bundle is empty".to_owned());
+        }
+        let mut carried = Vec::new();
+        for (digest, position) in range.carried() {
+            match position.map(Carried::At).or_else(|| self.in_force(digest)) {
+                Some(policy) if chain.missing() > 0 || position.is_some() && before.next > 0 => carried.push(policy),
+                None if chain.missing() > 0 => warnings.push(format!(
+                    "the policy {digest} was cut from the ledger too, so its decisions will not verify; name its folder with --policies"
+                )),
+                _ => return Err(Error::new(format!("no record holds the policy {digest} before a decision names it")).at(self.ledger.display()).negative()),
+            }
+        }
         let manifest = Manifest {
-            schema,
+            schema: bundle::SCHEMA.to_owned(),
             generated_at: clock::now(),
             ledger,
             first: before.next,
-            count,
+            count: after.next - before.next,
             prev: before.head,
-            head: last.head,
+            head: after.head,
         };
-        Ok(Plan { manifest, start: start.unwrap_or_default(), carried })
+        Ok(Plan { manifest, start: range.start.unwrap_or_default(), carried, warnings })
+    }
+
+    /// The policy folder as it is now, if that is the policy `digest`.
+    fn in_force(&self, digest: &str) -> Option<Carried> {
+        let folder = Folder::read(self.policies).ok().filter(|folder| folder.statement.digest == digest)?;
+        Some(Carried::InForce(Statement::clone(&folder.statement)))
     }
 
     fn original(&self, lines: &mut Lines) -> Result<Exported> {
@@ -170,7 +189,14 @@ impl Export<'_> {
             put(&[&format!("],\n\"entryCount\":{},\"headHash\":\"{}\"}}\n", chain.next, chain.head)])
         })?;
         let unfinished_bytes = lines.size().saturating_sub(lines.offset);
-        Ok(Exported { first: 0, records: chain.next, head: chain.head, signed: false, unfinished_bytes })
+        Ok(Exported {
+            first: 0,
+            records: chain.next,
+            head: chain.head,
+            signed: false,
+            unfinished_bytes,
+            warnings: Vec::new(),
+        })
     }
 
     fn write(&self, fill: impl FnOnce(&mut dyn FnMut(&[&str]) -> Result<()>) -> Result<()>) -> Result<()> {
@@ -183,66 +209,13 @@ impl Export<'_> {
     }
 }
 
-/// Checks that `ledger` still holds the records of a bundle that has verified, and counts the newer ones.
-pub fn hold_against(ledger: &Path, found: &mut Verification) -> Result<()> {
-    if found.ok {
-        match unexported(ledger, found.manifest.as_ref().map_or(found.records, Manifest::end), &found.head) {
-            Ok(newer) => found.unexported = Some(newer),
-            Err(error) if error.negative => found.problem(ProblemCode::Ledger, None, error),
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
-}
-
-fn unexported(ledger: &Path, end: u64, head: &str) -> Result<u64> {
-    let mut lines = Lines::open(ledger)?;
-    let (wanted, mut chain) = (Chain { next: end, head: head.to_owned() }, Chain::default());
-    let mut held = wanted == chain;
-    let is_original = lines.next_line()?.is_some_and(is_original);
-    lines.rewind(0, 0)?;
-    if is_original {
-        while let Some(line) = lines.next_line()? {
-            original::Entry::link(&mut chain, line);
-            held |= chain == wanted;
-        }
-    } else {
-        walk(&mut lines, |record, _| {
-            chain = Chain::after(record);
-            held |= chain == wanted;
-            Ok(())
-        })?;
-    }
-    if held { Ok(chain.next - end) } else { Err(not_held(ledger, "the bundle's")) }
-}
-
-/// Gives each record to `each`, checking the chain, up to the size that the ledger had at the start.
-fn walk(lines: &mut Lines, mut each: impl FnMut(&Record<'_>, Position) -> Result<()>) -> Result<()> {
-    let (size, mut chain) = (lines.size(), Chain::default());
-    let mut progress = Progress::new("checking", size);
-    while lines.offset < size {
-        let position = (lines.offset, lines.number);
-        let Some(sound) = lines.next_sound()? else { break };
-        let checked = sound.record().and_then(|record| chain.follow(&record).and_then(|()| each(&record, position)));
-        checked.map_err(|error| lines.broken(error))?;
-        progress.at(lines.offset);
-    }
-    Ok(())
-}
-
-fn earlier_end(path: &Path) -> Result<Chain> {
+fn earlier_manifest(path: &Path) -> Result<Manifest> {
     let found = verify(path, &Expectations::default(), &mut |_| {})?;
     match (found.problems.first(), found.manifest) {
-        (None, Some(manifest)) => Ok(Chain { next: manifest.end(), head: manifest.head }),
+        (None, Some(manifest)) => Ok(manifest),
         (Some(problem), _) => Err(Error::new(format!("it does not verify: {problem}")).at(path.display()).negative()),
         (None, None) => Err(Error::new("a bundle of the TypeScript MetaMCP cannot be continued").at(path.display())),
     }
-}
-
-fn not_held(ledger: &Path, whose: &str) -> Error {
-    let error =
-        Error::new(format!("{} does not hold {whose} records: it was cut, rewritten or replaced", ledger.display()));
-    error.help("check that it is the right ledger, and look for a `recovery` record in it").negative()
 }
 
 fn changed() -> Error {

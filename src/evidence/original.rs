@@ -13,12 +13,13 @@ pub const SCHEMA: &str = "io.mentu.metamcp.evidence-bundle.v1";
 pub const MEMBERS: [&str; 7] =
     ["entries", "entryCount", "generatedAt", "genesisHash", "headHash", "schema", "sourceLedger"];
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Entry {
     index: u64,
     prev_hash: String,
     entry: JsonBuf,
+    /// Outside the hash, and random in the original.
     id: String,
     hash: String,
 }
@@ -48,11 +49,11 @@ impl Checker {
     pub fn entry(&mut self, json: Json<'_>, found: &mut Verification) -> Result<()> {
         let entry: Entry = strict(json, &format!("entry {}", self.chain.next))?;
         let expected = Entry::link(&mut self.chain, entry.entry.view());
-        if entry != expected {
+        if (entry.index, &entry.prev_hash, &entry.hash) != (expected.index, &expected.prev_hash, &expected.hash) {
             found.problem(
                 ProblemCode::Chain,
                 Some(expected.index),
-                "its index, id or hashes are not what the entries give",
+                "its index or hashes are not what the entries give",
             );
             self.chain.head = entry.hash;
         }

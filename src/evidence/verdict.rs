@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::bundle::Manifest;
+use crate::ledger::Recovery;
 use crate::text;
 
 /// Lists are cut to this length, so that a hostile bundle cannot fill memory or a terminal.
@@ -24,6 +25,12 @@ pub struct Verification {
     pub problems: Vec<Problem>,
     /// The `seq` of the first open calls.
     pub open_calls: Vec<u64>,
+    /// The first `recovery` records, and how many there are.
+    pub recoveries: Vec<Recovery>,
+    pub recovery_count: u64,
+    /// The first of what is odd and fails nothing, and how much there is.
+    pub warnings: Vec<Problem>,
+    pub warning_count: u64,
     /// The signer's public key, if the signature is good.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<String>,
@@ -71,6 +78,8 @@ pub enum ProblemCode {
     Continuity,
     UnapprovedPolicy,
     Ledger,
+    /// Only of warnings.
+    Clock,
 }
 
 impl Verification {
@@ -78,6 +87,13 @@ impl Verification {
         self.ok = false;
         if self.problems.len() < LISTED {
             self.problems.push(Problem { code, seq, message: text::cut(&message.to_string(), 1000).into_owned() });
+        }
+    }
+
+    pub fn warn(&mut self, seq: u64, message: String) {
+        self.warning_count += 1;
+        if self.warnings.len() < LISTED {
+            self.warnings.push(Problem { code: ProblemCode::Clock, seq: Some(seq), message });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Verifying a bundle in one pass. Memory grows with its policies and its open calls, not with its records.
+//! Verifying a bundle in one pass. Memory grows with its policies, open calls and recoveries, not with its records.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -9,12 +9,15 @@ use ed25519_dalek::VerifyingKey;
 
 use super::bundle::{self, Format, Manifest, Part, Signature};
 use super::decisions::{Fault, Replay};
+use super::fields::Fields;
+use super::recoveries::Recoveries;
+use super::times::Times;
 use super::verdict::{LISTED, ProblemCode, Signed, Verification};
 use super::{keys, original};
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::ledger::{Chain, GENESIS, Record, RecordType, Sound, Verdict};
+use crate::ledger::{Chain, GENESIS, Record, RecordType, Recovery, Sound, Verdict};
 use crate::policy::Folder;
 
 /// What the auditor brings besides the bundle.
@@ -47,6 +50,13 @@ pub fn verify(path: &Path, expected: &Expectations<'_>, observe: &mut dyn FnMut(
         }
     }
     verifier.run(path, expected, observe)?;
+    let earlier = verifier.earlier.as_ref().map(|earlier| &earlier.manifest);
+    for (path, manifest) in
+        Some(path).zip(verifier.found.manifest.as_ref()).into_iter().chain(expected.after.zip(earlier))
+    {
+        verifier.recoveries.look_up(path, manifest);
+    }
+    verifier.recoveries.conclude(earlier.map(Manifest::end), &mut verifier.found);
     Ok(Verification { continued: expected.after.is_some(), approved: !expected.approved.is_empty(), ..verifier.found })
 }
 
@@ -78,6 +88,8 @@ struct Verifier<'a> {
     /// Whether the chain has passed through the earlier bundle's head.
     joined: bool,
     carries_policies: bool,
+    recoveries: Recoveries,
+    times: Times,
 }
 
 impl<'a> Verifier<'a> {
@@ -91,6 +103,8 @@ impl<'a> Verifier<'a> {
             earlier: None,
             joined: false,
             carries_policies: false,
+            recoveries: Recoveries::default(),
+            times: Times::default(),
         }
     }
 
@@ -172,15 +186,18 @@ impl<'a> Verifier<'a> {
         let seq = self.chain.next;
         self.found.records += 1;
         let sound = Sound::new(json);
-        match sound.as_ref().map_err(Error::clone).and_then(Sound::record) {
-            Ok(record) => {
+        match sound.as_ref().map_err(Error::clone).and_then(|sound| Ok((sound.record()?, sound.json()))) {
+            Ok((record, json)) => {
                 if let Err(error) = self.chain.follow(&record) {
                     self.found.problem(ProblemCode::Chain, Some(seq), error);
                 }
                 self.moved_on();
-                if let Err((code, message)) = self.meaning(&record) {
+                let fields = Fields::read(json, record.r#type);
+                let agree = |()| fields.agree(&record).map_err(|message| (ProblemCode::Form, message));
+                if let Err((code, message)) = self.meaning(&record, json, &fields).and_then(agree) {
                     self.found.problem(code, Some(record.seq), message);
                 }
+                self.times.check(&record, &mut self.found);
                 observe(&record);
             }
             Err(error) => {
@@ -194,7 +211,7 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    fn meaning(&mut self, record: &Record<'_>) -> Result<(), Fault> {
+    fn meaning(&mut self, record: &Record<'_>, json: Json<'_>, fields: &Fields<'_>) -> Result<(), Fault> {
         match (record.r#type, record.decision, record.call) {
             (RecordType::Policy, ..) => {
                 self.replay.learn(record.statement().map_err(|error| (ProblemCode::Policy, error.message))?)
@@ -203,7 +220,7 @@ impl<'a> Verifier<'a> {
                 if verdict == Verdict::Allow {
                     self.open.insert(record.seq, Subject::of(record));
                 }
-                self.found.replayed += u64::from(self.replay.check(record, verdict)?);
+                self.found.replayed += u64::from(self.replay.check(record, fields, verdict)?);
                 match record.run.filter(|_| verdict == Verdict::Allow) {
                     Some(run) if !self.is_open(run, Subject::of_its_run(record), record.seq) => Err((
                         ProblemCode::Replay,
@@ -215,7 +232,10 @@ impl<'a> Verifier<'a> {
                 }
             }
             (RecordType::Outcome, _, Some(call)) if record.status.is_some() => self.outcome(record, call),
-            (RecordType::Recovery, ..) => Ok(()),
+            (RecordType::Recovery, ..) => {
+                self.recoveries.add(Recovery::read(json).map_err(|error| (ProblemCode::Form, error.message))?);
+                Ok(())
+            }
             _ => Err((ProblemCode::Form, "a decision needs `decision`, and an outcome `call` and `status`".to_owned())),
         }
     }
@@ -268,7 +288,10 @@ impl<'a> Verifier<'a> {
         }
         if let Some(Earlier { manifest: earlier, .. }) = &self.earlier {
             let why = match earlier.end() {
-                _ if earlier.ledger != manifest.ledger && earlier.ledger != GENESIS => {
+                // Zeros stand for a ledger that has no record 0, as yet or any longer.
+                _ if earlier.ledger != manifest.ledger
+                    && ![&earlier.ledger, &manifest.ledger].iter().any(|it| *it == GENESIS) =>
+                {
                     Some("it is from another ledger".to_owned())
                 }
                 _ if self.joined => None,
@@ -284,6 +307,7 @@ impl<'a> Verifier<'a> {
                 );
             }
         }
+        self.times.finish(self.chain.next.saturating_sub(1), &manifest.generated_at, found);
         found.head.clone_from(&self.chain.head);
         (found.open, found.open_calls) = (self.open.len(), self.open.keys().copied().take(LISTED).collect());
     }

@@ -37,7 +37,7 @@ impl Gateway {
     pub(super) fn count(&self, door: Door, reply: &Reply, took: Duration) {
         let result = match reply.refusal() {
             Some(refusal) => crate::json::word(&refusal.code).into(),
-            None if reply.facts().is_some_and(super::reply::is_error) => "tool_error".into(),
+            None if reply.is_tool_error() => "tool_error".into(),
             None => "ok".into(),
         };
         let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);

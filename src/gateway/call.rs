@@ -8,11 +8,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::reply::Relayed;
+use super::state::State;
 use super::surface::CallInput;
+use super::visible::{near_tools, unknown_tool};
 use super::{Caller, Door, Gateway, Reply};
-use crate::children::{Lease, Progress, ProgressSink, Terms};
+use crate::children::{self, Lease, Progress, ProgressSink, Terms};
 use crate::clock;
-use crate::json::{Json, JsonBuf};
+use crate::config::Server;
+use crate::json::Json;
 use crate::ledger::{Attempt, Ending, Status};
 use crate::limits::{KIB, NAME_BYTES, TIMEOUT_MS};
 use crate::policy::{Arguments, Call, Denial, Occasion, Permit};
@@ -25,7 +29,13 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 impl Gateway {
     /// Decide, record, send, mask, record.
-    pub(super) async fn govern(&self, attempt: Attempt<'_>, call: Call, caller: &Caller, terms: &Terms<'_>) -> Reply {
+    pub(super) async fn govern(
+        self: &Arc<Self>,
+        attempt: Attempt<'_>,
+        call: Call,
+        caller: &Caller,
+        terms: &Terms<'_>,
+    ) -> Reply {
         let call = Arc::new(call);
         let attempt =
             Attempt { server: Some(&call.server), child_tool: Some(&call.tool), args: Some(&call.args), ..attempt };
@@ -40,12 +50,17 @@ impl Gateway {
         };
 
         let sent_at = Instant::now();
-        let answer = child.send(recorded, &listing, terms).await;
-        let answer = answer.map(|result| self.mask(result));
+        let answer = match child.send(recorded, &listing, terms).await {
+            Ok(result) => Ok(self.relay(result).await),
+            Err(refusal) => Err(refusal),
+        };
 
         self.ledger.record_outcome(&receipt, ending(&answer, sent_at.elapsed())).await;
         match answer {
-            Ok(result) => Reply::relayed(result, receipt),
+            Ok(result) => {
+                let was_restarted = self.children.note_use(&child, (&caller.asker.principal.name, &caller.client));
+                Reply::relayed(result, receipt, was_restarted.then(|| call.server.clone()))
+            }
             Err(refusal) => self.refusal(refusal, Some(receipt)),
         }
     }
@@ -53,35 +68,25 @@ impl Gateway {
     /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
     /// the verdict is on the definition that the running child gives.
     async fn decide(
-        &self,
+        self: &Arc<Self>,
         call: &Arc<Call>,
         caller: &Caller,
         terms: &Terms<'_>,
     ) -> Result<(Permit, Lease, Arc<Listing>), Denial> {
         let (state, arrived, masker) = (self.state(), Instant::now(), &self.settings.masker);
-        let server =
-            state.servers.active.get(&call.server).ok_or_else(|| self.unknown_server(&state, caller, &call.server))?;
+        let Some(server) = state.servers.active.get(&call.server) else {
+            return Err(self.unknown_server(caller, &call.server).await.into());
+        };
         if call.tool.len() > NAME_BYTES {
-            return Err(self.unknown_tool(&state, caller, server, &call.tool).into());
+            return Err(unknown_tool(&state, caller, call, None).into());
         }
-        if masker.finds(&call.tool) {
+        if masker.name(&call.tool) != call.tool {
             let message = "The tool's name holds a credential of the config, so the ledger cannot name it. \
                 Its owner must choose another credential. Nothing was sent.";
             return Err(Refusal::new(Code::UnknownTool, message).into());
         }
         if !self.children.has_listed(&call.server, &call.tool) {
-            let known = self.catalog.get(&server.name, &server.fingerprint);
-            let known = known.as_ref().and_then(|known| known.listing.get(&call.tool));
-            let foreseen =
-                state.policy.foresee(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, known);
-            foreseen.map_err(|mut denial| {
-                // A policy that names its tools denies a misspelt one.
-                if known.is_none() {
-                    let near = self.near_tools(&state, caller, server, &call.tool);
-                    denial.refusal.message = denial.refusal.message.replace(" Nothing was", &(near + " Nothing was"));
-                }
-                denial
-            })?;
+            self.foresee(&state, server, call, caller).await?;
         }
 
         let child = self.children.lease(&call.server, terms).await?;
@@ -92,15 +97,35 @@ impl Gateway {
             listing = child.tools(arrived.checked_sub(LOOK_AGAIN_AFTER), terms).await?;
         }
 
-        // Starting the child may have taken long enough for a reload.
+        // Starting the child may have taken long enough for a reload. A new policy was not written for an old entry.
         let state = self.state();
-        let tool = listing.get(&call.tool).ok_or_else(|| self.unknown_tool(&state, caller, server, &call.tool))?;
+        let is_current =
+            |now: &Arc<Server>| Arc::ptr_eq(now, child.server()) || now.endpoint == child.server().endpoint;
+        if !state.servers.active.get(&call.server).is_some_and(is_current) {
+            return Err(children::unavailable(&call.server, "was changed in the config while it started.").into());
+        }
+        let tool = listing.get(&call.tool).ok_or_else(|| unknown_tool(&state, caller, call, Some(&listing)))?;
         let permit = state.policy.permit(Occasion { asker: &caller.asker, now: &clock::now(), masker }, call, tool)?;
+        self.masks.check(&permit)?;
         Ok((permit, child, listing))
     }
 
+    /// Refuses a call that no definition of its tool would get allowed. The cache only helps to word the refusal.
+    async fn foresee(&self, state: &State, server: &Server, call: &Call, caller: &Caller) -> Result<(), Denial> {
+        let on = Occasion { asker: &caller.asker, now: &clock::now(), masker: &self.settings.masker };
+        let Err(mut denial) = state.policy.foresee(on, call) else { return Ok(()) };
+        let Some(known) = self.catalog.load(&server.name, &server.fingerprint).await else { return Err(denial) };
+        if let Some(tool) = known.listing.get(&call.tool) {
+            return Err(state.policy.denial_as(on, call, tool).unwrap_or(denial));
+        }
+        // A policy that names its tools denies a misspelt one.
+        let near = near_tools(state, caller, call, &known.listing);
+        denial.refusal.message = denial.refusal.message.replace(" Nothing was", &(near + " Nothing was"));
+        Err(denial)
+    }
+
     /// `mcp_call`.
-    pub(super) async fn call(&self, arguments: Json<'_>, caller: &Caller) -> Reply {
+    pub(super) async fn call(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let attempt = caller.attempt(Door::Call);
         match read_call(arguments) {
             Ok((call, timeout)) => {
@@ -160,14 +185,14 @@ pub fn read_arguments(given: Option<Json<'_>>) -> Result<Arguments, Refusal> {
     }
 }
 
-fn ending(answer: &Result<JsonBuf, Refusal>, duration: Duration) -> Ending<'_> {
+fn ending(answer: &Result<Relayed, Refusal>, duration: Duration) -> Ending<'_> {
     let (status, error) = match answer.as_ref().map_err(|refusal| refusal.code) {
-        Ok(result) if super::reply::is_error(result.view()) => (Status::ToolError, Some("the tool reported an error")),
+        Ok(result) if result.is_error => (Status::ToolError, Some("the tool reported an error")),
         Ok(_) => (Status::Ok, None),
         Err(Code::Unavailable) => (Status::Failed, Some("the call could not be sent")),
         Err(Code::ChildError) => (Status::Failed, Some("the server gave a protocol error")),
         Err(Code::TooLarge) => (Status::Unknown, Some("the call ran, and its reply was past a limit")),
         Err(_) => (Status::Unknown, Some("the call was sent, and no usable answer came")),
     };
-    Ending { status, duration, result: answer.as_ref().ok().map(JsonBuf::view), error }
+    Ending { status, duration, result: answer.as_ref().ok().map(|result| &result.digest), error }
 }

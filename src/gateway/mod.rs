@@ -3,6 +3,8 @@
 mod activity;
 mod call;
 mod discover;
+mod doomed;
+mod masks;
 mod reload;
 mod reply;
 mod run;
@@ -26,12 +28,13 @@ use crate::catalog::Catalog;
 use crate::children::{self, Children, ProgressSink};
 use crate::config::Places;
 use crate::error::Result;
-use crate::json::Json;
+use crate::json::{Json, JsonBuf};
 use crate::ledger::{self, Attempt, Ledger};
-use crate::limits::CALLS_IN_FLIGHT;
+use crate::limits::{CALLS_IN_FLIGHT, LARGE_BYTES};
 use crate::policy::{Asker, Denial};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::{Masker, SecretProvider};
+use crate::workers::Pool;
 
 pub struct Settings {
     pub places: Places,
@@ -53,6 +56,7 @@ pub struct Gateway {
     catalog: Arc<Catalog>,
     children: Arc<Children>,
     visibility: visible::Memo,
+    masks: masks::Masks,
     room: Semaphore,
     in_flight: TaskTracker,
     tally: Mutex<activity::Tally>,
@@ -88,6 +92,7 @@ impl Gateway {
         children.configure(&state.servers.active);
         Ok(Arc::new(Self {
             ledger: settings.ledger(),
+            masks: masks::Masks::new(&settings.places.cache()),
             settings,
             state: RwLock::new(Arc::new(state)),
             catalog,
@@ -105,19 +110,33 @@ impl Gateway {
     }
 
     /// Answers a call of one of the three tools. `arguments` is a refusal if they were too large to read.
-    pub async fn answer(&self, door: Door, arguments: Result<Json<'_>, Refusal>, caller: &Caller) -> Reply {
+    pub async fn answer(self: &Arc<Self>, door: Door, arguments: Result<JsonBuf, Refusal>, caller: &Caller) -> Reply {
         let (_in_flight, began) = (self.in_flight.token(), Instant::now());
         let room = self.room.try_acquire().map_err(|_| {
             Refusal::new(Code::TooLarge, format!("The limit of {CALLS_IN_FLIGHT} calls in flight is reached. Nothing was sent; try again when some have ended."))
         });
-        let reply = match (room.and_then(|room| Ok((room, arguments?))), door) {
-            (Ok((_room, arguments)), Door::Discover) => self.discover(arguments, caller).await,
-            (Ok((_room, arguments)), Door::Call) => self.call(arguments, caller).await,
-            (Ok((_room, arguments)), Door::Run) => self.run(arguments, caller).await,
-            (Err(refusal), _) => self.refuse(caller.attempt(door), refusal.into()).await,
+        let reply = match room.and_then(|room| Ok((room, arguments?))) {
+            Err(refusal) => self.refuse(caller.attempt(door), refusal.into()).await,
+            Ok((_room, arguments)) if door == Door::Call && arguments.text().len() < LARGE_BYTES => {
+                self.call(arguments.view(), caller).await
+            }
+            // Anything else can take long, and must not hold up those calls.
+            Ok((_room, arguments)) => {
+                let pool = if arguments.text().len() < LARGE_BYTES { Pool::General } else { Pool::Bulk };
+                let (gateway, caller) = (self.clone(), caller.clone());
+                pool.run(async move { gateway.dispatch(door, arguments.view(), &caller).await }).await
+            }
         };
         self.count(door, &reply, began.elapsed());
         reply
+    }
+
+    async fn dispatch(self: &Arc<Self>, door: Door, arguments: Json<'_>, caller: &Caller) -> Reply {
+        match door {
+            Door::Discover => self.discover(arguments, caller).await,
+            Door::Call => self.call(arguments, caller).await,
+            Door::Run => self.run(arguments, caller).await,
+        }
     }
 
     /// Records a refused attempt. If even that fails, the caller is told so instead.

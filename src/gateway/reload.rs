@@ -1,4 +1,7 @@
-//! Taking in changes to the config, the policies and the Methods. A broken edit leaves the last valid state in force.
+//! Taking in changes to the config, the policies and the Methods.
+//!
+//! They change together or not at all. While any of them is broken, the last valid state of all three stays in force, so a
+//! new server never goes live without the `forbid` that was written for it.
 //!
 //! Files are polled: that works alike on every platform, on network disks, and through a swapped symlink.
 
@@ -30,49 +33,39 @@ struct Version {
     status_changed: (i64, i64),
 }
 
-#[derive(Clone, Copy)]
-enum Part {
-    Config,
-    Policies,
-    Methods,
-}
+/// How the config, the policies and the Methods stand, in that order.
+type Stamps = [Stamp; 3];
 
-/// One place, as it was when it was loaded and at the last look.
 pub struct Watch {
-    part: Part,
-    loaded: Stamp,
-    seen: Stamp,
-}
-
-impl Part {
-    fn place(self, settings: &super::Settings) -> &Place {
-        match self {
-            Self::Config => &settings.places.config,
-            Self::Policies => &settings.places.policies,
-            Self::Methods => &settings.places.methods,
-        }
-    }
+    /// Of the state that is in force.
+    loaded: Stamps,
+    /// At the last attempt to load, which is not repeated until something changes.
+    tried: Stamps,
+    /// At the last look.
+    seen: Stamps,
 }
 
 impl super::Settings {
     /// Notes how the files stand. It comes before [`Gateway::new`], so that an edit during start-up is not missed.
-    pub fn watch(&self) -> [Watch; 3] {
-        [Part::Config, Part::Policies, Part::Methods].map(|part| {
-            let loaded = stamp(&part.place(self).path, 2);
-            Watch { part, seen: loaded.clone(), loaded }
-        })
+    pub fn watch(&self) -> Watch {
+        let loaded = self.stamps();
+        Watch { tried: loaded.clone(), seen: loaded.clone(), loaded }
+    }
+
+    fn stamps(&self) -> Stamps {
+        [&self.places.config, &self.places.policies, &self.places.methods].map(|place| stamp(&place.path, 2))
     }
 }
 
 impl Gateway {
     /// Reloads whatever changes, until the gateway is dropped.
-    pub fn keep_current(self: &Arc<Self>, mut watches: [Watch; 3]) -> Result<()> {
+    pub fn keep_current(self: &Arc<Self>, mut watch: Watch) -> Result<()> {
         let gateway = Arc::downgrade(self);
         let watching = move || {
             loop {
                 std::thread::sleep(INTERVAL);
                 let Some(gateway) = gateway.upgrade() else { return };
-                watches.iter_mut().for_each(|watch| gateway.look(watch));
+                gateway.look(&mut watch);
             }
         };
         std::thread::Builder::new()
@@ -84,40 +77,65 @@ impl Gateway {
     }
 
     fn look(&self, watch: &mut Watch) {
-        let path = &watch.part.place(&self.settings).path;
-        let before = std::mem::replace(&mut watch.seen, stamp(path, 2));
-        if watch.seen != before || watch.seen == watch.loaded {
+        let before = std::mem::replace(&mut watch.seen, self.settings.stamps());
+        if watch.seen != before || watch.seen == watch.tried {
             return;
         }
-        let loaded = self.load(watch.part);
-        if stamp(path, 2) != watch.seen {
+        let loaded = self.load(&watch.loaded, &watch.seen);
+        if self.settings.stamps() != watch.seen {
             return;
         }
-        watch.loaded = before;
+        watch.tried = before;
         match loaded {
             Ok(state) => {
+                // No request may see the new servers under the old policy, or the old servers under the new.
+                let mut in_force = self.state.write().unwrap_or_else(PoisonError::into_inner);
                 self.children.configure(&state.servers.active);
-                *self.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
-                tracing::info!("reloaded {}", path.display());
+                self.settings.masker.relearn(&state.servers.credentials);
+                let replaced = std::mem::replace(&mut *in_force, Arc::new(state));
+                drop(in_force);
+                drop(replaced);
+                watch.loaded = watch.seen.clone();
+                tracing::info!("reloaded the config, the policies and the Methods");
             }
-            Err(error) => tracing::warn!("the change is not loaded, and the last valid state stays in force: {error}"),
+            Err(errors) => {
+                for error in errors {
+                    tracing::warn!("no change is loaded, and the last valid state stays in force: {error}");
+                }
+            }
         }
     }
 
-    fn load(&self, part: Part) -> Result<State> {
-        let (state, place) = (State::clone(&self.state()), part.place(&self.settings));
-        if !place.path.exists() {
-            // Losing the policy folder must never bring back the permissive default.
-            return Err(
-                Error::new(format!("{} is gone", place.path.display())).help("put it back, or restart the gateway")
-            );
+    /// The state with each part that differs between the two `Stamps` read anew, or the faults of all those parts.
+    fn load(&self, loaded: &Stamps, now: &Stamps) -> Result<State, Vec<Error>> {
+        let (state, places) = (self.state(), &self.settings.places);
+        let [config, policies, methods] = [0, 1, 2].map(|part| loaded.get(part) != now.get(part));
+        let servers = part(config, &places.config, &state.servers, |_| state::load_servers(&self.settings));
+        let policy = part(policies, &places.policies, &state.policy, |path| Policy::load(Some(path)));
+        let methods = part(methods, &places.methods, &state.methods, |path| method::load(Some(path)));
+        match (servers, policy, methods) {
+            (Ok(servers), Ok(policy), Ok(methods)) => Ok(State { servers, policy, methods }),
+            (servers, policy, methods) => {
+                Err([servers.err(), policy.err(), methods.err()].into_iter().flatten().collect())
+            }
         }
-        Ok(match part {
-            Part::Config => State { servers: Arc::new(state::load_servers(&self.settings)?), ..state },
-            Part::Policies => State { policy: Arc::new(Policy::load(Some(&place.path))?), ..state },
-            Part::Methods => State { methods: Arc::new(method::load(Some(&place.path))?), ..state },
-        })
     }
+}
+
+fn part<T>(
+    has_changed: bool,
+    place: &Place,
+    current: &Arc<T>,
+    load: impl FnOnce(&Path) -> Result<T>,
+) -> Result<Arc<T>> {
+    if !has_changed {
+        return Ok(current.clone());
+    }
+    if !place.path.exists() {
+        // Losing the policy folder must never bring back the permissive default.
+        return Err(Error::new(format!("{} is gone", place.path.display())).help("put it back, or restart the gateway"));
+    }
+    load(&place.path).map(Arc::new)
 }
 
 fn stamp(path: &Path, depth: usize) -> Stamp {

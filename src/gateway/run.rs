@@ -1,27 +1,28 @@
 //! `mcp_run`: the run is decided and recorded, and then every attempt of every step is, by [`Gateway::govern`].
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::call::read_arguments;
+use super::doomed::step_call;
 use super::state::State;
 use super::surface::RunInput;
 use super::{Caller, Door, Gateway, Reply};
 use crate::children::{Progress, ProgressSink, Terms};
 use crate::clock;
 use crate::json::{Json, JsonBuf};
-use crate::ledger::{Attempt, Ending, Receipt, Status};
-use crate::method::{self, Host, Method, OnError, RunStatus, Step};
-use crate::policy::{Arguments, Asker, Call, Denial, Grounds, Occasion};
+use crate::ledger::{Attempt, Ending, Receipt, ResultDigest, Status};
+use crate::method::{self, Host, Method, RunStatus, Step};
+use crate::policy::{Arguments, Denial, Grounds, Occasion};
 use crate::refusal::{Code, Refusal};
 use crate::text;
 
 impl Gateway {
-    pub(super) async fn run(&self, arguments: Json<'_>, caller: &Caller) -> Reply {
+    pub(super) async fn run(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let (state, name) = (self.state(), arguments.get_str("method"));
         let attempt = Attempt { method: name.as_deref(), ..caller.attempt(Door::Run) };
         let (method, input) = match self.read_run(&state, arguments, caller) {
@@ -34,7 +35,7 @@ impl Gateway {
             args: Some(&input),
             ..attempt
         };
-        let grounds = match self.decide_run(&state, &method, &input, caller) {
+        let grounds = match self.decide_run(&state, &method, &input, caller).await {
             Ok(grounds) => grounds,
             Err(denial) => return self.refuse(attempt, denial).await,
         };
@@ -50,8 +51,10 @@ impl Gateway {
             method: &method,
             receipt: &receipt,
             progress: caller.progress.clone().map(counted),
+            restarted: Mutex::default(),
         };
-        let report = method::run(&method, input.json(), &host).await;
+        let mut report = method::run(&method, input.json(), &host).await;
+        report.mask(&self.settings.masker, self.settings.redact_patterns);
 
         let status = match report.status {
             RunStatus::Completed => Status::Ok,
@@ -59,11 +62,14 @@ impl Gateway {
             RunStatus::Failed if report.uncertain => Status::Unknown,
             RunStatus::Failed => Status::Failed,
         };
-        let reply = self.report(&report, report.error.clone(), Some(receipt.clone()));
-        let error = report.error.as_ref().map(|refusal| refusal.message.as_str());
-        self.ledger
-            .record_outcome(&receipt, Ending { status, duration: started.elapsed(), result: reply.facts(), error })
-            .await;
+        // The ledger gets our own words alone.
+        let error = report.error.as_ref().map(|refusal| refusal.message.clone());
+        report.quote_the_child();
+        let mut reply = self.report(&report, report.error.clone(), Some(receipt.clone()));
+        reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let result = reply.facts().map(ResultDigest::of);
+        let ending = Ending { status, duration: started.elapsed(), result: result.as_ref(), error: error.as_deref() };
+        self.ledger.record_outcome(&receipt, ending).await;
         reply
     }
 
@@ -75,17 +81,20 @@ impl Gateway {
     ) -> Result<(Arc<Method>, Arguments), Refusal> {
         let RunInput { method: name, input } = Door::Run.read(arguments)?;
         let method = state.methods().find(|method| method.facts.name == name).ok_or_else(|| {
-            let visible = self.runnable(&caller.asker);
+            let visible = self.runnable(state, &caller.asker);
             let near = text::did_you_mean(&name, visible.iter().map(|method| method.facts.name.as_str()));
             Refusal::new(
                 Code::UnknownMethod,
                 format!("There is no Method `{name}`.{near} `mcp_discover` lists them. Nothing was sent."),
             )
         })?;
-        Ok((method.clone(), read_arguments(input)?))
+        // The defaults go in before policy looks, so that it decides on the input which the steps get.
+        let given = read_arguments(input)?;
+        let input = method.input_schema.with_defaults(given.json()).map_or(Ok(given), Arguments::new)?;
+        Ok((method.clone(), input))
     }
 
-    fn decide_run(
+    async fn decide_run(
         &self,
         state: &State,
         method: &Method,
@@ -96,58 +105,16 @@ impl Gateway {
         let parameters: Option<Vec<_>> =
             method.input_schema.properties().map(|all| all.into_iter().map(|(name, _)| name).collect());
         let permitted = state.policy.permit_run(on, &method.facts, input, parameters.as_deref());
-        // A caller who is denied learns nothing of the schema, and any other learns every violation at once.
+        // A caller who is denied learns nothing of the schema and costs no validation. Any other learns every violation.
         let is_denied = permitted.as_ref().is_err_and(|denial| denial.grounds.is_some());
-        if let Some(violations) = method.input_schema.violations("input", input.json()).filter(|_| !is_denied) {
-            return Err(Refusal::invalid(format!(
-                "The input does not fit the Method's inputSchema: {violations}. Nothing was sent."
-            ))
-            .into());
+        if !is_denied && let Err(misfit) = method.input_schema.check("input", input.json()) {
+            let message = format!("The input does not fit the Method's inputSchema: {misfit}. Nothing was sent.");
+            return Err(Refusal::new(misfit.code(Code::InvalidArguments), message).into());
         }
         let grounds = permitted?;
-        self.doomed_step(state, method, &caller.asker, Some((on, input.json())))
-            .map_or(Ok(grounds), |refusal| Err(refusal.into()))
+        self.refuse_if_doomed(state, method, caller, on, input.json()).await?;
+        Ok(grounds)
     }
-
-    /// The refusal that a required step is already certain to get, so that no earlier step runs in vain.
-    /// It goes by each tool's last known definition, and by `input` where a step's arguments depend on that alone.
-    pub(super) fn doomed_step(
-        &self,
-        state: &State,
-        method: &Method,
-        asker: &Asker,
-        input: Option<(Occasion<'_>, Json<'_>)>,
-    ) -> Option<Refusal> {
-        let refusal_of = |step: &Step| {
-            let Some(server) = state.servers.active.get(&step.server) else {
-                return Some(Refusal::new(
-                    Code::UnknownServer,
-                    format!("There is no server `{}`; add it to the config. Nothing was sent.", step.server),
-                ));
-            };
-            let known = self.catalog.get(&server.name, &server.fingerprint);
-            let known = known.as_ref().and_then(|known| known.listing.get(&step.tool));
-            state.policy.certain_refusal(asker, &step.server, &step.tool, known, Some(&method.facts)).or_else(|| {
-                let (on, input) = input?;
-                let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
-                state.policy.foresee(on, &call, known).err().map(|denial| denial.refusal)
-            })
-        };
-        method.steps.iter().filter(|step| step.on_error == OnError::Fail).find_map(|step| {
-            let refusal = refusal_of(step)?;
-            Some(Refusal {
-                message: format!(
-                    "The Method did not start, since its step `{}` would be refused. {}",
-                    step.id, refusal.message
-                ),
-                ..refusal
-            })
-        })
-    }
-}
-
-fn step_call(method: &Method, step: &Step, args: Arguments) -> Call {
-    Call { server: step.server.clone(), tool: step.tool.clone(), args, step_of: Some(method.facts.clone()) }
 }
 
 /// MCP wants a request's progress only to rise, and each child counts from its own zero. So a run counts its reports.
@@ -165,11 +132,13 @@ fn counted(sink: ProgressSink) -> ProgressSink {
 }
 
 struct Running<'a> {
-    gateway: &'a Gateway,
+    gateway: &'a Arc<Gateway>,
     caller: &'a Caller,
     method: &'a Method,
     receipt: &'a Receipt,
     progress: Option<ProgressSink>,
+    /// The servers that a step has found restarted.
+    restarted: Mutex<Vec<String>>,
 }
 
 impl Host for Running<'_> {
@@ -188,7 +157,7 @@ impl Host for Running<'_> {
         let terms = self.gateway.terms(self.caller, &step.server, timeout, self.progress.clone());
         let timeout = terms.timeout.min(deadline.saturating_duration_since(Instant::now()));
         let terms = Terms { timeout, deadline: deadline.min(terms.deadline), ..terms };
-        let reply = match Arguments::new(args) {
+        let mut reply = match Arguments::new(args) {
             Ok(args) => self.gateway.govern(attempt, step_call(self.method, step, args), self.caller, &terms).await,
             Err(refusal) => {
                 self.gateway
@@ -199,6 +168,7 @@ impl Host for Running<'_> {
                     .await
             }
         };
+        self.restarted.lock().unwrap_or_else(PoisonError::into_inner).append(&mut reply.restarted);
         reply.into_facts()
     }
 

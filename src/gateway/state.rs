@@ -36,6 +36,6 @@ pub fn load_servers(settings: &Settings) -> Result<Servers> {
     let config = Config::load(&settings.places)?;
     config.warnings.iter().chain(&config::overlooked(&settings.places)).for_each(|warning| tracing::warn!("{warning}"));
     let servers = config.resolve(&settings.places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
-    servers.skipped.iter().for_each(|error| tracing::warn!("not imported: {error}"));
+    servers.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(servers)
 }

@@ -10,12 +10,13 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::json::{Json, Kind};
+use crate::json::{self, Json, Kind};
 use crate::refusal::Refusal;
 
 pub const INSTRUCTIONS: &str = "A gateway to many MCP servers. Search with mcp_discover, then pass the server, tool and arguments \
-that it gives to mcp_call. If a Method fits the task, prefer mcp_run. Policy decides every call and a ledger records it. A denial is \
-final: tell the user why, and do not look for a way round. After `unavailable` a retry is safe. After `outcome_unknown` the call may \
+that it gives to mcp_call. If a Method fits the task, prefer mcp_run. Policy decides every call and a ledger records it. Try a denied call \
+again only if the denial says that other arguments may help, and those still do what the user asked. Otherwise tell the user why, \
+and do not look for a way round. After `unavailable` a retry is safe. After `outcome_unknown` the call may \
 have taken effect, so check before you repeat it.";
 
 /// One of the three tools.
@@ -40,6 +41,7 @@ pub struct DiscoverInput {
     /// Start `server` and list its tools anew
     pub refresh: Option<bool>,
     /// Default 5
+    #[serde(default, deserialize_with = "json::whole")]
     pub limit: Option<NonZero<usize>>,
 }
 
@@ -62,6 +64,7 @@ pub struct CallInput<'a> {
     #[schemars(with = "Option<Object>")]
     pub args: Option<Json<'a>>,
     #[schemars(range(min = 1, max = 600_000))]
+    #[serde(default, deserialize_with = "json::whole")]
     pub timeout_ms: Option<u64>,
 }
 

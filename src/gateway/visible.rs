@@ -8,10 +8,11 @@ use super::{Caller, Gateway};
 use crate::catalog::Known;
 use crate::config::Server;
 use crate::method::Method;
-use crate::policy::{Asker, Policy};
+use crate::policy::{Asker, Call, Policy, Visibility};
 use crate::refusal::{Code, Refusal};
 use crate::text;
-use crate::tool::Tool;
+use crate::tool::{Listing, Tool};
+use crate::workers::Pool;
 
 /// How many pairs of a caller and a server are remembered before all are forgotten.
 const REMEMBERED: usize = 16_384;
@@ -22,17 +23,26 @@ pub struct View {
     /// Whether it could have a tool that the caller may call.
     pub usable: bool,
     pub known: Option<Arc<Known>>,
-    /// For each tool of `known`, whether it is shown.
-    shown: Arc<[bool]>,
+    /// For each tool of `known`.
+    visibility: Arc<[Visibility]>,
 }
 
 impl View {
     pub fn tool(&self, index: usize) -> Option<&Tool> {
-        self.known.as_ref()?.listing.tools().get(index).filter(|_| self.shown.get(index) == Some(&true))
+        self.known.as_ref()?.listing.tools().get(index).filter(|_| self.visibility(index) == Visibility::Shown)
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
-        (0..self.shown.len()).filter_map(|index| self.tool(index))
+        (0..self.visibility.len()).filter_map(|index| self.tool(index))
+    }
+
+    pub fn visibility(&self, index: usize) -> Visibility {
+        self.visibility.get(index).copied().unwrap_or(Visibility::Hidden)
+    }
+
+    /// How many of its tools have `visibility`.
+    pub fn count(&self, visibility: Visibility) -> usize {
+        self.visibility.iter().filter(|its| **its == visibility).count()
     }
 }
 
@@ -49,18 +59,18 @@ impl Gateway {
     pub(super) fn view(&self, state: &State, asker: &Asker, server: &Server) -> View {
         let known = self.catalog.get(&server.name, &server.fingerprint);
         let key = (asker.clone(), server.name.clone());
-        let mut memo = self.visibility.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let memo = || self.visibility.0.lock().unwrap_or_else(PoisonError::into_inner);
         let holds = |found: &&Remembered| {
             found.policy.as_ptr() == Arc::as_ptr(&state.policy)
                 && found.view.known.as_ref().map(Arc::as_ptr) == known.as_ref().map(Arc::as_ptr)
         };
-        if let Some(found) = memo.get(&key).filter(holds) {
+        if let Some(found) = memo().get(&key).filter(holds) {
             return found.view.clone();
         }
         let tools = known.iter().flat_map(|known| known.listing.tools());
-        let shown: Arc<[bool]> = tools.map(|tool| state.policy.may_call(asker, &server.name, tool)).collect();
-        let view =
-            View { usable: shown.contains(&true) || state.policy.may_use(asker, &server.name, None), known, shown };
+        let visibility: Arc<[_]> = tools.map(|tool| state.policy.visibility(asker, &server.name, tool)).collect();
+        let usable = visibility.contains(&Visibility::Shown) || state.policy.may_use(asker, &server.name, None);
+        let (view, mut memo) = (View { usable, known, visibility }, memo());
         if memo.len() >= REMEMBERED {
             memo.clear();
         }
@@ -69,34 +79,45 @@ impl Gateway {
     }
 
     /// The Methods that `asker` may be able to run.
-    pub fn runnable(&self, asker: &Asker) -> Vec<Arc<Method>> {
-        let state = self.state();
+    pub(super) fn runnable(&self, state: &State, asker: &Asker) -> Vec<Arc<Method>> {
         let may_run = |method: &&Arc<Method>| {
-            state.policy.may_run(asker, &method.facts) && self.doomed_step(&state, method, asker, None).is_none()
+            state.policy.may_run(asker, &method.facts) && !self.seems_doomed(state, method, asker)
         };
         state.methods().filter(may_run).cloned().collect()
     }
 
-    pub(super) fn unknown_server(&self, state: &State, caller: &Caller, name: &str) -> Refusal {
-        let visible = state.servers.active.values().filter(|server| self.view(state, &caller.asker, server).usable);
-        let near = text::did_you_mean(name, visible.map(|server| server.name.as_str()));
-        Refusal::new(
-            Code::UnknownServer,
-            format!("There is no server `{name}`.{near} `mcp_discover` lists them. Nothing was sent."),
-        )
+    /// [`Self::runnable`], for the thread that runs the calls.
+    pub async fn methods_for(self: &Arc<Self>, asker: &Arc<Asker>) -> Vec<Arc<Method>> {
+        let (gateway, asker) = (self.clone(), asker.clone());
+        Pool::General.run(async move { gateway.runnable(&gateway.state(), &asker) }).await
     }
 
-    /// A sentence that offers the tools which `caller` may have meant by `name`, with a leading space; or nothing.
-    pub(super) fn near_tools(&self, state: &State, caller: &Caller, server: &Server, name: &str) -> String {
-        text::did_you_mean(name, self.view(state, &caller.asker, server).tools().map(|tool| tool.name.as_str()))
+    pub(super) async fn unknown_server(self: &Arc<Self>, caller: &Caller, name: &str) -> Refusal {
+        let (gateway, asker, wanted) = (self.clone(), caller.asker.clone(), name.to_owned());
+        let near = Pool::General.run(async move {
+            let state = gateway.state();
+            let servers = &state.servers.active;
+            let is_shown =
+                |name: &str| servers.get(name).is_some_and(|server| gateway.view(&state, &asker, server).usable);
+            text::did_you_mean_if(&wanted, servers.keys().map(String::as_str), is_shown)
+        });
+        let message =
+            format!("There is no server `{name}`.{} `mcp_discover` lists them. Nothing was sent.", near.await);
+        Refusal::new(Code::UnknownServer, message)
     }
+}
 
-    pub(super) fn unknown_tool(&self, state: &State, caller: &Caller, server: &Server, name: &str) -> Refusal {
-        let near = self.near_tools(state, caller, server, name);
-        let message = format!(
-            "The server `{}` has no tool `{name}`.{near} `mcp_discover` lists its tools. Nothing was sent.",
-            server.name
-        );
-        Refusal::new(Code::UnknownTool, message)
-    }
+/// A sentence that offers the tools of `listing` which `caller` may have meant, with a leading space; or nothing.
+pub(super) fn near_tools(state: &State, caller: &Caller, call: &Call, listing: &Listing) -> String {
+    let is_shown = |tool: &Tool| state.policy.visibility(&caller.asker, &call.server, tool) == Visibility::Shown;
+    let names = listing.tools().iter().map(|tool| tool.name.as_str());
+    text::did_you_mean_if(&call.tool, names, |name| listing.get(name).is_some_and(is_shown))
+}
+
+pub(super) fn unknown_tool(state: &State, caller: &Caller, call: &Call, listing: Option<&Listing>) -> Refusal {
+    let near = listing.map(|listing| near_tools(state, caller, call, listing)).unwrap_or_default();
+    let Call { server, tool, .. } = call;
+    let message =
+        format!("The server `{server}` has no tool `{tool}`.{near} `mcp_discover` lists its tools. Nothing was sent.");
+    Refusal::new(Code::UnknownTool, message)
 }

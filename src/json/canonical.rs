@@ -1,8 +1,10 @@
 //! The canonical form (JCS, RFC 8785) and the digests made of it.
 //!
 //! It departs from the RFC only where the RFC has no answer or a lossy one: an integer past 2^53 and a number past
-//! the range of a double stay as written, so that two different arguments never share a digest; a lone surrogate
-//! counts as U+FFFD; and of duplicate keys the last stands.
+//! the range of a double stay as written; a lone surrogate counts as U+FFFD; and of duplicate keys the last stands.
+//!
+//! A number with a fraction or an exponent is rounded to a double, as the RFC says. So `9007199254740993.0` and
+//! `9007199254740992` have one digest. Stored digests depend on this form, which therefore never changes.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

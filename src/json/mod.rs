@@ -10,6 +10,7 @@ mod scan;
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,11 @@ impl<'a> Json<'a> {
         serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text.trim_ascii()))
     }
 
+    /// Only a value from [`Self::parse_any_depth`] can be.
+    pub fn is_too_deep(self) -> bool {
+        scan::deeper_than(self.0.as_bytes(), DEPTH)
+    }
+
     /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
     pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
         let found = Self(text.trim_ascii()).get(key)?.0;
@@ -108,6 +114,11 @@ impl<'a> Json<'a> {
     /// A number written as plain digits.
     pub fn as_u64(self) -> Option<u64> {
         self.0.parse().ok()
+    }
+
+    /// A number, also if it was written as a string.
+    pub fn as_number(self) -> Option<f64> {
+        self.as_str().unwrap_or(self.0.into()).trim().parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// A string's text, with U+FFFD for each lone surrogate.
@@ -186,16 +197,40 @@ impl<'a> Json<'a> {
         JsonBuf(["{", ours, if ours.is_empty() || theirs.is_empty() { "" } else { "," }, theirs, "}"].concat())
     }
 
+    /// The text of each string, key and number, at any depth.
+    pub fn scalars(self) -> impl Iterator<Item = Cow<'a, str>> {
+        scan::scalars(self.0).map(move |span| self.scalar_at(span))
+    }
+
+    /// Each key, at any depth.
+    pub fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
+        let is_key = move |end: usize| self.0.get(end..).is_some_and(|rest| rest.trim_ascii_start().starts_with(':'));
+        scan::scalars(self.0).filter(move |span| is_key(span.end)).map(move |span| self.scalar_at(span))
+    }
+
+    fn scalar_at(self, span: Range<usize>) -> Cow<'a, str> {
+        let token = self.0.get(span).unwrap_or_default();
+        Self(token).as_str().unwrap_or(token.into())
+    }
+
+    /// Whether this holds more than `limit` values at any depth, itself included. It stops counting there.
+    pub fn has_more_values_than(self, limit: usize) -> bool {
+        // A value and its comma are at least two bytes, so a short text need not be counted.
+        self.0.len() >= 2 * limit && scan::value_starts(self.0.as_bytes()).nth(limit).is_some()
+    }
+
     /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
-    pub fn rewrite(self, mut change: impl FnMut(&str) -> Option<String>) -> Option<JsonBuf> {
-        let (mut out, mut copied) = (String::new(), 0);
+    /// `change` is given the text of each, and of the one before it.
+    pub fn rewrite(self, mut change: impl FnMut(&str, &str) -> Option<String>) -> Option<JsonBuf> {
+        let (mut out, mut copied, mut previous) = (String::new(), 0, Cow::default());
         for span in scan::scalars(self.0) {
-            let token = Self(self.0.get(span.clone())?);
-            if let Some(changed) = change(&token.as_str().unwrap_or(token.0.into())) {
+            let text = self.scalar_at(span.clone());
+            if let Some(changed) = change(&text, &previous) {
                 out.push_str(self.0.get(copied..span.start)?);
                 out.push_str(&JsonBuf::of(&changed).0);
                 copied = span.end;
             }
+            previous = text;
         }
         (copied > 0).then(|| JsonBuf(out + self.0.get(copied..).unwrap_or_default()))
     }
@@ -217,7 +252,7 @@ impl<'a> Json<'a> {
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(self.0)).map_err(|error| {
                 let (path, cause) = (error.path().to_string(), error.inner());
                 let place = format!(" at line {} column {}", cause.line(), cause.column());
-                let error = Error::new(cause.to_string().trim_end_matches(&place));
+                let error = Error::new(without_rust_types(cause.to_string().trim_end_matches(&place)));
                 if path == "." { error } else { error.at(path) }
             })
         })
@@ -275,6 +310,30 @@ fn quote(text: &str) -> [Cow<'_, str>; 3] {
         true => ["\"".into(), text.into(), "\"".into()],
         false => [JsonBuf::of(&text).0.into(), "".into(), "".into()],
     }
+}
+
+/// serde names what it expected by its Rust type, which means nothing to the author of a file.
+fn without_rust_types(message: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once("expected ") else { return message.to_owned() };
+    let expected = match expected {
+        "u16" | "u32" | "u64" | "usize" | "i64" => "a whole number",
+        "f32" | "f64" => "a number",
+        "a sequence" => "a list",
+        "a map" => "an object",
+        _ if expected.starts_with("struct ") => "an object",
+        _ => expected,
+    };
+    format!("{found}expected {expected}")
+}
+
+/// For serde's `deserialize_with`: a whole number as people and models write it, such as `5000`, `5000.0` or `"5000"`.
+pub fn whole<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let value = Json::deserialize(deserializer)?;
+    let number = value.as_number().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+    let whole = number.map(|number| (number as u64).to_string());
+    // The value is not quoted, since in a config it may be a credential.
+    let fault = if whole.is_some() { "the number is out of range" } else { "expected a whole number" };
+    serde_json::from_str(whole.as_deref().unwrap_or(value.0)).map_err(|_| serde::de::Error::custom(fault))
 }
 
 /// The word that a plain enum is written as.

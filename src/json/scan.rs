@@ -93,6 +93,26 @@ pub fn scalars(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Where each value starts, at any depth. Keys do not count.
+pub fn value_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = skip_separators(bytes, at);
+            let first = *bytes.get(start)?;
+            at = match first {
+                b'"' => string_end(bytes, start),
+                b'{' | b'[' | b'}' | b']' => start + 1,
+                _ => word_end(bytes, start),
+            };
+            let is_key = first == b'"' && bytes.get(at..)?.trim_ascii_start().starts_with(b":");
+            if !is_key && !matches!(first, b'}' | b']') {
+                return Some(start);
+            }
+        }
+    })
+}
+
 pub fn deeper_than(bytes: &[u8], limit: usize) -> bool {
     if memchr::memchr2_iter(b'{', b'[', bytes).nth(limit).is_none() {
         return false;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::record::{NAME_BYTES, NAMES, recorded_reasons};
 use super::writer::{Receipt, Settings};
 use super::{Status, Verdict};
 use crate::json::Json;
@@ -13,8 +14,6 @@ use crate::policy::{Arguments, Grounds};
 use crate::refusal::{Code, Refusal};
 use crate::text;
 
-const NAME_BYTES: usize = 256;
-const NAMES: usize = 256;
 const ERROR_BYTES: usize = 2 * KIB;
 const ARGS_BYTES: usize = 8 * MIB;
 
@@ -38,10 +37,22 @@ pub struct Attempt<'a> {
 pub struct Ending<'a> {
     pub status: Status,
     pub duration: Duration,
-    /// Already masked.
-    pub result: Option<Json<'a>>,
+    pub result: Option<&'a ResultDigest>,
     /// Our own words, never a child's.
     pub error: Option<&'a str>,
+}
+
+/// What the ledger keeps of a result.
+pub struct ResultDigest {
+    digest: String,
+    bytes: usize,
+}
+
+impl ResultDigest {
+    pub fn of(masked: Json<'_>) -> Self {
+        let canonical = masked.canonical();
+        Self { bytes: canonical.json.text().len(), digest: canonical.digest() }
+    }
 }
 
 /// What a decision and its outcome both name.
@@ -135,7 +146,7 @@ impl<'a> Decision<'a> {
             method_digest: attempt.method_digest,
             policy: grounds.map(|grounds| grounds.policy.digest.as_str()),
             principal: attempt.principal,
-            reasons: reasons.map(|names| names.iter().take(NAMES).map(|name| text::cut(name, NAME_BYTES)).collect()),
+            reasons: reasons.map(|names| recorded_reasons(names)),
             run: attempt.step.map(|(run, _)| run.seq),
             step: attempt.step.map(|(_, id)| text::cut(id, NAME_BYTES)),
             success: refusal.map(|_| false),
@@ -161,7 +172,7 @@ pub(super) struct Outcome<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     result_bytes: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    result_digest: Option<String>,
+    result_digest: Option<&'a str>,
     status: Status,
     success: bool,
     #[serde(flatten)]
@@ -169,16 +180,15 @@ pub(super) struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(settings: &Settings, call: u64, subject: &'a Subject, ending: &Ending<'_>) -> Self {
-        let result = ending.result.map(Json::canonical);
+    pub fn new(settings: &Settings, call: u64, subject: &'a Subject, ending: &Ending<'a>) -> Self {
         Self {
             call,
             duration_ms: u32::try_from(ending.duration.as_millis()).unwrap_or(u32::MAX).into(),
             error: ending
                 .error
                 .map(|error| text::cut(&settings.masker.text_and_shapes(error), ERROR_BYTES).into_owned()),
-            result_bytes: result.as_ref().map(|result| result.json.text().len()),
-            result_digest: result.map(|result| result.digest()),
+            result_bytes: ending.result.map(|result| result.bytes),
+            result_digest: ending.result.map(|result| result.digest.as_str()),
             status: ending.status,
             success: matches!(ending.status, Status::Ok | Status::Gaps),
             subject,

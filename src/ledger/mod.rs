@@ -3,6 +3,7 @@
 #[cfg(feature = "gateway")]
 mod read;
 mod record;
+mod recovery;
 
 #[cfg(feature = "gateway")]
 mod entry;
@@ -19,11 +20,14 @@ mod tail;
 #[cfg(feature = "gateway")]
 mod writer;
 
-pub use self::record::{Chain, GENESIS, Record, RecordType, Sound, Status, Verdict};
+pub use self::record::{
+    Chain, GENESIS, NAME_BYTES, NAMES, Record, RecordType, Sound, Status, Verdict, recorded_reasons,
+};
+pub use self::recovery::Recovery;
 #[cfg(feature = "gateway")]
 pub use self::{
-    entry::{Attempt, Ending},
+    entry::{Attempt, Ending, ResultDigest},
     read::Lines,
-    record::is_original,
+    record::{FileChain, is_original},
     writer::{Ledger, Receipt, Recorded, Settings},
 };

@@ -9,11 +9,20 @@ use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, sha256_hex};
 use crate::limits::EXACT_INTEGER;
 use crate::policy::Statement;
+use crate::text;
 
 /// The `prev` of a ledger's first record.
 pub const GENESIS: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 /// The RFC 6962 leaf prefix, so that a Merkle tree can be built on the same hashes.
 const LEAF: &str = "\0";
+/// A record holds this much of a name, and this many names in a list.
+pub const NAME_BYTES: usize = 256;
+pub const NAMES: usize = 256;
+
+/// The `reasons` of a decision that the policies `names` determined.
+pub fn recorded_reasons(names: &[String]) -> Vec<Cow<'_, str>> {
+    names.iter().take(NAMES).map(|name| text::cut(name, NAME_BYTES)).collect()
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,8 +121,8 @@ impl Sound {
         Ok(Self { json: canonical.json, hash })
     }
 
-    pub fn text(&self) -> &str {
-        self.json.text()
+    pub fn json(&self) -> Json<'_> {
+        self.json.view()
     }
 
     /// Its fields, if its `hash` is that of its content.
@@ -156,6 +165,10 @@ impl Chain {
         Self { next: record.seq + 1, head: record.hash.to_string() }
     }
 
+    pub fn before(record: &Record<'_>) -> Self {
+        Self { next: record.seq, head: record.prev.to_string() }
+    }
+
     /// Moves on to `record`, and says if it did not follow.
     pub fn follow(&mut self, record: &Record<'_>) -> Result<()> {
         let expected = std::mem::replace(self, Self::after(record));
@@ -182,6 +195,36 @@ impl Chain {
         *self = Self { next: self.next + 1, head: sha256_hex(&[LEAF, canonical.text()]) };
         let (before, after) = split_at_hash(canonical.view());
         [before, r#""hash":""#, &self.head, r#"","#, after, "\n"].concat()
+    }
+}
+
+/// The chain in one ledger file. It may start at any record: a tool that empties the file in place, as logrotate's
+/// `copytruncate` does, can do so just before a gateway appends.
+#[derive(Default)]
+pub struct FileChain {
+    /// Where the file's first record stands.
+    pub start: Option<Chain>,
+    pub end: Chain,
+}
+
+impl FileChain {
+    pub fn follow(&mut self, record: &Record<'_>) -> Result<()> {
+        if self.start.is_none() {
+            self.end = if record.seq == 0 { Chain::default() } else { Chain::before(record) };
+            self.start = Some(self.end.clone());
+        }
+        self.end.follow(record)
+    }
+
+    /// How many records came before the file's first.
+    pub fn missing(&self) -> u64 {
+        self.start.as_ref().map_or(0, |start| start.next)
+    }
+
+    /// What a reader should be told if there were any.
+    pub fn warning(&self) -> Option<String> {
+        let first = Some(self.missing()).filter(|first| *first > 0)?;
+        Some(format!("the ledger starts at record {first}, so the records before that were cut from it"))
     }
 }
 

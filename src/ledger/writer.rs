@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::RecordType;
 use super::entry::{Attempt, Decision, Ending, Outcome, Subject};
 use super::file::LedgerFile;
 use super::queue::Queue;
+use super::{RecordType, Recovery};
 use crate::json::JsonBuf;
 use crate::policy::{Call, Denial, Effect, Grounds, Permit};
 use crate::refusal::{Code, Refusal};
@@ -84,7 +84,7 @@ impl Ledger {
                 return batch.add(RecordType::Outcome, outcome.view());
             }
             // `call` would point at a stranger in the new file.
-            let orphan = JsonBuf::of(&json!({"reason": "orphan_outcome", "decisionHash": hash}));
+            let orphan = JsonBuf::of(&json!({"reason": Recovery::ORPHAN, "decisionHash": hash}));
             batch.add(RecordType::Recovery, outcome.view().with("call", None).view().joined(orphan.view()).view())
         });
         if let Err(cause) = written.await {

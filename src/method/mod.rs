@@ -1,6 +1,7 @@
 //! Methods: reviewed, bounded sequences of calls. The runner is given a way to call, and never reaches a child itself.
 
 mod manifest;
+mod report;
 mod runner;
 mod schema;
 mod template;
@@ -12,7 +13,8 @@ use std::time::Duration;
 
 use self::manifest::{Idempotency, Manifest, StepManifest};
 pub use self::manifest::{OnError, Poll, Retry, json_schema};
-pub use self::runner::{Host, Report, RunStatus, run};
+pub use self::report::{Report, RunStatus};
+pub use self::runner::{Host, run};
 pub use self::schema::Schema;
 use self::template::Template;
 use crate::error::{Error, Result};
@@ -31,7 +33,7 @@ pub struct Method {
     pub steps: Vec<Step>,
     timeout: Duration,
     max_output_bytes: usize,
-    output: Option<Template>,
+    output: Template,
 }
 
 pub struct Step {
@@ -113,7 +115,10 @@ impl Method {
                 within(spec.timeout_ms, "spec.timeoutMs", 1, TIMEOUT_MS)?.unwrap_or(120_000),
             ),
             max_output_bytes: max_output_bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(MIB),
-            output: spec.output.map(|output| Template::new(output.view(), "spec.output", &steps)).transpose()?,
+            output: match spec.output {
+                Some(output) => Template::new(output.view(), "spec.output", &steps)?,
+                None => Template::result_of(steps.len() - 1, steps.last().map_or("", |step| &step.id)),
+            },
             steps,
         })
     }
@@ -174,6 +179,6 @@ impl Step {
 
     /// The step's arguments, if they depend on `input` alone.
     pub fn args_known_from(&self, input: Json<'_>) -> Option<JsonBuf> {
-        self.args.render(&template::Scope { input, steps: &[] }, crate::limits::MESSAGE_BYTES).ok()
+        self.args.render(&template::Scope { input, steps: Default::default() }, crate::limits::MESSAGE_BYTES).ok()
     }
 }

@@ -1,15 +1,16 @@
 //! Running a Method's steps in order. Each attempt is one call through the [`Host`], which decides and records it.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::report::{Gap, Reason, Report, RunStatus, TraceEntry};
 use super::template::{self, Scope};
 use super::{Method, OnError, Poll, Step};
 use crate::json::{Json, JsonBuf};
-use crate::limits::MESSAGE_BYTES;
+use crate::limits::{KIB, MESSAGE_BYTES};
 use crate::refusal::{Code, Refusal};
 
 /// What a run needs from the gateway.
@@ -26,78 +27,23 @@ pub trait Host: Sync {
     fn cancellation(&self) -> &CancellationToken;
 }
 
-#[derive(Serialize, schemars::JsonSchema)]
-pub struct Report {
-    pub method: String,
-    pub version: String,
-    pub status: RunStatus,
-    #[schemars(with = "serde_json::Value")]
-    pub output: Option<JsonBuf>,
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
-    pub gaps: Vec<Gap>,
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
-    pub trace: Vec<TraceEntry>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Refusal>,
-    /// Whether a call of the step that failed the run may have taken effect unseen, or the run was cancelled.
-    #[serde(skip)]
-    pub uncertain: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum RunStatus {
-    Completed,
-    CompletedWithGaps,
-    Failed,
-}
-
-#[derive(Serialize)]
-pub struct Gap {
-    code: &'static str,
-    reason: Reason,
-    step: String,
-    server: String,
-    tool: String,
-    message: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Reason {
-    ToolError,
-    PollExhausted,
-    #[serde(untagged)]
-    Refused(Code),
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TraceEntry {
-    step: String,
-    server: String,
-    tool: String,
-    /// `completed`, `gap` or `failed`.
-    status: &'static str,
-    attempts: u32,
-    duration_ms: u128,
-    /// Why a step did not complete. `outcome_unknown` means that it may have taken effect.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
-}
+const CHILD_TEXT_BYTES: usize = 2 * KIB;
 
 /// How a refusal ends if the call did not reach its server.
 const NOTHING_SENT: &str = "Nothing was sent.";
 
-/// Why a step gave no result, in our own words: a gap flows into later steps and the output, so it never quotes a child.
+/// Why a step gave no result.
 struct Failure {
     reason: Reason,
+    /// In our own words: a gap flows into later steps and the output, so it never quotes a child.
     message: String,
     policies: Vec<String>,
+    child_text: Option<String>,
 }
 
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
+        let child_text = (refusal.code == Code::ChildError).then(|| refusal.message.clone());
         let message = match refusal.code {
             Code::Unavailable => "The server could not be reached; `mcp_call` shows why. Nothing was sent.".to_owned(),
             Code::OutcomeUnknown => {
@@ -106,11 +52,25 @@ impl From<Refusal> for Failure {
             Code::ChildError => "The server answered with a protocol error.".to_owned(),
             _ => refusal.message,
         };
-        Self { reason: Reason::Refused(refusal.code), message, policies: refusal.policies }
+        Self { reason: Reason::Refused(refusal.code), message, policies: refusal.policies, child_text }
     }
 }
 
 impl Failure {
+    fn of_tool(result: Json<'_>) -> Self {
+        let blocks = result.get("content").into_iter().flat_map(Json::items);
+        let mut said = blocks.filter_map(|block| block.get_str("text")).collect::<Vec<_>>().join("\n");
+        if said.is_empty() {
+            said = result.get("structuredContent").map(|facts| facts.compact().into_text()).unwrap_or_default();
+        }
+        Self {
+            reason: Reason::ToolError,
+            message: "The tool reported an error.".to_owned(),
+            policies: Vec::new(),
+            child_text: Some(said).filter(|said| !said.is_empty()),
+        }
+    }
+
     /// This failure as that of a whole step: an attempt that was not sent must not hide an earlier one that was.
     fn after(self, last_sent: &mut Option<Reason>) -> Self {
         let Some(unsent) = self.message.strip_suffix(NOTHING_SENT) else {
@@ -128,7 +88,7 @@ impl Failure {
                         self.reason
                     },
                     message: format!("{unsent}An earlier attempt was sent, and may have taken effect."),
-                    policies: self.policies,
+                    ..self
                 }
             }
         }
@@ -139,7 +99,9 @@ struct Run<'a, H> {
     method: &'a Method,
     host: &'a H,
     deadline: Instant,
-    results: Vec<JsonBuf>,
+    scope: Scope<'a>,
+    /// For each part of a result that is referred to, the index of the last step that needs it. The output comes last.
+    needed_until: HashMap<(usize, &'a [String]), usize>,
     report: Report,
 }
 
@@ -155,8 +117,19 @@ pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
         error: None,
         uncertain: false,
     };
-    let mut run = Run { method, host, deadline: Instant::now() + method.timeout, results: Vec::new(), report };
-    let output = run.steps(input).await.and_then(|()| run.output(input));
+    let templates = method.steps.iter().map(|step| &step.args).chain([&method.output]).enumerate();
+    let needed_until =
+        templates.flat_map(|(user, template)| template.needs().into_iter().map(move |part| (part, user)));
+    let scope = Scope { input, steps: HashMap::new() };
+    let mut run = Run {
+        method,
+        host,
+        deadline: Instant::now() + method.timeout,
+        scope,
+        needed_until: needed_until.collect(),
+        report,
+    };
+    let output = run.steps().await.and_then(|()| run.output());
     let report = run.report;
     match output {
         Ok(output) if report.gaps.is_empty() => Report { status: RunStatus::Completed, output: Some(output), ..report },
@@ -169,14 +142,14 @@ pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
 }
 
 impl<H: Host> Run<'_, H> {
-    async fn steps(&mut self, input: Json<'_>) -> Result<(), Refusal> {
-        for step in &self.method.steps {
+    async fn steps(&mut self) -> Result<(), Refusal> {
+        for (index, step) in self.method.steps.iter().enumerate() {
             if let Some(why) = self.interruption() {
                 self.report.uncertain = self.host.cancellation().is_cancelled();
                 return Err(Refusal::new(Code::MethodFailed, format!("{why} Step `{}` did not start.", step.id)));
             }
             let (started, mut attempts) = (Instant::now(), 0);
-            let ended = self.step(step, input, &mut attempts).await;
+            let ended = self.step(step, &mut attempts).await;
             let reason = ended.as_ref().err().map(|failure| failure.reason);
             let interruption = self.interruption();
             let goes_on = step.on_error == OnError::Gap
@@ -185,6 +158,8 @@ impl<H: Host> Run<'_, H> {
             let status = reason.map_or("completed", |_| if goes_on { "gap" } else { "failed" });
             let (id, server, tool) = (step.id.clone(), step.server.clone(), step.tool.clone());
             let duration_ms = started.elapsed().as_millis();
+            let child_text =
+                ended.as_ref().err().filter(|_| !goes_on).and_then(|failure| failure.child_text.as_deref());
             self.report.trace.push(TraceEntry {
                 step: id.clone(),
                 server: server.clone(),
@@ -193,15 +168,23 @@ impl<H: Host> Run<'_, H> {
                 attempts,
                 duration_ms,
                 reason,
+                child_text: child_text.map(|said| crate::text::cut(said, CHILD_TEXT_BYTES).into_owned()),
             });
             match ended {
-                Ok(result) => self.results.push(result),
+                Ok(result) => self.keep(index, |path| template::in_result(result.view(), path)),
                 Err(Failure { reason, message, .. }) if goes_on => {
                     let gap = Gap { code: "step_failed", reason, step: id, server, tool, message };
-                    self.results.push(JsonBuf::object([("gap", JsonBuf::of(&gap).view())]));
+                    let result = JsonBuf::object([("gap", JsonBuf::of(&gap).view())]);
+                    self.keep(index, |path| {
+                        if path == ["isError"] {
+                            Some(JsonBuf::of(&true))
+                        } else {
+                            template::in_result(result.view(), path)
+                        }
+                    });
                     self.report.gaps.push(gap);
                 }
-                Err(Failure { reason, message, policies }) => {
+                Err(Failure { reason, message, policies, .. }) => {
                     self.report.uncertain =
                         reason == Reason::Refused(Code::OutcomeUnknown) || self.host.cancellation().is_cancelled();
                     let message = format!("Step `{id}` failed. {message} {}", interruption.unwrap_or_default());
@@ -212,16 +195,24 @@ impl<H: Host> Run<'_, H> {
         Ok(())
     }
 
+    /// Keeps what `part` gives for each path of the step at `index` that is referred to, and drops what no later step needs.
+    fn keep(&mut self, index: usize, part: impl Fn(&[String]) -> Option<JsonBuf>) {
+        let needed_until = &self.needed_until;
+        self.scope.steps.retain(|kept, _| needed_until.get(kept).is_some_and(|last| *last > index));
+        let wanted = needed_until.keys().filter(|(step, _)| *step == index);
+        self.scope.steps.extend(wanted.filter_map(|&(step, path)| Some(((step, path), part(path)?))));
+    }
+
     /// All the attempts of one step. Its polls share one budget of retries.
-    async fn step(&self, step: &Step, input: Json<'_>, attempts: &mut u32) -> Result<JsonBuf, Failure> {
-        let args = step.args.render(&Scope { input, steps: &self.results }, MESSAGE_BYTES)?;
+    async fn step(&self, step: &Step, attempts: &mut u32) -> Result<JsonBuf, Failure> {
+        let args = step.args.render(&self.scope, MESSAGE_BYTES)?;
         let (mut polls, mut failures, mut last_sent) = (0, 0, None);
         loop {
             *attempts += 1;
             let again = if *attempts > 1 { format!(", attempt {attempts}") } else { String::new() };
             self.host.progress(format!(
                 "Step {} of {}: {}{again}",
-                self.results.len() + 1,
+                self.report.trace.len() + 1,
                 self.method.steps.len(),
                 step.id
             ));
@@ -231,11 +222,7 @@ impl<H: Host> Run<'_, H> {
                     Refusal::invalid("The step's arguments were refused; the ledger says why. Nothing was sent.").into()
                 }
                 Err(refusal) => refusal.into(),
-                Ok(result) if result.view().get("isError").and_then(Json::as_bool) == Some(true) => Failure {
-                    reason: Reason::ToolError,
-                    message: "The tool reported an error.".to_owned(),
-                    policies: Vec::new(),
-                },
+                Ok(result) if template::is_error(result.view()) => Failure::of_tool(result.view()),
                 Ok(result) => match step.poll.as_ref().filter(|poll| !poll.is_met_by(result.view())) {
                     None => return Ok(result),
                     Some(poll) => {
@@ -246,7 +233,7 @@ impl<H: Host> Run<'_, H> {
                             poll.equals.text(),
                             crate::text::count(polls, "poll")
                         );
-                        Failure { reason: Reason::PollExhausted, message, policies: Vec::new() }
+                        Failure { reason: Reason::PollExhausted, message, policies: Vec::new(), child_text: None }
                     }
                 },
             };
@@ -283,13 +270,8 @@ impl<H: Host> Run<'_, H> {
             .then(|| format!("The run passed its deadline (timeoutMs) of {} ms.", self.method.timeout.as_millis()))
     }
 
-    fn output(&self, input: Json<'_>) -> Result<JsonBuf, Refusal> {
-        let limit = self.method.max_output_bytes;
-        let output = match &self.method.output {
-            Some(template) => template.render(&Scope { input, steps: &self.results }, limit),
-            None => template::Template::Literal(self.results.last().map_or(Json::NULL, JsonBuf::view).to_buf())
-                .render(&Scope { input, steps: &[] }, limit),
-        };
+    fn output(&self) -> Result<JsonBuf, Refusal> {
+        let output = self.method.output.render(&self.scope, self.method.max_output_bytes);
         let output = output.map_err(|refusal| match refusal.code {
             Code::TooLarge => Refusal::new(
                 Code::TooLarge,
@@ -303,13 +285,13 @@ impl<H: Host> Run<'_, H> {
                 format!("Every step ran, but the output could not be made. {}", refusal.message),
             ),
         })?;
-        match self.method.output_schema.as_ref().and_then(|schema| schema.violations("output", output.view())) {
-            Some(violations) => Err(Refusal::new(
-                Code::MethodFailed,
-                format!("Every step ran, but the output does not fit outputSchema: {violations}."),
-            )),
-            None => Ok(output),
+        if let Some(Err(misfit)) =
+            self.method.output_schema.as_ref().map(|schema| schema.check("output", output.view()))
+        {
+            let message = format!("Every step ran, but the output does not fit outputSchema: {misfit}.");
+            return Err(Refusal::new(misfit.code(Code::MethodFailed), message));
         }
+        Ok(output)
     }
 }
 

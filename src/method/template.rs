@@ -1,5 +1,7 @@
 //! JSON with `${input…}` and `${steps…}` references. They are found once, at load, so what they give is never expanded.
 
+use std::collections::HashMap;
+
 use super::Step;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, Kind};
@@ -22,10 +24,11 @@ pub struct Reference {
     path: Vec<String>,
 }
 
-/// What references can reach: the input, and each finished step's result or `{"gap": …}`.
+/// What references can reach: the input, and the parts of the finished steps' results that are referred to.
 pub struct Scope<'a> {
     pub input: Json<'a>,
-    pub steps: &'a [JsonBuf],
+    /// By the step's index, and then by the path in its result or in its `{"gap": …}`.
+    pub steps: HashMap<(usize, &'a [String]), JsonBuf>,
 }
 
 /// The parts of a dotted path.
@@ -49,8 +52,14 @@ pub fn in_result(result: Json<'_>, path: &[String]) -> Option<JsonBuf> {
                 result.get("content")?.items().find(|block| block.get_str("type").as_deref() == Some("text"))?;
             Json::parse(&block.get_str("text")?).ok()?.follow(rest).map(Json::to_buf)
         }
+        // A server may leave it out when it is false.
+        Some((first, [])) if first == "isError" => Some(JsonBuf::of(&is_error(result))),
         _ => result.follow(path).map(Json::to_buf),
     }
+}
+
+pub fn is_error(result: Json<'_>) -> bool {
+    result.get("isError").and_then(Json::as_bool) == Some(true)
 }
 
 impl Reference {
@@ -67,10 +76,10 @@ impl Reference {
         Ok(Self { source: source.to_owned(), step, path: path.to_vec() })
     }
 
-    fn value(&self, scope: &Scope<'_>) -> Result<JsonBuf, Refusal> {
+    fn value<'a>(&'a self, scope: &'a Scope<'a>) -> Result<Json<'a>, Refusal> {
         let value = match self.step {
-            None => scope.input.follow(&self.path).map(Json::to_buf),
-            Some(index) => scope.steps.get(index).and_then(|result| in_result(result.view(), &self.path)),
+            None => scope.input.follow(&self.path),
+            Some(index) => scope.steps.get(&(index, self.path.as_slice())).map(JsonBuf::view),
         };
         value.ok_or_else(|| Refusal::invalid(format!("The reference ${{{}}} has no value.", self.source)))
     }
@@ -113,6 +122,23 @@ impl Template {
         Ok(Self::Text(pieces))
     }
 
+    /// The whole result of the step at `index`.
+    pub fn result_of(index: usize, id: &str) -> Self {
+        Self::Value(Reference { source: format!("steps.{id}"), step: Some(index), path: Vec::new() })
+    }
+
+    /// The index of the step, and the path in its result, of each reference to a step.
+    pub fn needs(&self) -> Vec<(usize, &[String])> {
+        let references = match self {
+            Self::Literal(_) => Vec::new(),
+            Self::Value(reference) => vec![reference],
+            Self::Text(pieces) => pieces.iter().filter_map(|(_, reference)| reference.as_ref()).collect(),
+            Self::Array(items) => return items.iter().flat_map(Self::needs).collect(),
+            Self::Object(members) => return members.iter().flat_map(|(_, value)| value.needs()).collect(),
+        };
+        references.into_iter().filter_map(|reference| Some((reference.step?, reference.path.as_slice()))).collect()
+    }
+
     /// Fills in the references. It stops as soon as the text passes `limit` bytes.
     pub fn render(&self, scope: &Scope<'_>, limit: usize) -> Result<JsonBuf, Refusal> {
         let mut out = Bounded { text: String::new(), limit };
@@ -132,7 +158,7 @@ impl Template {
                 for (piece, reference) in pieces {
                     text.push(piece)?;
                     if let Some(value) = reference.as_ref().map(|reference| reference.value(scope)).transpose()? {
-                        text.push(&value.view().as_str().unwrap_or_else(|| value.view().compact().into_text().into()))?;
+                        text.push(&value.as_str().unwrap_or_else(|| value.compact().into_text().into()))?;
                     }
                 }
                 out.push(JsonBuf::of(&text.text).text())

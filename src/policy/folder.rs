@@ -154,6 +154,19 @@ impl Folder {
         })
     }
 
+    pub fn pinned(&self, server: &str, tool: &str) -> Option<&Tool> {
+        self.pins.get(server)?.get(tool)
+    }
+
+    /// The `toolDigest` that goes on record: its pin's if `tool` matches that, so that an auditor can compare the two.
+    pub fn digest_of<'a>(&'a self, server: &str, tool: &'a Tool) -> &'a str {
+        &self.pinned(server, &tool.name).filter(|pinned| tool.matches(pinned)).unwrap_or(tool).digest
+    }
+
+    pub fn pin_of(&self, server: &str, tool: &Tool) -> super::Pin {
+        self.pin(server, &tool.name, Some(self.digest_of(server, tool)))
+    }
+
     /// How a tool whose definition has `digest` stands to its server's pin file.
     pub fn pin(&self, server: &str, tool: &str, digest: Option<&str>) -> super::Pin {
         match self.pins.get(server) {

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use super::denial::Given;
 use super::request::{self, Cast, Target, ToolFacts};
-use super::rules::Verdict;
 use super::{Asker, Effect, MethodFacts, Pin, Policy, Statement};
 use crate::error::Error;
 use crate::json::{Json, JsonBuf, Kind};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
-use crate::text;
-use crate::tool::Tool;
+use crate::tool::{Listing, Tool};
 
 /// A JSON object that every reader understands alike.
 #[derive(Debug)]
@@ -114,18 +113,20 @@ impl Policy {
     }
 
     /// Refuses `call` if it is refused whatever the tool's definition turns out to be, so that no child starts for it.
-    /// The denial is told in terms of `known`, the last definition seen, if there is one.
-    pub fn foresee(&self, on: Occasion<'_>, call: &Call, known: Option<&Tool>) -> Result<(), Denial> {
-        let mut denials = Vec::new();
+    pub fn foresee(&self, on: Occasion<'_>, call: &Call) -> Result<(), Denial> {
+        let mut first_denial = None;
         for (facts, pinned) in self.possible_facts(&call.server, &call.tool) {
             match self.decide_call(on, call, facts, pinned) {
                 Ok(_) => return Ok(()),
-                Err(denial) => denials.push(denial),
+                Err(denial) => first_denial = first_denial.or(Some(denial)),
             }
         }
-        let as_known =
-            known.and_then(|tool| self.decide_call(on, call, self.facts(&call.server, tool), Some(tool)).err());
-        as_known.into_iter().chain(denials).next().map_or(Ok(()), Err)
+        first_denial.map_or(Ok(()), Err)
+    }
+
+    /// The denial that `call` gets if `tool` is its definition. It permits nothing, so a cached definition will do.
+    pub fn denial_as(&self, on: Occasion<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
+        self.decide_call(on, call, self.facts(&call.server, tool), Some(tool)).err()
     }
 
     /// Decides whether a Method may start. Each of its steps is decided again by itself.
@@ -136,7 +137,7 @@ impl Policy {
         input: &Arguments,
         parameters: Option<&[String]>,
     ) -> Result<Grounds, Denial> {
-        self.decide(on, Target::Run(method), input.json(), parameters, None)
+        self.decide(on, Target::Run(method), Given { args: input.json(), tool: None }, parameters, None)
     }
 
     pub fn facts(&self, server: &str, tool: &Tool) -> ToolFacts {
@@ -148,16 +149,24 @@ impl Policy {
             },
         );
         let destructive = effect != Effect::Read && tool.destructive_hint != Some(false);
-        ToolFacts { effect, destructive, pin: self.folder.pin(server, &tool.name, Some(&tool.digest)) }
+        ToolFacts { effect, destructive, pin: self.folder.pin_of(server, tool) }
+    }
+
+    /// The tools that may write and that nobody has been asked about: they give no hint, and there is no policy folder.
+    pub fn unguarded(&self, server: &str, listing: &Listing) -> Vec<String> {
+        let is_unguarded =
+            |tool: &&Tool| self.folder.path.is_none() && self.facts(server, tool).effect == Effect::Unknown;
+        listing.tools().iter().filter(is_unguarded).map(|tool| tool.name.clone()).collect()
     }
 
     /// The facts that a definition of `tool` could give and still be allowed, the least informed first.
     /// A pinned tool has just one such definition, which comes with them.
     pub(super) fn possible_facts(&self, server: &str, tool: &str) -> Vec<(ToolFacts, Option<&Tool>)> {
-        if let Some(pinned) = self.folder.pins.get(server).and_then(|pins| pins.get(tool)) {
+        let pinned = self.folder.pinned(server, tool);
+        if let Some(pinned) = pinned.filter(|pinned| !pinned.may_hide_hints()) {
             return vec![(self.facts(server, pinned), Some(pinned))];
         }
-        let pin = self.folder.pin(server, tool, None);
+        let pin = self.folder.pin(server, tool, pinned.map(|pinned| pinned.digest.as_str()));
         let stated = self.folder.stated_effect(server, tool);
         let all = [
             (Effect::Unknown, true),
@@ -167,7 +176,7 @@ impl Policy {
             (Effect::Unknown, false),
         ];
         let possible = all.into_iter().filter(|(effect, _)| stated.is_none_or(|stated| stated == *effect));
-        possible.map(|(effect, destructive)| (ToolFacts { effect, destructive, pin }, None)).collect()
+        possible.map(|(effect, destructive)| (ToolFacts { effect, destructive, pin }, pinned)).collect()
     }
 
     pub(super) fn target<'a>(
@@ -189,15 +198,17 @@ impl Policy {
     ) -> Result<Grounds, Denial> {
         let target = self.target(&call.server, &call.tool, facts, call.step_of.as_deref());
         // An unreviewed definition has no say, not even in which refusal the caller gets.
-        let parameters = tool.filter(|_| facts.pin != Pin::Changed).and_then(|tool| tool.parameters.as_deref());
-        self.decide(on, target, call.args.json(), parameters, tool.map(|tool| tool.digest.clone()))
+        let reviewed = tool.filter(|_| facts.pin != Pin::Changed);
+        let parameters = reviewed.and_then(|tool| tool.parameters.as_deref());
+        let digest = tool.map(|tool| self.folder.digest_of(&call.server, tool).to_owned());
+        self.decide(on, target, Given { args: call.args.json(), tool: reviewed }, parameters, digest)
     }
 
-    pub(super) fn decide(
+    fn decide(
         &self,
         on: Occasion<'_>,
         target: Target<'_>,
-        args: Json<'_>,
+        given: Given<'_>,
         parameters: Option<&[String]>,
         tool_digest: Option<String>,
     ) -> Result<Grounds, Denial> {
@@ -209,50 +220,16 @@ impl Policy {
         };
         let cast = Cast::new(&on.asker.principal, target);
         let scene = self.rules.scene(&cast.with(Json::NULL)).map_err(broken)?;
-        let args = self.declared.select(&scene.reads, args, parameters, on.masker)?;
+        let args = self.declared.select(&scene.reads, given.args, parameters, on.masker)?;
         let context = request::context(on.asker, target, on.now, args.view());
         let verdict = scene.decide(context.view()).map_err(broken)?;
 
-        let refusal = (!verdict.allowed).then(|| self.refusal(on.asker, target, &verdict));
+        let refusal = (!verdict.allowed).then(|| self.refusal(&scene, on.asker, target, &verdict, Some(given)));
         let request = cast.with(context.view()).to_json();
         let grounds = Grounds { policy: self.statement().clone(), request, reasons: verdict.reasons, tool_digest };
         match refusal {
             None => Ok(grounds),
             Some(refusal) => Err(Denial { refusal, grounds: Some(Box::new(grounds)) }),
-        }
-    }
-
-    /// Names the policies that said no, and what would change the answer.
-    pub(super) fn refusal(&self, asker: &Asker, target: Target<'_>, verdict: &Verdict) -> Refusal {
-        let what = match target {
-            Target::Call { server, tool, .. } => format!("`{server}/{tool}`"),
-            Target::Run(method) => format!("the Method `{}`", method.name),
-        };
-        let names = text::quoted(&verdict.reasons);
-        let message = if verdict.failed {
-            format!(
-                "The policy {names} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
-            )
-        } else if verdict.reasons.is_empty() {
-            format!(
-                "No policy permits {what} for `{}` as it was asked. {}",
-                asker.principal.name,
-                self.nearest_permits(asker, target)
-            )
-        } else {
-            let reasons =
-                verdict.reasons.iter().filter_map(|name| self.rules.by_name.get(name)?.policy.annotation("reason"));
-            let reasons = Some(reasons.collect::<Vec<_>>().join(" ")).filter(|reasons| !reasons.is_empty());
-            format!(
-                "The policy {names} forbids {what}. {}",
-                reasons.as_deref().unwrap_or("Only a reviewer can change that.")
-            )
-        };
-        let code = if verdict.failed { Code::PolicyError } else { Code::Denied };
-        Refusal {
-            code,
-            message: format!("{} Nothing was sent.", text::cut(&message, 2000)),
-            policies: verdict.reasons.clone(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{PolicyId, PolicySet, Schema, SchemaFragment, ValidationMode, Validator};
 use miette::Diagnostic;
@@ -10,7 +10,7 @@ use miette::Diagnostic;
 use super::args::Declared;
 use super::diagnostics::locate;
 use super::folder::ARGS_FILE;
-use super::outlook::BestCases;
+use super::outlook::Outlook;
 use super::rules::label;
 use super::{Folder, Rule, Rules, Statement, builtin, spelling};
 use crate::error::{Error, Result};
@@ -20,7 +20,8 @@ pub struct Policy {
     pub folder: Folder,
     pub rules: Rules,
     pub declared: Declared,
-    pub(super) best_cases: BestCases,
+    /// Built on first use.
+    pub(super) outlook: OnceLock<Outlook>,
 }
 
 /// What strict validation says, in the order of the files.
@@ -48,7 +49,7 @@ impl Policy {
     fn compile(folder: Folder) -> Result<Self> {
         let (sources, path) = (&folder.statement.sources, folder.path.as_deref());
         let declared = Declared::of(sources, path)?;
-        Ok(Self { rules: Rules::compile(sources, path)?, declared, best_cases: BestCases::default(), folder })
+        Ok(Self { rules: Rules::compile(sources, path)?, declared, outlook: OnceLock::new(), folder })
     }
 
     fn validate(&self) -> Result<Validation> {
@@ -80,7 +81,7 @@ impl Policy {
 
     /// The policies that came from the reviewer's folder, in the order of its files.
     pub fn own_rules(&self) -> Vec<&Rule> {
-        let mut rules: Vec<_> = self.rules.by_name.values().collect();
+        let mut rules: Vec<&Rule> = self.rules.by_name.values().map(Arc::as_ref).collect();
         rules.retain(|rule| !rule.file.starts_with(builtin::PREFIX));
         rules.sort_by_key(|rule| (&rule.file, rule.line));
         rules

@@ -23,6 +23,13 @@ pub struct Asker {
     pub transport: &'static str,
 }
 
+impl Asker {
+    /// The same caller, on a gateway that was started with `--allow-writes`.
+    pub fn with_writes(&self) -> Self {
+        Self { allow_writes: true, ..self.clone() }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
@@ -168,7 +175,7 @@ impl Recorded<'_> {
         let typed = |json: Json<'_>, r#type: &str| find(&json.to().ok().filter(|uid: &Uid<'_>| uid.r#type == r#type)?);
         let scopes = |attrs: &Attrs<'_>| attrs.scopes.as_deref().cloned();
         let method = |json: Json<'_>| {
-            let Entity { uid, attrs, .. } = typed(json, "Method")?;
+            let Entity { uid, attrs, .. } = typed(json, "Method").filter(|method| method.parents.is_empty())?;
             Some(MethodFacts {
                 name: uid.id.to_string(),
                 version: attrs.version.as_deref()?.to_owned(),

@@ -1,7 +1,7 @@
 //! One Cedar policy, and what its text shows before any request is at hand.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cedar_policy::pst::{self, BinaryOp, Clause, Expr, Var};
 use cedar_policy::{Policy, PolicyId, PolicySet};
@@ -21,6 +21,7 @@ pub struct Rule {
     pub policy: Policy,
     pub body: pst::Template,
     pub reads: Reads,
+    opening: OnceLock<Result<Policy>>,
 }
 
 /// The arguments that policies read.
@@ -97,7 +98,7 @@ impl Rule {
             let body = policy.to_pst().map_err(|cause| Error::new(cause).at(format!("{label}:{line}")))?.body().clone();
             let reads =
                 body.clauses().iter().map(|clause| Reads::of(condition(clause))).fold(Reads::default(), Reads::union);
-            rules.push(Self { name, file: file.to_owned(), line, policy, body, reads });
+            rules.push(Self { name, file: file.to_owned(), line, policy, body, reads, opening: OnceLock::new() });
         }
         Ok(rules)
     }
@@ -131,9 +132,14 @@ impl Rule {
         Policy::from_pst(pst::Policy::Static(policy)).map_err(Error::new)
     }
 
+    /// A permit that is this policy cut down to its scope and opening conditions.
+    pub fn opening(&self) -> Result<Policy> {
+        self.opening.get_or_init(|| self.recast(pst::Effect::Permit, self.opening_conditions())).clone()
+    }
+
     /// The conditions that Cedar evaluates before it first looks at the context. If they are false for some principal
     /// and resource, the policy neither applies nor fails for them, whatever the context.
-    pub fn opening_conditions(&self) -> Vec<Clause> {
+    fn opening_conditions(&self) -> Vec<Clause> {
         fn conjuncts(expr: &Arc<Expr>) -> Vec<Clause> {
             match &**expr {
                 Expr::BinaryOp { op: BinaryOp::And, left, right } => [conjuncts(left), conjuncts(right)].concat(),

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cedar_policy::{
-    AuthorizationError, Authorizer, Context, Decision, Entities, EntityUid, PolicySet, Request, Response, pst,
+    AuthorizationError, Authorizer, Context, Decision, Entities, EntityUid, Policy, PolicySet, Request, Response, pst,
 };
 
-use super::request::Recorded;
+use super::index::{Index, Promise, Requirements, Resource};
+use super::request::{About, Recorded};
 use super::rule::{Reads, Rule};
 use super::{builtin, cedar_json};
 use crate::error::{Error, Result};
@@ -21,11 +22,10 @@ const SCENE_BUDGET: usize = 32_000;
 /// The policies of one [`Statement`](super::Statement).
 #[derive(Debug)]
 pub struct Rules {
-    pub by_name: BTreeMap<String, Rule>,
-    /// Each policy that reads arguments, cut down to its scope.
-    readers: PolicySet,
-    /// Each policy, cut down to its scope and opening conditions.
-    openings: PolicySet,
+    pub by_name: BTreeMap<String, Arc<Rule>>,
+    index: Index<Arc<Rule>>,
+    /// Each distinct scope of the policies that read arguments, as a permit, with all that they read.
+    readers: Index<(Policy, Reads)>,
     scenes: Mutex<(HashMap<String, Arc<Scene>>, usize)>,
 }
 
@@ -42,7 +42,9 @@ pub struct Stage {
 /// the same however many policies are about other tools. Verdicts themselves are never cached.
 #[derive(Debug)]
 pub struct Scene {
-    stage: Stage,
+    pub stage: Stage,
+    pub rules: Vec<Arc<Rule>>,
+    /// The policies of `rules`.
     policies: PolicySet,
     reads_time: bool,
     /// The arguments that some policy whose scope matches reads.
@@ -67,8 +69,7 @@ pub fn label(folder: Option<&Path>, name: &str) -> String {
 
 impl Rules {
     pub fn compile(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
-        let (mut by_name, mut readers, mut openings) =
-            (BTreeMap::<String, Rule>::new(), PolicySet::new(), PolicySet::new());
+        let mut by_name = BTreeMap::<String, Arc<Rule>>::new();
         for (file, text) in sources.iter().filter(|(file, _)| files::strip_suffix(file, ".cedar").is_some()) {
             for rule in Rule::parse_file(file, &label(folder, file), text)? {
                 if let Some(first) = by_name.get(&rule.name) {
@@ -77,14 +78,11 @@ impl Rules {
                         .at(format!("{}:{}", label(folder, file), rule.line))
                         .help("give each policy its own"));
                 }
-                if rule.reads.any() {
-                    readers.add(rule.recast(pst::Effect::Permit, Vec::new())?).map_err(Error::new)?;
-                }
-                openings.add(rule.recast(pst::Effect::Permit, rule.opening_conditions())?).map_err(Error::new)?;
-                by_name.insert(rule.name.clone(), rule);
+                by_name.insert(rule.name.clone(), Arc::new(rule));
             }
         }
-        Ok(Self { by_name, readers, openings, scenes: Mutex::default() })
+        let index = Index::new(by_name.values().map(|rule| (Requirements::of(rule, Promise::NoEffect), rule.clone())));
+        Ok(Self { readers: readers(&by_name)?, index, by_name, scenes: Mutex::default() })
     }
 
     pub fn decide(&self, request: &Recorded<'_>) -> Result<Verdict> {
@@ -94,22 +92,13 @@ impl Rules {
     /// The scene of `request`, whose context is ignored.
     pub fn scene(&self, request: &Recorded<'_>) -> Result<Arc<Scene>> {
         let key = [request.principal, request.action, request.resource, request.entities].map(Json::text).join(",");
-        let (scenes, weight) = &mut *self.scenes.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(scene) = scenes.get(&key) {
+        let cache = || self.scenes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(scene) = cache().0.get(&key) {
             return Ok(scene.clone());
         }
-        let stage = Stage::new(request)?;
-        let not_ruled_out = |set: &PolicySet| -> Result<Vec<&Rule>> {
-            let response = stage.evaluate(set, Context::empty())?;
-            let names = response.diagnostics().reason().map(AsRef::as_ref).chain(failures(&response));
-            Ok(names.filter_map(|name| self.by_name.get(name)).collect())
-        };
-        let reads =
-            not_ruled_out(&self.readers)?.iter().map(|rule| rule.reads.clone()).fold(Reads::default(), Reads::union);
-        let rules = not_ruled_out(&self.openings)?;
-        let policies = PolicySet::from_policies(rules.iter().map(|rule| rule.policy.clone())).map_err(Error::new)?;
-        let scene = Arc::new(Scene { policies, reads_time: rules.iter().any(|rule| rule.reads_time()), stage, reads });
-        let added = scene.policies.num_of_policies() + key.len() / 100;
+        let scene = Arc::new(self.new_scene(request)?);
+        let (scenes, weight) = &mut *cache();
+        let added = scene.rules.len() + key.len() / 100;
         if *weight + added > SCENE_BUDGET {
             (*scenes, *weight) = Default::default();
         }
@@ -117,6 +106,45 @@ impl Rules {
         scenes.insert(key, scene.clone());
         Ok(scene)
     }
+
+    fn new_scene(&self, request: &Recorded<'_>) -> Result<Scene> {
+        let (stage, about) = (Stage::new(request)?, request.about());
+        let readers = candidates(&self.readers, about.as_ref());
+        let readers = stage.not_ruled_out(readers, |(scope, _)| Ok(scope.clone()))?;
+        let reads = readers.into_iter().map(|(_, reads)| reads.clone()).fold(Reads::default(), Reads::union);
+        let rules = stage.not_ruled_out(candidates(&self.index, about.as_ref()), |rule| rule.opening())?;
+        Ok(Scene {
+            policies: PolicySet::from_policies(rules.iter().map(|rule| rule.policy.clone())).map_err(Error::new)?,
+            reads_time: rules.iter().any(|rule| rule.reads_time()),
+            rules: rules.into_iter().cloned().collect(),
+            stage,
+            reads,
+        })
+    }
+}
+
+/// The index holds only for a request whose entities are as the gateway makes them. Any other gets every item.
+fn candidates<'a, T>(index: &'a Index<T>, about: Option<&About>) -> Vec<&'a T> {
+    match about {
+        Some(About { principal, tool: Some(tool), .. }) => {
+            index.find(principal, Resource::Tool { server: &tool.server, name: Some(&tool.name) })
+        }
+        Some(About { principal, method: Some(method), .. }) => index.find(principal, Resource::Method(&method.name)),
+        _ => index.all(),
+    }
+}
+
+fn readers(rules: &BTreeMap<String, Arc<Rule>>) -> Result<Index<(Policy, Reads)>> {
+    let mut by_scope = HashMap::<_, (&Rule, Reads)>::new();
+    for rule in rules.values().filter(|rule| rule.reads.any()) {
+        let scope = format!("{:?}", (&rule.body.principal, &rule.body.action, &rule.body.resource));
+        let (_, reads) = by_scope.entry(scope).or_insert((rule, Reads::default()));
+        *reads = std::mem::take(reads).union(rule.reads.clone());
+    }
+    let filed = by_scope.into_values().map(|(rule, reads)| {
+        Ok((Requirements::of(rule, Promise::OutOfScope), (rule.recast(pst::Effect::Permit, Vec::new())?, reads)))
+    });
+    Ok(Index::new(filed.collect::<Result<Vec<_>>>()?.into_iter()))
 }
 
 impl Stage {
@@ -133,6 +161,17 @@ impl Stage {
     fn evaluate(&self, policies: &PolicySet, context: Context) -> Result<Response> {
         let request = Request::new(self.principal.clone(), self.action.clone(), self.resource.clone(), context, None);
         Ok(Authorizer::new().is_authorized(&request.map_err(Error::new)?, policies, &self.entities))
+    }
+
+    /// Those of `items` whose `permit` applies here, or fails to evaluate.
+    fn not_ruled_out<'a, T>(&self, items: Vec<&'a T>, permit: impl Fn(&T) -> Result<Policy>) -> Result<Vec<&'a T>> {
+        let permits = items.iter().map(|item| permit(item)).collect::<Result<Vec<_>>>()?;
+        let response =
+            self.evaluate(&PolicySet::from_policies(permits.clone()).map_err(Error::new)?, Context::empty())?;
+        let left: BTreeSet<&str> =
+            response.diagnostics().reason().map(AsRef::as_ref).chain(failures(&response)).collect();
+        let is_left = |permit: &Policy| left.contains::<str>(permit.id().as_ref());
+        Ok(items.into_iter().zip(permits).filter(|(_, permit)| is_left(permit)).map(|(item, _)| item).collect())
     }
 
     pub fn decide(&self, policies: &PolicySet, context: Context) -> Result<Verdict> {

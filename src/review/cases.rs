@@ -82,6 +82,10 @@ impl Case {
             return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
         }
         let method = self.method.as_ref().map(|name| self.method_facts(name, inventory)).transpose()?;
+        let manifest =
+            self.method.as_ref().filter(|_| self.tool.is_none()).and_then(|name| inventory.methods.get(name));
+        let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
+        let args = filled.as_ref().map_or(args, JsonBuf::view);
         let explain = |subject: Subject<'_>, definition| Explained {
             ruling: subject.put(policy, &asker, &now, args),
             definition,
@@ -101,7 +105,6 @@ impl Case {
                 Ok(explain(Subject::Call { server, tool, step_of: step_of.as_ref() }, definition))
             }
             (None, None, Some(method)) => {
-                let manifest = inventory.methods.get(&method.name);
                 let parameters = manifest.and_then(|manifest| trial::parameters(manifest));
                 let subject = Subject::Run { method, parameters: parameters.as_deref() };
                 Ok(explain(subject, manifest.map_or("assumed", |_| "manifest")))
@@ -135,7 +138,7 @@ impl Case {
         inventory: &'a Inventory,
     ) -> Option<(&'a Tool, &'static str)> {
         let cached = inventory.tool(server, tool).filter(|_| self.effect.is_none() && self.destructive.is_none());
-        let pinned = policy.folder.pins.get(server).and_then(|pins| pins.get(tool));
+        let pinned = policy.folder.pinned(server, tool);
         cached.zip(Some("cache")).or(pinned.zip(Some("pin"))).filter(|_| self.pin != Some(Pin::Changed))
     }
 

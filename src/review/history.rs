@@ -9,13 +9,8 @@ use super::{trial, values};
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
-use crate::ledger::{self, Chain, Lines, Record, RecordType, Verdict};
-use crate::policy::{About, Asker, Declared, Reads, RecordedRequest, Rules, Statement, Type, fold_case};
-
-/// A record lists no more of a call's argument names than this.
-const LISTED_NAMES: usize = 256;
-/// Compiled, a policy takes many times the room of its text.
-const COMPILED_AT_ONCE: usize = 8;
+use crate::ledger::{self, FileChain, Lines, Record, RecordType, Verdict};
+use crate::policy::{About, Asker, Compiled, Declared, Reads, RecordedRequest, Rules, Statement, Type, fold_case};
 
 /// Which decisions to look at.
 #[derive(Default)]
@@ -62,7 +57,8 @@ pub fn each_request(ledger: &Path, range: &Range, mut visit: impl FnMut(&Past<'_
         return Err(error.help("name a ledger that this gateway wrote"));
     }
     lines.rewind(0, 0)?;
-    let (mut chain, mut policies, mut undecided) = (Chain::default(), Policies::default(), 0);
+    let (mut chain, mut policies, mut undecided) = (FileChain::default(), Policies::default(), 0);
+    let mut unstated = 0_u64;
     while let Some(sound) = lines.next_sound()? {
         let broken = |error| lines.broken(error);
         let record = sound.record().and_then(|record| chain.follow(&record).map(|()| record)).map_err(broken)?;
@@ -71,10 +67,19 @@ pub fn each_request(ledger: &Path, range: &Range, mut visit: impl FnMut(&Past<'_
             policies.stated.insert(statement.digest.clone(), statement);
         } else if record.r#type == RecordType::Decision && range.includes(&record.timestamp) {
             match record.request {
-                Some(request) => visit(&Past::new(&record, sound.text(), request, &mut policies).map_err(broken)?)?,
+                Some(_) if chain.missing() > 0 && !record.policy.iter().any(|it| policies.stated.contains_key(it)) => {
+                    unstated += 1;
+                }
+                Some(request) => visit(&Past::new(&record, sound.json(), request, &mut policies).map_err(broken)?)?,
                 None => undecided += u64::from(record.decision == Some(Verdict::Reject)),
             }
         }
+    }
+    if let Some(warning) = chain.warning() {
+        tracing::warn!(
+            "{warning}; {} whose policy went with them are left out",
+            crate::text::count(unstated, "decision")
+        );
     }
     Ok(undecided)
 }
@@ -91,26 +96,21 @@ impl Range {
 #[derive(Default)]
 struct Policies {
     stated: HashMap<String, Statement>,
-    compiled: HashMap<String, (Rules, Declared)>,
+    compiled: Compiled<Result<(Rules, Declared)>>,
 }
 
 impl Policies {
     fn get(&mut self, digest: &str) -> Result<(&Statement, &Rules, &Declared)> {
         let missing = || Error::new("the policy that it names is not in the ledger before it");
         let statement = self.stated.get(digest).ok_or_else(missing)?;
-        if !self.compiled.contains_key(digest) {
-            if self.compiled.len() == COMPILED_AT_ONCE {
-                self.compiled.clear();
-            }
-            let compiled = (Rules::compile(&statement.sources, None)?, Declared::of(&statement.sources, None)?);
-            self.compiled.insert(digest.to_owned(), compiled);
-        }
-        self.compiled.get(digest).map(|(rules, declared)| (statement, rules, declared)).ok_or_else(missing)
+        let compile = || Ok((Rules::compile(&statement.sources, None)?, Declared::of(&statement.sources, None)?));
+        let (rules, declared) = self.compiled.get(statement, compile).as_ref().map_err(Error::clone)?;
+        Ok((statement, rules, declared))
     }
 }
 
 impl<'a> Past<'a> {
-    fn new(record: &'a Record<'a>, line: &str, request: Json<'a>, policies: &'a mut Policies) -> Result<Self> {
+    fn new(record: &'a Record<'a>, line: Json<'_>, request: Json<'a>, policies: &'a mut Policies) -> Result<Self> {
         let malformed = || Error::new("its request is malformed");
         let request: RecordedRequest<'a> = request.to()?;
         let about = request.about().ok_or_else(malformed)?;
@@ -120,7 +120,6 @@ impl<'a> Past<'a> {
             allow_writes: allow_writes.and_then(Json::as_bool).ok_or_else(malformed)?,
             transport: trial::transport(&transport.and_then(Json::as_str).ok_or_else(malformed)?)?,
         };
-        let line = Json::parse(line).map_err(Error::new)?;
         let [names, whole, digest, method] = line.pick(["argNames", "args", "argsDigest", "methodDigest"]);
         let is_whole =
             |json: &JsonBuf| digest.and_then(Json::as_str).is_some_and(|digest| digest == json.view().digest());
@@ -131,7 +130,7 @@ impl<'a> Past<'a> {
             seen: seen.ok_or_else(malformed)?,
             method_digest: method.and_then(Json::as_str).map(Into::into),
             reads: rules.scene(&request)?.reads.clone(),
-            names: names.and_then(|names| names.to().ok()).filter(|names: &Vec<_>| names.len() < LISTED_NAMES),
+            names: names.and_then(|names| names.to().ok()).filter(|names: &Vec<_>| names.len() < ledger::NAMES),
             whole: whole
                 .and_then(Json::as_str)
                 .and_then(|text| Some(Json::parse(&text).ok()?.to_buf()))

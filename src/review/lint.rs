@@ -11,6 +11,10 @@ use crate::text::quoted;
 use crate::tool::Tool;
 use crate::{files, text};
 
+const ANNOTATIONS: [&str; 2] = ["id", "reason"];
+/// Annotations that nobody takes for more than a note to the reader.
+const NOTES: [&str; 8] = ["author", "comment", "description", "doc", "note", "owner", "ticket", "title"];
+
 /// One sentence or two for each name that matches nothing and each file that has no effect, with its place.
 pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     let Some(folder) = &policy.folder.path else { return Vec::new() };
@@ -85,7 +89,18 @@ impl<'a> Lint<'a> {
         }
     }
 
+    /// Cedar accepts any annotation and acts on none, so one that the gateway does not know only looks like a condition.
+    fn annotations(&mut self, rule: &Rule) {
+        for (name, _) in
+            rule.policy.annotations().filter(|(name, _)| !ANNOTATIONS.contains(name) && !NOTES.contains(name))
+        {
+            let near = text::did_you_mean(name, ANNOTATIONS);
+            self.warn(format!("`@{name}` has no effect on any decision. Only `@id` and `@reason` are read.{near}"));
+        }
+    }
+
     fn rule(&mut self, rule: &Rule) {
+        self.annotations(rule);
         let mut servers = cedar::named(rule, "Server");
         servers.iter().for_each(|server| self.server(server));
         let mut tools = Vec::new();

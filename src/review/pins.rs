@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Inventory, starter};
+use super::Inventory;
 use crate::catalog::Catalog;
 use crate::children::{Children, Terms};
 use crate::config::Config;
@@ -85,7 +85,7 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift
         files::replace(&path, text.as_bytes())?;
     } else {
         // Not private, as `replace` would make it: the gateway may run as a user who can only read this folder.
-        starter::write_new(&path, &text)?;
+        files::create(&path, &text)?;
     }
     Ok(drift)
 }
@@ -97,7 +97,7 @@ pub fn drift(pins: &Pins, listing: &Listing) -> Vec<Drift> {
         pins.keys().chain(listed).map(|name| (name, (pins.get(name), listing.get(name)))).collect();
     let drifted = pairs.into_iter().filter_map(|(name, (pinned, listed))| {
         let change = match (pinned, listed) {
-            (Some(pinned), Some(listed)) if pinned.digest == listed.digest => return None,
+            (Some(pinned), Some(listed)) if listed.matches(pinned) => return None,
             (Some(_), Some(_)) => "changed",
             (None, _) => "new",
             (_, None) => "removed",

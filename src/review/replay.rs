@@ -91,7 +91,7 @@ impl Again<'_> {
         match (&past.about.tool, method) {
             (Some(about), step_of) => {
                 let call = |tool| Subject::Call { server: &about.server, tool, step_of };
-                let pinned = candidate.folder.pins.get(&about.server).and_then(|pins| pins.get(&about.name));
+                let pinned = candidate.folder.pinned(&about.server, &about.name);
                 let digest = past.record.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&about.server, &about.name));
                 if let Some(tool) = known.find(|tool| Some(&tool.digest) == digest) {

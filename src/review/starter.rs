@@ -1,7 +1,5 @@
 //! Making a policy folder.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::Path;
 
 use crate::error::{Error, Result};
@@ -24,11 +22,5 @@ pub fn create(folder: &Path, contents: &[(impl AsRef<str>, impl AsRef<str>)]) ->
         let error = Error::new(format!("{} exists, so nothing was written", path.display()));
         return Err(error.help("edit that folder, or name a new one"));
     }
-    contents.iter().try_for_each(|(name, text)| write_new(&folder.join(name.as_ref()), text.as_ref()))
-}
-
-pub(super) fn write_new(path: &Path, text: &str) -> Result<()> {
-    fs::create_dir_all(files::parent(path))
-        .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
-        .map_err(|cause| Error::io("write", path, &cause))
+    contents.iter().try_for_each(|(name, text)| files::create(&folder.join(name.as_ref()), text.as_ref()))
 }

@@ -1,93 +1,75 @@
 //! Replacing credentials in text and JSON.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
-use aho_corasick::AhoCorasick;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use regex::Regex;
-
+use super::credentials::{Context, Credential, Masking, SHORTEST};
+use super::escapes::{Finder, Found};
+use super::recognise::{TOKEN_SHAPES, is_wordlike};
 use crate::json::{Json, JsonBuf};
-use crate::text::escaped;
+use crate::text::MASK;
 
-const MASK: &str = "[REDACTED]";
-/// A shorter value would match ordinary text, and masking that would corrupt results.
-const SHORTEST: usize = 8;
-
-/// Text that looks like a token, whether or not we know it.
-static TOKEN_SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let shapes = [
-        r"\b(gh[pousr]_|github_pat_|glpat-|npm_|hf_|sk-|[sr]k_(live|test)_|xox[a-z]-|AIza)[\w-]{16,}",
-        r"\b(AKIA|ASIA)[0-9A-Z]{16}\b",
-        r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"\b[Bb]earer +[\w.~+/=-]{16,}",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,]*(-----END [A-Z ]*PRIVATE KEY-----)?",
-    ];
-    Regex::new(&format!("(?-u){}", shapes.join("|"))).ok()
-});
-
-/// The credentials that this process has seen. Clones share them, and none is ever forgotten: a child that was
-/// started before a reload may still echo the old one.
+/// The credentials that this process has seen. Clones share them. One that leaves the config is not forgotten, since a
+/// child that was started before the reload may still echo it.
 #[derive(Clone, Default)]
-pub struct Masker(Arc<RwLock<Known>>);
+pub struct Masker(Arc<RwLock<Arc<Known>>>);
 
+/// It is replaced as a whole, so that masking a large result holds no lock.
 #[derive(Default)]
-struct Known {
-    spellings: BTreeSet<String>,
-    /// Built on first use after a change.
-    matcher: std::sync::OnceLock<Option<AhoCorasick>>,
+pub(super) struct Known {
+    places: BTreeMap<String, Places>,
+    /// Built on first use.
+    finder: OnceLock<Option<Finder>>,
+}
+
+/// Where one value is masked. A value that is masked nowhere is kept, since an older pin may have its mask.
+#[derive(Clone, Default, PartialEq)]
+struct Places {
+    everywhere: bool,
+    contexts: BTreeSet<Context>,
 }
 
 impl Masker {
-    /// Masks `credential` from now on, also as it is spelt inside a URL or in JSON text.
-    pub fn learn(&self, credential: &str) {
-        let credential = credential.trim();
-        if credential.chars().count() < SHORTEST {
-            return;
-        }
-        const ESCAPED: &percent_encoding::AsciiSet =
-            &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-        let quoted = JsonBuf::of(&credential).into_text();
-        let in_json = quoted.get(1..quoted.len() - 1).unwrap_or(credential).to_owned();
+    pub(super) fn known(&self) -> Arc<Known> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut BTreeMap<String, Places>)) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if known.spellings.insert(credential.to_owned()) {
-            known.spellings.extend([
-                in_json.replace('/', "\\/"),
-                // Go's encoder escapes what HTML would read, and Python's all but ASCII.
-                escaped(&in_json, |c| matches!(c, '&' | '<' | '>')),
-                escaped(&in_json, |c| !c.is_ascii()),
-                in_json,
-                utf8_percent_encode(credential, ESCAPED).to_string(),
-            ]);
-            known.matcher.take();
+        let mut places = known.places.clone();
+        edit(&mut places);
+        if places != known.places {
+            *known = Arc::new(Known { places, finder: OnceLock::new() });
         }
     }
 
-    /// Learns the credentials in a value that the config passes on under `name`.
-    pub fn learn_from(&self, name: &str, value: &str) {
-        if super::is_credential(name, value) {
-            self.learn(value);
-            // `Bearer abc` and `sid=abc; theme=dark` also leak in parts.
-            value
-                .split_once(' ')
-                .filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic))
-                .inspect(|(_, rest)| self.learn(rest));
-            if name.eq_ignore_ascii_case("cookie") {
-                value.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(_, part)| self.learn(part));
-            }
+    /// Masks `token` everywhere from now on.
+    pub fn learn(&self, token: &str) {
+        let token = token.trim();
+        let is_known = || self.known().places.get(token).is_some_and(|places| places.everywhere);
+        if token.chars().count() >= SHORTEST && !is_known() {
+            self.change(|places| places.entry(token.to_owned()).or_default().everywhere = true);
         }
-        for secret in value.split("://").skip(1).flat_map(url_secrets) {
-            self.learn(secret);
-            for spelt in [secret, &secret.replace('+', " ")] {
-                self.learn(&percent_decode_str(spelt).decode_utf8_lossy());
-            }
-        }
+    }
+
+    /// Masks `credentials` from now on, and nothing less than before.
+    pub fn learn_all(&self, credentials: &[Credential]) {
+        self.change(|places| add(places, credentials));
+    }
+
+    /// Masks the `credentials` of a reloaded config just as it says, also where that is less than before.
+    pub fn relearn(&self, credentials: &[Credential]) {
+        self.change(|places| {
+            credentials.iter().for_each(|credential| drop(places.remove(&credential.value)));
+            add(places, credentials);
+        });
     }
 
     /// Masks known credentials.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).mask(text).map_or(text.into(), Cow::Owned)
+        self.known().mask(text, |_| true).map_or(text.into(), Cow::Owned)
     }
 
     /// Masks known credentials and token-shaped text.
@@ -96,8 +78,9 @@ impl Masker {
         mask_shapes(&text).map_or(text, Cow::Owned)
     }
 
-    pub fn finds(&self, text: &str) -> bool {
-        matches!(self.text(text), Cow::Owned(_))
+    /// A tool's name, which stays whole when a word of it happens to be a password. Only a token in it is masked.
+    pub fn name<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        self.known().mask(name, |value| !is_wordlike(value)).map_or(name.into(), Cow::Owned)
     }
 
     /// Masks every key, string and number of `json`, and leaves all else byte for byte.
@@ -107,55 +90,91 @@ impl Masker {
 
     /// [`Self::json`], or `None` if there was nothing to mask.
     pub fn masked(&self, json: Json<'_>, shapes_too: bool) -> Option<JsonBuf> {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        if known.spellings.is_empty() && !shapes_too {
+        self.known().mask_json(json, shapes_too, |_| true)
+    }
+}
+
+fn add(places: &mut BTreeMap<String, Places>, credentials: &[Credential]) {
+    for Credential { value, context, masking, .. } in credentials {
+        match masking {
+            Masking::Everywhere => places.entry(value.clone()).or_default().everywhere = true,
+            Masking::InContext => drop(places.entry(value.clone()).or_default().contexts.insert(context.clone())),
+            Masking::Public if value.len() >= SHORTEST => drop(places.entry(value.clone()).or_default()),
+            Masking::Public | Masking::TooShort => {}
+        }
+    }
+}
+
+impl Known {
+    /// Gives `each` every occurrence in `text`. `None` if there is no telling.
+    fn find<'a>(&'a self, text: &str, each: impl FnMut(Found<'a>)) -> Option<()> {
+        if !self.places.is_empty() {
+            self.finder.get_or_init(|| Finder::new(self.places.keys().cloned())).as_ref()?.find(text, each);
+        }
+        Some(())
+    }
+
+    /// The values that occur in `json`, whether or not they would be masked there.
+    pub fn values_in(&self, json: Json<'_>) -> BTreeSet<&str> {
+        let mut values = BTreeSet::new();
+        for text in json.scalars().take_while(|_| !self.places.is_empty()) {
+            self.find(&text, |found| _ = values.insert(found.value));
+        }
+        values
+    }
+
+    /// `text` with a mask for each occurrence that is `chosen`; `None` if none is.
+    pub fn replace(&self, text: &str, chosen: impl Fn(&Found<'_>) -> bool) -> Option<String> {
+        let mut spans = Vec::new();
+        let searched = self.find(text, |found| spans.extend(chosen(&found).then_some(found.span)));
+        // With no finder we cannot tell what is safe to show, so nothing is.
+        if searched.is_none() {
+            return Some(MASK.to_owned());
+        }
+        (!spans.is_empty()).then(|| with_masks(text, spans))
+    }
+
+    /// Masks those values in `text` that are `wanted`, in the places where each is masked.
+    fn mask(&self, text: &str, wanted: impl Fn(&str) -> bool) -> Option<String> {
+        self.replace(text, |Found { value, span }| {
+            let (before, after) =
+                (text.get(..span.start).unwrap_or_default(), text.get(span.end..).unwrap_or_default());
+            let is_here = |places: &Places| {
+                places.everywhere || places.contexts.iter().any(|context| context.surrounds(before, after))
+            };
+            self.places.get(*value).is_some_and(is_here) && wanted(value)
+        })
+    }
+
+    pub fn mask_json(&self, json: Json<'_>, shapes_too: bool, wanted: impl Fn(&str) -> bool) -> Option<JsonBuf> {
+        if self.places.is_empty() && !shapes_too {
             return None;
         }
-        json.rewrite(|text| {
-            let masked = known.mask(text);
+        json.rewrite(|text, previous| {
+            // In JSON, the name that gives a value its context is the key before it.
+            let follows_its_name = self.places.get(text).is_some_and(|places| {
+                places.contexts.iter().any(|context| matches!(context, Context::After(name) if name == previous))
+            });
+            if follows_its_name {
+                return Some(MASK.to_owned());
+            }
+            let masked = self.mask(text, &wanted);
             shapes_too.then(|| mask_shapes(masked.as_deref().unwrap_or(text))).flatten().or(masked)
         })
     }
 }
 
-impl Known {
-    fn mask(&self, text: &str) -> Option<String> {
-        if self.spellings.is_empty() {
-            return None;
+/// Overlapping `spans` share one mask, or the end of one credential would show beside the mask of another.
+fn with_masks(text: &str, mut spans: Vec<Range<usize>>) -> String {
+    spans.sort_by_key(|span| span.start);
+    let (mut masked, mut covered) = (String::with_capacity(text.len()), 0);
+    for span in spans {
+        if let Some(kept) = text.get(covered..span.start) {
+            masked.extend([kept, MASK]);
         }
-        // With no matcher we cannot tell what is safe to show, so nothing is.
-        let Some(matcher) = self.matcher.get_or_init(|| AhoCorasick::new(&self.spellings).ok()) else {
-            return Some(MASK.to_owned());
-        };
-        // Overlapping matches are joined, or the end of one credential would show beside the mask of another.
-        let mut spans: Vec<std::ops::Range<usize>> = Vec::new();
-        for found in matcher.find_overlapping_iter(text) {
-            let mut span = found.range();
-            while let Some(earlier) = spans.pop_if(|earlier| earlier.end > span.start) {
-                span.start = span.start.min(earlier.start);
-            }
-            spans.push(span);
-        }
-        let starts = [0].into_iter().chain(spans.iter().map(|span| span.end));
-        let ends = spans.iter().map(|span| span.start).chain([text.len()]);
-        let kept = starts.zip(ends).filter_map(|(start, end)| text.get(start..end));
-        (!spans.is_empty()).then(|| kept.collect::<Vec<_>>().join(MASK))
+        covered = covered.max(span.end);
     }
-}
-
-/// What may be a password or a secret parameter in the `rest` of a URL, after its `://`.
-///
-/// URLs follow flags and each other, and drivers take many that no parser does, such as `mongodb://a:1,b:2`. So where a
-/// secret could end in several places, each is taken.
-fn url_secrets(rest: &str) -> impl Iterator<Item = &str> {
-    let authority = rest.split('/').next().unwrap_or_default();
-    let passwords = authority.match_indices('@').filter_map(|(at, _)| authority.get(..at)?.split_once(':'));
-    let separators: [&[char]; 2] = [&['?', '&', '#'], &['?', '&', '#', ';', ' ']];
-    let pairs = separators.into_iter().flat_map(|separators| rest.split(separators).skip(1));
-    let parameters = pairs.filter_map(|pair| pair.split_once('='));
-    let is_secret =
-        |(key, value): &(&str, &str)| super::is_credential(&percent_decode_str(key).decode_utf8_lossy(), value);
-    passwords.chain(parameters.filter(is_secret)).map(|(_, secret)| secret)
+    masked + text.get(covered..).unwrap_or_default()
 }
 
 fn mask_shapes(text: &str) -> Option<String> {
@@ -169,9 +188,29 @@ fn mask_shapes(text: &str) -> Option<String> {
     }
 }
 
+/// Whether some string of `json` holds a mask, as it is or with its brackets escaped.
+pub fn holds_mask(json: Json<'_>) -> bool {
+    static FINDER: LazyLock<Option<Finder>> = LazyLock::new(|| Finder::new([MASK.to_owned()]));
+    let word = MASK.trim_matches(['[', ']']);
+    json.text().contains(word)
+        && json.scalars().filter(|text| text.contains(word)).any(|text| {
+            let mut holds = FINDER.is_none();
+            FINDER.iter().for_each(|finder| finder.find(&text, |_| holds = true));
+            holds
+        })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::secrets::{EntrySettings, Setting, credentials};
+
+    impl Masker {
+        fn learn_from(&self, name: &str, value: &str) {
+            let settings = vec![Setting { name: name.to_owned(), value: value.to_owned() }];
+            self.learn_all(&credentials(&[EntrySettings { settings, ..EntrySettings::default() }], ""));
+        }
+    }
 
     #[test]
     fn every_spelling_is_masked_and_nothing_else_changes() {

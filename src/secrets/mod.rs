@@ -1,8 +1,14 @@
 //! Where credentials come from, and how they are kept out of everything that leaves the gateway.
 
+mod credentials;
+mod definitions;
+mod escapes;
 mod mask;
+mod recognise;
 
-pub use self::mask::Masker;
+pub use self::credentials::{Credential, EntrySettings, Masking, Setting, credentials, is_listed};
+pub use self::mask::{Masker, holds_mask};
+pub use self::recognise::is_credential;
 
 /// Resolves `${NAME}` in the config. The default is the process's environment.
 ///
@@ -40,57 +46,11 @@ impl SecretProvider for Environment {
 pub const OWN_SECRETS: [&str; 3] =
     ["METAMCP_HTTP_BEARER_TOKEN", "METAMCP_VOYAGE_API_KEY", "METAMCP_EMBEDDINGS_API_KEY"];
 
-/// Whether the name of a variable, header or flag says that `value` is a credential, and not the path to one.
-pub fn is_credential(name: &str, value: &str) -> bool {
-    // These also count at the end of a longer word (`PGPASSWORD`, `AUTHTOKEN`). `key` does not (`MONKEY`).
-    const ENDINGS: [&str; 10] = [
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "passphrase",
-        "authorization",
-        "cookie",
-        "credential",
-        "apikey",
-        "accesskey",
-    ];
-    let words = words(name);
-    let says_so = words.iter().map(|word| word.strip_suffix('s').unwrap_or(word)).any(|word| {
-        matches!(word, "key" | "pat" | "pas" | "secretkey" | "privatekey")
-            || ENDINGS.iter().any(|ending| word.ends_with(ending))
-    });
-    let names_a_path = words.last().is_some_and(|word| matches!(word.as_str(), "file" | "path" | "dir"));
-    says_so && !names_a_path && !(value.contains(['/', '\\']) && std::path::Path::new(value).exists())
-}
-
-/// The lower-case words of `GITHUB_TOKEN`, `X-Api-Key` or `apiKey`.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for c in name.chars() {
-        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.push(if c.is_alphabetic() { c } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_lowercase).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_credential;
-
-    #[test]
-    fn a_word_of_the_name_marks_a_credential() {
-        for name in
-            ["GITHUB_TOKEN", "X-Api-Key", "apiKey", "PGPASSWORD", "Authorization", "API_KEYS", "DB_PASS", "KEY2"]
-        {
-            assert!(is_credential(name, "0123456789"), "{name}");
-        }
-        for name in ["MONKEY", "KEYBOARD", "TOKENIZER", "API_KEY_FILE", "TOKEN_PATH", "ROOT"] {
-            assert!(!is_credential(name, "0123456789"), "{name}");
-        }
-        assert!(!is_credential("SSH_KEY", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")));
-        assert!(is_credential("AWS_SECRET_ACCESS_KEY", "/starts/with+a/slash"));
+/// Keeps the user's other processes, children among them, from reading this one's memory and environment through `/proc`
+/// or a debugger. It also turns off core dumps. Only Linux has this, and root is not bound by it.
+pub fn hide_this_process() {
+    #[cfg(target_os = "linux")]
+    if let Err(cause) = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable) {
+        tracing::warn!("children may be able to read the gateway's environment: {cause}");
     }
 }

@@ -11,14 +11,13 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::prompts;
 use super::relay::{self, Lifted};
+use super::{prompts, trace};
 use crate::children::{Progress, ProgressSink};
 use crate::gateway::{Caller, Door, Gateway, surface};
 use crate::json::JsonBuf;
 use crate::policy::Asker;
-
-const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
+use crate::workers;
 
 const METHODS: [&str; 5] = ["server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
 
@@ -37,13 +36,17 @@ pub fn client_name(client: &Implementation) -> String {
     format!("{}/{}", client.name, client.version)
 }
 
+/// Whether the client speaks a revision from before 2026-07-28.
+fn shakes_hands(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_none_or(|version| version.has_initialize())
+}
+
 impl Handler {
     fn caller(&self, context: &RequestContext<RoleServer>) -> Caller {
-        let trace = TRACE_KEYS.into_iter().filter_map(|key| Some((key, context.meta.get(key)?.as_str()?.to_owned())));
         Caller {
             client: context.client_info().as_ref().map(client_name).or_else(|| self.client.clone()),
             progress: context.meta.get_progress_token().map(|token| self.progress(token)),
-            trace: trace.collect(),
+            trace: trace::context(|key| context.meta.get(key)?.as_str()),
             ..Caller::new(self.asker.clone(), context.ct.clone())
         }
     }
@@ -80,7 +83,7 @@ impl ServerHandler for Handler {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
+        mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let door = Door::named(&request.name).ok_or_else(|| {
             let message = format!(
@@ -89,17 +92,14 @@ impl ServerHandler for Handler {
             );
             ErrorData::invalid_params(self.gateway.masked_text(&message), None)
         })?;
-        let lifted = context
+        let Lifted(arguments) = context
             .extensions
-            .get::<Lifted>()
+            .remove()
             .ok_or_else(|| ErrorData::invalid_request("The call could not be read.", None))?;
-        let arguments = match &*lifted.0 {
-            Ok(arguments) => Ok(arguments.view()),
-            Err(refusal) => Err(refusal.clone()),
-        };
         // Boxed, since rmcp moves this future several times, and it is large.
-        let reply = Box::pin(self.gateway.answer(door, arguments, &self.caller(&context))).await;
-        Ok(relay::wrap(reply.into_result()).into())
+        let reply = Box::pin(self.gateway.answer(door, Arc::unwrap_or_clone(arguments), &self.caller(&context))).await;
+        let (bytes, objects_only) = (reply.facts().map_or(0, |facts| facts.text().len()), shakes_hands(&context));
+        Ok(relay::wrap(workers::sized(bytes, move || reply.into_result(objects_only)).await).into())
     }
 
     /// rmcp also brings here a request for one of our methods whose parameters it could not read.
@@ -109,8 +109,7 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
         let method = request.method.as_str();
-        let shakes_hands = context.protocol_version().is_none_or(|version| version.has_initialize());
-        Err(match METHODS.contains(&method) || method == "initialize" && shakes_hands {
+        Err(match METHODS.contains(&method) || method == "initialize" && shakes_hands(&context) {
             true => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
             false => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
         })
@@ -159,7 +158,7 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
         Ok(ListPromptsResult::with_all_items(
-            self.gateway.runnable(&self.asker).iter().map(|method| prompts::describe(method)).collect(),
+            self.gateway.methods_for(&self.asker).await.iter().map(|method| prompts::describe(method)).collect(),
         ))
     }
 
@@ -168,7 +167,8 @@ impl ServerHandler for Handler {
         request: GetPromptRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let method = self.gateway.runnable(&self.asker).into_iter().find(|method| method.facts.name == request.name);
+        let method =
+            self.gateway.methods_for(&self.asker).await.into_iter().find(|method| method.facts.name == request.name);
         let method = method
             .ok_or_else(|| ErrorData::invalid_params("There is no such prompt; prompts/list gives them.", None))?;
         prompts::fill(&method, &request.arguments.unwrap_or_default())

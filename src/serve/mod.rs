@@ -5,6 +5,7 @@ pub mod http;
 mod prompts;
 mod relay;
 pub mod stdio;
+mod trace;
 
 use std::time::Duration;
 

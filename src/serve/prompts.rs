@@ -34,8 +34,9 @@ pub fn fill(method: &Method, given: &JsonObject) -> Result<GetPromptResult, Stri
     let members: Vec<_> =
         given.iter().filter(|(name, value)| *value != "" || method.input_schema.requires(name)).map(typed).collect();
     let input = JsonBuf::object(members.iter().map(|(name, value)| (name, value.view())));
-    if let Some(violations) = method.input_schema.violations("input", input.view()) {
-        return Err(format!("The arguments do not fit the Method's inputSchema: {violations}."));
+    let filled = method.input_schema.with_defaults(input.view());
+    if let Err(misfit) = method.input_schema.check("input", filled.as_ref().unwrap_or(&input).view()) {
+        return Err(format!("The arguments do not fit the Method's inputSchema: {misfit}."));
     }
     let arguments = JsonBuf::object([("method", JsonBuf::of(&method.facts.name).view()), ("input", input.view())]);
     let text = format!(

@@ -66,17 +66,12 @@ fn other(message: Json<'_>, has_id: bool) -> Result<ClientJsonRpcMessage> {
 
 /// `json`, if it may be given to rmcp, which builds a tree of many times the text's size.
 fn modest(json: Json<'_>) -> Result<Json<'_>> {
-    let (mut unopened, mut values) = (vec![json], 1);
-    // A value and its comma are at least two bytes, so a short text need not be counted.
-    while let Some(value) = unopened.pop().filter(|_| json.text().len() > 2 * ENVELOPE_VALUES) {
-        for inner in value.items().chain(value.pairs().map(|(_, inner)| inner)) {
-            values += 1;
-            if values > ENVELOPE_VALUES {
-                let limit = format!("the limit of {ENVELOPE_VALUES} values outside a tool's arguments");
-                return Err(Error::new(format!("it is over {limit}")));
-            }
-            unopened.push(inner);
-        }
+    if json.has_more_values_than(ENVELOPE_VALUES) {
+        return Err(Error::new(format!("it is over the limit of {ENVELOPE_VALUES} values outside a tool's arguments")));
+    }
+    // A call that is nested too deeply gets this far, so that it is refused on the record.
+    if json.is_too_deep() {
+        return Err(Error::new(format!("it is {}", Invalid::TooDeep)));
     }
     Ok(json)
 }

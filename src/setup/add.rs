@@ -10,14 +10,15 @@ use crate::json::{Json, JsonBuf};
 use crate::secrets::SecretProvider;
 
 /// Where `npx` and `uvx` download from, if not from the public registries.
-const REGISTRY_VARIABLES: [&str; 5] =
-    ["NPM_CONFIG_REGISTRY", "npm_config_registry", "NODE_EXTRA_CA_CERTS", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+const REGISTRY_VARIABLES: [&str; 4] =
+    ["NPM_CONFIG_REGISTRY", "npm_config_registry", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Additions {
     pub config: String,
     pub servers: Vec<Addition>,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +41,7 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
     Config::parse(&path, document.before.view())?;
     let root = config::root_key(document.before.view())?;
 
-    let mut done = Additions { config: path.display().to_string(), servers: Vec::new(), notes: Vec::new() };
+    let mut done = Additions { config: path.display().to_string(), ..Additions::default() };
     for offer in offers {
         let offer = Offer { entry: entry_here(&offer)?, ..offer };
         let (name, entry) = (&offer.name, Entry::parse(offer.entry.view())?);
@@ -56,15 +57,21 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
         }
         let missing = entry.command.filter(|launcher| which::which(launcher).is_err());
         done.notes.extend(missing.map(|launcher| format!("`{name}` needs `{launcher}`, which is not on PATH")));
+        if places.policies.present().is_none() {
+            done.warnings.extend(super::unannotated_warning(places, name, &offer.unannotated).map(|it| it.to_string()));
+        }
         let unset = offer.variables.keys().filter(|name| !matches!(secrets.get(name), Ok(Some(_)))).cloned().collect();
         done.servers.push(Addition { added: present.is_none(), unset, login: entry.oauth, offer });
     }
     if done.servers.iter().any(|server| server.added) {
         document.save()?;
+        done.notes.extend(super::gitignore_to_write(places).as_deref().map(super::write_gitignore).transpose()?);
     }
     if let Some(list) = super::shared_list(places).filter(|_| path == places.config.path) {
         let remedy = format!("{} moves them behind the gateway", super::command(places, "init --adopt"));
-        done.notes.extend(super::reached_directly(&list, &list.read()?).map(|note| format!("{note}; {remedy}")));
+        done.notes.extend(
+            super::reached_directly(&list, &list.read()?, &places.home).map(|note| format!("{note}; {remedy}")),
+        );
     }
     Ok(done)
 }

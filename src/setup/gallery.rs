@@ -28,6 +28,9 @@ pub struct Offer {
     pub variables: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// The tools of the pinned version that do not say whether they write. A hosted server's are known only once listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unannotated: Vec<String>,
 }
 
 fn all() -> Result<Vec<Offer>> {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::adopt::{self, Adoption};
+use super::adopt::{self, Adoption, Conditions};
 use super::document::Document;
 pub use super::launch::Flag;
 use super::launch::{self, Launch};
 use super::{preview, quoted};
 use crate::config::clients::{self, Client, List, Scope};
-use crate::config::{self, Config, Places, SHARED_CONFIG};
+use crate::config::{self, Config, Expander, Places, SHARED_CONFIG};
 use crate::error::{Error, Result};
 use crate::json::{self, Json};
 use crate::method;
@@ -39,6 +39,8 @@ pub struct Plan {
     /// Why each file that could not be edited is left alone.
     #[serde(serialize_with = "as_text")]
     pub problems: Vec<Error>,
+    #[serde(skip)]
+    gitignore: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -66,15 +68,18 @@ impl Init<'_> {
         let mut plan = Plan::default();
         let mut targets = self.targets(&mut plan)?;
         let shared = super::shared_list(self.places).filter(|list| list.path.exists());
-        let mut own = self.open_config(shared.as_ref())?;
+        let expander = &Expander::new(&self.places.home, self.secrets);
+        let conditions = Conditions { project: self.folder(), expander };
+        let mut own = self.open_config(shared.as_ref(), conditions)?;
         if self.adopt {
-            self.adopt_into(&mut own, shared.clone(), &mut targets, &mut plan)?;
+            self.adopt_into(&mut own, shared.clone(), conditions, &mut targets, &mut plan)?;
         }
         if targets.is_empty() && (shared.is_none() || !self.adopt) {
             return Ok(plan);
         }
         let config = Config::parse(&own.path, own.document.json()?.view())?;
         plan.files.insert(0, own);
+        plan.gitignore = super::gitignore_to_write(self.places);
         // An entry with which the gateway cannot start is not written.
         config.selected(self.toolsets)?;
         self.places.policies.named.then(|| Policy::load(self.places.policies.present())).transpose()?;
@@ -140,11 +145,13 @@ impl Init<'_> {
     }
 
     /// The config that the clients' gateway will use.
-    fn open_config(&self, shared: Option<&List>) -> Result<File> {
+    fn open_config(&self, shared: Option<&List>, conditions: Conditions<'_>) -> Result<File> {
         let leaving = shared.filter(|_| self.adopt);
         let path = leaving.map_or_else(|| super::config_to_write(self.places), |_| self.places.own_config());
         let mut document = match leaving {
-            Some(list) if list.path.ends_with(SHARED_CONFIG) && !path.exists() => adopt::copy_of(list, &path)?,
+            Some(list) if list.path.ends_with(SHARED_CONFIG) && !path.exists() => {
+                adopt::copy_of(list, &path, conditions)?
+            }
             Some(_) => Document::open(&path)?,
             None => Config::read(&self.places.config).and_then(|_| Document::open(&path))?,
         };
@@ -157,12 +164,19 @@ impl Init<'_> {
     }
 
     /// Moves the chosen clients' servers into `own`, and those of a config that clients also read.
-    fn adopt_into(&self, own: &mut File, shared: Option<List>, targets: &mut Vec<List>, plan: &mut Plan) -> Result<()> {
+    fn adopt_into(
+        &self,
+        own: &mut File,
+        shared: Option<List>,
+        conditions: Conditions<'_>,
+        targets: &mut Vec<List>,
+        plan: &mut Plan,
+    ) -> Result<()> {
         own.document.check_writable()?;
         let mut sources = clients::existing(self.chosen(), self.folder());
         sources.retain(|list| self.project.is_none() || list.scope == Scope::Project);
         sources.retain(|list| shared.as_ref().is_none_or(|shared| !shared.is(list)));
-        let mut adoption = Adoption::new(&mut own.document)?;
+        let mut adoption = Adoption::new(&mut own.document, conditions)?;
         for list in shared.into_iter().chain(sources) {
             let took = plan.open(&list).map_or(Ok(false), |source| adoption.take(&list, source))?;
             // A file that loses its servers gets the gateway in their place.
@@ -195,13 +209,16 @@ impl Init<'_> {
                 (false, _) => "; --adopt moves such servers behind the gateway",
                 (true, _) => "",
             };
-            plan.notes.extend(super::reached_directly(&list, &entries.unwrap_or_default()).map(|note| note + remedy));
+            plan.notes.extend(
+                super::reached_directly(&list, &entries.unwrap_or_default(), self.folder()).map(|note| note + remedy),
+            );
         }
         Ok(())
     }
 
     fn note_variables(&self, config: &Config, targets: &[List], plan: &mut Plan) {
-        let references = config.entries.values().flat_map(|entry| entry.references().unwrap_or_default());
+        let usable = config.entries.values().filter(|entry| entry.unusable.is_none());
+        let references = usable.flat_map(|entry| entry.references().unwrap_or_default());
         let needed: BTreeSet<_> = references.filter(|found| found.default.is_none()).map(|found| found.name).collect();
         let unset = quoted(needed.iter().filter(|name| !matches!(self.secrets.get(name), Ok(Some(_)))));
         plan.notes
@@ -254,6 +271,12 @@ impl Plan {
     pub fn write(&mut self) {
         let written = self.files.iter_mut().filter(|file| !file.diff.is_empty()).try_for_each(File::write);
         self.problems.extend(written.err());
+        if let Some(path) = &self.gitignore {
+            match super::write_gitignore(path) {
+                Ok(note) => self.notes.push(note),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
     }
 }
 

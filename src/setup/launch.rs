@@ -7,13 +7,14 @@ use serde_json::json;
 
 use super::document::Document;
 use crate::config::clients::{self, Client, GATEWAY, List, Scope};
-use crate::config::{Config, Entry};
+use crate::config::{Config, Entry, SHARED_CONFIG};
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 
 /// What the gateway reads from its environment, apart from the config's references and the flags' variables.
-const OWN_VARIABLES: [&str; 5] = [
+const OWN_VARIABLES: [&str; 6] = [
     "METAMCP_VOYAGE_API_KEY",
+    "METAMCP_VOYAGE_URL",
     "METAMCP_EMBEDDINGS_URL",
     "METAMCP_EMBEDDINGS_MODEL",
     "METAMCP_EMBEDDINGS_API_KEY",
@@ -36,6 +37,8 @@ pub struct Launch {
     variables: BTreeSet<String>,
     /// This shell's PATH, for a client that has none to speak of. Windows gives every program the same one.
     path: Option<String>,
+    /// The longest that any server's call may take, in milliseconds.
+    longest_call: u64,
 }
 
 impl Launch {
@@ -55,6 +58,7 @@ impl Launch {
             flags: [config_flag].into_iter().chain(flags.iter().cloned()).collect(),
             variables: config.entries.values().flat_map(Entry::variables).chain(own).map(str::to_owned).collect(),
             path,
+            longest_call: config.entries.values().map(Entry::timeout_ms).max().unwrap_or_default(),
         })
     }
 
@@ -75,7 +79,10 @@ impl Launch {
         let entries = list.entries(document.json()?.view())?;
         let is_ours = |entry: &JsonBuf| starts_on(entry.view(), &self.config) || starts_on(entry.view(), former);
         let ours = entries.iter().find(|(_, entry)| is_ours(entry));
-        let found = ours.or_else(|| entries.iter().find(|(name, _)| name == GATEWAY));
+        let is_original = |entry: &JsonBuf| Entry::parse(entry.view()).is_ok_and(|entry| entry.starts_the_original());
+        let found = ours
+            .or_else(|| entries.iter().find(|(name, _)| name == GATEWAY))
+            .or_else(|| entries.iter().find(|(_, entry)| is_original(entry)));
         let (name, written) = found.map_or((GATEWAY, Json::EMPTY_OBJECT), |(name, entry)| (name, entry.view()));
 
         let old = Entry::parse(written).unwrap_or_default();
@@ -104,6 +111,14 @@ impl Launch {
         if found.is_none() && list.path.ends_with("mcp-config.json") {
             set("tools", json!(["*"]));
         }
+        // Otherwise Claude Code hides the three tools behind a search of its own.
+        let is_for_claude_code = list.client == Client::ClaudeCode || list.path.ends_with(SHARED_CONFIG);
+        if is_for_claude_code && written.get("alwaysLoad").is_none() {
+            set("alwaysLoad", json!(true));
+        }
+        if let Some((key, needed)) = self.longer_timeout(list.client, written) {
+            set(key, json!(needed));
+        }
         let withheld = withheld(list.client, &old, self.variables.iter().map(String::as_str));
         if list.client == Client::Codex && !withheld.is_empty() {
             set("env_vars", old.inherit_env.iter().map(String::as_str).chain(withheld.iter().copied()).collect());
@@ -126,6 +141,17 @@ impl Launch {
         let kept = super::quoted(kept.filter(|name| name.starts_with("--") && !is_given(name)));
         let kept = kept.map(|names| format!("{title} keeps {names}; to drop a flag, edit {}", list.path.display()));
         Ok(other.into_iter().chain(kept).collect())
+    }
+
+    /// The key and value that keep `client` from ending a call before the gateway would, if its `entry` needs them.
+    fn longer_timeout(&self, client: Client, entry: Json<'_>) -> Option<(&'static str, u64)> {
+        let (key, default, needed) = match client {
+            Client::Codex => ("tool_timeout_sec", 60.0, self.longest_call.div_ceil(1000)),
+            Client::Gemini => ("timeout", 600_000.0, self.longest_call),
+            _ => return None,
+        };
+        let allowed = entry.get(key).and_then(Json::as_number).unwrap_or(default);
+        (needed as f64 > allowed.max(default)).then_some((key, needed))
     }
 }
 

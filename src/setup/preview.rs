@@ -69,7 +69,11 @@ fn hide(key: &str, value: Value, is_known: &dyn Fn(&str) -> bool) -> Value {
             })
             .collect(),
         (_, Value::Array(items)) => items.into_iter().map(|item| hide(key, item, is_known)).collect(),
-        ("type" | "transport" | "transportType" | "inheritEnv" | "env_vars" | "timeout" | "timeoutMs", value) => value,
+        (
+            "type" | "transport" | "transportType" | "inheritEnv" | "env_vars" | "timeout" | "timeoutMs"
+            | "tool_timeout_sec",
+            value,
+        ) => value,
         (_, Value::String(text)) if is_known(&text) || is_reference(&text) => text.into(),
         ("command", Value::String(text)) if !text.contains([' ', '=']) => text.into(),
         ("url" | "httpUrl" | "serverUrl", Value::String(text)) if let Ok(url) = url::Url::parse(&text) => {

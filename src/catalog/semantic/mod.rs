@@ -125,7 +125,8 @@ impl Semantic {
         let stored = self.store.load(missing.iter().map(|tool| tool.key.clone()).collect(), dimensions).await;
         let mut stored = stored.into_iter();
         missing.retain(|tool| stored.next().flatten().map(|vector| tool.set(vector)).is_none());
-        for batch in missing.chunks(self.service.batch_size()) {
+        let mut rest = missing.as_slice();
+        while let Some(batch) = rest.split_off(..self.service.batch_length(rest.iter().map(|tool| tool.text.len()))) {
             let texts: Vec<_> = batch.iter().map(|tool| tool.text.as_str()).collect();
             let vectors = self.service.embed(&texts, Role::Document).await?;
             if vectors.iter().any(|vector| vector.len() != dimensions) {

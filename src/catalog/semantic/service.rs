@@ -15,6 +15,9 @@ use crate::web::{self, Unread};
 const VOYAGE_MODEL: &str = "voyage-4-lite";
 /// What Voyage's own client sends at once.
 const VOYAGE_BATCH: usize = 128;
+/// Voyage's free tier takes 10,000 tokens a minute, and refuses a larger request however long one waits. A token is
+/// seldom under three bytes, so this leaves room for the queries.
+const VOYAGE_BATCH_BYTES: usize = 24_000;
 /// Small enough for a model on a CPU.
 const BATCH: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -94,8 +97,12 @@ impl Service {
         Ok(Self { client: web::client_for(&settings.url).timeout(TIMEOUT).build().map_err(failed)?, settings })
     }
 
-    pub fn batch_size(&self) -> usize {
-        if self.settings.is_voyage { VOYAGE_BATCH } else { BATCH }
+    /// How many of the texts that have these `sizes` go into the next request.
+    pub fn batch_length(&self, sizes: impl Iterator<Item = usize>) -> usize {
+        let (most, mut room) =
+            if self.settings.is_voyage { (VOYAGE_BATCH, VOYAGE_BATCH_BYTES) } else { (BATCH, usize::MAX) };
+        let fitting = sizes.take(most).map_while(|size| room.checked_sub(size).map(|left| room = left));
+        fitting.count().max(1)
     }
 
     /// Vectors can be compared only if this is the same.

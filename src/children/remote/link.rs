@@ -172,8 +172,10 @@ impl Link for Http {
         let mut response = self.peer.send(&post).await?;
         if method == "initialize" {
             // Configs often name no transport for a server that has only the old one.
-            if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)
-                && self.use_old_transport().await.is_ok()
+            if matches!(
+                response.status(),
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+            ) && self.use_old_transport().await.is_ok()
             {
                 response = self.peer.send(&post).await?;
             }

@@ -44,8 +44,8 @@ pub fn encode(text: &str) -> HeaderValue {
 /// The arguments that `tool` wants repeated. An error says why the tool must not be used.
 pub fn parameters(tool: &Tool) -> Result<Vec<Parameter>, &'static str> {
     let mut found = Vec::new();
-    if tool.definition.text().contains(ANNOTATION) {
-        collect(tool.input_schema(), Some(&[]), &mut found)?;
+    if tool.unmasked().text().contains(ANNOTATION) {
+        collect(tool.unmasked().get("inputSchema").unwrap_or(Json::EMPTY_OBJECT), Some(&[]), &mut found)?;
     }
     Ok(found)
 }

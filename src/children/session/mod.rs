@@ -7,7 +7,7 @@ mod greeting;
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -19,13 +19,13 @@ use super::inbox::Inbox;
 use super::link::{Fault, Link, Request, Terms};
 use super::remote::mirror;
 use crate::catalog::Catalog;
-use crate::config::Server;
+use crate::config::{Lifecycle, Server};
 use crate::json::{Json, JsonBuf};
 use crate::ledger::Recorded;
 use crate::limits::{KIB, LISTING_BYTES, MIB, PAGES_PER_LISTING, TOOLS_PER_SERVER};
 use crate::secrets::Masker;
-use crate::text;
-use crate::tool::{Listing, Tool};
+use crate::tool::Listing;
+use crate::{text, workers};
 
 /// A remote server can be upgraded without any sign of it, so its listing is good for no longer than this.
 const REMOTE_LISTING_LIFE: Duration = Duration::from_secs(60);
@@ -39,12 +39,19 @@ pub struct Session {
     /// What a child of the stateless era needs in the `_meta` of every request.
     meta: Vec<(&'static str, JsonBuf)>,
     listed: Mutex<Option<Listed>>,
+    /// Later sessions have higher ones. A remote server that forgets a session gets a new one.
+    number: AtomicU64,
 }
 
 struct Listed {
     listing: Arc<Listing>,
     asked_at: Instant,
     changes: u64,
+}
+
+fn next_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl Session {
@@ -55,7 +62,22 @@ impl Session {
         masker: Masker,
         catalog: Arc<Catalog>,
     ) -> Self {
-        Self { server, link, inbox, masker, catalog, meta: Vec::new(), listed: Mutex::default() }
+        Self {
+            server,
+            link,
+            inbox,
+            masker,
+            catalog,
+            meta: Vec::new(),
+            listed: Mutex::default(),
+            number: next_number().into(),
+        }
+    }
+
+    /// `None` if nobody expects the server to remember anything between calls.
+    pub fn number(&self) -> Option<u64> {
+        let is_ephemeral = self.server.lifecycle == Lifecycle::IdleFor(Duration::ZERO);
+        (!is_ephemeral && !self.mirrors()).then(|| self.number.load(Relaxed))
     }
 
     pub fn is_open(&self) -> bool {
@@ -102,11 +124,12 @@ impl Session {
         let listing = Arc::new(match self.list(terms).await {
             Err(Fault::Expired) => {
                 self.initialize(terms).await?;
+                self.number.store(next_number(), Relaxed);
                 self.list(terms).await?
             }
             other => other?,
         });
-        self.catalog.remember(&self.server.name, &self.server.fingerprint, &listing);
+        self.catalog.remember(&self.server.name, &self.server.fingerprint, &listing).await;
         *listed = Some(Listed { listing: listing.clone(), asked_at, changes });
         Ok(listing)
     }
@@ -117,31 +140,19 @@ impl Session {
         for _ in 0..PAGES_PER_LISTING {
             let params = Vec::from_iter(cursor.as_ref().map(|cursor| ("cursor", cursor.view())));
             let page = self.request("tools/list", &params, terms).await?;
-            let [tools, next] = page.view().pick(["tools", "nextCursor"]);
-            for definition in tools.into_iter().flat_map(Json::items) {
-                match Tool::new(self.masker.json(definition.compact(), false).view()) {
-                    Some(tool) => match self.mirrors().then(|| mirror::parameters(&tool)) {
-                        Some(Err(why)) => tracing::warn!(
-                            "server `{}`: the tool `{}` is left out, since an x-mcp-header in it {why}",
-                            self.server.name,
-                            tool.name
-                        ),
-                        _ => listing.add(tool),
-                    },
-                    None => tracing::info!(
-                        "server `{}` lists a tool with no usable name, which is left out",
-                        self.server.name
-                    ),
-                }
-                if listing.tools().len() > TOOLS_PER_SERVER {
-                    return Err(Fault::TooLarge(format!("over the limit of {TOOLS_PER_SERVER} tools")));
-                }
-            }
             bytes += page.text().len();
             if bytes > LISTING_BYTES {
                 return Err(Fault::TooLarge(format!("over the limit of {} MiB", LISTING_BYTES / MIB)));
             }
-            cursor = next.and_then(Json::present).filter(|next| cursors.insert(next.digest())).map(Json::to_buf);
+            let (server, masker, mirrors) = (self.server.clone(), self.masker.clone(), self.mirrors());
+            let next;
+            (listing, next) = workers::sized(page.text().len(), move || {
+                let [tools, next] = page.view().pick(["tools", "nextCursor"]);
+                add_tools(&mut listing, tools.unwrap_or(Json::NULL), &server.name, &masker, mirrors)?;
+                Ok((listing, next.and_then(Json::present).map(Json::to_buf)))
+            })
+            .await?;
+            cursor = next.filter(|next| cursors.insert(next.view().digest()));
             if cursor.is_none() {
                 return Ok(listing);
             }
@@ -169,9 +180,11 @@ impl Session {
             other => other?,
         };
         match result.view().get_str("resultType").as_deref() {
-            Some("input_required" | "task") => Err(Fault::Refused(JsonBuf::of(
-                &json!({"message": "it asks for input or a later poll, which metamcp does not give; connect it directly"}),
+            Some("input_required") => Err(Fault::Refused(JsonBuf::of(
+                &json!({"message": "it asks for input, which metamcp does not give; connect it directly"}),
             ))),
+            // The work goes on, and nobody will ask how it ends.
+            Some("task") => Err(Fault::Deferred),
             _ => Ok(result),
         }
     }
@@ -239,4 +252,33 @@ impl Session {
         };
         text::cut(&self.masker.text(&words), 4 * KIB).into_owned()
     }
+}
+
+/// Adds the `definitions` of one page to `listing`. With `mirrors`, a tool's arguments may go into HTTP headers.
+fn add_tools(
+    listing: &mut Listing,
+    definitions: Json<'_>,
+    server: &str,
+    masker: &Masker,
+    mirrors: bool,
+) -> Result<(), Fault> {
+    for definition in definitions.items() {
+        let Some(tool) = masker.tool(definition.compact().view()) else {
+            tracing::info!("server `{server}` lists a tool with no usable name, which is left out");
+            continue;
+        };
+        match mirrors.then(|| mirror::parameters(&tool)) {
+            Some(Err(why)) => {
+                tracing::warn!(
+                    "server `{server}`: the tool `{}` is left out, since an x-mcp-header in it {why}",
+                    tool.name
+                );
+            }
+            _ => listing.add(tool),
+        }
+        if listing.tools().len() > TOOLS_PER_SERVER {
+            return Err(Fault::TooLarge(format!("over the limit of {TOOLS_PER_SERVER} tools")));
+        }
+    }
+    Ok(())
 }

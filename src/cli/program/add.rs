@@ -35,8 +35,9 @@ impl Add {
         let mut lines: Vec<_> =
             done.servers.iter().flat_map(|server| describe(server, &done.config, &command)).collect();
         lines.extend(done.notes.iter().map(|note| format!("note: {note}")));
+        lines.extend(done.warnings.iter().map(|warning| format!("warning: {warning}")));
         lines.push(format!(
-            "Next: {} starts each server once, so that a search finds its tools.",
+            "Next: {} lists each server's tools for search, and names any that have no annotations.",
             command("refresh --all")
         ));
         lines.push(format!("      {} connects your clients.", command("init")));

@@ -150,11 +150,10 @@ fn words(json: Json<'_>) -> String {
 
 /// With `--json`, `call` prints the whole MCP result, and the others their structured content.
 fn ask(context: &Context, door: Door, arguments: JsonBuf, describe: impl Fn(Json<'_>) -> String) -> Result<Answer> {
-    let reply: Reply = runtime::with_gateway(context, async |gateway, caller| {
-        Ok(gateway.answer(door, Ok(arguments.view()), caller).await)
-    })?;
+    let reply: Reply =
+        runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(door, Ok(arguments), caller).await))?;
     let (refusal, described) = (reply.refusal().map(as_error), reply.facts().map(describe));
-    let result = reply.into_result();
+    let result = reply.into_result(false);
     let answer = Answer::of(result.view().get("isError").and_then(Json::as_bool) != Some(true));
     let shown = result.view().get("structuredContent").filter(|_| door != Door::Call).unwrap_or(result.view());
     if let Some(text) = if context.flags.json { Some(output::json(&shown)) } else { described } {

@@ -8,10 +8,11 @@ use super::flags::Context;
 use crate::cli::output::{self, Answer};
 use crate::cli::verify::{self, Checks};
 use crate::clock;
+use crate::config::Places;
 use crate::error::{Error, Result};
 use crate::evidence::{self, Export, keys};
 use crate::json::JsonBuf;
-use crate::text::count;
+use crate::text::{count, printable};
 
 #[derive(clap::Args)]
 pub struct ExportEvidence {
@@ -36,12 +37,14 @@ pub struct ExportEvidence {
 
 impl ExportEvidence {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let places = context.places_with(None)?;
+        // Verification takes several policy folders, and reads them in its own way.
+        let places = if self.verify { context.places_with(None)? } else { context.places()? };
         let out = self.out.clone().unwrap_or_else(|| places.state.join("evidence-bundle.json"));
-        if self.verify { self.check(context, &out) } else { self.export(context, &places.ledger, &out) }
+        if self.verify { self.check(context, &out) } else { self.export(context, &places, &out) }
     }
 
-    fn export(&self, context: &Context, ledger: &Path, out: &Path) -> Result<Answer> {
+    fn export(&self, context: &Context, places: &Places, out: &Path) -> Result<Answer> {
+        let ledger = places.ledger.as_path();
         if !self.checks.keys.is_empty() {
             return Err(Error::new("--key is for verifying").help("sign with --sign-key, or add --verify"));
         }
@@ -58,8 +61,10 @@ impl ExportEvidence {
             since: self.since,
             until: self.until,
             after: self.checks.after.as_deref(),
+            policies: places.policies.present(),
         }
         .run()?;
+        done.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
         if done.unfinished_bytes > 0 {
             output::remark(&format!(
                 "note: an unfinished last line of {} is left out",

@@ -215,6 +215,7 @@ impl Context {
                 idle_timeout: Duration::from_millis(flags.idle_timeout),
                 failure_threshold: flags.failure_threshold,
                 cooldown: Duration::from_millis(flags.cooldown),
+                is_shared: false,
             },
         })
     }

@@ -31,6 +31,9 @@ pub struct Log {
     /// Only these outcomes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["ok", "gaps", "tool_error", "failed", "unknown", "open"])]
     outcome: Vec<String>,
+    /// Also show each time that a gateway found the ledger torn, moved, cut or replaced
+    #[arg(long)]
+    recoveries: bool,
     /// Go on printing attempts as they are recorded
     #[arg(long, short)]
     follow: bool,
@@ -64,6 +67,7 @@ impl Log {
             tools: self.tool,
             decisions: lower(self.decision),
             outcomes: lower(self.outcome),
+            recoveries: self.recoveries,
         };
         let ledger = context.places_with(None)?.ledger;
         let mut screen = Screen { filter, printer: Printer::new(format, BufWriter::new(io::stdout().lock())) };

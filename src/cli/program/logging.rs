@@ -53,7 +53,8 @@ impl Write for Masked {
         // Later lines are indented, so that text from a child cannot pass for an event.
         let lines =
             text::printable_lines(&self.0.text_and_shapes(String::from_utf8_lossy(event).trim())).replace('\n', "\n  ");
-        io::stderr().write_all((lines + "\n").as_bytes()).map(|()| event.len())
+        crate::stderr::write_line(lines);
+        Ok(event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

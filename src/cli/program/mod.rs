@@ -138,11 +138,14 @@ pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     let masker = Masker::default();
     OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()).for_each(|secret| masker.learn(&secret));
     logging::start(flags.log_level, flags.log_format, masker.clone());
+    crate::secrets::hide_this_process();
     let context = Context { flags, secrets, masker: masker.clone() };
     output::conclude(
         || {
             flags::check_none_is_lost(&program, &matches)?;
-            command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches))
+            let done = command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches));
+            crate::stderr::flush();
+            done
         },
         |text| masker.text(text).into_owned(),
     )

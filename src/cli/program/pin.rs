@@ -56,6 +56,7 @@ impl Pin {
         let listings = runtime::block_on(async |stop| pins::list(&settings, &principal, &names, &stop).await)?;
 
         let (mut rows, mut lines, mut failures, mut as_pinned) = (Vec::new(), Vec::new(), Vec::new(), true);
+        let mut overview = Vec::new();
         for (name, listing) in names.iter().zip(listings) {
             let row = listing.and_then(|listing| match &current {
                 Some(current) => Ok(check(current, name, &listing)),
@@ -63,6 +64,7 @@ impl Pin {
             });
             match row {
                 Ok(Row { pinned, drift, summary }) => {
+                    overview.extend((self.check && !drift.is_empty()).then(|| tally(name, &drift)));
                     as_pinned &= !self.check || pinned && drift.is_empty();
                     for Drift { tool, change, diff } in drift.iter().filter(|_| pinned) {
                         lines.push(printable(&format!("{name}/{tool}: {change}")));
@@ -77,12 +79,27 @@ impl Pin {
                 }
             }
         }
+        // After an upgrade the differences run to many screens, so what they come to stands first.
+        if !overview.is_empty() {
+            lines.insert(0, overview.join("\n") + "\n");
+        }
         let ok = as_pinned && failures.is_empty();
         let text =
             if context.flags.json { output::json(&json!({"ok": ok, "servers": rows})) } else { lines.join("\n") };
         let answer = if text.is_empty() { Answer::No } else { Answer::of(ok).saying(&text)? };
         if failures.is_empty() { Ok(answer) } else { Err(Error::new(failures.join("\n"))) }
     }
+}
+
+/// How many tools are changed, new and removed, and which.
+fn tally(server: &str, drift: &[Drift]) -> String {
+    let (mut counts, mut lists) = (Vec::new(), String::new());
+    for change in ["changed", "new", "removed"] {
+        let tools: Vec<_> = drift.iter().filter(|it| it.change == change).map(|it| printable(&it.tool)).collect();
+        counts.push(format!("{} {change}", tools.len()));
+        lists.extend((!tools.is_empty()).then(|| format!("\n  {change:8} {}", tools.join(", "))));
+    }
+    format!("Summary of `{server}`: {} drifted ({}){lists}", count(drift.len(), "tool"), counts.join(", "))
 }
 
 fn check(folder: &Folder, server: &str, listing: &Listing) -> Row {

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::gateway::Door;
 use crate::json::{Json, JsonBuf};
 use crate::limits::STARTS_AT_ONCE;
-use crate::text::count;
+use crate::setup;
+use crate::text::{count, printable};
 
 #[derive(clap::Args)]
 pub struct Refresh {
@@ -27,27 +28,33 @@ impl Refresh {
             let names = if self.all { gateway.state().servers.active.keys().cloned().collect() } else { self.servers };
             let refreshes = names.into_iter().map(async |name| {
                 let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
-                (name, gateway.answer(Door::Discover, Ok(arguments.view()), caller).await)
+                let reply = gateway.answer(Door::Discover, Ok(arguments), caller).await;
+                let unannotated = if reply.refusal().is_none() { gateway.unguarded(&name) } else { Vec::new() };
+                (name, reply, unannotated)
             });
             Ok(futures_util::stream::iter(refreshes).buffered(STARTS_AT_ONCE).collect().await)
         })?;
         let (mut rows, mut lines) = (Vec::new(), Vec::new());
-        for (name, reply) in &replies {
+        let places = context.places()?;
+        for (name, reply, unannotated) in &replies {
+            if let Some(warning) = setup::unannotated_warning(&places, name, unannotated) {
+                output::remark(&context.masker.text(&printable(&format!("warning: {warning}"))));
+            }
             let tools = reply
                 .facts()
                 .and_then(|found| found.follow(&["servers", "0", "toolCount"]))
                 .and_then(Json::as_u64)
                 .unwrap_or(0);
-            rows.push(
-                reply.refusal().map_or(
-                    json!({"name": name, "toolCount": tools}),
-                    |refusal| json!({"name": name, "error": refusal}),
-                ),
-            );
+            rows.push(match reply.refusal() {
+                Some(refusal) => json!({"name": name, "error": refusal}),
+                None if unannotated.is_empty() => json!({"name": name, "toolCount": tools}),
+                None => json!({"name": name, "toolCount": tools, "unannotated": unannotated}),
+            });
             let listed = format!("{} that policy lets you see", count(tools, "tool"));
             lines.push(format!("{name}: {}", reply.refusal().map_or(listed, ToString::to_string)));
         }
-        let failures: Vec<_> = replies.iter().filter_map(|(_, reply)| reply.refusal().map(doors::as_error)).collect();
+        let failures: Vec<_> =
+            replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(doors::as_error)).collect();
         let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
             output::json(&json!({"servers": rows}))
         } else {

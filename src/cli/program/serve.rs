@@ -58,10 +58,12 @@ struct Http {
 impl Serve {
     pub fn run(&self, context: &Context) -> Result<Answer> {
         let http = self.http_settings()?;
-        let (settings, asker) = (context.settings()?, context.asker(if http.is_some() { "http" } else { "stdio" })?);
-        let watches = (!context.flags.no_reload).then(|| settings.watch());
+        let asker = context.asker(if http.is_some() { "http" } else { "stdio" })?;
+        let mut settings = context.settings()?;
+        settings.children.is_shared = http.is_some();
+        let watch = (!context.flags.no_reload).then(|| settings.watch());
         let gateway = Gateway::new(settings)?;
-        watches.map(|watches| gateway.keep_current(watches)).transpose()?;
+        watch.map(|watch| gateway.keep_current(watch)).transpose()?;
         if gateway.state().policy.folder.path.is_none() {
             tracing::warn!(
                 "no policy folder: the built-in default permits all that the guards leave, tools of unknown effect too; `metamcp policy init` is stricter"
@@ -110,7 +112,7 @@ impl Serve {
 /// Printed at every log level, since with `--port 0` there is no other way to know.
 fn announce(url: &str, format: LogFormat) {
     let message = format!("listening on {url}");
-    output::remark(&match format {
+    crate::stderr::write_line(match format {
         LogFormat::Text => message,
         LogFormat::Json => {
             output::json(&serde_json::json!({"timestamp": crate::clock::now(), "level": "INFO", "message": message}))

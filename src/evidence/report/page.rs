@@ -3,6 +3,7 @@
 use super::Report;
 use super::html::{Html, counted, html, number};
 use super::summary::{Call, List, Summary, Tally};
+use crate::evidence::Verification;
 use crate::ledger::log::to_the_second;
 
 /// The rows of a tally that the auditor came for, and of one that only gives context.
@@ -19,7 +20,8 @@ pub fn page(report: &Report<'_>, summary: &Summary) -> Html {
         ("Denials by policy", has_decisions, denials(summary)),
         ("Writes", has_decisions, writes(summary)),
         ("Unknown outcomes", has_decisions, unknown(summary)),
-        ("Ledger recoveries", summary.recoveries.total > 0, recoveries(summary)),
+        ("Ledger recoveries", report.found.recovery_count > 0, recoveries(report.found)),
+        ("Clock warnings", report.found.warning_count > 0, warnings(report.found)),
         ("Policies in force", has_decisions, summary.policies.html()),
         ("The bundle", true, identity(report)),
     ];
@@ -132,16 +134,24 @@ fn unknown(summary: &Summary) -> Html {
     )
 }
 
-fn recoveries(summary: &Summary) -> Html {
-    let List { first, total } = &summary.recoveries;
-    let rows = first.iter().map(|(seq, time, reason)| {
-        html!(r#"<tr><td>{}<td class="time">{}<td><code>{}</code>"#, record(*seq), time, reason)
+fn warnings(found: &Verification) -> Html {
+    html!(
+        r#"<p class="lead">Times are by the gateway's own clock, and these disagree.</p><ul>{}</ul>{}"#,
+        found.warnings.iter().map(|warning| html!("<li>{}</li>", warning)).collect::<Html>(),
+        left_out(found.warning_count - found.warnings.len() as u64, "later warning")
+    )
+}
+
+fn recoveries(found: &Verification) -> Html {
+    let rows = found.recoveries.iter().map(|recovery| {
+        let time = crate::clock::parse(&recovery.timestamp).map(to_the_second).unwrap_or_default();
+        html!(r#"<tr><td>{}<td class="time">{}<td>{}"#, record(Some(recovery.seq)), time, recovery.to_string())
     });
     html!(
         r#"<p class="lead">A gateway found the ledger torn, moved, cut short or replaced. Ask the operator about each.</p>
 <table><thead><tr><th>Record<th>Time<th>Reason<tbody>{}</table>{}"#,
         rows.collect::<Html>(),
-        left_out(total - first.len() as u64, "later record")
+        left_out(found.recovery_count - found.recoveries.len() as u64, "later record")
     )
 }
 

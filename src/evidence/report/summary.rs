@@ -40,8 +40,6 @@ pub struct Summary {
     /// Allowed calls of tools that do not say whether they write.
     pub possible_writes: Tally,
     pub unknown: List<Call>,
-    /// The `seq`, time and reason of each.
-    pub recoveries: List<(Option<u64>, String, String)>,
     pub policies: Policies,
 }
 
@@ -83,7 +81,7 @@ impl Summary {
                 Part::Record(json) => match Sound::new(json) {
                     Ok(sound) => {
                         intact &= sound.record().and_then(|record| chain.follow(&record)).is_ok();
-                        summary.take(&mut join, Json::parse(sound.text()).unwrap_or(json));
+                        summary.take(&mut join, sound.json());
                     }
                     Err(_) => intact = false,
                 },
@@ -111,17 +109,8 @@ impl Summary {
     fn take(&mut self, join: &mut Join, line: Json<'_>) {
         match Entry::read(line) {
             Ok(Entry::Attempt(row)) => join.attempt(row, line.text().len()),
-            Ok(Entry::Outcome(row)) => {
-                // An outcome with no `seq` is in a `recovery` record.
-                if row.seq.is_none() {
-                    let seq = line.get("seq").and_then(Json::as_u64);
-                    self.recoveries.add(|| (seq, to_the_second(row.time), "orphan_outcome".to_owned()));
-                }
-                join.outcome(row);
-            }
-            Ok(Entry::Recovery { row, reason }) => {
-                self.recoveries.add(|| (row.seq, to_the_second(row.time), short(&reason)));
-            }
+            Ok(Entry::Outcome(row)) => join.outcome(row),
+            Ok(Entry::Recovery { orphan, .. }) => orphan.into_iter().for_each(|row| join.outcome(*row)),
             Ok(Entry::Policy) => self.policies.learn_from(line),
             Err(_) => self.unreadable += 1,
         }

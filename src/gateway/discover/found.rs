@@ -1,5 +1,7 @@
 //! The reply of `mcp_discover`. A model pays for every byte of it, so each thing is told only as fully as is needed.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::Seen;
@@ -44,7 +46,7 @@ pub(super) struct FoundServer<'a> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct FoundTool<'a> {
     server: &'a str,
-    tool: &'a str,
+    tool: Cow<'a, str>,
     description: String,
     effect: Effect,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,7 +104,7 @@ impl Teller<'_> {
     }
 
     pub fn tool<'a>(&self, seen: &Seen<'a>, tool: &'a Tool, detail: Detail) -> FoundTool<'a> {
-        let (description, schema) = (tool.description(), || Some(tool.input_schema().compact()));
+        let (description, schema) = (tool.description(), || Some(self.gateway.masked_schema(tool.input_schema())));
         let (description, input_schema, confidence) = match detail {
             Detail::Brief => (self.fit(&description, BRIEF_BYTES), None, None),
             Detail::Hit(confidence) => (
@@ -114,7 +116,7 @@ impl Teller<'_> {
         };
         FoundTool {
             server: &seen.server.name,
-            tool: &tool.name,
+            tool: self.gateway.settings.masker.name(&tool.name),
             description,
             effect: self.policy.facts(&seen.server.name, tool).effect,
             input_schema,
@@ -130,8 +132,8 @@ impl Teller<'_> {
             description: self.fit(&method.description, 2 * DESCRIPTION_BYTES),
             effects: method.facts.effect,
             step_count: method.steps.len(),
-            input_schema: method.input_schema.json.view().compact(),
-            output_schema: method.output_schema.as_ref().map(|schema| schema.json.view().compact()),
+            input_schema: self.gateway.masked_schema(method.input_schema.json.view()),
+            output_schema: method.output_schema.as_ref().map(|schema| self.gateway.masked_schema(schema.json.view())),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `mcp_discover`: search over what is known. It starts nothing, unless it is asked to refresh one server.
 
 mod found;
+mod notes;
 mod refresh;
 
 pub use self::refresh::list_on_record;
@@ -21,6 +22,7 @@ use crate::config::Server;
 use crate::json::Json;
 use crate::limits::KIB;
 use crate::method::Method;
+use crate::policy::{Asker, Effect};
 use crate::refusal::{Code, Refusal};
 use crate::text;
 use crate::tool::Tool;
@@ -30,7 +32,7 @@ const QUERY_BYTES: usize = 4 * KIB;
 /// How long a running child gets to list tools that it says have changed.
 const CATCH_UP: Duration = Duration::from_secs(1);
 
-/// A server that the caller may use.
+/// A server, as the caller sees it.
 struct Seen<'a> {
     server: &'a Server,
     view: View,
@@ -43,11 +45,15 @@ struct Discovery<'a> {
     teller: Teller<'a>,
     input: &'a DiscoverInput,
     seen: Vec<Seen<'a>>,
+    /// The servers on which the caller can call nothing. Only a guard's part in that is told.
+    unusable: Vec<Seen<'a>>,
     methods: Vec<Arc<Method>>,
+    /// The Methods that the caller could run with `--allow-writes`, and cannot without.
+    writing_methods: Vec<Arc<Method>>,
 }
 
 impl Gateway {
-    pub(super) async fn discover(&self, arguments: Json<'_>, caller: &Caller) -> Reply {
+    pub(super) async fn discover(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let input = match read(arguments) {
             Ok(input) => input,
             Err(refusal) => return self.refusal(refusal, None),
@@ -63,7 +69,7 @@ impl Gateway {
 
         let state = self.state();
         if let Some(name) = input.server.as_ref().filter(|name| !state.servers.active.contains_key(*name)) {
-            return self.refusal(self.unknown_server(&state, caller, name), None);
+            return self.refusal(self.unknown_server(caller, name).await, None);
         }
         let is_asked = |name: &String| input.server.as_ref().is_none_or(|asked| asked == name);
         let asked = state.servers.active.values().filter(|server| is_asked(&server.name));
@@ -72,12 +78,21 @@ impl Gateway {
             view: self.view(&state, &caller.asker, server),
             state: self.children.state(&server.name),
         });
-        let seen = seen.filter(|seen| seen.view.usable).collect();
-        let mut methods = self.runnable(&caller.asker);
-        methods.retain(|method| method.steps.iter().any(|step| is_asked(&step.server)));
+        let (seen, unusable) = seen.partition(|seen| seen.view.usable);
+        let methods_for = |asker: &Asker| {
+            let mut methods = self.runnable(&state, asker);
+            methods.retain(|method| method.steps.iter().any(|step| is_asked(&step.server)));
+            methods
+        };
+        let methods = methods_for(&caller.asker);
+        let mut writing_methods = Vec::new();
+        if !caller.asker.allow_writes && state.methods().any(|method| method.facts.effect != Effect::Read) {
+            writing_methods = methods_for(&caller.asker.with_writes());
+            writing_methods.retain(|method| method.facts.effect != Effect::Read);
+        }
 
         let teller = Teller { gateway: self, policy: &state.policy };
-        let discovery = Discovery { gateway: self, teller, input: &input, seen, methods };
+        let discovery = Discovery { gateway: self, teller, input: &input, seen, unusable, methods, writing_methods };
         self.report(&discovery.find(caller).await, None, receipt)
     }
 }
@@ -115,12 +130,7 @@ impl Discovery<'_> {
         if found.tools.iter().any(|tool| tool.is_abridged()) {
             found.notes.push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
         }
-        let unlisted = self.seen.iter().filter(|seen| seen.view.known.is_none());
-        let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
-        if let Some(first) = unlisted.first() {
-            let names = unlisted.join(", ");
-            found.notes.push(format!(r#"Never listed, so not searched: {names}. To list one, call mcp_discover with {{"server": "{first}", "refresh": true}}."#));
-        }
+        found.notes.extend(self.notes());
         found
     }
 
@@ -156,9 +166,7 @@ impl Discovery<'_> {
             })
             .collect();
 
-        let methods = best(query, &self.methods, limit, |method| {
-            Document::new(&method.facts.name, "", &method.description, method.input_schema.json.view())
-        });
+        let methods = best(query, &self.methods, limit, method_document);
         found.methods = methods.into_iter().map(|method| self.teller.method(method)).collect();
 
         let mut servers = best(query, &self.seen, limit, |seen| {
@@ -191,15 +199,20 @@ impl Discovery<'_> {
             let meaning = async { semantic?.nearness(query, &listings, is_shown, &self.gateway.settings.masker).await };
             match caller.cancel.run_until_cancelled(meaning).await {
                 Some(Ok(meaning)) => hits = semantic::mix(hits, meaning),
-                Some(Err(error)) => {
-                    notes.push(format!("Searched by keywords only, as search by meaning failed: {error}."))
-                }
+                Some(Err(error)) => notes.push(
+                    self.gateway
+                        .masked_text(&format!("Searched by keywords only, as search by meaning failed: {error}.")),
+                ),
                 None => {}
             }
         }
         let hits = search::best(hits, self.limit(DEFAULT_LIMIT)).into_iter();
         hits.filter_map(|hit| tool(hit.index, hit.document).map(|(seen, tool)| (seen, tool, hit))).collect()
     }
+}
+
+fn method_document(method: &Arc<Method>) -> Document {
+    Document::new(&method.facts.name, "", &method.description, method.input_schema.json.view())
 }
 
 /// The `most` best of a few `items`, by keywords.

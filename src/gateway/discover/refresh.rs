@@ -31,9 +31,13 @@ pub async fn list_on_record(
 }
 
 impl Gateway {
-    pub(super) async fn refresh(&self, server: Option<&str>, caller: &Caller) -> Result<Receipt, Box<Reply>> {
+    pub(super) async fn refresh(
+        self: &Arc<Self>,
+        server: Option<&str>,
+        caller: &Caller,
+    ) -> Result<Receipt, Box<Reply>> {
         let attempt = Attempt { server, ..caller.attempt(Door::Discover) };
-        let server = match self.may_refresh(server, caller) {
+        let server = match self.may_refresh(server, caller).await {
             Ok(server) => server,
             Err(refusal) => return Err(self.refuse(attempt, refusal.into()).await.into()),
         };
@@ -46,12 +50,19 @@ impl Gateway {
         }
     }
 
-    fn may_refresh<'a>(&self, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
+    /// The tools of `server`, as last listed, that the default policy lets run though they may write.
+    pub fn unguarded(&self, server: &str) -> Vec<String> {
+        let state = self.state();
+        let known = state.servers.active.get(server).and_then(|it| self.catalog.get(server, &it.fingerprint));
+        known.map(|known| state.policy.unguarded(server, &known.listing)).unwrap_or_default()
+    }
+
+    async fn may_refresh<'a>(self: &Arc<Self>, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
         let (state, asker) = (self.state(), &caller.asker);
         let name = name.ok_or_else(|| {
             Refusal::invalid("`refresh` starts one server, so name it in `server`. Nothing was started.")
         })?;
-        let server = state.servers.active.get(name).ok_or_else(|| self.unknown_server(&state, caller, name))?;
+        let Some(server) = state.servers.active.get(name) else { return Err(self.unknown_server(caller, name).await) };
         let through = |method: &Arc<Method>| {
             let uses_it = method.steps.iter().any(|step| step.server == name);
             uses_it

@@ -16,7 +16,7 @@ pub enum Format {
     Jsonl,
     /// For spreadsheets
     Csv,
-    /// One OCSF API Activity event a line, for a SIEM
+    /// One OCSF event a line, for a SIEM
     Ocsf,
 }
 

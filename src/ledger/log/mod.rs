@@ -24,6 +24,8 @@ pub struct Filter {
     pub tools: Vec<String>,
     pub decisions: Vec<String>,
     pub outcomes: Vec<String>,
+    /// Whether `recovery` records are rows too. Only the dates select among them, since they are about every call.
+    pub recoveries: bool,
 }
 
 impl Filter {
@@ -31,8 +33,12 @@ impl Filter {
         let among = |wanted: &[String], found: &[&Option<String>]| {
             wanted.is_empty() || found.iter().copied().flatten().any(|name| wanted.contains(name))
         };
-        self.since.is_none_or(|since| row.time >= since)
-            && self.until.is_none_or(|until| row.time <= until)
+        let is_in_dates =
+            self.since.is_none_or(|since| row.time >= since) && self.until.is_none_or(|until| row.time <= until);
+        if row.recovery.is_some() {
+            return self.recoveries && is_in_dates;
+        }
+        is_in_dates
             && among(self.principal.as_slice(), &[&row.principal])
             && among(&self.servers, &[&row.server])
             && among(

@@ -1,16 +1,50 @@
-//! A row as an API Activity event of the Open Cybersecurity Schema Framework, with its Security Control profile.
+//! A row as an event of the Open Cybersecurity Schema Framework. An attempt is API Activity, with the Security Control
+//! profile, and a recovery is Event Log Activity.
 
 use serde_json::{Value, json};
 
 use super::Row;
 use crate::json::{JsonBuf, word};
-use crate::ledger::{Status, Verdict};
+use crate::ledger::{Recovery, Status, Verdict};
 use crate::policy::Effect;
 
 const VERSION: &str = "1.8.0";
 const API_ACTIVITY: u32 = 6003;
+const EVENT_LOG_ACTIVITY: u32 = 1008;
 
 pub fn event(row: &Row) -> JsonBuf {
+    let mut event = row.recovery.as_ref().map_or_else(|| attempt(row), |recovery| repair(row, recovery));
+    prune(&mut event);
+    let rest = row.to_json();
+    let rest = JsonBuf::object(rest.view().members().filter(|(key, _)| !MAPPED.contains(&&**key)));
+    JsonBuf::of(&event).view().with("unmapped", Some(rest.view()))
+}
+
+fn repair(row: &Row, recovery: &Recovery) -> Value {
+    let (activity_id, activity) = match recovery.reason.as_str() {
+        "truncated" => (1, "Clear"),
+        "original_ledger" => (4, "Archive"),
+        "moved" | "replaced" => (5, "Rotate"),
+        _ => (99, "Other"),
+    };
+    let (severity_id, severity) = if recovery.lost_records == Some(false) { (2, "Low") } else { (4, "High") };
+    // An orphaned outcome is also the end of an attempt, whose event has the record's hash as its `uid`.
+    let suffix = if recovery.reason == Recovery::ORPHAN { "-recovery" } else { "" };
+    json!({
+        "category_uid": 1, "category_name": "System Activity",
+        "class_uid": EVENT_LOG_ACTIVITY, "class_name": "Event Log Activity",
+        "activity_id": activity_id, "activity_name": activity,
+        "type_uid": EVENT_LOG_ACTIVITY * 100 + activity_id, "type_name": format!("Event Log Activity: {activity}"),
+        "time": milliseconds(row),
+        "message": format!("ledger recovery: {recovery}"),
+        "severity_id": severity_id, "severity": severity,
+        "status_code": recovery.reason,
+        "log_name": "ledger",
+        "metadata": metadata(row, &[], row.hash.as_ref().map(|hash| format!("{hash}{suffix}"))),
+    })
+}
+
+fn attempt(row: &Row) -> Value {
     // MCP does not say whether a write creates, updates or deletes.
     let (activity_id, activity) = match row.effect {
         Some(Effect::Read) => (2, "Read"),
@@ -43,12 +77,12 @@ pub fn event(row: &Row) -> JsonBuf {
     let ending = row.code.clone().or_else(|| row.outcome());
     // OCSF requires an actor and a source, which the TypeScript MetaMCP's lines do not name.
     let client = row.client.as_deref().unwrap_or("unknown");
-    let mut event = json!({
+    json!({
         "category_uid": 6, "category_name": "Application Activity",
         "class_uid": API_ACTIVITY, "class_name": "API Activity",
         "activity_id": activity_id, "activity_name": activity,
         "type_uid": API_ACTIVITY * 100 + activity_id, "type_name": format!("API Activity: {activity}"),
-        "time": row.time.unix_timestamp() * 1000 + i64::from(row.time.millisecond()),
+        "time": milliseconds(row),
         "duration": row.duration_ms.as_ref().and_then(serde_json::Number::as_u64),
         "message": format!("{target}: {}", ending.as_deref().unwrap_or(status)),
         "severity_id": severity_id, "severity": severity,
@@ -66,22 +100,26 @@ pub fn event(row: &Row) -> JsonBuf {
         "resources": [resource],
         "policy": {"uid": row.policy},
         "authorizations": authorizations.collect::<Vec<_>>(),
-        "metadata": {
-            "version": VERSION,
-            "profiles": ["security_control"],
-            "product": {"name": "metamcp", "vendor_name": "metamcp", "version": env!("CARGO_PKG_VERSION")},
-            "log_name": "ledger",
-            // The last record that the event rests on, so an open call and its end are two events.
-            "uid": row.outcome_hash.as_ref().or(row.hash.as_ref()),
-            "correlation_uid": row.hash,
-            "sequence": row.seq,
-            "original_time": row.timestamp,
-        },
-    });
-    prune(&mut event);
-    let rest = row.to_json();
-    let rest = JsonBuf::object(rest.view().members().filter(|(key, _)| !MAPPED.contains(&&**key)));
-    JsonBuf::of(&event).view().with("unmapped", Some(rest.view()))
+        // The last record that the event rests on, so an open call and its end are two events.
+        "metadata": metadata(row, &["security_control"], row.outcome_hash.clone().or_else(|| row.hash.clone())),
+    })
+}
+
+fn metadata(row: &Row, profiles: &[&str], uid: Option<String>) -> Value {
+    json!({
+        "version": VERSION,
+        "profiles": profiles,
+        "product": {"name": "metamcp", "vendor_name": "metamcp", "version": env!("CARGO_PKG_VERSION")},
+        "log_name": "ledger",
+        "uid": uid,
+        "correlation_uid": row.hash,
+        "sequence": row.seq,
+        "original_time": row.timestamp,
+    })
+}
+
+fn milliseconds(row: &Row) -> i64 {
+    row.time.unix_timestamp() * 1000 + i64::from(row.time.millisecond())
 }
 
 /// The members of a row that have a place of their own in the event.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use time::UtcDateTime;
 
 use super::{Entry, Join, Row};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::json::{Json, sha256_hex};
-use crate::ledger::{Chain, Lines, Sound, is_original};
+use crate::ledger::{Chain, FileChain, Lines, Sound, is_original};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A file that is no ledger has a fault on every line.
@@ -27,7 +27,7 @@ pub struct Reader<'a> {
     path: &'a Path,
     sink: &'a mut dyn Sink,
     join: Join,
-    chain: Chain,
+    chain: FileChain,
     last: Option<Landmark>,
     faults: u64,
 }
@@ -40,7 +40,7 @@ struct Landmark {
 
 impl<'a> Reader<'a> {
     pub fn new(path: &'a Path, sink: &'a mut dyn Sink) -> Self {
-        Self { path, sink, join: Join::default(), chain: Chain::default(), last: None, faults: 0 }
+        Self { path, sink, join: Join::default(), chain: FileChain::default(), last: None, faults: 0 }
     }
 
     /// Gives every row, and says how many lines were broken.
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
         self.deliver()?;
         self.sink.flush()?;
         self.sink.remark("note: the ledger was moved, replaced or cut short, so it is read from its start");
-        (self.chain, self.last) = (Chain::default(), None);
+        (self.chain, self.last) = (FileChain::default(), None);
         lines.rewind(0, 0)
     }
 
@@ -114,7 +114,10 @@ impl<'a> Reader<'a> {
                 Ok(None) => return Ok(()),
                 Ok(Some(line)) => {
                     self.last = Some(Landmark { offset, digest: sha256_hex(&[line.text()]) });
-                    let (linked, taken) = (self.link(line), self.take(line));
+                    // The canonical form, in which a number that was saved again as `1.0` is 1.
+                    let sound = Sound::new(line);
+                    let (linked, taken) =
+                        (self.link(line, &sound), self.take(sound.as_ref().map_or(line, Sound::json)));
                     linked.and(taken).err().map(|error| lines.broken(error))
                 }
                 Err(error) if error.negative => Some(error),
@@ -130,16 +133,21 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn link(&mut self, line: Json<'_>) -> Result<()> {
-        if self.chain.next == 0 && is_original(line) {
+    fn link(&mut self, line: Json<'_>, sound: &Result<Sound>) -> Result<()> {
+        let is_first = self.chain.start.is_none();
+        if is_first && is_original(line) {
             return Ok(());
         }
-        let linked = Sound::new(line).and_then(|sound| self.chain.follow(&sound.record()?));
+        let linked = sound.as_ref().map_err(Error::clone).and_then(|sound| self.chain.follow(&sound.record()?));
+        if let Some(warning) = is_first.then(|| self.chain.warning()).flatten() {
+            self.sink.remark(&format!("warning: {warning}"));
+        }
         // Take its word for its place, so that the next record is not blamed too.
         if linked.is_err()
             && let Some((seq, hash)) = line.get("seq").and_then(Json::as_u64).zip(line.get_str("hash"))
         {
-            self.chain = Chain { next: seq.saturating_add(1), head: hash.into_owned() };
+            self.chain.start.get_or_insert_default();
+            self.chain.end = Chain { next: seq.saturating_add(1), head: hash.into_owned() };
         }
         linked
     }
@@ -148,9 +156,14 @@ impl<'a> Reader<'a> {
         match Entry::read(line)? {
             Entry::Attempt(row) => self.join.attempt(row, line.text().len()),
             Entry::Outcome(row) => self.join.outcome(row),
-            Entry::Recovery { row, reason } => {
-                let reason = crate::text::cut(&reason, 100);
-                self.sink.remark(&format!("note: at {} the ledger records a recovery: {reason}", row.timestamp));
+            Entry::Recovery { row, orphan: Some(outcome) } => {
+                self.join.outcome(*outcome);
+                self.join.attempt(row, line.text().len());
+            }
+            Entry::Recovery { row, orphan: None } => {
+                let what = row.error.as_deref().unwrap_or_default();
+                self.sink.remark(&format!("note: at {} the ledger records a recovery: {what}", row.timestamp));
+                self.join.attempt(row, line.text().len());
             }
             Entry::Policy => {}
         }

@@ -6,7 +6,7 @@ use time::UtcDateTime;
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, word};
-use crate::ledger::{RecordType, Status, Verdict, is_original};
+use crate::ledger::{RecordType, Recovery, Status, Verdict, is_original};
 use crate::policy::{Effect, RecordedRequest};
 
 /// The fields keep the names that they have in the ledger.
@@ -48,6 +48,9 @@ pub struct Row {
     pub hash: Option<String>,
     #[serde(skip_deserializing)]
     pub outcome_hash: Option<String>,
+    /// Makes this the row of a `recovery` record, and not of an attempt.
+    #[serde(skip)]
+    pub recovery: Option<Box<Recovery>>,
 }
 
 fn epoch() -> UtcDateTime {
@@ -58,11 +61,12 @@ fn epoch() -> UtcDateTime {
 pub enum Entry {
     /// A decision, or a line of the TypeScript MetaMCP's ledger.
     Attempt(Row),
-    /// An outcome, with the `seq` of its decision or, if that is in an earlier file, with its `hash`.
+    /// An outcome, with the `seq` of its decision.
     Outcome(Row),
     Recovery {
         row: Row,
-        reason: String,
+        /// The outcome that it holds, with the `hash` of a decision in an earlier file.
+        orphan: Option<Box<Row>>,
     },
     Policy,
 }
@@ -71,15 +75,22 @@ impl Entry {
     pub fn read(line: Json<'_>) -> Result<Self> {
         let mut row: Row = line.to_lossy()?;
         row.time = clock::parse(&row.timestamp).ok_or_else(|| Error::new("its `timestamp` is not a time"))?;
-        let [r#type, request, call, decision_hash, reason, success] =
-            line.pick(["type", "request", "call", "decisionHash", "reason", "success"]);
+        let [r#type, request, call, decision_hash, success] =
+            line.pick(["type", "request", "call", "decisionHash", "success"]);
         if r#type.is_none() && is_original(line) {
             let succeeded = success.and_then(Json::as_bool) == Some(true);
             return Ok(Self::Attempt(Row { status: Some(if succeeded { Status::Ok } else { Status::Failed }), ..row }));
         }
-        Ok(match (r#type.ok_or_else(|| Error::new("it has no `type`"))?.to()?, decision_hash) {
-            (RecordType::Policy, _) => Self::Policy,
-            (RecordType::Decision, _) => {
+        let as_outcome = |row: Row| Row {
+            seq: call.and_then(Json::as_u64),
+            outcome_hash: row.hash,
+            hash: decision_hash.and_then(Json::as_str).map(Into::into),
+            decision: Some(Verdict::Allow),
+            ..row
+        };
+        Ok(match r#type.ok_or_else(|| Error::new("it has no `type`"))?.to()? {
+            RecordType::Policy => Self::Policy,
+            RecordType::Decision => {
                 if let Some(request) = request.and_then(|request| request.to::<RecordedRequest<'_>>().ok()) {
                     row.effect = request.about().and_then(|about| {
                         about.tool.map(|tool| tool.facts.effect).or(about.method.map(|method| method.effect))
@@ -89,16 +100,14 @@ impl Entry {
                 }
                 Self::Attempt(row)
             }
-            (RecordType::Recovery, None) => {
-                Self::Recovery { row, reason: reason.and_then(Json::as_str).unwrap_or_default().into_owned() }
+            RecordType::Outcome => Self::Outcome(as_outcome(row)),
+            RecordType::Recovery => {
+                let recovery = Recovery::read(line)?;
+                let orphan = (recovery.reason == Recovery::ORPHAN).then(|| as_outcome(row.clone()).into());
+                let (code, error) = (Some(recovery.reason.clone()), Some(recovery.to_string()));
+                let row = Row { code, error, decision: None, status: None, recovery: Some(recovery.into()), ..row };
+                Self::Recovery { row, orphan }
             }
-            (RecordType::Outcome | RecordType::Recovery, _) => Self::Outcome(Row {
-                seq: call.and_then(Json::as_u64),
-                hash: decision_hash.and_then(Json::as_str).map(Into::into),
-                outcome_hash: row.hash.take(),
-                decision: Some(Verdict::Allow),
-                ..row
-            }),
         })
     }
 }
@@ -128,6 +137,7 @@ impl Row {
     /// What was asked for, in a few words.
     pub fn target(&self) -> String {
         match (&self.server, &self.child_tool, &self.method) {
+            _ if self.recovery.is_some() => "recovery".to_owned(),
             (server, Some(tool), _) => format!("{}/{tool}", server.as_deref().unwrap_or_default()),
             (_, None, Some(method)) => format!("run {method}"),
             (Some(server), None, None) if self.tool.as_deref() == Some("mcp_discover") => format!("refresh {server}"),
@@ -138,6 +148,7 @@ impl Row {
     /// The policies that decided it or, if none did, why it was refused.
     pub fn grounds(&self) -> Vec<String> {
         match (self.reasons.as_deref().unwrap_or_default(), self.decision) {
+            _ if self.recovery.is_some() => Vec::new(),
             ([], Some(Verdict::Deny)) => vec!["(no permit matched)".to_owned()],
             ([], _) => self.code.iter().map(|code| format!("({code})")).collect(),
             (names, _) => names.to_vec(),
@@ -146,6 +157,13 @@ impl Row {
 
     /// Its members that have a value.
     pub fn to_json(&self) -> JsonBuf {
-        JsonBuf::object(JsonBuf::of(self).view().members().filter(|(_, value)| value.present().is_some()))
+        let json = match &self.recovery {
+            Some(recovery) => {
+                let record = JsonBuf::of(&serde_json::json!({"type": RecordType::Recovery, "hash": self.hash}));
+                JsonBuf::of(recovery).view().joined(record.view())
+            }
+            None => JsonBuf::of(self),
+        };
+        JsonBuf::object(json.view().members().filter(|(_, value)| value.present().is_some()))
     }
 }

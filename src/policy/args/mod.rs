@@ -67,8 +67,9 @@ fn given<'f, 'j>(
     let fields: Vec<_> = fields.map(|(name, field)| (name, fold_case(name), field)).collect();
     let mut found = Vec::new();
     for (key, value) in object.members().take_while(|_| !fields.is_empty()) {
-        let folded = fold_case(&key);
-        let mut alike = fields.iter().filter(|field| field.1 == folded);
+        // There may be millions of keys, and nearly all can be compared as they are.
+        let folded = (!key.is_ascii()).then(|| fold_case(&key));
+        let mut alike = fields.iter().filter(|field| field.1.eq_ignore_ascii_case(folded.as_deref().unwrap_or(&key)));
         match (alike.clone().find(|field| *field.0 == key), alike.next()) {
             (Some((name, _, field)), _) => found.extend(value.present().map(|value| (*name, *field, value))),
             (None, Some((name, ..))) => {

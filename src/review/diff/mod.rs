@@ -45,8 +45,10 @@ impl Comparison {
 /// `patience` is the solver's time for each question.
 pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<Comparison> {
     let program = solver::require()?;
-    let mut found = Comparison { changes: changes(old, new), doubts: unmodelled(old, new), ..Comparison::default() };
-    let Some(typed) = types_for_both(old, new)? else {
+    let typed = types_for_both(old, new)?;
+    let mut found =
+        Comparison { changes: changes(old, new, typed), doubts: unmodelled(old, new), ..Comparison::default() };
+    let Some(typed) = typed else {
         found.doubts.push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
         return Ok(found);
     };
@@ -77,9 +79,11 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
     Ok(found)
 }
 
-/// The folder under whose argument types the policies of both are valid.
+/// The folder under whose argument types the policies of both are valid. The one that declares more is tried first.
 fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Policy>> {
-    for (typed, other) in [(new, old), (old, new)] {
+    let mut choices = [(new, old), (old, new)];
+    choices.sort_by_key(|(typed, _)| std::cmp::Reverse(typed.declared.fields.len()));
+    for (typed, other) in choices {
         let validator = Validator::new(typed.folder.schema()?);
         if validator.validate(&other.policy_set()?, ValidationMode::Strict).validation_passed() {
             return Ok(Some(typed));
@@ -88,8 +92,16 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
     Ok(None)
 }
 
+/// Whether the proof covers the argument `name`, which only one folder declares. It models both folders with the types
+/// of `typed`, so each policy that reads the argument must have it both there and in its own folder.
+fn is_modelled(name: &str, folders: [&Policy; 2], typed: &Policy) -> bool {
+    let declares = |policy: &Policy| policy.declared.fields.contains_key(name);
+    let reads = |policy: &Policy| policy.own_rules().iter().any(|rule| rule.reads.includes(name));
+    !folders.into_iter().all(declares) && folders.into_iter().all(|it| !reads(it) || declares(it) && declares(typed))
+}
+
 /// How the folders differ in what they make of a call before any policy sees it.
-fn changes(old: &Policy, new: &Policy) -> Vec<String> {
+fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
     fn differing<V>(
         [old, new]: [&std::collections::BTreeMap<String, V>; 2],
         same: impl Fn(&V, &V) -> bool,
@@ -105,6 +117,7 @@ fn changes(old: &Policy, new: &Policy) -> Vec<String> {
     let terms = differing([&before.servers, &after.servers], PartialEq::eq)
         .map(|(server, how)| format!("servers.json: the entry of `{server}` is {how}."));
     let types = differing([&old.declared.fields, &new.declared.fields], PartialEq::eq)
+        .filter(|(name, _)| !typed.is_some_and(|typed| is_modelled(name, [old, new], typed)))
         .map(|(name, how)| format!("{ARGS_FILE}: the type of `{name}` is {how}."));
     let files = differing([&before.pins, &after.pins], |_, _| true)
         .map(|(server, how)| format!("pins/{server}.json is {how}."));
@@ -130,9 +143,9 @@ fn unmodelled(old: &Policy, new: &Policy) -> Vec<String> {
         .map(|rule| format!("`{}` reads an attribute of a named entity, which a request may not hold.", rule.name))
         .collect();
     // Reading one of two such names stops it from being refused as a misspelling of the other.
-    let names = new.declared.fields.keys();
-    for name in names.clone() {
-        let alike: Vec<_> = names.clone().filter(|other| fold_case(other) == fold_case(name)).collect();
+    let names: BTreeSet<_> = old.declared.fields.keys().chain(new.declared.fields.keys()).collect();
+    for name in &names {
+        let alike: Vec<_> = names.iter().filter(|other| fold_case(other) == fold_case(name)).collect();
         doubts.extend((alike.len() > 1).then(|| format!("The arguments {} differ only by case.", quoted(alike))));
     }
     doubts.into_iter().collect()

@@ -30,7 +30,7 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(policy: &'a Policy) -> Self {
-        Self { rules: policy.rules.by_name.values().map(|rule| (rule, cedar::applies(rule))).collect() }
+        Self { rules: policy.rules.by_name.values().map(|rule| (&**rule, cedar::applies(rule))).collect() }
     }
 
     fn conditions(&self, effect: Effect) -> Vec<Condition> {

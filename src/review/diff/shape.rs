@@ -102,7 +102,7 @@ fn pins(policy: &Policy, declared: &Declared) -> Vec<String> {
         let names = one_of("resource.name", tools.keys().map(|name| string(name)));
         facts.push(implies(&is_on(server), &names));
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for tool in tools.values() {
+        for tool in tools.values().filter(|tool| !tool.may_hide_hints()) {
             let known = policy.facts(server, tool);
             let lacks = |name: &&String| tool.parameters.as_ref().is_some_and(|parameters| !parameters.contains(name));
             let absent =

@@ -29,7 +29,7 @@ use crate::json::JsonBuf;
 use crate::policy::Asker;
 use crate::serve::handler::{self, Handler, Notify};
 use crate::serve::relay;
-use crate::wire;
+use crate::{wire, workers};
 
 /// Progress that a slow client has not taken is dropped past this, and never holds up a call.
 const PROGRESS_BACKLOG: usize = 256;
@@ -71,7 +71,7 @@ impl Exchanges {
         let headers = &head.headers;
         check_media_types(headers)?;
         let (body, share) = self.room.read(body, self.patience).await?;
-        match read(body)? {
+        match workers::sized(body.len(), move || read(body)).await? {
             JsonRpcMessage::Request(request) => self.answer(request, headers, asker, share).await,
             JsonRpcMessage::Notification(notice) => {
                 if let ClientNotification::CancelledNotification(cancelled) = notice.notification

@@ -38,6 +38,12 @@ impl Metrics {
             family("call_duration_seconds", "histogram", "How long they took, the child's time included.", durations),
             family("calls_in_flight", "gauge", "Calls that are running.", [("", activity.in_flight)]),
             family("servers", "gauge", "Configured servers, by state.", servers),
+            family(
+                "log_lines_dropped_total",
+                "counter",
+                "Log lines that stderr did not take.",
+                [("", crate::stderr::dropped())],
+            ),
             family("ledger_writable", "gauge", "1 if the ledger can be written.", [("", u8::from(ledger_writable))]),
         ]
         .concat()

@@ -20,7 +20,7 @@ impl Doctor<'_> {
             // A fault in the config has been reported.
             let entries = if is_config { list.read().ok() } else { report.unless(Level::Warning, list.read()) };
             let entries = entries.unwrap_or_default();
-            if let Some(message) = setup::reached_directly(&list, &entries) {
+            if let Some(message) = setup::reached_directly(&list, &entries, &self.places.home) {
                 report.add(Level::Warning, message, self.run(&format!("{} --adopt", init(&list))));
             }
             for (_, entry) in entries.iter().filter(|(name, entry)| clients::is_gateway(name, entry.view())) {

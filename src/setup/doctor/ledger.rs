@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Doctor, Level, Report};
 use crate::error::{Error, Result};
-use crate::ledger::{self, Chain, Lines};
+use crate::ledger::{self, FileChain, Lines};
 use crate::text::count;
 
 impl Doctor<'_> {
@@ -24,8 +24,16 @@ impl Doctor<'_> {
             let message = format!("{} is the TypeScript MetaMCP's, which has no chain", path.display());
             return report.add(Level::Note, message, "the gateway sets it aside whole, and starts a new one");
         }
-        let Some((records, torn)) = report.unless(Level::Error, follow_chain(path)) else { return };
+        let Some((chain, torn)) = report.unless(Level::Error, follow_chain(path)) else { return };
+        let records = chain.end.next - chain.missing();
         report.ok(format!("{}: an unbroken chain of {}", path.display(), count(records, "record")));
+        if let Some(warning) = chain.warning() {
+            report.add(
+                Level::Warning,
+                warning,
+                "find out what cut it; a tool must never empty it in place, as `copytruncate` does",
+            );
+        }
         if torn {
             report.add(
                 Level::Note,
@@ -48,11 +56,11 @@ fn check_writable(path: &Path) -> Result<()> {
     tried.map(drop).map_err(|cause| Error::io("write", path, &cause).help("mend that, or name another with --ledger"))
 }
 
-/// The number of records, and whether an unfinished line follows them.
-fn follow_chain(path: &Path) -> Result<(u64, bool)> {
-    let (mut lines, mut chain) = (Lines::open(path)?, Chain::default());
+/// The chain, and whether an unfinished line follows it.
+fn follow_chain(path: &Path) -> Result<(FileChain, bool)> {
+    let (mut lines, mut chain) = (Lines::open(path)?, FileChain::default());
     while let Some(sound) = lines.next_sound()? {
         sound.record().and_then(|record| chain.follow(&record)).map_err(|error| lines.broken(error))?;
     }
-    Ok((chain.next, lines.offset < lines.size()))
+    Ok((chain, lines.offset < lines.size()))
 }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod ledger;
+mod masking;
 mod rules;
 mod servers;
 
@@ -10,7 +11,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::config::Places;
+use crate::config::{Expander, Places};
 use crate::error::Error;
 use crate::secrets::{Masker, SecretProvider};
 
@@ -24,7 +25,7 @@ pub struct Doctor<'a> {
 #[derive(Serialize)]
 pub struct Finding {
     pub level: Level,
-    /// `config`, `servers`, `policies`, `pins`, `methods`, `ledger` or `clients`.
+    /// `config`, `servers`, `masking`, `policies`, `pins`, `methods`, `ledger` or `clients`.
     pub check: &'static str,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,10 +56,13 @@ impl Doctor<'_> {
         let catalog = Catalog::new(self.places.cache());
         let config = self.config(&mut Report::on("config", &mut findings));
         if let Some(config) = &config {
-            self.servers(config, &catalog, &mut Report::on("servers", &mut findings));
+            let expander = Expander::new(&self.places.home, self.secrets);
+            self.servers(config, &expander, &catalog, &mut Report::on("servers", &mut findings));
+            self.masking(config, &expander, &mut Report::on("masking", &mut findings));
         }
         let policy = self.policies(&mut Report::on("policies", &mut findings));
         if let Some((config, policy)) = config.as_ref().zip(policy) {
+            self.unannotated(config, &policy, &catalog, &mut Report::on("policies", &mut findings));
             self.pins(config, &policy, &catalog, &mut Report::on("pins", &mut findings));
         }
         self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::method;
 use crate::policy::{Pin, Policy};
 use crate::review::{self, Inventory};
-use crate::setup::quoted;
+use crate::setup::{quoted, unannotated_warning};
 use crate::text::{count, did_you_mean};
 
 impl Doctor<'_> {
@@ -31,6 +31,14 @@ impl Doctor<'_> {
         Some(policy)
     }
 
+    pub(super) fn unannotated(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
+        for (server, entry) in config.selected(self.toolsets).unwrap_or_default() {
+            let Some(known) = catalog.get(server, &entry.fingerprint) else { continue };
+            let warning = unannotated_warning(self.places, server, &policy.unguarded(server, &known.listing));
+            report.unless(Level::Warning, warning.map_or(Ok(()), Err));
+        }
+    }
+
     pub(super) fn pins(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for server in policy.folder.pins.keys() {
             let Some(entry) = config.entries.get(server) else { continue };
@@ -40,8 +48,7 @@ impl Doctor<'_> {
                 continue;
             };
             let tools = known.listing.tools().iter();
-            let changed =
-                tools.filter(|tool| policy.folder.pin(server, &tool.name, Some(&tool.digest)) == Pin::Changed);
+            let changed = tools.filter(|tool| policy.folder.pin_of(server, tool) == Pin::Changed);
             match quoted(changed.map(|tool| &tool.name)) {
                 Some(names) => {
                     let message = format!("`{server}` has tools that differ from its pins, and are denied: {names}");

@@ -1,14 +1,15 @@
 //! The config, and whether each server could start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Doctor, Level, Report};
 use crate::catalog::Catalog;
 use crate::children;
-use crate::config::{Config, Endpoint, Entry, Server};
+use crate::config::{Config, Endpoint, Entry, Expander, Local, Server};
 use crate::error::{Error, Result};
-use crate::setup::quoted;
-use crate::text::count;
+use crate::json::JsonBuf;
+use crate::setup::{PROXY_VARIABLES, quoted, set_here};
+use crate::text::{self, count};
 
 impl Doctor<'_> {
     pub(super) fn config(&self, report: &mut Report<'_>) -> Option<Config> {
@@ -25,13 +26,16 @@ impl Doctor<'_> {
         Some(config)
     }
 
-    pub(super) fn servers(&self, config: &Config, catalog: &Catalog, report: &mut Report<'_>) {
-        let mut unlisted = Vec::new();
+    pub(super) fn servers(&self, config: &Config, expander: &Expander<'_>, catalog: &Catalog, report: &mut Report<'_>) {
+        let (mut unlisted, mut unproxied) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (name, entry) in report.unless(Level::Error, config.selected(self.toolsets)).unwrap_or_default() {
-            // The gateway leaves out an imported server that it cannot resolve, and carries on.
-            let level = if config.imported.contains_key(name) { Level::Warning } else { Level::Error };
-            let ready = self.ready(name, entry).map_err(|error| error.at(format!("`{name}`")));
-            let Some(way) = report.unless(level, ready) else { continue };
+            // The gateway carries on without such a server.
+            let is_optional = config.imported.contains_key(name) || entry.unusable.is_some();
+            let level = if is_optional { Level::Warning } else { Level::Error };
+            let ready = resolve(name, entry, expander).and_then(|server| Ok((self.way_to(&server)?, server)));
+            let Some((way, server)) = report.unless(level, ready.map_err(|error| error.at(format!("`{name}`")))) else {
+                continue;
+            };
             match catalog.get(name, &entry.fingerprint) {
                 Some(known) => report.ok(format!("`{name}`: {way}, {}", count(known.listing.tools().len(), "tool"))),
                 None => {
@@ -39,29 +43,47 @@ impl Doctor<'_> {
                     unlisted.push(name);
                 }
             }
+            if let Endpoint::Local(local) = &server.endpoint {
+                unproxied.entry(lacking_proxy_variables(local)).or_default().push(name);
+            }
         }
         if let Some(names) = quoted(unlisted) {
             let message = format!("never started, so a search does not find their tools yet: {names}");
             report.add(Level::Note, message, self.run("refresh --all"));
         }
+        for (variables, names) in unproxied.into_iter().filter(|(variables, _)| !variables.is_empty()) {
+            let (lacking, names) = (text::quoted(&variables), text::quoted(names));
+            let message = format!("children do not inherit {lacking}, so these servers lack what is set here: {names}");
+            let list = JsonBuf::of(&variables).into_text();
+            report.add(Level::Note, message, format!(r#"give each that needs the network "inheritEnv": {list}"#));
+        }
     }
 
     /// How the server is reached, if nothing stands in the way.
-    fn ready(&self, name: &str, entry: &Entry) -> Result<String> {
-        // Resolving stops at the first variable that is not set. A person wants them all.
-        let needed = entry.references()?.into_iter().filter(|reference| reference.default.is_none());
-        let unset = needed.map(|reference| reference.name).filter(|name| matches!(self.secrets.get(name), Ok(None)));
-        if let Some(names) = quoted(BTreeSet::from_iter(unset)) {
-            let help = r#"set each in the environment that starts the gateway, or give the server "disabled": true"#;
-            return Err(Error::new(format!("these variables are not set: {names}")).help(help));
-        }
-        let server = Server::new(name, entry, &self.places.home, self.secrets, self.masker)?;
+    fn way_to(&self, server: &Server) -> Result<String> {
         match &server.endpoint {
             Endpoint::Local(local) => Ok(children::locate(local)?.display().to_string()),
-            Endpoint::Remote(remote) if remote.oauth.is_some() && !children::oauth::is_logged_in(&server)? => {
-                Err(Error::new("nobody is signed in to it").help(self.run(&format!("login {name}"))))
+            Endpoint::Remote(remote) if remote.oauth.is_some() && !children::oauth::is_logged_in(server)? => {
+                Err(Error::new("nobody is signed in to it").help(self.run(&format!("login {}", server.name))))
             }
             Endpoint::Remote(remote) => Ok(remote.url.origin().ascii_serialization()),
+            Endpoint::Unusable { why, .. } => Err(why.clone().at("it is unavailable")),
         }
     }
+}
+
+/// Resolving stops at the first variable that is not set. A person wants them all.
+fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Server> {
+    Server::new(name, entry, expander).or_else(|error| {
+        let needed = entry.references()?.into_iter().filter(|it| it.default.is_none() && !entry.child_can_fill(it));
+        let unset = needed.map(|reference| reference.name).filter(|name| matches!(expander.variable(name), Ok(None)));
+        let help = r#"set each in the environment that starts the gateway, or give the server "disabled": true"#;
+        let all = |names| Error::new(format!("these variables are not set: {names}")).help(help);
+        Err(quoted(BTreeSet::from_iter(unset)).map_or(error, all))
+    })
+}
+
+fn lacking_proxy_variables(child: &Local) -> Vec<&'static str> {
+    // Windows ignores the case of a name, and most programs elsewhere read either spelling.
+    set_here(PROXY_VARIABLES).filter(|name| !child.env.keys().any(|given| given.eq_ignore_ascii_case(name))).collect()
 }

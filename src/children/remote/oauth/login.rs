@@ -10,8 +10,9 @@ use serde_json::json;
 use url::Url;
 
 use super::browser::Callback;
+use super::discovery::Discovery;
 use super::store::{Grant, Store};
-use super::{discover, explain, issuer, remote, require_tls};
+use super::{explain, issuer, remote, require_tls};
 use crate::children::remote::mirror;
 use crate::children::remote::peer::{self, Outgoing, Peer};
 use crate::config::{Remote, Server};
@@ -47,12 +48,19 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
     let callback = Callback::listen(options.redirect_uri).await?;
 
     let challenge = challenge(remote).await?;
-    let (mut manager, found) = discover(&remote.url, challenge.as_deref(), private_issuer).await?;
+    let trusted = oauth.issuer.as_deref();
+    let discovery = Discovery { server: &remote.url, challenge: challenge.as_deref(), private_issuer, trusted };
+    let (mut manager, found) = discovery.run().await?;
     if challenge.is_none() && !found.source.is_discovered() {
         return Err(Error::new(format!("`{}` asks for no sign-in, and publishes no OAuth metadata", server.name))
             .help("check its `url`, or remove `oauth` from its entry"));
     }
     let issuer = issuer(&found.metadata);
+    if found.source.is_discovered() && found.metadata.code_challenge_methods_supported.is_none() {
+        let error =
+            format!("the metadata of {issuer} has no `code_challenge_methods_supported`, so it may ignore PKCE");
+        return Err(Error::new(error).help("have its owner list S256 there, or give the entry a token in `headers`"));
+    }
     let earlier = store.read().ok().flatten();
     if let Some(earlier) = &earlier
         && earlier.issuer != issuer

@@ -1,11 +1,13 @@
 //! OAuth as a client of a remote server. Only `login` involves a person; a call uses and refreshes what that stored.
 
 mod browser;
+mod client;
+mod discovery;
 mod login;
 mod store;
 mod tokens;
 
-use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataResolution};
+use rmcp::transport::auth::{AuthError, AuthorizationMetadata};
 use url::Url;
 
 pub use self::browser::open_browser;
@@ -29,40 +31,12 @@ pub async fn logout(server: &Server) -> Result<bool> {
 fn remote(server: &Server) -> Result<&Remote> {
     match &server.endpoint {
         Endpoint::Remote(remote) => Ok(remote),
+        Endpoint::Unusable { why, .. } => Err(why.clone().at(format!("server `{}`", server.name))),
         Endpoint::Local(_) => {
             Err(Error::new(format!("`{}` is a local server, so it has no OAuth tokens", server.name))
                 .help("give it its credentials under `env`"))
         }
     }
-}
-
-/// Finds the authorization server of the server at `url`, which gave `challenge` with a 401.
-async fn discover(
-    url: &Url,
-    challenge: Option<&str>,
-    private_issuer: bool,
-) -> Result<(AuthorizationManager, AuthorizationMetadataResolution)> {
-    // The server chooses these addresses, so rmcp keeps them out of the user's own network unless the user allows it.
-    let manager = match private_issuer {
-        true => AuthorizationManager::new_allowing_private_addresses(url.clone()).await,
-        false => AuthorizationManager::new(url.clone()).await,
-    };
-    let mut manager = manager.map_err(explain)?;
-    let found = manager.resolve_metadata_from_challenge(challenge).await.map_err(|error| match error {
-        AuthError::DiscoveryRequestFailed { .. } | AuthError::AuthorizationServersUnavailable { .. }
-            if !private_issuer =>
-        {
-            explain(error).help("check that it is up; if it is on a private network, sign in with --private-issuer")
-        }
-        _ => explain(error),
-    })?;
-    let metadata = &found.metadata;
-    let endpoints = [&metadata.authorization_endpoint, &metadata.token_endpoint];
-    for endpoint in endpoints.into_iter().chain(&metadata.registration_endpoint) {
-        require_tls(&Url::parse(endpoint).map_err(|cause| Error::new(cause).at(endpoint))?)?;
-    }
-    manager.set_metadata(metadata.clone());
-    Ok((manager, found))
 }
 
 /// An issuer of 2025-03-26 may publish no metadata, and so no name.

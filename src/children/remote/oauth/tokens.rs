@@ -14,8 +14,9 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use url::Url;
 
+use super::discovery::Discovery;
 use super::store::{Grant, Store};
-use super::{discover, explain, issuer};
+use super::{explain, issuer};
 use crate::children::link::Fault;
 use crate::config::Remote;
 use crate::error::{Error, Result};
@@ -31,6 +32,7 @@ pub struct Tokens {
     /// The id and secret of the config's own client.
     client: Option<(String, String)>,
     has_fixed_scopes: bool,
+    trusted_issuer: Option<String>,
     store: Store,
     masker: Masker,
     /// This process's queue for the file lock, each wait for which takes a thread. It holds the last failed refresh.
@@ -46,6 +48,7 @@ impl Tokens {
             url: remote.url.clone(),
             client: oauth.client_id.clone().zip(oauth.client_secret.clone()),
             has_fixed_scopes: oauth.scope.is_some(),
+            trusted_issuer: oauth.issuer.clone(),
             store: Store::new(server, &remote.url)?,
             masker: masker.clone(),
             turn: Arc::default(),
@@ -101,7 +104,9 @@ impl Tokens {
     /// `None` if only a new login can help.
     async fn refresh(&self, grant: &Grant) -> Result<Option<Grant>> {
         let Some(refresh_token) = &grant.refresh_token else { return Ok(None) };
-        let (mut manager, found) = discover(&self.url, grant.challenge.as_deref(), grant.private_issuer).await?;
+        let (challenge, trusted) = (grant.challenge.as_deref(), self.trusted_issuer.as_deref());
+        let discovery = Discovery { server: &self.url, challenge, private_issuer: grant.private_issuer, trusted };
+        let (mut manager, found) = discovery.run().await?;
         if issuer(&found.metadata) != grant.issuer {
             let error = Error::new(format!("the server no longer names {} as its issuer", grant.issuer));
             return Err(error.help(format!("run `metamcp login {}` in a terminal", self.server)));

@@ -1,19 +1,18 @@
-//! Checking an access token, and reading the caller from it.
+//! Checking an access token.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::claims::{ClaimNames, Claims};
 use super::{Fingerprint, fingerprint};
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
-use crate::policy::{Asker, Principal};
+use crate::policy::Asker;
 
 /// How far the issuer's clock may be ahead, in seconds. It applies to `nbf` only: a client renews an expired token.
 const SKEW: u64 = 30;
@@ -43,6 +42,7 @@ struct Verified {
 /// What a token must say.
 pub struct Expected {
     validation: Validation,
+    names: ClaimNames,
     terms: Asker,
 }
 
@@ -58,25 +58,9 @@ pub enum Flaw {
     Expired,
     Early,
     Claims,
+    Principal,
+    GroupsLeftOut,
     Bound,
-}
-
-#[derive(Deserialize)]
-struct Claims {
-    sub: String,
-    exp: f64,
-    scope: Option<Names>,
-    scp: Option<Names>,
-    /// Unreadable groups refuse the token. Leaving them out could carry a caller past a `forbid`.
-    groups: Option<Names>,
-    cnf: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Names {
-    One(String),
-    Many(Vec<String>),
 }
 
 impl Keys {
@@ -109,13 +93,13 @@ impl Key {
 }
 
 impl Expected {
-    pub fn new(issuer: &str, audiences: &[&str], terms: Asker) -> Self {
+    pub fn new(issuer: &str, audiences: &[&str], names: ClaimNames, terms: Asker) -> Self {
         let mut validation = Validation::default();
-        validation.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
+        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.set_issuer(&[issuer]);
         validation.set_audience(audiences);
         (validation.validate_nbf, validation.leeway) = (true, SKEW);
-        Self { validation, terms }
+        Self { validation, names, terms }
     }
 
     pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Asker>, Flaw> {
@@ -124,7 +108,7 @@ impl Expected {
         let Verified { asker, expires } = match remembered.get(&print) {
             Some(known) => known.clone(),
             None => {
-                let checked = self.caller(self.claims(token, keys)?)?;
+                let checked = self.caller(&self.claims(token, keys)?)?;
                 if remembered.len() >= REMEMBERED {
                     remembered.clear();
                 }
@@ -148,18 +132,10 @@ impl Expected {
         verdicts.find(|verdict| !matches!(verdict, Err(Flaw::Signature))).unwrap_or(Err(unsigned))
     }
 
-    fn caller(&self, claims: Claims) -> Result<Verified, Flaw> {
-        if claims.sub.is_empty() {
-            return Err(Flaw::Claims);
-        }
-        if claims.cnf.is_some() {
-            return Err(Flaw::Bound);
-        }
-        let lists = Names::list(claims.scope.or(claims.scp));
-        let scopes: BTreeSet<_> = lists.iter().flat_map(|list| list.split_whitespace()).map(str::to_owned).collect();
-        let principal =
-            Principal { name: claims.sub, groups: Names::list(claims.groups).into_iter().collect(), scopes };
-        Ok(Verified { asker: Arc::new(Asker { principal, ..self.terms.clone() }), expires: claims.exp })
+    fn caller(&self, claims: &Claims) -> Result<Verified, Flaw> {
+        let expires = claims.get("exp").and_then(serde_json::Value::as_f64).ok_or(Flaw::Claims)?;
+        let principal = self.names.principal(claims)?;
+        Ok(Verified { asker: Arc::new(Asker { principal, ..self.terms.clone() }), expires })
     }
 }
 
@@ -167,16 +143,6 @@ impl Expected {
 fn header(token: &str) -> Result<Header, Flaw> {
     let header = jsonwebtoken::decode_header(token).ok();
     header.filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg)).ok_or(Flaw::Malformed)
-}
-
-impl Names {
-    fn list(names: Option<Self>) -> Vec<String> {
-        match names {
-            Some(Self::One(name)) => vec![name],
-            Some(Self::Many(names)) => names,
-            None => Vec::new(),
-        }
-    }
 }
 
 impl Flaw {
@@ -200,10 +166,14 @@ impl Display for Flaw {
             Self::UnknownKey => "The token is not signed with a key that the issuer lists",
             Self::Signature => "The token's signature is not valid",
             Self::Issuer => "The token is from another issuer",
-            Self::Audience => "The token's audience is not this gateway's resource URL",
+            Self::Audience => "The token's audience is not this gateway's resource URL, or one that METAMCP_AUTH_AUDIENCE names in its place",
             Self::Expired => "The token has expired",
             Self::Early => "The token is not valid yet",
-            Self::Claims => "The token lacks iss, aud, exp or sub, or has a claim of the wrong type",
+            Self::Claims => "The token lacks iss, aud or exp, or has a claim of the wrong type",
+            Self::Principal => "The token lacks sub, or the claim that METAMCP_AUTH_PRINCIPAL_CLAIM names in its place",
+            Self::GroupsLeftOut => {
+                "The token's groups did not fit in it, so policy cannot be asked; have the issuer send fewer groups, or roles"
+            }
             Self::Bound => "The token is bound to a key, and the gateway takes only bearer tokens",
         })
     }

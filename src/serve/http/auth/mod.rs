@@ -2,6 +2,7 @@
 //!
 //! A caller's token stops here: only an [`Asker`] leaves this module, and no message quotes a token or a part of one.
 
+mod claims;
 mod issuer;
 mod jwt;
 mod oauth;

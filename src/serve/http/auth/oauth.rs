@@ -8,6 +8,7 @@ use http::header::WWW_AUTHENTICATE;
 use serde_json::json;
 use url::{Position, Url};
 
+use super::claims::ClaimNames;
 use super::issuer::{self, Issuer};
 use super::jwt::{Expected, Flaw};
 use super::variable;
@@ -21,6 +22,9 @@ pub const ISSUER: &str = "METAMCP_AUTH_ISSUER";
 const JWKS_URI: &str = "METAMCP_AUTH_JWKS_URI";
 const REQUIRED_SCOPES: &str = "METAMCP_AUTH_REQUIRED_SCOPES";
 const SUPPORTED_SCOPES: &str = "METAMCP_AUTH_SUPPORTED_SCOPES";
+const AUDIENCE: &str = "METAMCP_AUTH_AUDIENCE";
+const GROUPS_CLAIM: &str = "METAMCP_AUTH_GROUPS_CLAIM";
+const PRINCIPAL_CLAIM: &str = "METAMCP_AUTH_PRINCIPAL_CLAIM";
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -37,12 +41,16 @@ pub struct ResourceServer {
 impl ResourceServer {
     /// `None` if no part of OAuth is set. `terms` gives all of a caller but the principal.
     pub fn new(secrets: &dyn SecretProvider, terms: &Asker) -> Result<Option<Self>> {
-        let [resource, issuer, jwks, required, supported] =
-            [RESOURCE, ISSUER, JWKS_URI, REQUIRED_SCOPES, SUPPORTED_SCOPES].map(|name| variable(secrets, name));
-        let (resource, issuer, jwks, required, supported) = match (resource?, issuer?, jwks?, required?, supported?) {
-            (None, None, None, None, None) => return Ok(None),
-            (Some(resource), Some(issuer), jwks, required, supported) => (resource, issuer, jwks, required, supported),
-            (resource, ..) => {
+        let names =
+            [RESOURCE, ISSUER, JWKS_URI, REQUIRED_SCOPES, SUPPORTED_SCOPES, AUDIENCE, GROUPS_CLAIM, PRINCIPAL_CLAIM];
+        let values = names.map(|name| variable(secrets, name));
+        if values.iter().all(|value| *value == Ok(None)) {
+            return Ok(None);
+        }
+        let [resource, issuer, jwks, required, supported, audience, groups, principal] = values;
+        let (resource, issuer) = match (resource?, issuer?) {
+            (Some(resource), Some(issuer)) => (resource, issuer),
+            (resource, _) => {
                 let missing = if resource.is_none() { RESOURCE } else { ISSUER };
                 let help = format!("OAuth needs {RESOURCE}, the gateway's public URL, and {ISSUER}");
                 return Err(Error::new(format!("OAuth is half set up: {missing} is not set")).help(help));
@@ -50,9 +58,19 @@ impl ResourceServer {
         };
         let url = identifier(&resource).map_err(|error| error.at(RESOURCE))?;
         let issuer_url = identifier(&issuer).map_err(|error| error.at(ISSUER))?;
-        let jwks = jwks.map(|jwks| issuer::secure_url(&jwks).map_err(|error| error.at(JWKS_URI))).transpose()?;
-        let required = scopes(required).map_err(|error| error.at(REQUIRED_SCOPES))?;
-        let offered = &scopes(supported).map_err(|error| error.at(SUPPORTED_SCOPES))? | &required;
+        let jwks = jwks?.map(|jwks| issuer::secure_url(&jwks).map_err(|error| error.at(JWKS_URI))).transpose()?;
+        let required = scopes(required?).map_err(|error| error.at(REQUIRED_SCOPES))?;
+        let offered = &scopes(supported?).map_err(|error| error.at(SUPPORTED_SCOPES))? | &required;
+        let audience = audience?.unwrap_or_default();
+        let mut audiences: Vec<_> = listed(&audience).collect();
+        if audiences.is_empty() {
+            // Clients ask for the URL in its normal form, in which `https://host` has a closing slash.
+            audiences = vec![&resource, url.as_str()];
+        }
+        let claims = ClaimNames {
+            principal: principal?.unwrap_or_else(|| "sub".to_owned()),
+            groups: groups?.unwrap_or_else(|| "groups".to_owned()),
+        };
 
         let mut metadata = serde_json::Map::new();
         metadata.insert("resource".to_owned(), json!(resource));
@@ -62,8 +80,7 @@ impl ResourceServer {
             metadata.insert("scopes_supported".to_owned(), json!(offered));
         }
         Ok(Some(Self {
-            // Clients ask for the URL in its normal form, in which `https://host` has a closing slash.
-            expected: Expected::new(&issuer, &[&resource, url.as_str()], terms.clone()),
+            expected: Expected::new(&issuer, &audiences, claims, terms.clone()),
             issuer: Issuer::follow(issuer, issuer_url, jwks)?,
             required,
             offered,
@@ -141,14 +158,17 @@ fn identifier(text: &str) -> Result<Url> {
     Ok(url)
 }
 
+fn listed(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty())
+}
+
 fn scopes(list: Option<String>) -> Result<BTreeSet<String>> {
     let list = list.unwrap_or_default();
-    let scopes = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|scope| !scope.is_empty());
     let checked =
         |scope: &str| match scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
             true => Ok(scope.to_owned()),
             false => Err(Error::new(format!("`{scope}` is not a scope"))
                 .help("separate them by spaces or commas, with no quotes")),
         };
-    scopes.map(checked).collect()
+    listed(&list).map(checked).collect()
 }

@@ -1,0 +1,83 @@
+//! Why a discovery may lack what its caller wants, and the remedy.
+//!
+//! A note may say that a guard hides tools, since the user can lift that. Nothing is said of what a reviewer's policy
+//! hides, and no hidden tool is named.
+
+use std::collections::BTreeSet;
+
+use super::{DEFAULT_LIMIT, Discovery, Seen, best, method_document};
+use crate::catalog::search;
+use crate::gateway::surface::Sought;
+use crate::policy::Visibility;
+use crate::text;
+
+impl Discovery<'_> {
+    pub(super) fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::from_iter(self.never_listed());
+        for Seen { server, .. } in &self.seen {
+            let why = server
+                .unusable()
+                .map(|why| format!("`{}` is unavailable until its entry is corrected: {why}.", server.name));
+            notes.extend(why.map(|why| self.gateway.masked_text(&why)));
+        }
+        notes.extend(self.needs_allow_writes());
+        for seen in self.all_servers().filter(|_| self.wants(Sought::Tool)) {
+            let (name, changed) = (&seen.server.name, seen.view.count(Visibility::ChangedSincePinned));
+            if changed > 0 {
+                notes.push(format!(
+                    "The guard `guard-pins` hides {} of `{name}`, new or changed since it was pinned. A reviewer can see how with `metamcp pin {name} --check`.",
+                    text::count(changed, "tool")
+                ));
+            }
+        }
+        notes
+    }
+
+    fn all_servers(&self) -> impl Iterator<Item = &Seen<'_>> {
+        self.seen.iter().chain(&self.unusable)
+    }
+
+    fn never_listed(&self) -> Option<String> {
+        let unlisted = self.seen.iter().filter(|seen| seen.view.known.is_none() && seen.server.unusable().is_none());
+        let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
+        let (first, names) = (unlisted.first()?, unlisted.join(", "));
+        Some(format!(
+            r#"Never listed, so not searched: {names}. To list one, call mcp_discover with {{"server": "{first}", "refresh": true}}."#
+        ))
+    }
+
+    fn needs_allow_writes(&self) -> Option<String> {
+        let servers = if self.wants(Sought::Tool) { self.servers_with_hidden_writes() } else { BTreeSet::new() };
+        let has_method = self.wants(Sought::Method)
+            && match &self.input.query {
+                Some(query) => !best(query, &self.writing_methods, 1, method_document).is_empty(),
+                None => !self.writing_methods.is_empty(),
+            };
+        let tools = (!servers.is_empty()).then(|| format!("tools of {}", text::quoted(servers)));
+        let hidden: Vec<_> = tools.into_iter().chain(has_method.then(|| "Methods".to_owned())).collect();
+        (!hidden.is_empty()).then(|| {
+            let hidden = hidden.join(" and ");
+            format!("The guard `guard-writes` hides {hidden} that write. The user can start the gateway with --allow-writes.")
+        })
+    }
+
+    /// The servers that would have had a tool in this reply, but for the guard on writes.
+    fn servers_with_hidden_writes(&self) -> BTreeSet<&str> {
+        let has_some = |seen: &Seen<'_>| seen.view.count(Visibility::NeedsAllowWrites) > 0;
+        let with_some = self.all_servers().filter(|seen| has_some(seen)).map(|seen| seen.server.name.as_str());
+        let with_some: BTreeSet<_> = with_some.collect();
+        let Some(query) = self.input.query.as_ref().filter(|_| !with_some.is_empty()) else {
+            let lists_tools = self.input.server.is_some() || self.input.kind == Some(Sought::Tool);
+            return if lists_tools { with_some } else { BTreeSet::new() };
+        };
+        let (servers, indexes): (Vec<_>, Vec<_>) =
+            self.all_servers().filter_map(|seen| Some((seen, seen.view.known.as_ref()?.index()))).unzip();
+        let visibility = |index: usize, document| servers.get(index).map(|seen| seen.view.visibility(document));
+        let would_be_shown = |index, document| {
+            matches!(visibility(index, document), Some(Visibility::Shown | Visibility::NeedsAllowWrites))
+        };
+        let mut hits = search::best(search::matches(query, &indexes, would_be_shown), self.limit(DEFAULT_LIMIT));
+        hits.retain(|hit| visibility(hit.index, hit.document) == Some(Visibility::NeedsAllowWrites));
+        hits.iter().filter_map(|hit| servers.get(hit.index)).map(|seen| seen.server.name.as_str()).collect()
+    }
+}

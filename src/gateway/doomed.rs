@@ -1,0 +1,105 @@
+//! Finding a required step that is certain to be refused, so that no earlier step of its Method runs in vain.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::state::State;
+use super::{Caller, Gateway};
+use crate::children;
+use crate::config::Server;
+use crate::json::Json;
+use crate::method::{Method, OnError, Step};
+use crate::policy::{Arguments, Asker, Call, Occasion};
+use crate::refusal::{Code, Refusal};
+use crate::tool::{Listing, Tool};
+
+impl Gateway {
+    /// For discovery, which starts nothing, and so goes by each tool's cached definition.
+    pub(super) fn seems_doomed(&self, state: &State, method: &Method, asker: &Asker) -> bool {
+        required_steps(method).any(|step| {
+            let Ok(server) = server_of(state, step) else { return true };
+            let known = self.catalog.get(&server.name, &server.fingerprint);
+            let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
+            state.policy.certain_refusal(asker, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
+        })
+    }
+
+    /// For a run. It goes by `input` too, where a step's arguments depend on that alone.
+    ///
+    /// The cache only raises a suspicion. A refusal that depends on the tool's definition is on the running child's.
+    pub(super) async fn refuse_if_doomed(
+        &self,
+        state: &State,
+        method: &Method,
+        caller: &Caller,
+        on: Occasion<'_>,
+        input: Json<'_>,
+    ) -> Result<(), Refusal> {
+        let mut suspects = Vec::new();
+        for step in required_steps(method) {
+            let server = server_of(state, step).map_err(|refusal| doomed(step, refusal))?;
+            let known = self.catalog.get(&server.name, &server.fingerprint);
+            let cached = known.as_ref().and_then(|known| known.listing.get(&step.tool));
+            let as_cached = cached.and_then(|tool| refusal_of(state, method, step, Some(tool), on, input));
+            match refusal_of(state, method, step, None, on, input) {
+                Some(refusal) => return Err(doomed(step, as_cached.unwrap_or(refusal))),
+                None => suspects.extend(as_cached.map(|_| step)),
+            }
+        }
+        for step in suspects {
+            // If the server gives no answer, the step will say so in its turn.
+            let listing = self.live_listing(&step.server, caller).await;
+            let live = listing.as_ref().and_then(|listing| listing.get(&step.tool));
+            if let Some(refusal) = live.and_then(|tool| refusal_of(state, method, step, Some(tool), on, input)) {
+                return Err(doomed(step, refusal));
+            }
+        }
+        Ok(())
+    }
+
+    async fn live_listing(&self, server: &str, caller: &Caller) -> Option<Arc<Listing>> {
+        let (terms, now) = (self.terms(caller, server, None, None), Instant::now());
+        self.children.lease(server, &terms).await.ok()?.tools(Some(now), &terms).await.ok()
+    }
+}
+
+fn required_steps(method: &Method) -> impl Iterator<Item = &Step> {
+    method.steps.iter().filter(|step| step.on_error == OnError::Fail)
+}
+
+fn server_of<'a>(state: &'a State, step: &Step) -> Result<&'a Server, Refusal> {
+    let server = state.servers.active.get(&step.server).ok_or_else(|| {
+        let message = format!("There is no server `{}`; add it to the config. Nothing was sent.", step.server);
+        Refusal::new(Code::UnknownServer, message)
+    })?;
+    children::refuse_if_unusable(server)?;
+    Ok(server)
+}
+
+/// The refusal that `step` is certain to get if `tool` is its definition, or with none, whatever that is.
+fn refusal_of(
+    state: &State,
+    method: &Method,
+    step: &Step,
+    tool: Option<&Tool>,
+    on: Occasion<'_>,
+    input: Json<'_>,
+) -> Option<Refusal> {
+    let policy = &state.policy;
+    policy.certain_refusal(on.asker, &step.server, &step.tool, tool, Some(&method.facts)).or_else(|| {
+        let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
+        let denial = policy.foresee(on, &call).err()?;
+        Some(tool.and_then(|tool| policy.denial_as(on, &call, tool)).unwrap_or(denial).refusal)
+    })
+}
+
+fn doomed(step: &Step, refusal: Refusal) -> Refusal {
+    let message =
+        format!("The Method did not start, since its step `{}` would be refused. {}", step.id, refusal.message);
+    Refusal { message, ..refusal }
+}
+
+pub(super) fn step_call(method: &Method, step: &Step, args: Arguments) -> Call {
+    Call { server: step.server.clone(), tool: step.tool.clone(), args, step_of: Some(method.facts.clone()) }
+}
