@@ -37,8 +37,7 @@ pub struct ExportEvidence {
 
 impl ExportEvidence {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        // Verification takes several policy folders, and reads them in its own way.
-        let places = if self.verify { context.places_with(None)? } else { context.places()? };
+        let places = context.places_with(context.flags.policies.first())?;
         let out = self.out.clone().unwrap_or_else(|| places.state.join("evidence-bundle.json"));
         if self.verify { self.check(context, &out) } else { self.export(context, &places, &out) }
     }
