@@ -72,7 +72,7 @@ mod error;
 mod limits;
 
 #[cfg(fuzzing)]
-#[path = "../tests/fuzz/readers.rs"]
+#[path = "../tests/fuzz/mod.rs"]
 pub mod fuzz;
 
 use std::process::ExitCode;

@@ -58,3 +58,10 @@ fn every_test_that_the_table_of_attacks_names_exists() {
         assert!(tests.iter().any(|test| test.starts_with(&name)), "{name}");
     }
 }
+
+#[test]
+fn the_readme_has_the_name_by_which_the_mcp_registry_checks_the_package() {
+    let named = found(r"(?m)^mcp-name: (\S+)$", Path::new(&shipped("README.md")));
+    assert_eq!(named, found(r#"(?m)^  "name": "(.+)""#, Path::new(&shipped("server.json"))));
+    assert_eq!(named.len(), 1);
+}

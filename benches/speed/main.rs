@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::print_stdout)]
 
+#[allow(dead_code)]
+#[path = "../../tests/http/server.rs"]
+mod http;
 mod launch;
 mod peer;
+mod stall;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -22,8 +26,14 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 5] =
-        [("reads", reads), ("writes", writes), ("results", results), ("ledger", long_ledger), ("start", start_up)];
+    let parts: [(&str, fn()); 6] = [
+        ("reads", reads),
+        ("writes", writes),
+        ("results", results),
+        ("ledger", long_ledger),
+        ("start", start_up),
+        ("stall", stall::stall),
+    ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.into())) {
         println!("\n# {name}");

@@ -43,5 +43,6 @@ pub use self::{
     rule::{Reads, Rule, path_from},
 };
 
-#[cfg(all(test, feature = "gateway"))]
+#[cfg(test)]
+#[cfg(feature = "gateway")]
 mod tests;

@@ -13,7 +13,7 @@ use crate::json::Json;
 use crate::tool::Tool;
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
-    choices[random.usize(..choices.len())]
+    random.choice(choices).copied().unwrap_or_default()
 }
 
 /// Some of these fail to evaluate: always, only on a Method, or only without the argument.

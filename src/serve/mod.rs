@@ -3,7 +3,7 @@
 mod handler;
 pub mod http;
 mod prompts;
-mod relay;
+pub mod relay;
 pub mod stdio;
 mod trace;
 

@@ -188,3 +188,17 @@ fn wrong_use_names_the_cause_and_prints_nothing() {
         assert_eq!(project.run(&flags.split(' ').collect::<Vec<_>>()).exits(2).says(cause).stdout, "");
     }
 }
+
+#[test]
+fn a_ledger_saved_again_with_whole_numbers_as_fractions_gives_the_same_rows() {
+    let project = super::busy_project();
+    let rows = || ["jsonl", "csv", "ocsf"].map(|format| project.run(&["log", "--format", format]).ok().stdout);
+    let (before, ledger) = (rows(), project.read(".metamcp/ledger.jsonl"));
+    let whole_number = regex::Regex::new(r#"("(?:seq|call|run|duration_ms|resultBytes)":\d+)"#).unwrap();
+    let saved = whole_number.replace_all(&ledger, "$1.0");
+    assert_ne!(saved, ledger);
+    project.write(".metamcp/ledger.jsonl", saved.as_bytes());
+    assert_eq!(rows(), before);
+    project.run(&["call", "a", "read"]).ok();
+    project.verified();
+}

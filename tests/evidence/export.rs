@@ -2,19 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{first_problem, verdict, with_history};
+use super::{LEDGER, first_problem, verdict, with_history, write_ledger};
 use crate::support::*;
-
-const LEDGER: &str = ".metamcp/ledger.jsonl";
-
-fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
-    let mut records = project.ledger();
-    edit(&mut records);
-    chain::rechain(&mut records);
-    project.write(LEDGER, records.iter().map(|record| chain::canonical(record) + "\n").collect::<String>());
-}
 
 #[test]
 fn keygen_makes_a_private_key_and_overwrites_nothing() {

@@ -64,6 +64,32 @@ fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
 }
 
 #[test]
+fn a_record_whose_fields_contradict_each_other_or_its_replay_fails() {
+    let project = with_history();
+    for (seq, field, value, code) in [
+        (1, "client", json!(5), "form"),
+        (1, "argNames", json!("n"), "form"),
+        (1, "status", json!("ok"), "form"),
+        (2, "duration_ms", json!("1"), "form"),
+        (1, "code", json!("denied"), "form"),
+        (1, "success", json!(false), "form"),
+        (3, "success", json!(true), "form"),
+        (2, "status", json!("failed"), "form"),
+        (2, "success", json!(false), "form"),
+        (2, "status", json!("gaps"), "form"),
+        (2, "error", json!("it failed"), "form"),
+        (1, "args", json!(r#"{"n":2}"#), "form"),
+        (1, "step", json!("s"), "form"),
+        (1, "reasons", json!(["approved-by-the-ciso"]), "replay"),
+        (3, "reasons", json!([]), "replay"),
+        (3, "code", json!("policy_error"), "replay"),
+    ] {
+        forge(&project, |records| records[seq][field] = value.clone());
+        assert_eq!(first_problem(&verdict(&project, &["b.json"])), (code, Some(seq as u64)), "{field}: {value}");
+    }
+}
+
+#[test]
 fn unknown_fields_are_kept_and_an_allow_with_no_outcome_is_only_open() {
     let project = with_history();
     forge(&project, |records| {

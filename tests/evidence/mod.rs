@@ -4,12 +4,23 @@ mod approved;
 mod export;
 mod forgery;
 mod mutation;
+mod recoveries;
 mod stored;
+mod times;
 mod vectors;
 
 use serde_json::{Value, json};
 
 use crate::support::*;
+
+const LEDGER: &str = ".metamcp/ledger.jsonl";
+
+fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
+    let mut records = project.ledger();
+    edit(&mut records);
+    chain::rechain(&mut records);
+    project.write(LEDGER, records.iter().map(|record| chain::canonical(record) + "\n").collect::<String>());
+}
 
 fn vector(name: &str) -> String {
     shipped(&format!("fixtures/vectors/{name}"))

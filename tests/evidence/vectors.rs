@@ -85,3 +85,14 @@ fn the_originals_bundle_fails_if_it_was_edited_or_lost_its_start() {
         assert_eq!(verdict(project.write("b.json", bundle.to_string()), &["b.json"])["ok"], false);
     }
 }
+
+#[test]
+fn the_ids_of_an_original_bundle_are_not_compared() {
+    let project = Project::empty();
+    let mut bundle =
+        project.write("b.json", std::fs::read(vector("original-bundle.json")).unwrap()).read_json("b.json");
+    bundle["entries"][0]["id"] = "any text at all".into();
+    assert_eq!(verdict(project.write("b.json", bundle.to_string()), &["b.json"])["ok"], true);
+    bundle["entries"][0]["index"] = 1.into();
+    assert_eq!(verdict(project.write("b.json", bundle.to_string()), &["b.json"])["ok"], false);
+}

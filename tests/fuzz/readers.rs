@@ -1,7 +1,4 @@
-//! Any bytes, read as a bundle and as a ledger. Under `cargo fuzz` this is a module of the library, whose readers are
-//! private.
-
-#![allow(clippy::unwrap_used)]
+//! Any bytes, read as a bundle and as a ledger.
 
 use std::path::Path;
 
@@ -29,7 +26,7 @@ pub fn readers(bytes: &[u8]) {
 
 /// Whatever is exported must be readable as a bundle, though it need not pass.
 fn export_and_verify(ledger: &Path, out: &Path) {
-    if (Export { ledger, out, key: None, since: None, until: None, after: None }).run().is_ok() {
+    if (Export { ledger, out, key: None, since: None, until: None, after: None, policies: None }).run().is_ok() {
         verify(out, &Expectations::default(), &mut |_| {}).unwrap();
     }
 }

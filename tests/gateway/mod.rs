@@ -1,7 +1,11 @@
 //! The three tools, and the one path from a request to a child.
 
 mod call;
+mod credentials;
+mod escapes;
 mod masking;
 mod protocol;
+mod relay;
 mod shell;
+mod stall;
 mod surface;

@@ -93,3 +93,10 @@ fn the_versions_agree() {
     let registry: Value = serde_json::from_str(&read("server.json")).unwrap();
     assert_eq!([&registry["version"], &registry["packages"][0]["version"]], [version; 2]);
 }
+
+#[test]
+fn the_instructions_leave_it_to_a_denial_whether_to_try_again() {
+    let project = Project::new();
+    let hello = Client::spawn(&mut project.command(&[])).initialize();
+    assert_has(hello["instructions"].as_str().unwrap(), "only if the denial says that other arguments may help");
+}

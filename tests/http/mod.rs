@@ -1,6 +1,7 @@
 //! The gateway over HTTP. Those that need an OIDC provider, nginx or the conformance suite are in `tests/interop`.
 
 mod access;
+mod claims;
 mod issuer;
 mod limits;
 mod oauth;

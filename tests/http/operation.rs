@@ -101,3 +101,18 @@ fn sigterm_cancels_records_and_answers_a_call_that_outlasts_the_grace() {
     assert_eq!(project.records("outcome").len(), 2);
     project.verified();
 }
+
+#[test]
+fn a_shared_childs_stderr_goes_to_the_log_and_to_no_caller() {
+    let project = Project::new();
+    let server = Server::start(&project, &[]);
+    ok(&server.call(json!({"stderr": "ana's salary"})).result());
+    let crashed = server.call(json!({"exit": 1})).result();
+    assert_has(refused(&crashed, "outcome_unknown"), "the gateway's log has its stderr");
+
+    project.script("a", json!({"start": {"stderr": "bob's salary", "exit": 1}}));
+    let refresh = json!({"name": "mcp_discover", "arguments": {"server": "a", "refresh": true}});
+    let replies = json!([crashed, server.call(json!({})).result(), server.ask("tools/call", refresh).result()]);
+    assert!(!replies.to_string().contains("salary"), "{replies}");
+    assert!(["ana's salary", "bob's salary"].iter().all(|said| server.process.log().contains(said)));
+}

@@ -18,11 +18,11 @@ def events(project, *flags):
     return [json.loads(line) for line in project.run("log", "--format", "ocsf", *flags).stdout.splitlines()]
 
 
-def check(event):
-    VALIDATOR.validate(event)
-    assert (event["metadata"]["version"], event["metadata"]["profiles"]) == (VERSION, PROFILES)
+def check(event, kind="api_activity", validator=VALIDATOR, profiles=PROFILES):
+    validator.validate(event)
+    assert (event["metadata"]["version"], event["metadata"].get("profiles", [])) == (VERSION, profiles)
     # What JSON Schema cannot say: each caption is that of its number, and the type and the time add up.
-    for name, attribute in OCSF["classes"]["api_activity"]["attributes"].items():
+    for name, attribute in OCSF["classes"][kind]["attributes"].items():
         if name in event and "enum" in attribute:
             assert event[attribute["sibling"]] == attribute["enum"][str(event[name])]["caption"]
     assert event["type_uid"] == event["class_uid"] * 100 + event["activity_id"]
@@ -61,3 +61,21 @@ def test_the_vectors_are_valid_events(project, name, count):
 def test_the_schema_refuses_a_wrong_event(project, change):
     event = events(project, "--ledger", ROOT / "fixtures" / "vectors" / "ledger.jsonl")[0]
     assert not VALIDATOR.is_valid(event | change)
+
+
+def test_a_recovery_is_a_valid_event_log_activity(project):
+    project.servers(a={"command": CHILD})
+    project.write(".metamcp/ledger.jsonl", (ROOT / "fixtures" / "vectors" / "original-ledger.jsonl").read_text())
+    reasons = set()
+    # The server damages the ledger as it starts, when the gateway has already looked at it.
+    for damage in ["true", "printf torn >> $0", "cp $0 copy && mv copy $0", "head -n 1 $0 > copy && cat copy > $0"]:
+        script = f'({damage}; exec "$1")'
+        project.servers(a={"command": "sh", "args": ["-c", script, ".metamcp/ledger.jsonl", str(CHILD)]})
+        project.run("call", "a", "read")
+        kind = "event_log_actvity"  # OCSF spells it so.
+        validator = Draft202012Validator(OcsfJsonSchemaEmbedded(OCSF).get_class_schema(kind, []))
+        found = [event for event in events(project, "--recoveries") if event["class_uid"] == 1008]
+        for event in found:
+            check(event, kind, validator, [])
+            reasons.add(event["status_code"])
+    assert reasons == {"original_ledger", "torn_line", "replaced", "truncated"}

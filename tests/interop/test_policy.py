@@ -43,6 +43,14 @@ def test_a_change_that_widens_nothing_is_proven(project, old, new):
     assert diff(project, old, new, 0) == {"ok": True, "counterexamples": [], "changes": [], "doubts": []}
 
 
+def test_declaring_an_argument_in_order_to_forbid_some_of_its_values_is_proven_and_dropping_that_is_not(project):
+    no_env = 'forbid (principal, action, resource) when { context.args has path && context.args.path like "*.env" };'
+    undeclared = {"args.cedarschema": "type Args = {};", "p.cedar": ALL}
+    assert diff(project, undeclared, ALL + no_env, 0)["ok"]
+    found = diff(project, ALL + no_env, undeclared, 1)
+    assert found["counterexamples"]
+
+
 def test_a_wider_pattern_gets_a_path_that_slips_through(project):
     found = diff(project, under("/srv/docs/*"), under("/srv/docs*"), 1)
     path = found["counterexamples"][0]["case"]["args"]["path"]

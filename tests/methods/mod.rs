@@ -4,6 +4,7 @@ mod manifest;
 mod offer;
 mod repeat;
 mod run;
+mod values;
 
 use serde_json::{Value, json};
 

@@ -119,3 +119,19 @@ fn an_argument_that_policy_reads_holds_no_credential_and_at_most_64_kib() {
     assert_has(refused(&client.call("a", "read", json!({"name": half, "path": half})), "too_large"), "64 KiB");
     ok(&client.call("a", "read", json!({"name": half, "other": half})));
 }
+
+#[test]
+fn a_denial_names_the_required_arguments_that_the_call_lacks() {
+    let project = Project::new();
+    let schema = json!({"type": "object", "properties": {"path": {}}, "required": ["path"]});
+    project.script("a", json!({"tools": [{"name": "read", "inputSchema": schema}]}));
+    let permit = r#"permit (principal == User::"ana", action, resource) when { context.args has path && context.args.path like "/srv/*" };"#;
+    project.policy("args.cedarschema", "type Args = { path?: Path };").policy("p.cedar", permit);
+    let call = |args: &str, principal: &str| project.run(&["call", "a", "read", args, "--principal", principal]);
+    call(r#"{"file": "/srv/a"}"#, "ana").exits(1).says("Policy reads `path`, which the call lacks.");
+    call(r#"{"path": "/srv/a"}"#, "ana").ok();
+    call(r#"{"file": "/srv/a"}"#, "ana").exits(1).says("The tool requires `path`, and the call lacks `path`.");
+    call(r#"{"path": "/etc/a"}"#, "ana").exits(1).says("With other arguments").never_says("lacks");
+    // A caller whom no arguments would help learns nothing of the tool.
+    call(r#"{"file": "/srv/a"}"#, "bob").exits(1).never_says("`path`").never_says("other arguments");
+}

@@ -131,3 +131,16 @@ fn diff_with_no_solver_says_how_to_get_one() {
     project.write("old/p.cedar", PERMIT_ALL);
     project.command(&["policy", "diff", "old", "old"]).env("PATH", "").run().exits(2).says("apt install cvc5");
 }
+
+#[test]
+fn an_annotation_that_the_gateway_does_not_read_is_a_warning() {
+    let project = Project::new();
+    let check = |annotation: &str| {
+        project.policy("p.cedar", &format!("{annotation} permit (principal, action, resource);"));
+        project.run(&["policy", "check", "--strict"])
+    };
+    project.run(&["refresh", "a"]).ok();
+    check(r#"@resaon("x")"#).exits(1).says("`@resaon` has no effect").says("Did you mean `reason`?");
+    check(r#"@approval("human")"#).exits(1).says("`@approval` has no effect");
+    check(r#"@id("all") @reason("x") @owner("security")"#).ok();
+}

@@ -96,3 +96,36 @@ fn pinning_is_on_the_record_and_never_makes_a_folder() {
     assert_eq!([&decision["tool"], &decision["server"], &decision["principal"]], ["mcp_discover", "a", "ana"]);
     assert_eq!(project.verified()["records"], 2);
 }
+
+#[test]
+fn a_tool_whose_sets_come_in_another_order_is_the_pinned_tool() {
+    let tool = |required: Value, choices: Value, default: Value| {
+        let inner = json!({"required": required, "enum": choices, "default": default});
+        json!([{"name": "look", "inputSchema": {"required": required, "properties": {"a": inner}}}])
+    };
+    let project = pinned(tool(json!(["a", "b"]), json!([1, 2]), json!([1, 2])));
+    project.run(&["call", "a", "look"]).ok();
+    project.script("a", json!({"tools": tool(json!(["b", "a"]), json!([2, 1]), json!([1, 2]))}));
+    project.run(&["pin", "a", "--check"]).ok();
+    project.run(&["call", "a", "look"]).ok();
+    let digests = column(&project.records("decision"), "toolDigest");
+    assert!(digests[1].is_string() && digests.last() == Some(&digests[1]), "{digests:?}");
+    project.run(&["export-evidence", "--out", "b.json"]).ok();
+    project.run(&["verify", "b.json", "--policies", ".metamcp/policies"]).ok();
+
+    for changed in
+        [tool(json!(["a"]), json!([1, 2]), json!([1, 2])), tool(json!(["a", "b"]), json!([1, 2]), json!([2, 1]))]
+    {
+        project.script("a", json!({"tools": changed})).run(&["call", "a", "look"]).exits(1).says("guard-pins");
+    }
+}
+
+#[test]
+fn after_an_upgrade_check_opens_with_a_summary() {
+    let project = pinned(json!([reader("look", "Look."), reader("gone", ""), reader("stay", "")]));
+    project.script("a", json!({"tools": [reader("look", "See."), reader("more", ""), reader("stay", "")]}));
+    let ran = project.run(&["pin", "a", "--check"]).exits(1);
+    let summary =
+        ["Summary of `a`: 3 tools drifted (1 changed, 1 new, 1 removed)", "  changed  look", "  new      more"];
+    assert_eq!(ran.stdout.lines().take(3).collect::<Vec<_>>(), summary);
+}

@@ -29,6 +29,8 @@ pub struct Facts {
     pub refresh_revoked: bool,
     /// The life of the next access token, in seconds.
     pub life: u32,
+    /// Whether tokens come with the status 201, and their life as a string.
+    pub is_lax: bool,
     /// The scope that a call lacks.
     pub lacking: Option<&'static str>,
     /// The issuer that the server names.
@@ -143,6 +145,7 @@ fn new_issuer(facts: &Arc<Mutex<Facts>>) -> Arc<Server> {
                     "token_endpoint": format!("{origin}/token"),
                     "registration_endpoint": format!("{origin}/register"),
                     "token_endpoint_auth_methods_supported": ["client_secret_post"],
+                    "code_challenge_methods_supported": ["S256"],
                 });
                 facts.lock().unwrap().metadata.iter().for_each(|(key, value)| metadata[key] = value.clone());
                 Reply::json(200, metadata)
@@ -167,8 +170,9 @@ fn token(form: &HashMap<String, String>, facts: &mut Facts) -> Reply {
     }
     (facts.issued, facts.access_revoked, facts.refresh_revoked) = (facts.issued + 1, false, false);
     let [access, refresh] = ["access", "refresh"].map(|kind| format!("{kind}-token-{}", facts.issued));
+    let (status, life) = if facts.is_lax { (201, json!(facts.life.to_string())) } else { (200, json!(facts.life)) };
     Reply::json(
-        200,
-        json!({"token_type": "Bearer", "access_token": access, "refresh_token": refresh, "expires_in": facts.life}),
+        status,
+        json!({"token_type": "Bearer", "access_token": access, "refresh_token": refresh, "expires_in": life}),
     )
 }

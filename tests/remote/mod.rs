@@ -3,5 +3,6 @@
 mod issuer;
 mod oauth;
 mod once;
+mod quirks;
 mod server;
 mod transports;

@@ -1,5 +1,6 @@
 //! `mcp_discover`: its replies, keyword search, and search by meaning.
 
+mod hidden;
 mod keywords;
 mod replies;
 mod semantic;

@@ -95,6 +95,23 @@ fn voyage_gets_its_key_model_input_types_and_batch_size() {
 }
 
 #[test]
+fn voyages_batches_are_bounded_by_size_and_a_refusal_loses_none_that_were_done() {
+    let long: Vec<_> = (0..100).map(|number| tool(&format!("t{number}"), &"many words ".repeat(60))).collect();
+    let (project, service) = (listed(json!({"a": definitions(), "b": long})), Service::start());
+    let voyage = [("METAMCP_VOYAGE_API_KEY", "pa-our-key"), ("METAMCP_VOYAGE_URL", &service.url)];
+    service.state().refuses_after = Some(2);
+    fallback(&mut serve(&project, &voyage));
+    let batch = |request: &super::service::Request| request.body["input"].as_array().unwrap().clone();
+    let done = batch(&service.state().requests[1]);
+    assert!((20_000..=24_000).contains(&done.iter().map(|text| text.as_str().unwrap().len()).sum::<usize>()));
+
+    service.take_texts();
+    service.state().refuses_after = None;
+    assert_by_meaning(&mut serve(&project, &voyage));
+    assert_eq!(service.take_texts().len(), 1 + 103 - done.len());
+}
+
+#[test]
 fn another_service_gets_its_own_key_and_never_voyages() {
     let (project, service) = shop();
     let variables = [

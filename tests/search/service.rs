@@ -20,6 +20,8 @@ pub struct State {
     pub answer: Option<(String, String)>,
     /// Requests with more than this many texts wait until it is raised.
     pub holds_over: Option<usize>,
+    /// Once it has had this many requests, it answers 429.
+    pub refuses_after: Option<usize>,
     pub extra_dimensions: usize,
 }
 
@@ -77,6 +79,8 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) {
     // Backwards, since only `index` says which text a vector is for.
     let data = texts.iter().enumerate().rev().map(|(index, text)| json!({"index": index, "embedding": vector(text)}));
     let vectors = json!({"object": "list", "data": data.collect::<Value>()}).to_string();
-    let (status, body) = state.answer.clone().unwrap_or(("200 OK".to_owned(), vectors));
+    let is_refused = state.refuses_after.is_some_and(|most| state.requests.len() > most);
+    let usual = if is_refused { ("429 Too Many Requests", String::new()) } else { ("200 OK", vectors) };
+    let (status, body) = state.answer.clone().unwrap_or((usual.0.to_owned(), usual.1));
     let _ = write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
 }

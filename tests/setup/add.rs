@@ -102,3 +102,11 @@ fn a_named_config_is_created_and_a_launcher_keeps_the_proxy() {
     let entry = &project.read_json("new/servers.json")["mcpServers"]["kubernetes"];
     assert_eq!(entry["inheritEnv"], json!(["KUBECONFIG", "HTTPS_PROXY"]));
 }
+
+#[test]
+fn the_browsers_are_kept_alive_and_mongodbs_dropped_confirmations_are_noted() {
+    let project = Project::empty();
+    project.run(&["add", "playwright", "chrome-devtools", "mongodb"]).ok().says("runs them unconfirmed");
+    let servers = &project.read_json(".metamcp/mcp.json")["mcpServers"];
+    assert_eq!([&servers["playwright"]["lifecycle"], &servers["chrome-devtools"]["lifecycle"]], ["keep-alive"; 2]);
+}

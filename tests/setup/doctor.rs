@@ -135,3 +135,41 @@ fn a_clients_entry_that_would_not_work_is_found() {
     follow(&project, &finds(&project, "error", "clients", "does not pass on `LATER`"), &[]);
     project.run(&["doctor", "--strict"]).ok();
 }
+
+#[test]
+fn it_lists_what_is_masked_and_shows_no_value() {
+    let project = Project::empty();
+    let env =
+        json!({"API_TOKEN": "tok-0123456789", "URL": "pg://u:postgres@db", "PIN_KEY": "x7q9", "SPACE_KEY": "DOCS"});
+    project.child("a", json!({"env": env}));
+    finds(&project, "ok", "masking", "`a`: masked: `API_TOKEN`");
+    finds(&project, "note", "masking", "since it is a common word: `URL`");
+    assert_has(&finds(&project, "note", "masking", "too short to tell from other text: `PIN_KEY`"), "`secrets`");
+    project.run(&["doctor"]).never_says("tok-0123456789").never_says("x7q9").never_says("SPACE_KEY");
+}
+
+#[test]
+fn it_says_that_children_lack_the_proxy_and_ca_variables() {
+    let project = Project::new();
+    let variables =
+        [("HTTPS_PROXY", "http://127.0.0.1:9"), ("NO_PROXY", "localhost"), ("NODE_EXTRA_CA_CERTS", "ca.pem")];
+    let doctor = || project.command(&["doctor"]).envs(variables).run().ok();
+    doctor().says("children do not inherit").says(r#""inheritEnv": ["HTTPS_PROXY","NO_PROXY","NODE_EXTRA_CA_CERTS"]"#);
+    project.child("a", json!({"inheritEnv": variables.map(|(name, _)| name)}));
+    doctor().never_says("do not inherit");
+}
+
+#[test]
+fn add_refresh_and_doctor_warn_of_tools_with_no_annotations_under_the_default_policy() {
+    let project = Project::new();
+    let warning = "without --allow-writes: `plain`";
+    project.run(&["refresh", "a"]).ok().says("warning: `a` has tools with no annotations").says(warning);
+    assert_eq!(project.run(&["refresh", "a", "--json"]).json()["servers"][0]["unannotated"], json!(["plain"]));
+    assert_has(&finds(&project, "warning", "policies", warning), "policy init");
+    project.run(&["add", "brave-search"]).ok().says("warning: `brave-search` has tools with no annotations");
+
+    project.server("brave-search", json!(null)).run(&["policy", "init"]).ok();
+    for command in [&["refresh", "a"][..], &["doctor"]] {
+        project.run(command).never_says("no annotations to say");
+    }
+}

@@ -4,11 +4,14 @@
 
 mod add;
 mod adopt;
+mod clients;
 mod config;
 mod doctor;
+mod entries;
 mod help;
 mod import;
 mod init;
+mod switches;
 
 use serde_json::{Value, json};
 

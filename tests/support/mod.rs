@@ -83,7 +83,12 @@ pub fn is_alive(pid: u32) -> bool {
 /// The resident memory of a process, on Linux. The benchmarks use it.
 #[allow(dead_code)]
 pub fn resident_megabytes(pid: u32) -> f64 {
+    memory_megabytes(pid, "VmRSS")
+}
+
+/// One of the memory figures in `/proc/PID/status`.
+pub fn memory_megabytes(pid: u32, figure: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(figure)?[1..].trim().strip_suffix(" kB"));
     kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
