@@ -21,7 +21,7 @@ fn name(index: usize) -> String {
     format!("c{index}")
 }
 
-/// How many descriptors the gateway holds once it has no child process left.
+/// How many descriptors the gateway holds once it has no child process left. Only root may look at those.
 fn descriptors_at_rest(gateway: u32) -> usize {
     let entries = |folder| fs::read_dir(format!("/proc/{gateway}/{folder}")).unwrap().flatten();
     let is_childless = |task: fs::DirEntry| fs::read(task.path().join("children")).unwrap_or_default().is_empty();

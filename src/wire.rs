@@ -139,7 +139,10 @@ impl Outbox {
 
     /// Queues `message`, and says whether the stream is still open.
     pub fn push(&self, message: String) -> bool {
-        let line = one_line(message) + "\n";
+        let mut line = one_line(message);
+        // Growing in the usual way would double the room of a large message.
+        line.reserve_exact(1);
+        line.push('\n');
         self.backlog.send_modify(|bytes| *bytes += line.len());
         self.queue.send(line).is_ok()
     }

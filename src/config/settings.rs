@@ -9,11 +9,15 @@ use crate::secrets::{EntrySettings, Setting, is_credential, is_listed};
 
 pub fn of_entry(server: &str, entry: &Entry, expander: &Expander<'_>) -> EntrySettings {
     let is_secret = |name: &str, value: &str| is_credential(name, value) || is_listed(&entry.secrets, name);
+    // A plain word of the description is public. A passphrase that was pasted into it is still a secret.
+    let words = entry.description.iter().flat_map(|text| text.split_whitespace());
+    let words =
+        words.filter(|word| word.trim_matches(|c: char| c.is_ascii_punctuation()).chars().all(char::is_alphabetic));
     EntrySettings {
         server: server.to_owned(),
         settings: gather(entry, expander, &|_, _| false),
         open_settings: gather(entry, expander, &is_secret),
-        labels: entry.toolsets.iter().chain(&entry.description).cloned().collect(),
+        labels: entry.toolsets.iter().cloned().chain(words.map(str::to_owned)).collect(),
         secrets: entry.secrets.clone(),
         not_secrets: entry.not_secrets.clone(),
     }

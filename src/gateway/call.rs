@@ -16,7 +16,7 @@ use super::{Caller, Door, Gateway, Reply};
 use crate::children::{self, Lease, Progress, ProgressSink, Terms};
 use crate::clock;
 use crate::config::Server;
-use crate::json::Json;
+use crate::json::{Json, JsonBuf};
 use crate::ledger::{Attempt, Ending, Status};
 use crate::limits::{KIB, NAME_BYTES, TIMEOUT_MS};
 use crate::policy::{Arguments, Call, Denial, Occasion, Permit};
@@ -125,15 +125,17 @@ impl Gateway {
     }
 
     /// `mcp_call`.
-    pub(super) async fn call(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
+    pub(super) async fn call(self: &Arc<Self>, arguments: JsonBuf, caller: &Caller) -> Reply {
         let attempt = caller.attempt(Door::Call);
-        match read_call(arguments) {
+        match read_call(arguments.view()) {
             Ok((call, timeout)) => {
+                // The call has its own copy, and may be long in flight.
+                drop(arguments);
                 let terms = self.terms(caller, &call.server, timeout, caller.progress.clone());
                 self.govern(attempt, call, caller, &terms).await
             }
             Err(refusal) => {
-                let (server, tool) = (arguments.get_str("server"), arguments.get_str("tool"));
+                let (server, tool) = (arguments.view().get_str("server"), arguments.view().get_str("tool"));
                 self.refuse(
                     Attempt { server: server.as_deref(), child_tool: tool.as_deref(), ..attempt },
                     refusal.into(),

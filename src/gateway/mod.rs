@@ -28,7 +28,7 @@ use crate::catalog::Catalog;
 use crate::children::{self, Children, ProgressSink};
 use crate::config::Places;
 use crate::error::Result;
-use crate::json::{Json, JsonBuf};
+use crate::json::JsonBuf;
 use crate::ledger::{self, Attempt, Ledger};
 use crate::limits::{CALLS_IN_FLIGHT, LARGE_BYTES};
 use crate::policy::{Asker, Denial};
@@ -118,24 +118,24 @@ impl Gateway {
         let reply = match room.and_then(|room| Ok((room, arguments?))) {
             Err(refusal) => self.refuse(caller.attempt(door), refusal.into()).await,
             Ok((_room, arguments)) if door == Door::Call && arguments.text().len() < LARGE_BYTES => {
-                self.call(arguments.view(), caller).await
+                self.call(arguments, caller).await
             }
             // Anything else can take long, and must not hold up those calls.
             Ok((_room, arguments)) => {
                 let pool = if arguments.text().len() < LARGE_BYTES { Pool::General } else { Pool::Bulk };
                 let (gateway, caller) = (self.clone(), caller.clone());
-                pool.run(async move { gateway.dispatch(door, arguments.view(), &caller).await }).await
+                pool.run(async move { gateway.dispatch(door, arguments, &caller).await }).await
             }
         };
         self.count(door, &reply, began.elapsed());
         reply
     }
 
-    async fn dispatch(self: &Arc<Self>, door: Door, arguments: Json<'_>, caller: &Caller) -> Reply {
+    async fn dispatch(self: &Arc<Self>, door: Door, arguments: JsonBuf, caller: &Caller) -> Reply {
         match door {
-            Door::Discover => self.discover(arguments, caller).await,
+            Door::Discover => self.discover(arguments.view(), caller).await,
             Door::Call => self.call(arguments, caller).await,
-            Door::Run => self.run(arguments, caller).await,
+            Door::Run => self.run(arguments.view(), caller).await,
         }
     }
 

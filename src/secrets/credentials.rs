@@ -26,7 +26,7 @@ pub struct EntrySettings {
     pub settings: Vec<Setting>,
     /// The same, without what a reference such as `${API_TOKEN}` put in. Only these can show a value to be public.
     pub open_settings: Vec<Setting>,
-    /// Its toolsets, its description and other text that is shown as it is.
+    /// Its toolsets, and the words of its description.
     pub labels: Vec<String>,
     /// The names in its `secrets` and `notSecrets`.
     pub secrets: Vec<String>,

@@ -41,6 +41,8 @@ enum Unit {
     Byte(u8),
     /// Beyond ASCII, from a `\u` escape.
     Character(char),
+    /// Half of a character, from a `\u` escape.
+    Surrogate(u16),
 }
 
 impl Finder {
@@ -83,7 +85,7 @@ fn follow<'a>(text: &[u8], open: &mut Vec<Reading<'a>>, mut whole: impl FnMut(&'
     // The reading that is furthest behind goes first, so readings that meet again are followed only once.
     while let Some(hindmost) = (0..open.len()).min_by_key(|index| open.get(*index).map(|reading| reading.at)) {
         let reading = open.swap_remove(hindmost);
-        for (unit, end) in units(text, reading.at) {
+        for (unit, end) in units(text, reading.at).map(|unit| paired(text, unit).unwrap_or(unit)) {
             let Some(next) = reading.after(unit, end) else { continue };
             if let Some(value) = next.candidates.first().filter(|value| value.len() == next.length) {
                 whole(value, end);
@@ -105,6 +107,7 @@ impl Reading<'_> {
         let narrowed = match unit {
             Unit::Byte(byte) => self.narrowed(byte),
             Unit::Character(character) => character.encode_utf8(&mut [0; 4]).bytes().try_fold(self, Self::narrowed),
+            Unit::Surrogate(_) => None,
         };
         Some(Self { at, ..narrowed? })
     }
@@ -146,21 +149,19 @@ fn after_backslash(text: &[u8], at: usize) -> Option<(Unit, usize)> {
     Some((Unit::Byte(byte), end))
 }
 
-/// The four digits of a `\u` escape, and after a high surrogate, the escape of the low one.
+/// The four digits of a `\u` escape.
 fn code_point(text: &[u8], at: usize) -> Option<(Unit, usize)> {
-    let digits = |at| Some(u16::from_be_bytes([hex_byte(text, at)?, hex_byte(text, at + 2)?]));
-    let (high, mut end) = (digits(at)?, at + 4);
-    let mut low = None;
-    if (0xd800..0xdc00).contains(&high) {
-        let next = |&(_, end): &(u8, usize)| percent_decoded(text, end);
-        let mut bytes = std::iter::successors(percent_decoded(text, end), next).take(LAYERS);
-        let (_, after_u) = bytes.find(|(byte, _)| *byte != b'\\').filter(|(byte, _)| *byte == b'u')?;
-        low = Some(digits(after_u)?);
-        end = after_u + 4;
-    }
-    let character = char::decode_utf16([high].into_iter().chain(low)).next()?.ok()?;
-    let ascii = u8::try_from(character).ok().filter(u8::is_ascii);
-    Some((ascii.map_or(Unit::Character(character), Unit::Byte), end))
+    let code = u16::from_be_bytes([hex_byte(text, at)?, hex_byte(text, at + 2)?]);
+    let ascii = u8::try_from(code).ok().filter(u8::is_ascii).map(Unit::Byte);
+    let unit = ascii.or(char::from_u32(code.into()).map(Unit::Character)).unwrap_or(Unit::Surrogate(code));
+    Some((unit, at + 4))
+}
+
+/// The character that `unit` makes with the one after it, if they are a pair of surrogates.
+fn paired(text: &[u8], (unit, end): (Unit, usize)) -> Option<(Unit, usize)> {
+    let Unit::Surrogate(high) = unit else { return None };
+    let (Unit::Surrogate(low), end) = units(text, end).last()? else { return None };
+    Some((Unit::Character(char::decode_utf16([high, low]).next()?.ok()?), end))
 }
 
 /// The byte at `at` with every layer of percent-encoding undone, and where it ends.

@@ -118,7 +118,11 @@ fn a_huge_bundle_gives_a_small_page_that_counts_all_and_says_what_was_cut() {
     let records = (0..6000).map(|n| {
         let (name, timestamp) = (format!("{n}{}", "<".repeat(300)), format!("{:04}-01-01T00:00:00.000Z", 2000 + n));
         let (tool, decision) = if n % 2 == 0 { ("mcp_discover", "allow") } else { ("mcp_call", "reject") };
-        json!({"type": "decision", "timestamp": timestamp, "tool": tool, "decision": decision, "server": name, "principal": name, "code": name})
+        let mut record = json!({"type": "decision", "timestamp": timestamp, "tool": tool, "decision": decision, "server": name, "principal": name});
+        if decision == "reject" {
+            record["code"] = json!(name);
+        }
+        record
     });
     let page = exported(project.write(".metamcp/ledger.jsonl", chained(records)));
     assert!(page.len() < 1 << 20, "{}", page.len());

@@ -32,12 +32,18 @@ fn a_child_that_stops_reading_delays_no_other_and_is_not_sent_what_it_has_no_roo
     ok(&client.call("a", "read", json!({})));
     signal(project.starts("a")[0], "STOP");
     let stuck = client.send_call("a", "read", json!({"text": "x".repeat(5 << 20)}));
-    let behind = client.tool("mcp_call", json!({"server": "a", "tool": "read", "timeoutMs": 300}));
-    refused(&behind, "unavailable");
+    // A small call may overtake the large one while that is being read.
+    let mut overtook = 0;
+    eventually("the child has no room", || {
+        let small = client.tool("mcp_call", json!({"server": "a", "tool": "read", "timeoutMs": 300}));
+        let code = &small["structuredContent"]["error"]["code"];
+        overtook += usize::from(code == "outcome_unknown");
+        code == "unavailable"
+    });
     ok(&client.call("b", "read", json!({})));
     signal(project.starts("a")[0], "CONT");
     ok(&client.result(stuck));
-    assert_eq!(project.calls("a").len(), 2);
+    assert_eq!(project.calls("a").len(), 2 + overtook);
 }
 
 #[test]

@@ -15,6 +15,12 @@ fn restate(records: &mut [Value], file: &str, text: &str) {
     records.iter_mut().filter_map(|record| record.get_mut("policy")).for_each(|policy| *policy = json!(digest));
 }
 
+/// Turns a denial into what an allow by `p.cedar` looks like.
+fn allow(record: &mut Value) {
+    record.as_object_mut().unwrap().retain(|key, _| !["code", "error", "success"].contains(&key.as_str()));
+    (record["decision"], record["reasons"]) = (json!("allow"), json!(["p.cedar:1"]));
+}
+
 #[test]
 fn a_checkout_of_the_approved_folder_passes_however_it_is_saved() {
     let project = with_history();
@@ -52,11 +58,11 @@ fn the_built_in_default_is_never_approved() {
 fn a_sound_bundle_fails_under_another_policy_other_guards_or_other_scopes() {
     let project = with_history();
     let forgeries: [fn(&mut Vec<Value>); 4] = [
-        |records| restate(records, "extra.cedar", "permit (principal, action, resource);"),
-        |records| restate(records, "builtin/extra.cedar", "permit (principal, action, resource);"),
+        |records| restate(records, "extra.cedar", r#"permit (principal == User::"eve", action, resource);"#),
+        |records| restate(records, "builtin/extra.cedar", r#"permit (principal == User::"eve", action, resource);"#),
         |records| {
             restate(records, "builtin/guards.cedar", "");
-            records[3]["decision"] = json!("allow");
+            allow(&mut records[3]);
         },
         |records| records[1]["request"]["entities"][1]["attrs"]["scopes"] = json!([]),
     ];
@@ -75,8 +81,9 @@ fn a_request_must_have_the_effect_that_the_approved_folder_states() {
         .policy("servers.json", r#"{"a": {"effects": {"*": "write"}}}"#);
     project.run(&["call", "a", "read"]).exits(1);
     forge(&project, |records| {
-        records[1]["decision"] = json!("allow");
-        records[1]["request"]["entities"][2]["attrs"]["effect"] = json!("read");
+        allow(&mut records[1]);
+        let tool = &mut records[1]["request"]["entities"][2]["attrs"];
+        (tool["effect"], tool["destructive"]) = (json!("read"), json!(false));
     });
     project.run(&["verify", "b.json"]).ok();
     project.run(&[&["verify"][..], &APPROVED].concat()).exits(1).says("another effect");

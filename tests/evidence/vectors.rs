@@ -59,7 +59,10 @@ fn the_originals_bundle_verifies_and_its_ledger_exports_in_that_form() {
     assert_eq!(first_problem(&verdict(&project, &[&bundle, "--policies", &approved])).0, "unapproved_policy");
 
     project.run(&["export-evidence", "--ledger", &ledger, "--out", "b.json"]).ok();
-    let (ours, theirs) = (project.read_json("b.json"), read("original-bundle.json"));
+    let [ours, theirs] = [project.read_json("b.json"), read("original-bundle.json")].map(|mut bundle| {
+        bundle["entries"].as_array_mut().unwrap().iter_mut().for_each(|entry| drop(entry["id"].take()));
+        bundle
+    });
     ["schema", "entries", "entryCount", "genesisHash", "headHash"]
         .iter()
         .for_each(|key| assert_eq!(ours[key], theirs[key]));

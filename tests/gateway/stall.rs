@@ -67,7 +67,7 @@ fn among_many_policies_each_caller_gets_its_own_tools_denials_and_suggestions() 
         ["tool_7"]
     );
     assert_has(refused(&client.call("a", "tool_8", json!({})), "denied"), "No policy permits");
-    assert_has(refused(&client.call("a", "tool7", json!({})), "unknown_tool"), "Did you mean `tool_7`? ");
+    assert_has(refused(&client.call("a", "tool7", json!({})), "denied"), "Did you mean `tool_7`? ");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn each_rule_accepts_its_limits_and_refuses_what_is_past_them_by_file_and_path()
             json!([{"type": "thing"}, {"$ref": "http://127.0.0.1:1/s.json"}, {"$ref": "file:///s.json"}]),
         ),
         ("/spec/outputSchema", json!([{"type": "string"}]), json!([{"required": 1}])),
-        ("/spec/timeoutMs", json!([1, 600_000]), json!([0, 600_001, -1, "5"])),
+        ("/spec/timeoutMs", json!([1, 600_000, 5.0]), json!([0, 600_001, -1, "soon", 0.5])),
         ("/spec/maxOutputBytes", json!([1, 10 << 20]), json!([0, (10 << 20) + 1])),
         (
             "/spec/output",

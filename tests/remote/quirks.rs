@@ -9,7 +9,7 @@ use super::server::{Era, Reply, Server};
 fn tokens_that_come_with_201_and_their_life_as_a_string_are_accepted() {
     let protected = Protected::start(Era::Stateless, json!({}));
     protected.facts().is_lax = true;
-    protected.facts().life = 1;
+    protected.facts().life = 0;
     protected.login();
     protected.facts().life = 3599;
     for _ in 0..2 {

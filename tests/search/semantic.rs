@@ -107,7 +107,7 @@ fn voyages_batches_are_bounded_by_size_and_a_refusal_loses_none_that_were_done()
 
     service.take_texts();
     service.state().refuses_after = None;
-    assert_by_meaning(&mut serve(&project, &voyage));
+    assert_eq!(tools(&search(&mut serve(&project, &voyage), "umbrella"))[0], "a/getForecast");
     assert_eq!(service.take_texts().len(), 1 + 103 - done.len());
 }
 

@@ -27,6 +27,7 @@ fn servers_left_in_mcp_json_are_pointed_out_and_then_moved_with_their_comments()
     project.run(&adopt).ok().never_says(trap);
     assert_eq!([project.read(OWN_CONFIG), project.read(".mcp.json.bak")], [original.as_str(); 2]);
     project.run(&adopt).ok().says("nothing to change");
+    project.run(&["policy", "init"]).ok();
     project.run(&["doctor", "--strict"]).ok().says("3 tools");
     // Cursor was not named, but its gateway must not be left on the emptied file.
     for file in [".mcp.json", CURSOR] {

@@ -88,17 +88,17 @@ fn a_faulty_file_is_refused_with_its_cause() {
         Project::empty()
             .server(name, json!({"command": "x"}))
             .run(&["discover"])
-            .exits(2)
-            .says("not a valid server name");
+            .ok()
+            .says("not a valid server name, so that server is");
     }
 }
 
 #[test]
 fn authentication_and_filters_are_never_dropped_in_silence() {
     let with = |key: &str, value: Value| load(json!({"url": "http://127.0.0.1:9/", key: value}));
-    with("headersHelper", json!("./token.sh")).exits(2).says("headersHelper").says("no credentials");
-    with("authProviderType", json!("google_credentials")).exits(2).says("no credentials");
-    with("headers", json!({"Authorization": "Bearer ${input:pat}"})).exits(2).says("${input:pat}");
+    with("headersHelper", json!("./token.sh")).ok().says("is unavailable").says("headersHelper").says("no credentials");
+    with("authProviderType", json!("google_credentials")).ok().says("is unavailable").says("no credentials");
+    with("headers", json!({"Authorization": "Bearer ${input:pat}"})).ok().says("is unavailable").says("${input:pat}");
     with("bearer_token_env_var", json!("PAT")).exits(2).says("Authorization: the variable PAT is not set");
     with("env_http_headers", json!({"X-Key": "KEY"})).exits(2).says("X-Key: the variable KEY is not set");
     with("oauth", json!({"clientSecret": "${SECRET}"})).exits(2).says("oauthClientSecret: the variable SECRET");

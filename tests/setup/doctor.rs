@@ -37,6 +37,7 @@ fn following_its_remedies_leads_to_a_clean_bill() {
     follow(&project, &finds(&project, "warning", "clients", "reach `a` directly"), &["--yes"]);
     follow(&project, &finds(&project, "warning", "clients", "lets Cursor reach `b` directly"), &["--yes"]);
     follow(&project, &finds(&project, "note", "servers", "`a`, `b`"), &[]);
+    follow(&project, &finds(&project, "warning", "policies", "no annotations"), &[]);
     project.run(&["doctor", "--strict"]).ok().says("an unbroken chain of 4 records").says("0 errors, 0 warnings");
 }
 

@@ -24,14 +24,14 @@ fn an_invalid_name_is_renamed_and_an_entry_for_an_editor_is_unavailable_and_the_
     project.server("com.example/tracker", project.entry("tracker", json!({})));
     project.child("asks", json!({"env": {"TOKEN": "${input:token}", "MORE": "${UNSET}"}}));
     let mut client = project.serve(&[]);
-    for server in ["a", "com.example-tracker"] {
+    for server in ["a", "com-example-tracker"] {
         ok(&client.call(server, "read", json!({})));
     }
     assert_has(refused(&client.call("asks", "read", json!({})), "unavailable"), "${input:token} asks an editor");
     let found = client.discover(json!({"server": "asks"}));
     assert_eq!(ok(&found)["servers"][0]["state"], "unavailable");
     assert_has(&ok(&found)["notes"].to_string(), "${input:token}");
-    assert_has(&client.log(), "that server is `com.example-tracker` here");
+    assert_has(&client.log(), "that server is `com-example-tracker` here");
     assert!(project.starts("asks").is_empty());
 }
 
