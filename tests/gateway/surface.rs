@@ -89,7 +89,10 @@ fn the_versions_agree() {
     let read = |file| std::fs::read_to_string(shipped(file)).unwrap();
     Project::empty().run(&["--version"]).ok().says(&format!("metamcp {version}\n"));
     assert_has(&read("Cargo.lock"), &format!("name = \"metamcp\"\nversion = \"{version}\"\n"));
-    assert_eq!(read("CHANGELOG.md").lines().find_map(|line| line.strip_prefix("## ")), Some(version));
+    assert_eq!(
+        read("CHANGELOG.md").lines().filter_map(|line| line.strip_prefix("## ")).find(|it| *it != "Unreleased"),
+        Some(version)
+    );
     let registry: Value = serde_json::from_str(&read("server.json")).unwrap();
     assert_eq!([&registry["version"], &registry["packages"][0]["version"]], [version; 2]);
 }
