@@ -133,6 +133,8 @@ impl Export<'_> {
         if range.outside_dates > 0 {
             let outside = count(range.outside_dates, "record");
             warnings.push(format!("a clock has jumped, so the range also holds {outside} stamped outside those dates"));
+        } else if let Some(seq) = range.out_of_order.filter(|_| before != after) {
+            warnings.push(format!("a clock has jumped: record {seq} is left out, and its `timestamp` is out of order"));
         }
         if before == after && (self.since.is_some() || self.until.is_some()) {
             warnings.push("no record is stamped in those dates, so the bundle is empty".to_owned());

@@ -25,6 +25,8 @@ pub struct Range {
     /// How many of the run's records are stamped outside the dates, and how many such have come since its last.
     pub outside_dates: u64,
     trailing: u64,
+    /// The first record that is stamped too late to come before the run, or too early to come after its start.
+    pub out_of_order: Option<u64>,
     /// The `seq` and the line of each policy's latest record.
     stated: HashMap<String, (u64, Position)>,
     /// For each policy, the first decision that names it before the run has stated it.
@@ -47,6 +49,9 @@ impl Range {
             (*before, *after) = (Chain::after(record), Chain::after(record));
         } else if self.start.is_none() && (is_in_dates || self.since.is_none()) {
             (*before, *after, self.start) = (Chain::before(record), Chain::before(record), Some(position));
+        }
+        if !is_in_dates && is_early == self.start.is_some() {
+            self.out_of_order.get_or_insert(record.seq);
         }
         if self.start.is_some() {
             self.trailing += u64::from(!is_in_dates);

@@ -50,7 +50,7 @@ fn a_range_takes_dates_or_times_and_carries_the_policies_that_it_needs() {
         (&["--until", "2020-01-01"], [0, 0, 0]),
     ];
     for (range, expected) in ranges {
-        project.run(&[&["export-evidence", "--out", "b.json"], range].concat()).ok();
+        project.run(&[&["export-evidence", "--out", "b.json"], range].concat()).ok().never_says("jumped");
         let bundle = project.read_json("b.json");
         let policies = json!(bundle["policies"].as_array().unwrap().len());
         assert_eq!([&bundle["manifest"]["first"], &bundle["manifest"]["count"], &policies], expected, "{range:?}");

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use super::{LEDGER, first_problem, forge, verdict, with_history};
 use crate::support::*;
 
+/// It is given the ledger as it was exported.
+type Damage = fn(&Project, &str);
+
 /// Exports `1.json`, makes more writes, lets `damage` at the ledger, and calls again through the same gateway.
-fn damaged_after_an_export(damage: impl FnOnce(&Project, &str)) -> Project {
+fn damaged_after_an_export(damage: Damage) -> Project {
     let project = Project::new();
     let mut client = project.serve(&["--allow-writes"]);
     ok(&client.call("a", "write", json!({})));
@@ -35,7 +38,7 @@ fn records_that_were_lost_after_the_earlier_bundle_fail_after() {
         let mut other = project.serve(&[]);
         (0..60).for_each(|_| _ = ok(&other.call("a", "read", json!({}))));
     };
-    let damages: [fn(&Project, &str); 3] = [cut_back, replace, refill];
+    let damages: [Damage; 3] = [cut_back, replace, refill];
     for damage in damages {
         let project = damaged_after_an_export(damage);
         let seq = project.records("recovery")[0]["seq"].as_u64();
@@ -69,7 +72,7 @@ fn a_recovery_that_lost_nothing_is_stated_and_passes() {
     let tear =
         |project: &Project, _: &str| std::fs::write(project.path(LEDGER), project.read(LEDGER) + "{\"se").unwrap();
     let copy = |project: &Project, _: &str| _ = project.write(LEDGER, project.read(LEDGER));
-    let damages: [(fn(&Project, &str), _); 2] = [(tear, "torn_line"), (copy, "replaced")];
+    let damages: [(Damage, _); 2] = [(tear, "torn_line"), (copy, "replaced")];
     for (damage, reason) in damages {
         let project = damaged_after_an_export(damage);
         project.run(&["export-evidence", "--out", "2.json", "--after", "1.json"]).ok();

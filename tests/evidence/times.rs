@@ -19,7 +19,7 @@ fn a_range_covers_every_record_in_its_dates_wherever_a_clock_jumped() {
             project.run(&["export-evidence", "--out", "b.json", "--since", "2026-03-04", "--until", "2026-03-06"]);
         let manifest = &project.read_json("b.json")["manifest"];
         assert_eq!([&manifest["first"], &manifest["count"]], [3, 3], "record {jumped} in {year}");
-        assert_eq!(ran.ok().stderr.contains("a clock has jumped"), jumped == 4);
+        ran.ok().says("warning: a clock has jumped");
         assert_eq!(verdict(&project, &["b.json"])["ok"], true);
     }
 }

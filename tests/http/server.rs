@@ -171,7 +171,8 @@ impl Response {
     pub fn read(socket: TcpStream) -> Self {
         let mut socket = BufReader::new(socket);
         let head = read_head(&mut socket);
-        let status = head.first().expect("the connection closed with no response")[9..12].parse().unwrap();
+        let status =
+            head.first().expect("the connection closed with no response").split(' ').nth(1).unwrap().parse().unwrap();
         let headers = head.iter().filter_map(|line| line.split_once(": "));
         let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
         Self { status, headers, socket, unread: String::new() }

@@ -89,6 +89,7 @@ pub fn resident_megabytes(pid: u32) -> f64 {
 /// One of the memory figures in `/proc/PID/status`.
 pub fn memory_megabytes(pid: u32, figure: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(figure)?[1..].trim().strip_suffix(" kB"));
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix(figure)?.strip_prefix(':')?.trim().strip_suffix(" kB"));
     kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
