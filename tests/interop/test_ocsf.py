@@ -64,18 +64,17 @@ def test_the_schema_refuses_a_wrong_event(project, change):
 
 
 def test_a_recovery_is_a_valid_event_log_activity(project):
-    project.servers(a={"command": CHILD})
     project.write(".metamcp/ledger.jsonl", (ROOT / "fixtures" / "vectors" / "original-ledger.jsonl").read_text())
-    reasons = set()
-    # The server damages the ledger as it starts, when the gateway has already looked at it.
-    for damage in ["true", "printf torn >> $0", "cp $0 copy && mv copy $0", "head -n 1 $0 > copy && cat copy > $0"]:
-        script = f'({damage}; exec "$1")'
-        project.servers(a={"command": "sh", "args": ["-c", script, ".metamcp/ledger.jsonl", str(CHILD)]})
-        project.run("call", "a", "read")
-        kind = "event_log_actvity"  # OCSF spells it so.
-        validator = Draft202012Validator(OcsfJsonSchemaEmbedded(OCSF).get_class_schema(kind, []))
-        found = [event for event in events(project, "--recoveries") if event["class_uid"] == 1008]
-        for event in found:
-            check(event, kind, validator, [])
-            reasons.add(event["status_code"])
-    assert reasons == {"original_ledger", "torn_line", "replaced", "truncated"}
+    kind = "event_log_actvity"  # OCSF spells it so.
+    validator = Draft202012Validator(OcsfJsonSchemaEmbedded(OCSF).get_class_schema(kind, []))
+    # The server damages the ledger as it starts, between the decision on a refresh and its outcome.
+    for damage in ["printf torn >> $0", "cp $0 copy && mv copy $0", "head -n -1 $0 > copy && cat copy > $0"]:
+        project.servers(
+            a={"command": "sh", "args": ["-c", f'{damage}; exec "$1"', ".metamcp/ledger.jsonl", str(CHILD)]}
+        )
+        project.run("refresh", "a")
+    found = [event for event in events(project, "--recoveries") if event["class_uid"] == 1008]
+    reasons = {event["status_code"] for event in found}
+    assert reasons == {"original_ledger", "torn_line", "replaced", "truncated", "orphan_outcome"}
+    for event in found:
+        check(event, kind, validator, [])
