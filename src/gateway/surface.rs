@@ -93,7 +93,7 @@ impl Door {
         Self::ALL.into_iter().find(|door| door.name() == name)
     }
 
-    pub(super) fn read<'a, T: Deserialize<'a>>(self, arguments: Json<'a>) -> Result<T, Refusal> {
+    pub fn read<'a, T: Deserialize<'a>>(self, arguments: Json<'a>) -> Result<T, Refusal> {
         let read = if arguments.kind() == Kind::Object {
             arguments.to()
         } else {
