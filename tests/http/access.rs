@@ -134,3 +134,14 @@ fn an_allowed_origin_gets_cors_on_every_response() {
         assert_eq!(response.header("access-control-allow-credentials"), None);
     }
 }
+
+#[test]
+fn a_refusal_that_comes_before_the_body_says_that_the_connection_closes() {
+    let project = Project::new();
+    let server = Server::with_secret(&project, &[]);
+    let unfinished = server.ping().with("content-length", "1000");
+    for (request, status) in [(unfinished.clone(), 401), (unfinished.at("POST /elsewhere"), 404)] {
+        assert_eq!(request.send().is(status).header("connection"), Some("close"));
+    }
+    assert_eq!(server.ping().bearer(SECRET).send().is(200).header("connection"), None);
+}

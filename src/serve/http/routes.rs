@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ALLOW, CONTENT_TYPE};
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE};
 use http::uri::PathAndQuery;
-use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
+use http::{HeaderValue, Method, Request, StatusCode};
+use hyper::body::{Body, Incoming};
 
 use super::auth::Auth;
 use super::exchange::Exchanges;
@@ -33,6 +33,7 @@ pub struct Routes {
 
 impl Routes {
     pub async fn answer(&self, request: Request<Incoming>, client: SocketAddr) -> Response {
+        let has_body = !request.body().is_end_stream();
         let (answer, origin) = match self.sites.admit(request.headers()) {
             Ok(Some(origin)) if request.method() == Method::OPTIONS => {
                 (Ok(sites::preflight(request.headers())), Some(origin))
@@ -44,6 +45,10 @@ impl Routes {
             tracing::info!("refused {client}: {rejection}");
             rejection.into()
         });
+        // A refused body may be unread, which ends the connection. Unless told, a client sends its next request there.
+        if has_body && !response.status().is_success() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if let Some(origin) = origin {
             sites::share(&mut response, origin);
         }
