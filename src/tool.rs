@@ -101,6 +101,11 @@ impl Tool {
     }
 }
 
+/// Whether a tool's `result` says that the call failed.
+pub fn is_error(result: Json<'_>) -> bool {
+    result.get("isError").and_then(Json::as_bool) == Some(true)
+}
+
 /// The digest of `definition`, with the lists that JSON Schema takes as sets put in order. Some servers write those in
 /// another order at each start.
 fn identity(definition: Json<'_>) -> String {

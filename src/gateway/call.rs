@@ -157,10 +157,7 @@ impl Gateway {
         let progress = progress.map(|sink| -> ProgressSink {
             let (masker, shapes_too) = (self.settings.masker.clone(), self.settings.redact_patterns);
             Arc::new(move |report: Progress| {
-                let masked = report
-                    .message
-                    .as_deref()
-                    .map(|text| if shapes_too { masker.text_and_shapes(text) } else { masker.text(text) });
+                let masked = report.message.as_deref().map(|text| masker.message(text, shapes_too));
                 sink(Progress { message: masked.map(|text| text::cut(&text, 4 * KIB).into_owned()), ..report });
             })
         });

@@ -8,7 +8,7 @@ use crate::json::{Json, JsonBuf, Kind};
 use crate::ledger::{Receipt, ResultDigest};
 use crate::limits::KIB;
 use crate::refusal::Refusal;
-use crate::{text, workers};
+use crate::{text, tool, workers};
 
 const RECORD_KEY: &str = "io.metamcp/record";
 const RESTARTED_KEY: &str = "io.metamcp/restarted";
@@ -44,7 +44,7 @@ impl Gateway {
             let masked = masker.masked(result.view(), shapes_too);
             let is_masked = masked.is_some();
             let json = masked.unwrap_or(result);
-            let is_error = json.view().get("isError").and_then(Json::as_bool) == Some(true);
+            let is_error = tool::is_error(json.view());
             (Relayed { digest: ResultDigest::of(json.view()), is_error, json }, is_masked)
         })
         .await;
@@ -61,12 +61,7 @@ impl Gateway {
 
     /// A message for a client, masked and cut to a size that a model can take.
     pub fn masked_text(&self, message: &str) -> String {
-        let masker = &self.settings.masker;
-        text::cut(
-            &if self.settings.redact_patterns { masker.text_and_shapes(message) } else { masker.text(message) },
-            16 * KIB,
-        )
-        .into_owned()
+        text::cut(&self.settings.masker.message(message, self.settings.redact_patterns), 16 * KIB).into_owned()
     }
 
     fn masked(&self, refusal: Refusal) -> Refusal {

@@ -75,7 +75,7 @@ impl Report {
         self.output = self.output.take().map(|output| masker.json(output, shapes_too));
         let errors = self.error.iter_mut().map(|error| &mut error.message);
         for message in self.gaps.iter_mut().map(|gap| &mut gap.message).chain(errors) {
-            *message = if shapes_too { masker.text_and_shapes(message) } else { masker.text(message) }.into_owned();
+            *message = masker.message(message, shapes_too).into_owned();
         }
     }
 

@@ -222,7 +222,7 @@ impl<H: Host> Run<'_, H> {
                     Refusal::invalid("The step's arguments were refused; the ledger says why. Nothing was sent.").into()
                 }
                 Err(refusal) => refusal.into(),
-                Ok(result) if template::is_error(result.view()) => Failure::of_tool(result.view()),
+                Ok(result) if crate::tool::is_error(result.view()) => Failure::of_tool(result.view()),
                 Ok(result) => match step.poll.as_ref().filter(|poll| !poll.is_met_by(result.view())) {
                     None => return Ok(result),
                     Some(poll) => {

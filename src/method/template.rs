@@ -53,13 +53,9 @@ pub fn in_result(result: Json<'_>, path: &[String]) -> Option<JsonBuf> {
             Json::parse(&block.get_str("text")?).ok()?.follow(rest).map(Json::to_buf)
         }
         // A server may leave it out when it is false.
-        Some((first, [])) if first == "isError" => Some(JsonBuf::of(&is_error(result))),
+        Some((first, [])) if first == "isError" => Some(JsonBuf::of(&crate::tool::is_error(result))),
         _ => result.follow(path).map(Json::to_buf),
     }
-}
-
-pub fn is_error(result: Json<'_>) -> bool {
-    result.get("isError").and_then(Json::as_bool) == Some(true)
 }
 
 impl Reference {

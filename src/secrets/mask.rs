@@ -78,6 +78,11 @@ impl Masker {
         mask_shapes(&text).map_or(text, Cow::Owned)
     }
 
+    /// Masks text for a caller, who gets token shapes masked only on request.
+    pub fn message<'a>(&self, text: &'a str, shapes_too: bool) -> Cow<'a, str> {
+        if shapes_too { self.text_and_shapes(text) } else { self.text(text) }
+    }
+
     /// A tool's name, which stays whole when a word of it happens to be a password. Only a token in it is masked.
     pub fn name<'a>(&self, name: &'a str) -> Cow<'a, str> {
         self.known().mask(name, |value| !is_wordlike(value)).map_or(name.into(), Cow::Owned)

@@ -154,7 +154,7 @@ fn ask(context: &Context, door: Door, arguments: JsonBuf, describe: impl Fn(Json
         runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(door, Ok(arguments), caller).await))?;
     let (refusal, described) = (reply.refusal().map(as_error), reply.facts().map(describe));
     let result = reply.into_result(false);
-    let answer = Answer::of(result.view().get("isError").and_then(Json::as_bool) != Some(true));
+    let answer = Answer::of(!crate::tool::is_error(result.view()));
     let shown = result.view().get("structuredContent").filter(|_| door != Door::Call).unwrap_or(result.view());
     if let Some(text) = if context.flags.json { Some(output::json(&shown)) } else { described } {
         answer.saying(&text)?;
