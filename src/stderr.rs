@@ -10,7 +10,7 @@ use crate::limits::LOG_BACKLOG_BYTES;
 /// How long a line is waited for, so that as a rule it is out before whatever follows it.
 const PATIENCE: Duration = Duration::from_millis(25);
 /// How long the lines that are left get when the program ends.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const DRAIN_TIME: Duration = Duration::from_millis(500);
 
 struct Backlog {
     lines: VecDeque<String>,
@@ -49,7 +49,7 @@ pub fn write_line(line: String) {
 
 /// Waits a moment for the lines that are left.
 pub fn flush() {
-    drop(wait_until_written(backlog(), LAST_WORDS));
+    drop(wait_until_written(backlog(), DRAIN_TIME));
 }
 
 /// How many lines have been dropped since the start.

@@ -16,18 +16,18 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
     if is_loopback(url) { client().no_proxy() } else { client() }
 }
 
-pub enum Unread {
+pub enum BodyError {
     TooLarge,
     /// The body broke off, for this cause.
     Cut(String),
 }
 
 /// A response's body, if it has at most `limit` bytes.
-pub async fn text(response: reqwest::Response, limit: usize) -> Result<String, Unread> {
+pub async fn text(response: reqwest::Response, limit: usize) -> Result<String, BodyError> {
     match Limited::new(reqwest::Body::from(response), limit).collect().await {
         Ok(body) => Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Unread::TooLarge),
-        Err(error) => Err(Unread::Cut(root_cause(&*error))),
+        Err(error) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge),
+        Err(error) => Err(BodyError::Cut(root_cause(&*error))),
     }
 }
 

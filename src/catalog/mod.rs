@@ -19,12 +19,12 @@ use crate::{files, workers};
 
 pub struct Catalog {
     folder: PathBuf,
-    known: Mutex<HashMap<String, Arc<Known>>>,
+    known: Mutex<HashMap<String, Arc<CachedListing>>>,
     semantic: OnceLock<Option<Result<Arc<Semantic>>>>,
 }
 
 /// One server's last listing.
-pub struct Known {
+pub struct CachedListing {
     pub listing: Arc<Listing>,
     server: String,
     fingerprint: String,
@@ -35,7 +35,7 @@ pub struct Known {
     vectors: Vec<OnceLock<Vector>>,
 }
 
-impl Known {
+impl CachedListing {
     pub fn index(&self) -> &search::Index {
         self.index.get_or_init(|| {
             search::Index::new(self.listing.tools().iter().map(|tool| search::Document::of_tool(&self.server, tool)))
@@ -53,7 +53,7 @@ impl Catalog {
         self.semantic.get_or_init(|| Semantic::from_environment(self.folder.join("vectors.sqlite"))).clone()
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<Known>>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<CachedListing>>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -66,7 +66,7 @@ impl Catalog {
     }
 
     /// The last listing of `server`, unless its config entry no longer has `fingerprint`.
-    pub fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<Known>> {
+    pub fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
         let written = self.written(server);
         let in_memory = self.known().get(server).filter(|known| known.fingerprint == fingerprint).cloned();
         if in_memory.as_ref().is_some_and(|known| known.written == written) {
@@ -78,7 +78,7 @@ impl Catalog {
     }
 
     /// [`Self::get`], for the thread that runs the calls, which a large file must not hold up.
-    pub async fn load(self: &Arc<Self>, server: &str, fingerprint: &str) -> Option<Arc<Known>> {
+    pub async fn load(self: &Arc<Self>, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
         let file = self.path(server).metadata().ok();
         let written = file.as_ref().and_then(|file| file.modified().ok());
         let is_read = self.known().get(server).is_some_and(|known| known.written == written);
@@ -126,8 +126,14 @@ impl Catalog {
         self.keep(server, fingerprint, listing.clone(), self.written(server));
     }
 
-    fn keep(&self, server: &str, fingerprint: &str, listing: Arc<Listing>, written: Option<SystemTime>) -> Arc<Known> {
-        let known = Arc::new(Known {
+    fn keep(
+        &self,
+        server: &str,
+        fingerprint: &str,
+        listing: Arc<Listing>,
+        written: Option<SystemTime>,
+    ) -> Arc<CachedListing> {
+        let known = Arc::new(CachedListing {
             vectors: vec![OnceLock::new(); listing.tools().len()],
             listing,
             server: server.to_owned(),

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::breaker::Breaker;
 use super::inbox::Inbox;
-use super::link::{self, Fault, Terms};
+use super::link::{self, CallOptions, Fault};
 use super::session::Session;
 use super::{Children, unavailable};
 use crate::config::{Endpoint, Lifecycle, Server};
@@ -27,10 +27,10 @@ pub struct Child {
     started: SetOnce<Result<Arc<Session>, Refusal>>,
     /// How many claims there are, and when that last changed.
     claims: watch::Sender<(usize, Instant)>,
-    awaits_room: AtomicBool,
+    awaits_capacity: AtomicBool,
     has_served: AtomicBool,
     /// One death is one failure, however many calls it cuts off.
-    blamed: AtomicBool,
+    death_counted: AtomicBool,
     retired: CancellationToken,
     ended: CancellationToken,
 }
@@ -45,9 +45,9 @@ impl Child {
             breaker,
             started: SetOnce::new(),
             claims: watch::Sender::new((0, Instant::now())),
-            awaits_room: AtomicBool::new(false),
+            awaits_capacity: AtomicBool::new(false),
             has_served: AtomicBool::new(false),
-            blamed: AtomicBool::new(false),
+            death_counted: AtomicBool::new(false),
             retired: CancellationToken::new(),
             ended: CancellationToken::new(),
         })
@@ -72,8 +72,8 @@ impl Child {
     }
 
     /// If it holds room that no call needs, its place in the order of eviction: those that have started go first.
-    pub fn spare(&self) -> Option<(bool, Instant)> {
-        let is_spare = self.takes_calls() && !self.is_claimed() && !self.awaits_room.load(Relaxed);
+    pub fn eviction_rank(&self) -> Option<(bool, Instant)> {
+        let is_spare = self.takes_calls() && !self.is_claimed() && !self.awaits_capacity.load(Relaxed);
         is_spare.then(|| (self.session().is_none(), self.claims.borrow().1))
     }
 
@@ -91,9 +91,9 @@ impl Child {
         if let Some(predecessor) = predecessor.filter(|predecessor| !predecessor.is_claimed()) {
             predecessor.ended.cancelled().await;
         }
-        self.awaits_room.store(true, Relaxed);
-        if let Some(Some(_room)) = pool.stopping.run_until_cancelled(self.room(&pool)).await {
-            self.awaits_room.store(false, Relaxed);
+        self.awaits_capacity.store(true, Relaxed);
+        if let Some(Some(_permit)) = pool.stopping.run_until_cancelled(self.capacity(&pool)).await {
+            self.awaits_capacity.store(false, Relaxed);
             let inbox = Arc::new(Inbox::default());
             match link::open(&self.server, &inbox, &pool.masker, pool.settings.is_shared) {
                 Ok(link) => {
@@ -116,10 +116,10 @@ impl Child {
     }
 
     /// Waits for room, evicting an idle child if there is one. `None` if nobody wants this child any more.
-    async fn room(&self, pool: &Children) -> Option<OwnedSemaphorePermit> {
-        let mut room = std::pin::pin!(pool.room.clone().acquire_owned());
+    async fn capacity(&self, pool: &Children) -> Option<OwnedSemaphorePermit> {
+        let mut capacity = std::pin::pin!(pool.capacity.clone().acquire_owned());
         loop {
-            let make_room = async {
+            let evict_one = async {
                 match pool.evict() {
                     Some(evicted) => evicted.ended.cancelled().await,
                     None => sleep(Duration::from_millis(10)).await,
@@ -127,8 +127,8 @@ impl Child {
             };
             tokio::select! {
                 biased;
-                room = &mut room => return room.ok(),
-                () = make_room => {}
+                capacity = &mut capacity => return capacity.ok(),
+                () = evict_one => {}
             }
             if self.retire_if_unclaimed(pool) {
                 return None;
@@ -138,14 +138,14 @@ impl Child {
 
     async fn serve(&self, mut session: Session, pool: &Children) {
         let name = &self.server.name;
-        let terms = Terms::new(START_LIMIT.max(self.server.timeout), &pool.stopping);
+        let options = CallOptions::new(START_LIMIT.max(self.server.timeout), &pool.stopping);
         let mut claims = self.claims.subscribe();
         let abandoned = async {
             self.retired.cancelled().await;
             claims.wait_for(|(count, _)| *count == 0).await.map(drop)
         };
         let greeted = tokio::select! {
-            greeted = session.greet(&terms) => greeted,
+            greeted = session.greet(&options) => greeted,
             _ = abandoned => return,
         };
         match greeted {
@@ -214,8 +214,8 @@ impl Claim {
         self.0.started.wait().await.clone().inspect(|_| self.0.has_served.store(true, Relaxed))
     }
 
-    pub fn awaits_room(&self) -> bool {
-        self.0.awaits_room.load(Relaxed)
+    pub fn awaits_capacity(&self) -> bool {
+        self.0.awaits_capacity.load(Relaxed)
     }
 
     pub fn retire(&self) {
@@ -227,15 +227,15 @@ impl Claim {
     }
 
     /// Tells the breaker of `fault`, if the server is to blame. A caller cannot open the circuit with a short timeout.
-    pub fn judge(&self, fault: &Fault, terms: &Terms<'_>) {
+    pub fn report_fault(&self, fault: &Fault, options: &CallOptions<'_>) {
         let child = &self.0;
         let to_blame = match fault {
             Fault::Refused(_) | Fault::Deferred => return self.succeeded(),
             Fault::Unauthorized(_) | Fault::TooLarge(_) | Fault::Cancelled => false,
             Fault::Expired => true,
             Fault::TimedOut(after) => *after >= child.server.timeout,
-            Fault::NotSent(_) | Fault::Lost(_) if child.takes_calls() => terms.cut_short().is_none(),
-            Fault::NotSent(_) | Fault::Lost(_) => !child.blamed.swap(true, Relaxed),
+            Fault::NotSent(_) | Fault::Lost(_) if child.takes_calls() => options.cut_short().is_none(),
+            Fault::NotSent(_) | Fault::Lost(_) => !child.death_counted.swap(true, Relaxed),
         };
         if to_blame {
             child.breaker.failed();

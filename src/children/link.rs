@@ -108,7 +108,7 @@ pub type ProgressSink = Arc<dyn Fn(Progress) + Send + Sync>;
 
 /// How long a caller waits, and what travels with the request.
 #[derive(Clone)]
-pub struct Terms<'a> {
+pub struct CallOptions<'a> {
     pub timeout: Duration,
     pub deadline: Instant,
     pub cancel: &'a CancellationToken,
@@ -117,7 +117,7 @@ pub struct Terms<'a> {
     pub trace: &'a [(&'static str, String)],
 }
 
-impl<'a> Terms<'a> {
+impl<'a> CallOptions<'a> {
     pub fn new(timeout: Duration, cancel: &'a CancellationToken) -> Self {
         Self { timeout, deadline: Instant::now() + timeout, cancel, progress: None, trace: &[] }
     }

@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use self::breaker::Breaker;
 use self::child::{Child, Claim};
 use self::link::Fault;
-pub use self::link::{Progress, ProgressSink, Terms};
+pub use self::link::{CallOptions, Progress, ProgressSink};
 pub use self::process::locate;
 pub use self::remote::oauth;
 use self::session::Session;
@@ -52,7 +52,7 @@ pub struct Children {
     catalog: Arc<Catalog>,
     slots: Mutex<HashMap<String, Slot>>,
     /// One permit for each child that may live.
-    room: Arc<Semaphore>,
+    capacity: Arc<Semaphore>,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
@@ -77,13 +77,13 @@ pub struct Lease {
 
 impl Children {
     pub fn new(settings: Settings, masker: Masker, catalog: Arc<Catalog>) -> Arc<Self> {
-        let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
+        let capacity = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
         Arc::new(Self {
             settings,
             masker,
             catalog,
             slots: Mutex::default(),
-            room,
+            capacity,
             supervisors: TaskTracker::new(),
             stopping: CancellationToken::new(),
         })
@@ -112,12 +112,12 @@ impl Children {
     }
 
     /// The child for `server`, started if need be. Callers that come together share one start.
-    pub async fn lease(self: &Arc<Self>, server: &str, terms: &Terms<'_>) -> Result<Lease, Refusal> {
+    pub async fn lease(self: &Arc<Self>, server: &str, options: &CallOptions<'_>) -> Result<Lease, Refusal> {
         let claim = self.claim(server)?;
-        match terms.bound(claim.ready()).await {
+        match options.bound(claim.ready()).await {
             Ok(session) => session.map(|session| Lease { claim, session }),
             Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
-            Err(_) if !claim.awaits_room() => {
+            Err(_) if !claim.awaits_capacity() => {
                 Err(unavailable(server, "is still starting, and has not been stopped; try again shortly"))
             }
             Err(_) => {
@@ -150,8 +150,10 @@ impl Children {
     /// Retires the child that has been idle longest, if any is idle.
     fn evict(&self) -> Option<Arc<Child>> {
         let slots = self.slots();
-        let idle =
-            slots.values().filter_map(|slot| slot.child.as_ref()).filter_map(|child| Some((child.spare()?, child)));
+        let idle = slots
+            .values()
+            .filter_map(|slot| slot.child.as_ref())
+            .filter_map(|child| Some((child.eviction_rank()?, child)));
         idle.min_by_key(|(order, _)| *order).map(|(_, child)| child.clone()).inspect(|child| child.retire())
     }
 
@@ -184,10 +186,10 @@ impl Children {
     }
 
     /// Lists again the running children which have said that their tools changed. It starts none.
-    pub async fn catch_up(&self, terms: &Terms<'_>) {
+    pub async fn catch_up(&self, options: &CallOptions<'_>) {
         let sessions: Vec<_> = self.slots().values().filter_map(|slot| slot.child.as_ref()?.session()).collect();
         let outdated = sessions.iter().filter(|session| session.is_outdated());
-        futures_util::future::join_all(outdated.map(|session| session.tools(None, terms))).await;
+        futures_util::future::join_all(outdated.map(|session| session.tools(None, options))).await;
     }
 
     /// Ends every child's whole process tree.
@@ -205,10 +207,10 @@ impl Lease {
     }
 
     /// The child's tools as it defines them now. With `since`, from a listing that was asked for no earlier.
-    pub async fn tools(&self, since: Option<Instant>, terms: &Terms<'_>) -> Result<Arc<Listing>, Refusal> {
+    pub async fn tools(&self, since: Option<Instant>, options: &CallOptions<'_>) -> Result<Arc<Listing>, Refusal> {
         let server = &self.session.server.name;
-        self.session.tools(since, terms).await.map_err(|fault| {
-            self.claim.judge(&fault, terms);
+        self.session.tools(since, options).await.map_err(|fault| {
+            self.claim.report_fault(&fault, options);
             if self.session.is_remote() && matches!(fault, Fault::Refused(_)) {
                 // It may have been replaced by a server of the other era, which only a new start finds out.
                 self.claim.retire();
@@ -223,11 +225,16 @@ impl Lease {
     }
 
     /// Sends the call. Once the child may have read it, no failure makes it be sent again.
-    pub async fn send(&self, recorded: Recorded, listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Refusal> {
+    pub async fn send(
+        &self,
+        recorded: Recorded,
+        listing: &Listing,
+        options: &CallOptions<'_>,
+    ) -> Result<JsonBuf, Refusal> {
         let server = &self.session.server.name;
-        let answer = self.session.call(recorded, listing, terms).await;
+        let answer = self.session.call(recorded, listing, options).await;
         answer.inspect(|_| self.claim.succeeded()).map_err(|fault| {
-            self.claim.judge(&fault, terms);
+            self.claim.report_fault(&fault, options);
             let why = self.session.describe(&fault);
             match fault {
                 Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => unavailable(server, format!("did not take the call: {why}")),

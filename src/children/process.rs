@@ -5,7 +5,7 @@ use std::process::{ExitStatus, Stdio};
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub use self::platform::Tree;
+pub use self::platform::ProcessTree;
 use crate::config::Local;
 use crate::error::{Error, Result};
 
@@ -26,7 +26,7 @@ pub fn locate(local: &Local) -> Result<PathBuf> {
     })
 }
 
-impl Tree {
+impl ProcessTree {
     pub fn spawn(local: &Local) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
         let program = locate(local)?;
         let mut command = Command::new(&program);
@@ -53,13 +53,13 @@ mod platform {
     const TERM_GRACE: Duration = Duration::from_secs(1);
 
     /// A process group. The watchdog leads it, which also keeps its id from being reused while we may still signal it.
-    pub struct Tree {
+    pub struct ProcessTree {
         child: Child,
         watchdog: Option<Child>,
         group: Option<Pid>,
     }
 
-    impl Tree {
+    impl ProcessTree {
         pub(super) fn start(mut command: Command) -> std::io::Result<Self> {
             let mut watchdog = Command::new("/bin/sh");
             watchdog
@@ -111,7 +111,7 @@ mod platform {
         }
     }
 
-    impl Drop for Tree {
+    impl Drop for ProcessTree {
         fn drop(&mut self) {
             self.signal(Signal::KILL);
         }
@@ -125,9 +125,9 @@ mod platform {
     use super::*;
 
     /// A job object. Windows ends it when its last handle closes, so also when the gateway is killed.
-    pub struct Tree(Box<dyn ChildWrapper>);
+    pub struct ProcessTree(Box<dyn ChildWrapper>);
 
-    impl Tree {
+    impl ProcessTree {
         pub(super) fn start(command: Command) -> std::io::Result<Self> {
             CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
         }

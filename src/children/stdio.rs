@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use super::link::{Fault, Link, Request};
-use super::process::Tree;
+use super::process::ProcessTree;
 use crate::config::Local;
 use crate::error::Result;
 use crate::limits::KIB;
@@ -24,7 +24,7 @@ const STDERR_SHOWN: usize = 2 * KIB;
 /// A line of this many times the message limit is taken never to end.
 const ENDLESS: usize = 4;
 /// After one sign of the child's end, how long to wait for the others.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const DRAIN_TIME: Duration = Duration::from_millis(250);
 
 pub struct Stdio {
     outbox: Outbox,
@@ -34,8 +34,8 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn start(local: &Local, inbox: Arc<Inbox>, last_words: Stderr) -> Result<Self> {
-        let (mut tree, stdin, stdout, stderr) = Tree::spawn(local)?;
+    pub fn start(local: &Local, inbox: Arc<Inbox>, stderr_report: Stderr) -> Result<Self> {
+        let (mut tree, stdin, stdout, stderr) = ProcessTree::spawn(local)?;
         let (outbox, writing) = Outbox::new(stdin);
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
         let link = Self { outbox: outbox.clone(), inbox: inbox.clone(), stop: stop.clone(), stopped: stopped.clone() };
@@ -52,17 +52,20 @@ impl Stdio {
                 () = stop.cancelled() => false,
             };
             let (status, ..) = tokio::join!(
-                timeout(LAST_WORDS, tree.exit()),
-                timeout(LAST_WORDS, &mut tailing),
-                timeout(LAST_WORDS, async { stdout_ended || (&mut reading).await.is_ok() }),
+                timeout(DRAIN_TIME, tree.exit()),
+                timeout(DRAIN_TIME, &mut tailing),
+                timeout(DRAIN_TIME, async { stdout_ended || (&mut reading).await.is_ok() }),
             );
             let status = status
                 .ok()
                 .flatten()
                 .map_or("it closed its stdin or stdout".to_owned(), |status| format!("it ended with {status}"));
-            let told =
-                last_words.told(status, &tail.lock().unwrap_or_else(PoisonError::into_inner), stop.is_cancelled());
-            inbox.close(Fault::Lost(told));
+            let describe = stderr_report.describe(
+                status,
+                &tail.lock().unwrap_or_else(PoisonError::into_inner),
+                stop.is_cancelled(),
+            );
+            inbox.close(Fault::Lost(describe));
             tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() }).await;
             reading.abort();
             tailing.abort();
@@ -143,9 +146,9 @@ pub struct Stderr {
 
 impl Stderr {
     /// What the callers are told of a child that ended with `status`, and wrote `tail` last.
-    fn told(&self, status: String, tail: &[u8], was_stopped: bool) -> String {
+    fn describe(&self, status: String, tail: &[u8], was_stopped: bool) -> String {
         let text = String::from_utf8_lossy(tail);
-        let masked = self.masker.text_and_shapes(text.trim());
+        let masked = self.masker.text_and_patterns(text.trim());
         match masked.get(masked.ceil_char_boundary(masked.len().saturating_sub(STDERR_SHOWN))..) {
             None | Some("") => status,
             Some(_) if self.is_for_the_log && was_stopped => status,

@@ -8,7 +8,8 @@ use regex::Regex;
 use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item};
 
-use super::{Entry, SHARED_CONFIG};
+use super::entry::Entry;
+use super::places::SHARED_CONFIG;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::json::{self, Json, JsonBuf, Kind};

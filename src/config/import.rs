@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::clients::{self, Client, List};
-use super::{Config, Entry, Switches, check_name};
+use super::entry::Entry;
+use super::switches::Switches;
+use super::{Config, check_name};
 use crate::error::Result;
 use crate::json::{self, Json, JsonBuf};
 
 /// The name that a client's server has among ours.
-pub enum Arrival {
+pub enum ImportStatus {
     /// We have that server already.
     Known(String),
     New(String),
@@ -37,7 +39,7 @@ impl Config {
         match movable(list, json) {
             Ok((_, entry)) if entry.disabled => self.set_aside(name, json),
             Ok((written, entry)) => {
-                if let Arrival::New(name) = arrival(&self.entries, list.client, name, &entry) {
+                if let ImportStatus::New(name) = arrival(&self.entries, list.client, name, &entry) {
                     self.add(&name, entry, written.view());
                     self.imported.insert(name, list.path.clone());
                 }
@@ -59,16 +61,16 @@ pub fn movable(list: &List, entry: Json<'_>) -> Result<(JsonBuf, Entry)> {
 }
 
 /// Where `client`'s server belongs among `ours`. It never takes a name that is in use: policies go by names.
-pub fn arrival(ours: &BTreeMap<String, Entry>, client: Client, name: &str, entry: &Entry) -> Arrival {
+pub fn arrival(ours: &BTreeMap<String, Entry>, client: Client, name: &str, entry: &Entry) -> ImportStatus {
     let mut candidates = ours.get_key_value(name).into_iter().chain(ours);
     if let Some((known, _)) = candidates.find(|(_, ours)| ours.is_same_server(entry)) {
-        return Arrival::Known(known.clone());
+        return ImportStatus::Known(known.clone());
     }
     let name = valid_name(name);
     let with_client = format!("{name}-{}", json::word(&client));
     let numbered = (2..).map(|number| format!("{with_client}-{number}"));
     let mut names = [name.clone(), with_client.clone()].into_iter().chain(numbered);
-    Arrival::New(names.find(|name| !ours.contains_key(name)).unwrap_or(name))
+    ImportStatus::New(names.find(|name| !ours.contains_key(name)).unwrap_or(name))
 }
 
 /// `name`, or if that is not valid, its words joined by `-`. There is room left for a suffix.

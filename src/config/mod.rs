@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use self::entry::Entry;
 pub use self::expand::Expander;
-pub use self::import::{Arrival, arrival, movable};
+pub use self::import::{ImportStatus, arrival, movable};
 pub use self::places::{Place, Places, SHARED_CONFIG};
 pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server};
 pub use self::switches::Switches;

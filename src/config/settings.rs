@@ -3,7 +3,7 @@
 //! An entry that is switched off, or cannot start, still has credentials that another server may read from a file. So
 //! nothing here fails: what cannot be resolved is left out.
 
-use super::Entry;
+use super::entry::Entry;
 use super::expand::{self, Expander, Reference};
 use crate::secrets::{EntrySettings, Setting, is_credential, is_listed};
 

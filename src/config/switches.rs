@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 use super::clients::{self, Client, List, Scope};
-use super::{Entry, SHARED_CONFIG, dialect};
+use super::dialect;
+use super::entry::Entry;
+use super::places::SHARED_CONFIG;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::json::{self, Json, JsonBuf, Kind};

@@ -3,29 +3,25 @@
 use std::collections::BTreeSet;
 
 use crate::ledger::Record;
-use crate::policy::{About, Folder, Statement, builtin};
+use crate::policy::{About, Folder, PolicySnapshot, builtin};
 use crate::text::quoted;
 
-/// The folder among `approved` that `statement` states, or why there is none.
-pub fn find<'a>(approved: &'a [Folder], statement: &Statement) -> Result<&'a Folder, String> {
+/// The folder among `approved` that `snapshot` states, or why there is none.
+pub fn find<'a>(approved: &'a [Folder], snapshot: &PolicySnapshot) -> Result<&'a Folder, String> {
     /// Each with whether it is a source: a policy that is stated as data is not in force.
-    fn files(statement: &Statement) -> BTreeSet<(bool, (&String, &String))> {
-        statement
-            .own_sources()
-            .map(|file| (true, file))
-            .chain(statement.data.iter().map(|file| (false, file)))
-            .collect()
+    fn files(snapshot: &PolicySnapshot) -> BTreeSet<(bool, (&String, &String))> {
+        snapshot.own_sources().map(|file| (true, file)).chain(snapshot.data.iter().map(|file| (false, file))).collect()
     }
-    if statement.sources.contains_key(builtin::DEFAULT.0) {
+    if snapshot.sources.contains_key(builtin::DEFAULT.0) {
         return Err("its policy is the built-in default, which is none of the approved folders; \
             `export-evidence --since` leaves out what came before the first folder"
             .to_owned());
     }
-    if !builtin::are_released(&statement.sources) {
+    if !builtin::are_released(&snapshot.sources) {
         return Err("its policy's built-in files are not those of a release that this verifier knows".to_owned());
     }
     let differing = |folder: &'a Folder| {
-        let (theirs, ours) = (files(statement), files(&folder.statement));
+        let (theirs, ours) = (files(snapshot), files(&folder.snapshot));
         (folder, theirs.symmetric_difference(&ours).map(|(_, (name, _))| name.to_string()).collect::<BTreeSet<_>>())
     };
     match approved.iter().map(differing).min_by_key(|(_, names)| names.len()) {

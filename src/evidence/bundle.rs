@@ -11,7 +11,7 @@ use super::progress::Progress;
 use super::stream::Stream;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
-use crate::policy::Statement;
+use crate::policy::PolicySnapshot;
 
 pub const SCHEMA: &str = "metamcp.evidence.v1";
 
@@ -51,7 +51,7 @@ pub struct Signature {
 /// One piece of a bundle. The manifest and the policies always come before the records.
 pub enum Part<'a> {
     Manifest(Manifest),
-    Policy(Statement),
+    Policy(PolicySnapshot),
     Record(Json<'a>),
     Signature(Signature),
     OriginalMember(&'a str, Json<'a>),

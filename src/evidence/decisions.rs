@@ -8,7 +8,7 @@ use super::verdict::ProblemCode;
 use crate::json::JsonBuf;
 use crate::ledger::{Record, Verdict};
 use crate::limits::MIB;
-use crate::policy::{About, Compiled, Effect, Folder, Pin, RecordedRequest, Rules, Statement};
+use crate::policy::{About, CompileCache, Effect, Folder, Pin, PolicySnapshot, RecordedRequest, Rules};
 
 /// The distinct policies of one bundle, together.
 const POLICY_BYTES: usize = 256 * MIB;
@@ -19,46 +19,52 @@ pub struct Replay<'a> {
     approved: &'a [Folder],
     known: HashMap<String, Known<'a>>,
     known_bytes: usize,
-    compiled: Compiled<Result<Rules, String>>,
+    compiled: CompileCache<Result<Rules, String>>,
     /// The entries of `policies` that no decision has named yet.
     pub unused: BTreeSet<String>,
 }
 
 struct Known<'a> {
-    statement: Statement,
+    snapshot: PolicySnapshot,
     /// The approved folder that it is, or why it is none.
     approved_as: Result<&'a Folder, String>,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(approved: &'a [Folder]) -> Self {
-        Self { approved, known: HashMap::new(), known_bytes: 0, compiled: Compiled::default(), unused: BTreeSet::new() }
+        Self {
+            approved,
+            known: HashMap::new(),
+            known_bytes: 0,
+            compiled: CompileCache::default(),
+            unused: BTreeSet::new(),
+        }
     }
 
     /// Takes in an entry of the bundle's `policies`.
-    pub fn carried(&mut self, statement: Statement) -> Result<(), Fault> {
-        if !self.unused.insert(statement.digest.clone()) {
-            return Err((ProblemCode::Policy, format!("`policies` holds {} twice", statement.digest)));
+    pub fn carried(&mut self, snapshot: PolicySnapshot) -> Result<(), Fault> {
+        if !self.unused.insert(snapshot.digest.clone()) {
+            return Err((ProblemCode::Policy, format!("`policies` holds {} twice", snapshot.digest)));
         }
-        self.learn(statement)
+        self.learn(snapshot)
     }
 
-    pub fn learn(&mut self, statement: Statement) -> Result<(), Fault> {
-        if statement.digest != statement.content_digest() {
+    pub fn learn(&mut self, snapshot: PolicySnapshot) -> Result<(), Fault> {
+        if snapshot.digest != snapshot.content_digest() {
             return Err((ProblemCode::Policy, "a policy's sources and data do not give its digest".to_owned()));
         }
-        if self.known.contains_key(&statement.digest) {
+        if self.known.contains_key(&snapshot.digest) {
             return Ok(());
         }
-        self.known_bytes += JsonBuf::of(&statement).text().len();
+        self.known_bytes += JsonBuf::of(&snapshot).text().len();
         if self.known_bytes > POLICY_BYTES {
             return Err((
                 ProblemCode::Policy,
                 format!("the policies are over the limit of {} MiB; export a shorter range", POLICY_BYTES / MIB),
             ));
         }
-        let approved_as = approval::find(self.approved, &statement);
-        self.known.insert(statement.digest.clone(), Known { statement, approved_as });
+        let approved_as = approval::find(self.approved, &snapshot);
+        self.known.insert(snapshot.digest.clone(), Known { snapshot, approved_as });
         Ok(())
     }
 
@@ -84,8 +90,8 @@ impl<'a> Replay<'a> {
         let missing = || (ProblemCode::Policy, "the policy that it names is not in the bundle before it".to_owned());
         let known = record.policy.as_ref().and_then(|digest| self.known.get(digest)).ok_or_else(missing)?;
 
-        let compile = || Rules::compile(&known.statement.sources, None).map_err(|error| error.message);
-        let rules = self.compiled.get(&known.statement, compile).as_ref();
+        let compile = || Rules::compile(&known.snapshot.sources, None).map_err(|error| error.message);
+        let rules = self.compiled.get(&known.snapshot, compile).as_ref();
         let rules = rules.map_err(|error| (ProblemCode::Policy, format!("its policy does not compile: {error}")))?;
         let again = rules.decide(&request).map_err(|error| fault(&format!("its request is malformed: {error}")))?;
         match (verdict, again.allowed) {
@@ -99,18 +105,18 @@ impl<'a> Replay<'a> {
             let folder = known.approved_as.as_ref().map_err(|why| unapproved(why))?;
             approval::follows(folder, &about, record).map_err(unapproved)?;
         }
-        facts_agree(&about, &known.statement).and_then(|()| fields.agree_with(&request, &again)).map_err(fault)?;
+        facts_agree(&about, &known.snapshot).and_then(|()| fields.agree_with(&request, &again)).map_err(fault)?;
         Ok(true)
     }
 }
 
-/// Whether a gateway with the policy `statement` could have said this of the tool.
-fn facts_agree(about: &About, statement: &Statement) -> Result<(), &'static str> {
+/// Whether a gateway with the policy `snapshot` could have said this of the tool.
+fn facts_agree(about: &About, snapshot: &PolicySnapshot) -> Result<(), &'static str> {
     let Some(tool) = &about.tool else { return Ok(()) };
     if tool.facts.effect == Effect::Mixed || tool.facts.effect == Effect::Read && tool.facts.destructive {
         return Err("its request's `effect` and `destructive` are those of no tool");
     }
-    if (tool.facts.pin == Pin::None) == statement.data.contains_key(&format!("pins/{}.json", tool.server)) {
+    if (tool.facts.pin == Pin::None) == snapshot.data.contains_key(&format!("pins/{}.json", tool.server)) {
         return Err("its request's `pin` and its policy disagree on whether the server is pinned");
     }
     Ok(())

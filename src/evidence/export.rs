@@ -11,12 +11,13 @@ use super::bundle::{self, Manifest};
 use super::progress::Progress;
 use super::range::Range;
 use super::verdict::LISTED;
+use super::verify::{self, Expectations};
 use super::walk::{Position, not_held, walk};
-use super::{Expectations, keys, original, verify};
+use super::{keys, original};
 use crate::error::{Error, Result};
 use crate::json::JsonBuf;
 use crate::ledger::{Chain, GENESIS, Lines, RecordType, Recovery, is_original};
-use crate::policy::{Folder, Statement};
+use crate::policy::{Folder, PolicySnapshot};
 use crate::text::count;
 use crate::{clock, files};
 
@@ -55,7 +56,7 @@ struct Plan {
 
 enum Carried {
     At(Position),
-    InForce(Statement),
+    InForce(PolicySnapshot),
 }
 
 impl Export<'_> {
@@ -72,14 +73,14 @@ impl Export<'_> {
         self.write(|put| {
             put(&["{\"manifest\":", JsonBuf::of(&manifest).text(), ",\n\"policies\":["])?;
             for (index, policy) in carried.into_iter().enumerate() {
-                let statement = match policy {
+                let snapshot = match policy {
                     Carried::At((offset, number)) => {
                         lines.rewind(offset, number)?;
-                        lines.next_sound()?.ok_or_else(changed)?.record()?.statement()?
+                        lines.next_sound()?.ok_or_else(changed)?.record()?.snapshot()?
                     }
-                    Carried::InForce(statement) => statement,
+                    Carried::InForce(snapshot) => snapshot,
                 };
-                put(&[if index > 0 { ",\n" } else { "\n" }, JsonBuf::of(&statement).text()])?;
+                put(&[if index > 0 { ",\n" } else { "\n" }, JsonBuf::of(&snapshot).text()])?;
             }
             put(&["],\n\"records\":["])?;
             lines.rewind(start.0, start.1)?;
@@ -163,8 +164,8 @@ impl Export<'_> {
 
     /// The policy folder as it is now, if that is the policy `digest`.
     fn in_force(&self, digest: &str) -> Option<Carried> {
-        let folder = Folder::read(self.policies).ok().filter(|folder| folder.statement.digest == digest)?;
-        Some(Carried::InForce(Statement::clone(&folder.statement)))
+        let folder = Folder::read(self.policies).ok().filter(|folder| folder.snapshot.digest == digest)?;
+        Some(Carried::InForce(PolicySnapshot::clone(&folder.snapshot)))
     }
 
     fn original(&self, lines: &mut Lines) -> Result<Exported> {
@@ -212,7 +213,7 @@ impl Export<'_> {
 }
 
 fn earlier_manifest(path: &Path) -> Result<Manifest> {
-    let found = verify(path, &Expectations::default(), &mut |_| {})?;
+    let found = verify::verify(path, &Expectations::default(), &mut |_| {})?;
     match (found.problems.first(), found.manifest) {
         (None, Some(manifest)) => Ok(manifest),
         (Some(problem), _) => Err(Error::new(format!("it does not verify: {problem}")).at(path.display()).negative()),

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use crate::json::{Json, Kind, word};
 use crate::ledger::RecordType::{self, Decision, Outcome, Policy, Recovery};
-use crate::ledger::{self, NAME_BYTES, NAMES, Record, Status, Verdict};
+use crate::ledger::{self, NAMES, Record, Status, Verdict};
+use crate::limits::NAME_BYTES;
 use crate::policy::{Decided, RecordedRequest};
 use crate::text::{MASK, cut};
 

@@ -64,7 +64,7 @@ impl Range {
         let first = self.start.map(|_| before.next);
         let is_in_run = |(seq, _): &(u64, Position)| first.is_some_and(|first| *seq >= first);
         if record.r#type == RecordType::Policy {
-            self.stated.insert(record.statement()?.digest, (record.seq, position));
+            self.stated.insert(record.snapshot()?.digest, (record.seq, position));
         }
         if let Some(digest) =
             record.policy.as_ref().filter(|it| first.is_some() && !self.stated.get(*it).is_some_and(is_in_run))

@@ -113,9 +113,9 @@ impl<'a> Verifier<'a> {
         let format = bundle::read(path, |part| {
             match part {
                 Part::Manifest(manifest) => self.begin(manifest)?,
-                Part::Policy(statement) => {
+                Part::Policy(snapshot) => {
                     self.carries_policies = true;
-                    self.replay.carried(statement).map_err(|(_, message)| Error::new(message).negative())?
+                    self.replay.carried(snapshot).map_err(|(_, message)| Error::new(message).negative())?
                 }
                 Part::Record(json) => self.record(json, observe),
                 Part::Signature(found) => signature = Some(found),
@@ -214,7 +214,7 @@ impl<'a> Verifier<'a> {
     fn meaning(&mut self, record: &Record<'_>, json: Json<'_>, fields: &Fields<'_>) -> Result<(), Fault> {
         match (record.r#type, record.decision, record.call) {
             (RecordType::Policy, ..) => {
-                self.replay.learn(record.statement().map_err(|error| (ProblemCode::Policy, error.message))?)
+                self.replay.learn(record.snapshot().map_err(|error| (ProblemCode::Policy, error.message))?)
             }
             (RecordType::Decision, Some(verdict), _) => {
                 if verdict == Verdict::Allow {

@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use super::{Door, Gateway, Reply};
+use super::Gateway;
+use super::reply::Reply;
+use super::surface::GatewayTool;
 
 pub struct Activity {
-    pub tally: Tally,
+    pub counters: Counters,
     pub in_flight: usize,
     /// How many servers are in each state.
     pub servers: BTreeMap<&'static str, usize>,
 }
 
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct Counters {
     /// By tool, and by `ok`, `tool_error` or a refusal's code.
     pub results: BTreeMap<(&'static str, Cow<'static, str>), u64>,
     pub durations: BTreeMap<&'static str, Durations>,
@@ -34,15 +36,15 @@ impl Durations {
 }
 
 impl Gateway {
-    pub(super) fn count(&self, door: Door, reply: &Reply, took: Duration) {
+    pub(super) fn count(&self, tool: GatewayTool, reply: &Reply, took: Duration) {
         let result = match reply.refusal() {
             Some(refusal) => crate::json::word(&refusal.code).into(),
             None if reply.is_tool_error() => "tool_error".into(),
             None => "ok".into(),
         };
-        let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
-        *tally.results.entry((door.name(), result)).or_default() += 1;
-        let (durations, seconds) = (tally.durations.entry(door.name()).or_default(), took.as_secs_f64());
+        let mut counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner);
+        *counters.results.entry((tool.name(), result)).or_default() += 1;
+        let (durations, seconds) = (counters.durations.entry(tool.name()).or_default(), took.as_secs_f64());
         for (within, bound) in durations.within.iter_mut().zip(Durations::BOUNDS) {
             *within += u64::from(seconds <= bound);
         }
@@ -55,7 +57,7 @@ impl Gateway {
         for name in self.state().servers.active.keys() {
             *servers.entry(self.children.state(name)).or_default() += 1;
         }
-        let tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Activity { tally, in_flight: self.in_flight.len(), servers }
+        let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Activity { counters, in_flight: self.in_flight.len(), servers }
     }
 }

@@ -3,8 +3,8 @@
 mod activity;
 mod call;
 mod discover;
-mod doomed;
-mod masks;
+mod mask_guard;
+mod preflight;
 mod reload;
 mod reply;
 mod run;
@@ -23,7 +23,7 @@ pub use self::activity::{Activity, Durations};
 pub use self::discover::list_on_record;
 pub use self::reply::Reply;
 use self::state::State;
-pub use self::surface::Door;
+pub use self::surface::GatewayTool;
 use crate::catalog::Catalog;
 use crate::children::{self, Children, ProgressSink};
 use crate::config::Places;
@@ -31,7 +31,7 @@ use crate::error::Result;
 use crate::json::JsonBuf;
 use crate::ledger::{self, Attempt, Ledger};
 use crate::limits::{CALLS_IN_FLIGHT, LARGE_BYTES};
-use crate::policy::{Asker, Denial};
+use crate::policy::{Denial, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::{Masker, SecretProvider};
 use crate::workers::Pool;
@@ -55,17 +55,17 @@ pub struct Gateway {
     ledger: Ledger,
     catalog: Arc<Catalog>,
     children: Arc<Children>,
-    visibility: visible::Memo,
-    masks: masks::Masks,
-    room: Semaphore,
+    visibility: visible::ViewCache,
+    mask_guard: mask_guard::MaskGuard,
+    call_permits: Semaphore,
     in_flight: TaskTracker,
-    tally: Mutex<activity::Tally>,
+    counters: Mutex<activity::Counters>,
 }
 
 /// Who makes a request, and how to reach them while it runs.
 #[derive(Clone)]
 pub struct Caller {
-    pub asker: Arc<Asker>,
+    pub requester: Arc<Requester>,
     /// What the client says it is.
     pub client: Option<String>,
     /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
@@ -92,15 +92,15 @@ impl Gateway {
         children.configure(&state.servers.active);
         Ok(Arc::new(Self {
             ledger: settings.ledger(),
-            masks: masks::Masks::new(&settings.places.cache()),
+            mask_guard: mask_guard::MaskGuard::new(&settings.places.cache()),
             settings,
             state: RwLock::new(Arc::new(state)),
             catalog,
             children,
-            visibility: visible::Memo::default(),
-            room: Semaphore::new(CALLS_IN_FLIGHT),
+            visibility: visible::ViewCache::default(),
+            call_permits: Semaphore::new(CALLS_IN_FLIGHT),
             in_flight: TaskTracker::new(),
-            tally: Mutex::default(),
+            counters: Mutex::default(),
         }))
     }
 
@@ -110,39 +110,44 @@ impl Gateway {
     }
 
     /// Answers a call of one of the three tools. `arguments` is a refusal if they were too large to read.
-    pub async fn answer(self: &Arc<Self>, door: Door, arguments: Result<JsonBuf, Refusal>, caller: &Caller) -> Reply {
+    pub async fn answer(
+        self: &Arc<Self>,
+        tool: GatewayTool,
+        arguments: Result<JsonBuf, Refusal>,
+        caller: &Caller,
+    ) -> Reply {
         let (_in_flight, began) = (self.in_flight.token(), Instant::now());
-        let room = self.room.try_acquire().map_err(|_| {
+        let call_permits = self.call_permits.try_acquire().map_err(|_| {
             Refusal::new(Code::TooLarge, format!("The limit of {CALLS_IN_FLIGHT} calls in flight is reached. Nothing was sent; try again when some have ended."))
         });
-        let reply = match room.and_then(|room| Ok((room, arguments?))) {
-            Err(refusal) => self.refuse(caller.attempt(door), refusal.into()).await,
-            Ok((_room, arguments)) if door == Door::Call && arguments.text().len() < LARGE_BYTES => {
+        let reply = match call_permits.and_then(|call_permits| Ok((call_permits, arguments?))) {
+            Err(refusal) => self.refuse(caller.attempt(tool), refusal.into()).await,
+            Ok((_room, arguments)) if tool == GatewayTool::Call && arguments.text().len() < LARGE_BYTES => {
                 self.call(arguments, caller).await
             }
             // Anything else can take long, and must not hold up those calls.
             Ok((_room, arguments)) => {
                 let pool = if arguments.text().len() < LARGE_BYTES { Pool::General } else { Pool::Bulk };
                 let (gateway, caller) = (self.clone(), caller.clone());
-                pool.run(async move { gateway.dispatch(door, arguments, &caller).await }).await
+                pool.run(async move { gateway.dispatch(tool, arguments, &caller).await }).await
             }
         };
-        self.count(door, &reply, began.elapsed());
+        self.count(tool, &reply, began.elapsed());
         reply
     }
 
-    async fn dispatch(self: &Arc<Self>, door: Door, arguments: JsonBuf, caller: &Caller) -> Reply {
-        match door {
-            Door::Discover => self.discover(arguments.view(), caller).await,
-            Door::Call => self.call(arguments, caller).await,
-            Door::Run => self.run(arguments.view(), caller).await,
+    async fn dispatch(self: &Arc<Self>, tool: GatewayTool, arguments: JsonBuf, caller: &Caller) -> Reply {
+        match tool {
+            GatewayTool::Discover => self.discover(arguments.view(), caller).await,
+            GatewayTool::Call => self.call(arguments, caller).await,
+            GatewayTool::Run => self.run(arguments.view(), caller).await,
         }
     }
 
     /// Records a refused attempt. If even that fails, the caller is told so instead.
     async fn refuse(&self, attempt: Attempt<'_>, denial: Denial) -> Reply {
         match self.ledger.record_denial(attempt, &denial).await {
-            Ok(receipt) => self.refusal(denial.refusal, Some(receipt)),
+            Ok(decision_ref) => self.refusal(denial.refusal, Some(decision_ref)),
             Err(unrecorded) => self.refusal(unrecorded, None),
         }
     }
@@ -162,14 +167,14 @@ impl Gateway {
 }
 
 impl Caller {
-    pub fn new(asker: Arc<Asker>, cancel: CancellationToken) -> Self {
-        Self { asker, client: None, cancel, progress: None, trace: Vec::new() }
+    pub fn new(requester: Arc<Requester>, cancel: CancellationToken) -> Self {
+        Self { requester, client: None, cancel, progress: None, trace: Vec::new() }
     }
 
-    fn attempt(&self, door: Door) -> Attempt<'_> {
+    fn attempt(&self, tool: GatewayTool) -> Attempt<'_> {
         Attempt {
-            tool: door.name(),
-            principal: &self.asker.principal.name,
+            tool: tool.name(),
+            principal: &self.requester.principal.name,
             client: self.client.as_deref(),
             ..Attempt::default()
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Gateway;
 use crate::json::{Json, JsonBuf, Kind};
-use crate::ledger::{Receipt, ResultDigest};
+use crate::ledger::{DecisionRef, ResultDigest};
 use crate::limits::KIB;
 use crate::refusal::Refusal;
 use crate::{text, tool, workers};
@@ -17,7 +17,7 @@ pub struct Reply {
     /// A child's result, or the facts of our own.
     body: Body,
     /// The decision, if one was recorded.
-    receipt: Option<Receipt>,
+    decision_ref: Option<DecisionRef>,
     /// The servers that have been restarted since they last gave this caller a result.
     pub(super) restarted: Vec<String>,
 }
@@ -39,9 +39,9 @@ pub(super) struct Relayed {
 
 impl Gateway {
     pub(super) async fn relay(&self, result: JsonBuf) -> Relayed {
-        let (masker, shapes_too) = (self.settings.masker.clone(), self.settings.redact_patterns);
+        let (masker, redact_patterns) = (self.settings.masker.clone(), self.settings.redact_patterns);
         let (relayed, is_masked) = workers::sized(result.text().len(), move || {
-            let masked = masker.masked(result.view(), shapes_too);
+            let masked = masker.masked(result.view(), redact_patterns);
             let is_masked = masked.is_some();
             let json = masked.unwrap_or(result);
             let is_error = tool::is_error(json.view());
@@ -49,7 +49,7 @@ impl Gateway {
         })
         .await;
         if is_masked {
-            self.masks.note();
+            self.mask_guard.note();
         }
         relayed
     }
@@ -68,29 +68,34 @@ impl Gateway {
         Refusal { message: self.masked_text(&refusal.message), ..refusal }
     }
 
-    pub(super) fn refusal(&self, refusal: Refusal, receipt: Option<Receipt>) -> Reply {
-        Reply::new(Body::Refused(self.masked(refusal)), receipt)
+    pub(super) fn refusal(&self, refusal: Refusal, decision_ref: Option<DecisionRef>) -> Reply {
+        Reply::new(Body::Refused(self.masked(refusal)), decision_ref)
     }
 
     /// A result of our own. With `failure`, it is an error that still has facts to tell.
     ///
     /// The texts among the `facts` must be masked already. Their names and our own words are never masked.
-    pub(super) fn report(&self, facts: &impl Serialize, failure: Option<Refusal>, receipt: Option<Receipt>) -> Reply {
+    pub(super) fn report(
+        &self,
+        facts: &impl Serialize,
+        failure: Option<Refusal>,
+        decision_ref: Option<DecisionRef>,
+    ) -> Reply {
         let facts = JsonBuf::of(facts);
         match failure {
-            Some(refusal) => Reply::new(Body::Failed(facts, self.masked(refusal)), receipt),
-            None => Reply::new(Body::Own(facts), receipt),
+            Some(refusal) => Reply::new(Body::Failed(facts, self.masked(refusal)), decision_ref),
+            None => Reply::new(Body::Own(facts), decision_ref),
         }
     }
 }
 
 impl Reply {
-    fn new(body: Body, receipt: Option<Receipt>) -> Self {
-        Self { body, receipt, restarted: Vec::new() }
+    fn new(body: Body, decision_ref: Option<DecisionRef>) -> Self {
+        Self { body, decision_ref, restarted: Vec::new() }
     }
 
-    pub(super) fn relayed(result: Relayed, receipt: Receipt, restarted: Option<String>) -> Self {
-        Self { restarted: Vec::from_iter(restarted), ..Self::new(Body::Relayed(result), Some(receipt)) }
+    pub(super) fn relayed(result: Relayed, decision_ref: DecisionRef, restarted: Option<String>) -> Self {
+        Self { restarted: Vec::from_iter(restarted), ..Self::new(Body::Relayed(result), Some(decision_ref)) }
     }
 
     pub fn is_tool_error(&self) -> bool {
@@ -139,7 +144,7 @@ impl Reply {
             structured.filter(|_| is_empty).map(|structured| text_content(structured.compact().text()));
         let wrapped = structured.filter(|structured| objects_only && structured.kind() != Kind::Object);
         // Whatever a child put under our keys is replaced, so it cannot point a caller at another record.
-        let mut meta = self.receipt.map(|Receipt { seq, hash, .. }| {
+        let mut meta = self.decision_ref.map(|DecisionRef { seq, hash, .. }| {
             let record = JsonBuf::of(&json!({"seq": seq, "hash": hash}));
             let own = meta.map(|meta| meta.with(RESTARTED_KEY, None));
             own.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view).with(RECORD_KEY, Some(record.view()))

@@ -1,6 +1,7 @@
 //! `mcp_run`: the run is decided and recorded, and then every attempt of every step is, by [`Gateway::govern`].
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -8,23 +9,23 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::call::read_arguments;
-use super::doomed::step_call;
+use super::preflight::step_call;
+use super::reply::Reply;
 use super::state::State;
-use super::surface::RunInput;
-use super::{Caller, Door, Gateway, Reply};
-use crate::children::{Progress, ProgressSink, Terms};
-use crate::clock;
+use super::surface::{GatewayTool, RunInput};
+use super::{Caller, Gateway};
+use crate::children::{CallOptions, Progress, ProgressSink};
 use crate::json::{Json, JsonBuf};
-use crate::ledger::{Attempt, Ending, Receipt, ResultDigest, Status};
+use crate::ledger::{Attempt, Completion, DecisionRef, ResultDigest, Status};
 use crate::method::{self, Host, Method, RunStatus, Step};
-use crate::policy::{Arguments, Denial, Grounds, Occasion};
+use crate::policy::{Arguments, DecisionInputs, Denial, Evaluation};
 use crate::refusal::{Code, Refusal};
-use crate::text;
+use crate::{clock, text};
 
 impl Gateway {
     pub(super) async fn run(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let (state, name) = (self.state(), arguments.get_str("method"));
-        let attempt = Attempt { method: name.as_deref(), ..caller.attempt(Door::Run) };
+        let attempt = Attempt { method: name.as_deref(), ..caller.attempt(GatewayTool::Run) };
         let (method, input) = match self.read_run(&state, arguments, caller) {
             Ok(read) => read,
             Err(refusal) => return self.refuse(attempt, refusal.into()).await,
@@ -35,12 +36,12 @@ impl Gateway {
             args: Some(&input),
             ..attempt
         };
-        let grounds = match self.decide_run(&state, &method, &input, caller).await {
-            Ok(grounds) => grounds,
+        let evaluation = match self.decide_run(&state, &method, &input, caller).await {
+            Ok(evaluation) => evaluation,
             Err(denial) => return self.refuse(attempt, denial).await,
         };
-        let receipt = match self.ledger.record_start(attempt, Some(&grounds)).await {
-            Ok(receipt) => receipt,
+        let decision_ref = match self.ledger.record_start(attempt, Some(&evaluation)).await {
+            Ok(decision_ref) => decision_ref,
             Err(unrecorded) => return self.refusal(unrecorded, None),
         };
 
@@ -49,7 +50,7 @@ impl Gateway {
             gateway: self,
             caller,
             method: &method,
-            receipt: &receipt,
+            decision_ref: &decision_ref,
             progress: caller.progress.clone().map(counted),
             restarted: Mutex::default(),
         };
@@ -65,11 +66,12 @@ impl Gateway {
         // The ledger gets our own words alone.
         let error = report.error.as_ref().map(|refusal| refusal.message.clone());
         report.quote_the_child();
-        let mut reply = self.report(&report, report.error.clone(), Some(receipt.clone()));
+        let mut reply = self.report(&report, report.error.clone(), Some(decision_ref.clone()));
         reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
         let result = reply.facts().map(ResultDigest::of);
-        let ending = Ending { status, duration: started.elapsed(), result: result.as_ref(), error: error.as_deref() };
-        self.ledger.record_outcome(&receipt, ending).await;
+        let ending =
+            Completion { status, duration: started.elapsed(), result: result.as_ref(), error: error.as_deref() };
+        self.ledger.record_outcome(&decision_ref, ending).await;
         reply
     }
 
@@ -79,9 +81,9 @@ impl Gateway {
         arguments: Json<'_>,
         caller: &Caller,
     ) -> Result<(Arc<Method>, Arguments), Refusal> {
-        let RunInput { method: name, input } = Door::Run.read(arguments)?;
+        let RunInput { method: name, input } = GatewayTool::Run.read(arguments)?;
         let method = state.methods().find(|method| method.facts.name == name).ok_or_else(|| {
-            let visible = self.runnable(state, &caller.asker);
+            let visible = self.runnable(state, &caller.requester);
             let near = text::did_you_mean(&name, visible.iter().map(|method| method.facts.name.as_str()));
             Refusal::new(
                 Code::UnknownMethod,
@@ -100,20 +102,20 @@ impl Gateway {
         method: &Method,
         input: &Arguments,
         caller: &Caller,
-    ) -> Result<Grounds, Denial> {
-        let on = Occasion { asker: &caller.asker, now: &clock::now(), masker: &self.settings.masker };
+    ) -> Result<Evaluation, Denial> {
+        let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
         let parameters: Option<Vec<_>> =
             method.input_schema.properties().map(|all| all.into_iter().map(|(name, _)| name).collect());
-        let permitted = state.policy.permit_run(on, &method.facts, input, parameters.as_deref());
+        let permitted = state.policy.permit_run(inputs, &method.facts, input, parameters.as_deref());
         // A caller who is denied learns nothing of the schema and costs no validation. Any other learns every violation.
-        let is_denied = permitted.as_ref().is_err_and(|denial| denial.grounds.is_some());
-        if !is_denied && let Err(misfit) = method.input_schema.check("input", input.json()) {
-            let message = format!("The input does not fit the Method's inputSchema: {misfit}. Nothing was sent.");
-            return Err(Refusal::new(misfit.code(Code::InvalidArguments), message).into());
+        let is_denied = permitted.as_ref().is_err_and(|denial| denial.evaluation.is_some());
+        if !is_denied && let Err(violations) = method.input_schema.check("input", input.json()) {
+            let message = format!("The input does not fit the Method's inputSchema: {violations}. Nothing was sent.");
+            return Err(Refusal::new(violations.code(Code::InvalidArguments), message).into());
         }
-        let grounds = permitted?;
-        self.refuse_if_doomed(state, method, caller, on, input.json()).await?;
-        Ok(grounds)
+        let evaluation = permitted?;
+        self.preflight(state, method, caller, inputs, input.json()).await?;
+        Ok(evaluation)
     }
 }
 
@@ -135,7 +137,7 @@ struct Running<'a> {
     gateway: &'a Arc<Gateway>,
     caller: &'a Caller,
     method: &'a Method,
-    receipt: &'a Receipt,
+    decision_ref: &'a DecisionRef,
     progress: Option<ProgressSink>,
     /// The servers that a step has found restarted.
     restarted: Mutex<Vec<String>>,
@@ -151,14 +153,14 @@ impl Host for Running<'_> {
     ) -> Result<JsonBuf, Refusal> {
         let attempt = Attempt {
             method: Some(&self.method.facts.name),
-            step: Some((self.receipt, &step.id)),
-            ..self.caller.attempt(Door::Run)
+            step: Some((self.decision_ref, &step.id)),
+            ..self.caller.attempt(GatewayTool::Run)
         };
-        let terms = self.gateway.terms(self.caller, &step.server, timeout, self.progress.clone());
-        let timeout = terms.timeout.min(deadline.saturating_duration_since(Instant::now()));
-        let terms = Terms { timeout, deadline: deadline.min(terms.deadline), ..terms };
+        let options = self.gateway.options(self.caller, &step.server, timeout, self.progress.clone());
+        let timeout = options.timeout.min(deadline.saturating_duration_since(Instant::now()));
+        let options = CallOptions { timeout, deadline: deadline.min(options.deadline), ..options };
         let mut reply = match Arguments::new(args) {
-            Ok(args) => self.gateway.govern(attempt, step_call(self.method, step, args), self.caller, &terms).await,
+            Ok(args) => self.gateway.govern(attempt, step_call(self.method, step, args), self.caller, &options).await,
             Err(refusal) => {
                 self.gateway
                     .refuse(

@@ -21,7 +21,7 @@ have taken effect, so check before you repeat it.";
 
 /// One of the three tools.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Door {
+pub enum GatewayTool {
     Discover,
     Call,
     Run,
@@ -35,7 +35,7 @@ pub type Object = Map<String, Value>;
 pub struct DiscoverInput {
     /// What you want to do, in a few words
     pub query: Option<String>,
-    pub kind: Option<Sought>,
+    pub kind: Option<ResultKind>,
     /// Only this server; with no query, lists its tools
     pub server: Option<String>,
     /// Start `server` and list its tools anew
@@ -47,7 +47,7 @@ pub struct DiscoverInput {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Sought {
+pub enum ResultKind {
     All,
     Server,
     Tool,
@@ -78,7 +78,7 @@ pub struct RunInput<'a> {
     pub input: Option<Json<'a>>,
 }
 
-impl Door {
+impl GatewayTool {
     pub const ALL: [Self; 3] = [Self::Discover, Self::Call, Self::Run];
 
     pub fn name(self) -> &'static str {
@@ -90,7 +90,7 @@ impl Door {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|door| door.name() == name)
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
     }
 
     pub fn read<'a, T: Deserialize<'a>>(self, arguments: Json<'a>) -> Result<T, Refusal> {

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::record::{NAME_BYTES, NAMES, recorded_reasons};
-use super::writer::{Receipt, Settings};
-use super::{Status, Verdict};
+use super::record::{NAME_BYTES, NAMES, Status, Verdict, recorded_reasons};
+use super::writer::{DecisionRef, Settings};
 use crate::json::Json;
 use crate::limits::{KIB, MIB};
-use crate::policy::{Arguments, Grounds};
+use crate::policy::{Arguments, Evaluation};
 use crate::refusal::{Code, Refusal};
 use crate::text;
 
@@ -29,12 +28,12 @@ pub struct Attempt<'a> {
     pub method: Option<&'a str>,
     pub method_digest: Option<&'a str>,
     /// For a step: its run's decision, and its id.
-    pub step: Option<(&'a Receipt, &'a str)>,
+    pub step: Option<(&'a DecisionRef, &'a str)>,
     pub args: Option<&'a Arguments>,
 }
 
 /// How an allowed attempt ended.
-pub struct Ending<'a> {
+pub struct Completion<'a> {
     pub status: Status,
     pub duration: Duration,
     pub result: Option<&'a ResultDigest>,
@@ -106,17 +105,17 @@ pub(super) struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    /// With no `refusal` it allows. A refusal with `grounds` is a denial, and one without them a rejection.
+    /// With no `refusal` it allows. A refusal with `evaluation` is a denial, and one without them a rejection.
     pub fn new(
         settings: &Settings,
         instance: &'a str,
         attempt: Attempt<'a>,
-        grounds: Option<&'a Grounds>,
+        evaluation: Option<&'a Evaluation>,
         refusal: Option<&'a Refusal>,
     ) -> Self {
-        let fit = |text: &str, max| text::cut(&settings.masker.text_and_shapes(text), max).into_owned();
+        let fit = |text: &str, max| text::cut(&settings.masker.text_and_patterns(text), max).into_owned();
         // Beside a request, a name must match it exactly. Elsewhere it is whatever the caller typed.
-        let exact = grounds.is_some() || refusal.is_none();
+        let exact = evaluation.is_some() || refusal.is_none();
         let name = |name: Option<&str>| name.map(|name| if exact { name.to_owned() } else { fit(name, NAME_BYTES) });
         let arg_names = attempt.args.map(|args| {
             let mut names: Vec<_> = args.json().members().take(NAMES).map(|(name, _)| fit(&name, NAME_BYTES)).collect();
@@ -127,8 +126,8 @@ impl<'a> Decision<'a> {
             .args
             .filter(|_| settings.record_args)
             .map(|args| text::cut(settings.masker.json(args.json().to_buf(), true).text(), ARGS_BYTES).into_owned());
-        let reasons = grounds
-            .map(|grounds| &grounds.reasons)
+        let reasons = evaluation
+            .map(|evaluation| &evaluation.reasons)
             .or(refusal.map(|refusal| &refusal.policies).filter(|names| !names.is_empty()));
         Self {
             arg_names,
@@ -136,7 +135,7 @@ impl<'a> Decision<'a> {
             args_digest: attempt.args.map(Arguments::digest),
             client: attempt.client.map(|client| fit(client, NAME_BYTES)),
             code: refusal.map(|refusal| refusal.code),
-            decision: match (refusal, grounds) {
+            decision: match (refusal, evaluation) {
                 (None, _) => Verdict::Allow,
                 (Some(_), Some(_)) => Verdict::Deny,
                 (Some(_), None) => Verdict::Reject,
@@ -144,13 +143,13 @@ impl<'a> Decision<'a> {
             error: refusal.map(|refusal| fit(&refusal.message, ERROR_BYTES)),
             instance,
             method_digest: attempt.method_digest,
-            policy: grounds.map(|grounds| grounds.policy.digest.as_str()),
+            policy: evaluation.map(|evaluation| evaluation.policy.digest.as_str()),
             principal: attempt.principal,
             reasons: reasons.map(|names| recorded_reasons(names)),
             run: attempt.step.map(|(run, _)| run.seq),
             step: attempt.step.map(|(_, id)| text::cut(id, NAME_BYTES)),
             success: refusal.map(|_| false),
-            tool_digest: grounds.and_then(|grounds| grounds.tool_digest.as_deref()),
+            tool_digest: evaluation.and_then(|evaluation| evaluation.tool_digest.as_deref()),
             subject: Subject {
                 child_tool: name(attempt.child_tool),
                 method: name(attempt.method),
@@ -180,13 +179,13 @@ pub(super) struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(settings: &Settings, call: u64, subject: &'a Subject, ending: &Ending<'a>) -> Self {
+    pub fn new(settings: &Settings, call: u64, subject: &'a Subject, ending: &Completion<'a>) -> Self {
         Self {
             call,
             duration_ms: u32::try_from(ending.duration.as_millis()).unwrap_or(u32::MAX).into(),
             error: ending
                 .error
-                .map(|error| text::cut(&settings.masker.text_and_shapes(error), ERROR_BYTES).into_owned()),
+                .map(|error| text::cut(&settings.masker.text_and_patterns(error), ERROR_BYTES).into_owned()),
             result_bytes: ending.result.map(|result| result.bytes),
             result_digest: ending.result.map(|result| result.digest.as_str()),
             status: ending.status,

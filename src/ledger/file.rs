@@ -12,12 +12,12 @@ use std::sync::Arc;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::record::{Chain, RecordType};
 use super::tail::{self, Head, Tail};
-use super::{Chain, RecordType};
 use crate::files;
 use crate::json::{Json, JsonBuf};
 use crate::limits::{LEDGER_LINE_BYTES, MIB};
-use crate::policy::Statement;
+use crate::policy::PolicySnapshot;
 
 pub struct LedgerFile {
     path: PathBuf,
@@ -222,7 +222,7 @@ impl Batch<'_> {
     }
 
     /// Adds `policy`, unless this process has recorded it in this epoch.
-    pub fn add_once(&mut self, policy: &Statement) -> io::Result<()> {
+    pub fn add_once(&mut self, policy: &PolicySnapshot) -> io::Result<()> {
         if !self.file.policies.contains(&policy.digest) && !self.policies.contains(&policy.digest) {
             self.add(RecordType::Policy, JsonBuf::of(policy).view())?;
             self.policies.push(policy.digest.clone());

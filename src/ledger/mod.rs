@@ -26,8 +26,8 @@ pub use self::record::{
 pub use self::recovery::Recovery;
 #[cfg(feature = "gateway")]
 pub use self::{
-    entry::{Attempt, Ending, ResultDigest},
+    entry::{Attempt, Completion, ResultDigest},
     read::Lines,
     record::{FileChain, is_original},
-    writer::{Ledger, Receipt, Recorded, Settings},
+    writer::{DecisionRef, Ledger, Recorded, Settings},
 };

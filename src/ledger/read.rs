@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::Sound;
+use super::record::Sound;
 use crate::error::{Error, Result};
 use crate::files::BOM;
 use crate::json::Json;

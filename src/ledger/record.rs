@@ -8,7 +8,7 @@ use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, sha256_hex};
 use crate::limits::EXACT_INTEGER;
-use crate::policy::Statement;
+use crate::policy::PolicySnapshot;
 use crate::text;
 
 /// The `prev` of a ledger's first record.
@@ -88,10 +88,10 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     /// What a `policy` record states.
-    pub fn statement(&self) -> Result<Statement> {
+    pub fn snapshot(&self) -> Result<PolicySnapshot> {
         match (&self.digest, self.sources, self.data) {
             (Some(digest), Some(sources), Some(data)) => {
-                Ok(Statement { digest: digest.clone(), sources: sources.to()?, data: data.to()? })
+                Ok(PolicySnapshot { digest: digest.clone(), sources: sources.to()?, data: data.to()? })
             }
             _ => Err(Error::new("a policy record needs `digest`, `sources` and `data`")),
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 
 use super::read::{may_be_torn, parse, trim};
-use super::{Chain, Sound, is_original};
+use super::record::{Chain, Sound, is_original};
 use crate::limits::{KIB, LEDGER_LINE_BYTES};
 
 /// The last record, where its hash is written, and where its text ends.

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::entry::{Attempt, Decision, Ending, Outcome, Subject};
+use super::entry::{Attempt, Completion, Decision, Outcome, Subject};
 use super::file::LedgerFile;
 use super::queue::Queue;
-use super::{RecordType, Recovery};
+use super::record::RecordType;
+use super::recovery::Recovery;
 use crate::json::JsonBuf;
-use crate::policy::{Call, Denial, Effect, Grounds, Permit};
+use crate::policy::{Call, Denial, Effect, Evaluation, Permit};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
@@ -30,7 +31,7 @@ pub struct Ledger {
 
 /// Where a decision stands in the ledger.
 #[derive(Debug, Clone)]
-pub struct Receipt {
+pub struct DecisionRef {
     pub seq: u64,
     pub hash: String,
     epoch: u64,
@@ -56,29 +57,33 @@ impl Ledger {
     }
 
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
-    pub async fn record(&self, attempt: Attempt<'_>, permit: Permit) -> Result<(Recorded, Receipt), Refusal> {
+    pub async fn record(&self, attempt: Attempt<'_>, permit: Permit) -> Result<(Recorded, DecisionRef), Refusal> {
         let Call { server, tool, args, .. } = permit.call();
         let attempt = Attempt { server: Some(server), child_tool: Some(tool), args: Some(args), ..attempt };
-        let receipt = self.decision(attempt, Some(permit.grounds()), None).await?;
+        let decision_ref = self.decision(attempt, Some(permit.evaluation()), None).await?;
         if permit.effect() != Effect::Read && !self.settings.sync_always {
             self.flush().await?;
         }
-        Ok((Recorded(permit), receipt))
+        Ok((Recorded(permit), decision_ref))
     }
 
     /// Records that a Method may start or, with no grounds, that a server may be listed. It lets no call through.
-    pub async fn record_start(&self, attempt: Attempt<'_>, grounds: Option<&Grounds>) -> Result<Receipt, Refusal> {
-        self.decision(attempt, grounds, None).await
+    pub async fn record_start(
+        &self,
+        attempt: Attempt<'_>,
+        evaluation: Option<&Evaluation>,
+    ) -> Result<DecisionRef, Refusal> {
+        self.decision(attempt, evaluation, None).await
     }
 
-    pub async fn record_denial(&self, attempt: Attempt<'_>, denial: &Denial) -> Result<Receipt, Refusal> {
-        self.decision(attempt, denial.grounds.as_deref(), Some(&denial.refusal)).await
+    pub async fn record_denial(&self, attempt: Attempt<'_>, denial: &Denial) -> Result<DecisionRef, Refusal> {
+        self.decision(attempt, denial.evaluation.as_deref(), Some(&denial.refusal)).await
     }
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
-    pub async fn record_outcome(&self, receipt: &Receipt, ending: Ending<'_>) {
-        let outcome = JsonBuf::of(&Outcome::new(&self.settings, receipt.seq, &receipt.subject, &ending));
-        let (epoch, hash) = (receipt.epoch, receipt.hash.clone());
+    pub async fn record_outcome(&self, decision_ref: &DecisionRef, ending: Completion<'_>) {
+        let outcome = JsonBuf::of(&Outcome::new(&self.settings, decision_ref.seq, &decision_ref.subject, &ending));
+        let (epoch, hash) = (decision_ref.epoch, decision_ref.hash.clone());
         let written = self.queue.append(move |batch| {
             if batch.epoch() == epoch {
                 return batch.add(RecordType::Outcome, outcome.view());
@@ -88,7 +93,7 @@ impl Ledger {
             batch.add(RecordType::Recovery, outcome.view().with("call", None).view().joined(orphan.view()).view())
         });
         if let Err(cause) = written.await {
-            tracing::error!("the outcome of decision {} could not be recorded: {cause}", receipt.seq);
+            tracing::error!("the outcome of decision {} could not be recorded: {cause}", decision_ref.seq);
         }
     }
 
@@ -105,14 +110,14 @@ impl Ledger {
     async fn decision(
         &self,
         attempt: Attempt<'_>,
-        grounds: Option<&Grounds>,
+        evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
-    ) -> Result<Receipt, Refusal> {
-        let decision = Decision::new(&self.settings, &self.instance, attempt, grounds, refusal);
-        let request = grounds.map(|grounds| grounds.request.view());
+    ) -> Result<DecisionRef, Refusal> {
+        let decision = Decision::new(&self.settings, &self.instance, attempt, evaluation, refusal);
+        let request = evaluation.map(|evaluation| evaluation.request.view());
         let body = JsonBuf::of(&decision).view().with("request", request);
         let (policy, run_epoch) =
-            (grounds.map(|grounds| grounds.policy.clone()), attempt.step.map(|(run, _)| run.epoch));
+            (evaluation.map(|evaluation| evaluation.policy.clone()), attempt.step.map(|(run, _)| run.epoch));
         let written = self.queue.append(move |batch| {
             if run_epoch.is_some_and(|epoch| epoch != batch.epoch()) {
                 return Err(io::Error::other("it was moved or replaced while the Method ran, so the Method stops"));
@@ -124,7 +129,7 @@ impl Ledger {
         if self.settings.sync_always {
             self.flush().await?;
         }
-        Ok(Receipt { seq: chain.next - 1, hash: chain.head, epoch, subject: decision.subject })
+        Ok(DecisionRef { seq: chain.next - 1, hash: chain.head, epoch, subject: decision.subject })
     }
 
     fn unavailable(&self, cause: &io::Error) -> Refusal {
@@ -139,7 +144,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     /// A type that is `Clone` would fit both impls, and the call below would not compile.
-    trait NotClone<Which> {
+    trait NotClone<FolderArgument> {
         const HOLDS: bool = true;
     }
     impl<T> NotClone<()> for T {}

@@ -71,11 +71,11 @@ pub struct TraceEntry {
 
 impl Report {
     /// Masks the output and the messages, which may hold what the caller or the manifest put in. The names stay.
-    pub fn mask(&mut self, masker: &Masker, shapes_too: bool) {
-        self.output = self.output.take().map(|output| masker.json(output, shapes_too));
+    pub fn mask(&mut self, masker: &Masker, redact_patterns: bool) {
+        self.output = self.output.take().map(|output| masker.json(output, redact_patterns));
         let errors = self.error.iter_mut().map(|error| &mut error.message);
         for message in self.gaps.iter_mut().map(|gap| &mut gap.message).chain(errors) {
-            *message = masker.message(message, shapes_too).into_owned();
+            *message = masker.message(message, redact_patterns).into_owned();
         }
     }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::manifest::{OnError, Poll};
 use super::report::{Gap, Reason, Report, RunStatus, TraceEntry};
 use super::template::{self, Scope};
-use super::{Method, OnError, Poll, Step};
+use super::{Method, Step};
 use crate::json::{Json, JsonBuf};
 use crate::limits::{KIB, MESSAGE_BYTES};
 use crate::refusal::{Code, Refusal};
@@ -285,11 +286,11 @@ impl<H: Host> Run<'_, H> {
                 format!("Every step ran, but the output could not be made. {}", refusal.message),
             ),
         })?;
-        if let Some(Err(misfit)) =
+        if let Some(Err(violations)) =
             self.method.output_schema.as_ref().map(|schema| schema.check("output", output.view()))
         {
-            let message = format!("Every step ran, but the output does not fit outputSchema: {misfit}.");
-            return Err(Refusal::new(misfit.code(Code::MethodFailed), message));
+            let message = format!("Every step ran, but the output does not fit outputSchema: {violations}.");
+            return Err(Refusal::new(violations.code(Code::MethodFailed), message));
         }
         Ok(output)
     }

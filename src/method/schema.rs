@@ -20,20 +20,20 @@ pub struct Schema {
 }
 
 /// Why a value does not pass a schema.
-pub enum Misfit {
+pub enum SchemaViolations {
     /// Each way in which it does not fit. Values are not quoted: they may be a child's.
     Violations(String),
     TooManyValues,
 }
 
-impl Misfit {
+impl SchemaViolations {
     /// The code of a refusal for it, where a violation has `otherwise`.
     pub fn code(&self, otherwise: Code) -> Code {
         if matches!(self, Self::TooManyValues) { Code::TooLarge } else { otherwise }
     }
 }
 
-impl std::fmt::Display for Misfit {
+impl std::fmt::Display for SchemaViolations {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Violations(violations) => f.write_str(violations),
@@ -80,9 +80,9 @@ impl Schema {
     }
 
     /// Checks `value`, which messages call `name`.
-    pub fn check(&self, name: &str, value: Json<'_>) -> Result<(), Misfit> {
+    pub fn check(&self, name: &str, value: Json<'_>) -> Result<(), SchemaViolations> {
         if value.has_more_values_than(SCHEMA_VALUES) {
-            return Err(Misfit::TooManyValues);
+            return Err(SchemaViolations::TooManyValues);
         }
         let mut path_bytes = 0;
         let value = tree(value, 0, &mut path_bytes);
@@ -97,7 +97,7 @@ impl Schema {
         let tell = |error: &ValidationError<'_>| {
             format!("{name}{}: {}", brief(error.instance_path().to_string()), brief(error.masked().to_string()))
         };
-        Err(Misfit::Violations(errors.iter().map(tell).collect::<Vec<_>>().join("; ") + more))
+        Err(SchemaViolations::Violations(errors.iter().map(tell).collect::<Vec<_>>().join("; ") + more))
     }
 
     /// The members of `properties`, if the schema has it.

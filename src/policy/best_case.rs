@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cedar_policy::pst::{self, BinaryOp, Clause, Expr, Literal, UnaryOp, Var};
 
-use super::rule::{Reads, Rule, path_from};
+use super::rule::{ArgumentsRead, Rule, path_from};
 use crate::error::Result;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,24 +20,24 @@ pub enum Unknown {
 pub fn of(rule: &Rule, unknown: Unknown) -> Result<cedar_policy::Policy> {
     let wanted = rule.body.effect == pst::Effect::Permit;
     let clauses = rule.body.clauses().iter().map(|clause| match clause {
-        Clause::When(expr) => Clause::When(lean(expr, wanted, unknown)),
-        Clause::Unless(expr) => Clause::Unless(lean(expr, !wanted, unknown)),
+        Clause::When(expr) => Clause::When(assume(expr, wanted, unknown)),
+        Clause::Unless(expr) => Clause::Unless(assume(expr, !wanted, unknown)),
     });
-    rule.recast(rule.body.effect, clauses.collect())
+    rule.with_clauses(rule.body.effect, clauses.collect())
 }
 
 /// A condition without unknowns that gives `wanted` whenever `expr` could.
-fn lean(expr: &Arc<Expr>, wanted: bool, unknown: Unknown) -> Arc<Expr> {
+fn assume(expr: &Arc<Expr>, wanted: bool, unknown: Unknown) -> Arc<Expr> {
     if !depends(expr, unknown) {
         return expr.clone();
     }
-    let same = |expr| lean(expr, wanted, unknown);
+    let same = |expr| assume(expr, wanted, unknown);
     Arc::new(match &**expr {
         Expr::BinaryOp { op: op @ (BinaryOp::And | BinaryOp::Or), left, right } => {
             Expr::BinaryOp { op: *op, left: same(left), right: same(right) }
         }
         Expr::UnaryOp { op: UnaryOp::Not, expr } => {
-            Expr::UnaryOp { op: UnaryOp::Not, expr: lean(expr, !wanted, unknown) }
+            Expr::UnaryOp { op: UnaryOp::Not, expr: assume(expr, !wanted, unknown) }
         }
         Expr::IfThenElse { cond, then_expr, else_expr } if !depends(cond, unknown) => {
             Expr::IfThenElse { cond: cond.clone(), then_expr: same(then_expr), else_expr: same(else_expr) }
@@ -58,5 +58,5 @@ fn depends(expr: &Expr, unknown: Unknown) -> bool {
         let is_name = unknown == Unknown::Name && matches!(expr, Expr::GetAttr { attr, .. } if attr == "name");
         (is_time || is_name).then_some(true)
     };
-    Reads::of(expr).any() || expr.reduce(&is_unknown, &|a, b| a || b, false)
+    ArgumentsRead::of(expr).any() || expr.reduce(&is_unknown, &|a, b| a || b, false)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Statement;
+use super::folder::PolicySnapshot;
 use crate::limits::MIB;
 
 /// How much policy text stays compiled at first, and at most.
@@ -13,7 +13,7 @@ const AT_LEAST: usize = 4;
 
 /// Gateways that share a ledger take turns in it, and their policies must not be compiled anew at each turn. So the
 /// room doubles whenever a policy that was dropped is wanted again.
-pub struct Compiled<T> {
+pub struct CompileCache<T> {
     /// By digest. `None` once dropped.
     policies: HashMap<String, Option<T>>,
     count: usize,
@@ -21,27 +21,27 @@ pub struct Compiled<T> {
     room: usize,
 }
 
-impl<T> Default for Compiled<T> {
+impl<T> Default for CompileCache<T> {
     fn default() -> Self {
         Self { policies: HashMap::new(), count: 0, bytes: 0, room: LEAST_BYTES }
     }
 }
 
-impl<T> Compiled<T> {
-    pub fn get(&mut self, statement: &Statement, compile: impl FnOnce() -> T) -> &T {
-        let known = self.policies.get(&statement.digest).map(Option::is_some);
+impl<T> CompileCache<T> {
+    pub fn get(&mut self, snapshot: &PolicySnapshot, compile: impl FnOnce() -> T) -> &T {
+        let known = self.policies.get(&snapshot.digest).map(Option::is_some);
         if known == Some(false) {
             self.room = MOST_BYTES.min(2 * self.room);
         }
         if known != Some(true) {
-            let bytes: usize = statement.sources.values().map(String::len).sum();
+            let bytes: usize = snapshot.sources.values().map(String::len).sum();
             if self.bytes + bytes > self.room && self.count >= AT_LEAST {
                 self.policies.values_mut().for_each(|policy| *policy = None);
                 (self.count, self.bytes) = (0, 0);
             }
             (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
         }
-        self.policies.entry(statement.digest.clone()).or_default().get_or_insert_with(compile)
+        self.policies.entry(snapshot.digest.clone()).or_default().get_or_insert_with(compile)
     }
 }
 
@@ -52,12 +52,12 @@ mod tests {
     /// How many times a policy is compiled when `policies` of `bytes` each take turns.
     fn compilations(policies: usize, bytes: usize) -> usize {
         let sources = std::collections::BTreeMap::from([("a.cedar".to_owned(), " ".repeat(bytes))]);
-        let statement =
-            |n: usize| Statement { digest: n.to_string(), sources: sources.clone(), ..Statement::default() };
+        let snapshot =
+            |n: usize| PolicySnapshot { digest: n.to_string(), sources: sources.clone(), ..PolicySnapshot::default() };
         let (statements, mut compiled, mut count) =
-            (Vec::from_iter((0..policies).map(statement)), Compiled::default(), 0);
-        for statement in statements.iter().cycle().take(100 * policies) {
-            compiled.get(statement, || count += 1);
+            (Vec::from_iter((0..policies).map(snapshot)), CompileCache::default(), 0);
+        for snapshot in statements.iter().cycle().take(100 * policies) {
+            compiled.get(snapshot, || count += 1);
         }
         count
     }

@@ -1,8 +1,9 @@
 //! Wording a denial: which policies said no, and what would change the answer.
 
-use super::request::Target;
+use super::load::Policy;
+use super::request::{Requester, Target};
+use super::rule::Rule;
 use super::rules::{Scene, Verdict};
-use super::{Asker, Policy, Rule};
 use crate::json::Json;
 use crate::refusal::{Code, Refusal};
 use crate::text;
@@ -19,7 +20,7 @@ impl Policy {
     pub(super) fn refusal(
         &self,
         scene: &Scene,
-        asker: &Asker,
+        requester: &Requester,
         target: Target<'_>,
         verdict: &Verdict,
         given: Option<Given<'_>>,
@@ -29,11 +30,11 @@ impl Policy {
             Target::Run(method) => format!("the Method `{}`", method.name),
         };
         let names = text::quoted(&verdict.reasons);
-        let permits = |asker: &Asker| {
-            self.best_case_in(scene, asker, target).filter(|best| best.allowed).map(|best| best.reasons)
+        let permits = |requester: &Requester| {
+            self.best_case_in(scene, requester, target).filter(|best| best.allowed).map(|best| best.reasons)
         };
         // The permits that other arguments could meet. With none, nothing is told of the tool.
-        let within_reach = permits(asker).filter(|_| !verdict.failed);
+        let within_reach = permits(requester).filter(|_| !verdict.failed);
         let mut message = if verdict.failed {
             format!(
                 "The policy {names} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
@@ -44,12 +45,12 @@ impl Policy {
                     "With other arguments or at another time, it may be permitted by {}.",
                     self.described(names)
                 ),
-                None if permits(&asker.with_writes()).is_some() => {
+                None if permits(&requester.with_writes()).is_some() => {
                     "It needs a gateway that was started with --allow-writes.".to_owned()
                 }
                 None => "A reviewer would have to add a permit to the policy folder.".to_owned(),
             };
-            format!("No policy permits {what} for `{}` as it was asked. {remedy}", asker.principal.name)
+            format!("No policy permits {what} for `{}` as it was asked. {remedy}", requester.principal.name)
         } else {
             let reasons: Vec<_> =
                 self.named(&verdict.reasons).filter_map(|rule| rule.policy.annotation("reason")).collect();

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, builtin};
+use super::builtin;
+use super::request::Effect;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::json::{self, Json, JsonBuf};
@@ -21,7 +22,7 @@ const SUBFOLDERS: usize = 16;
 /// All that is in force, as a `policy` record and a bundle state it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Statement {
+pub struct PolicySnapshot {
     pub digest: String,
     /// File name to text.
     pub sources: BTreeMap<String, String>,
@@ -29,7 +30,7 @@ pub struct Statement {
     pub data: BTreeMap<String, String>,
 }
 
-impl Statement {
+impl PolicySnapshot {
     /// What `digest` should be.
     pub fn content_digest(&self) -> String {
         JsonBuf::of(&BTreeMap::from([("sources", &self.sources), ("data", &self.data)])).view().digest()
@@ -45,8 +46,8 @@ impl Statement {
 pub struct Folder {
     /// `None` for the built-in default.
     pub path: Option<PathBuf>,
-    pub statement: Arc<Statement>,
-    pub servers: BTreeMap<String, ServerTerms>,
+    pub snapshot: Arc<PolicySnapshot>,
+    pub servers: BTreeMap<String, ServerSettings>,
     /// By server name.
     pub pins: BTreeMap<String, Pins>,
 }
@@ -57,7 +58,7 @@ pub type Pins = BTreeMap<String, Tool>;
 /// A server's entry in `servers.json`.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ServerTerms {
+pub struct ServerSettings {
     pub scopes: BTreeSet<String>,
     pub effects: BTreeMap<String, StatedEffect>,
 }
@@ -73,42 +74,42 @@ impl Folder {
     /// Reads the folder at `path`, or with none, the built-in default.
     pub fn read(path: Option<&Path>) -> Result<Self> {
         let mut folder = Self { path: path.map(Path::to_owned), ..Self::default() };
-        let mut statement = Statement::default();
+        let mut snapshot = PolicySnapshot::default();
         if let Some(path) = path {
             for (name, file) in files::list(path)? {
-                folder.take(&mut statement, name, &file)?;
+                folder.take(&mut snapshot, name, &file)?;
             }
         }
-        let no_args = (!statement.sources.contains_key(ARGS_FILE)).then_some(builtin::NO_ARGS);
+        let no_args = (!snapshot.sources.contains_key(ARGS_FILE)).then_some(builtin::NO_ARGS);
         let builtin = [builtin::SCHEMA, builtin::GUARDS]
             .into_iter()
             .chain(no_args)
             .chain(path.is_none().then_some(builtin::DEFAULT));
-        statement.sources.extend(builtin.map(|(name, text)| (name.to_owned(), text.to_owned())));
-        if JsonBuf::of(&statement).text().len() > LEDGER_LINE_BYTES - MIB {
+        snapshot.sources.extend(builtin.map(|(name, text)| (name.to_owned(), text.to_owned())));
+        if JsonBuf::of(&snapshot).text().len() > LEDGER_LINE_BYTES - MIB {
             let limit = LEDGER_LINE_BYTES / MIB;
             return Err(
                 Error::new(format!("the policies do not fit one ledger line of {limit} MiB")).help("remove some")
             );
         }
-        statement.digest = statement.content_digest();
-        Ok(Self { statement: Arc::new(statement), ..folder })
+        snapshot.digest = snapshot.content_digest();
+        Ok(Self { snapshot: Arc::new(snapshot), ..folder })
     }
 
     /// A file that looks like policy and would not be in force is an error: an ignored `forbid` is a silent hole.
-    fn take(&mut self, statement: &mut Statement, name: String, file: &Path) -> Result<()> {
+    fn take(&mut self, snapshot: &mut PolicySnapshot, name: String, file: &Path) -> Result<()> {
         let misplaced = |message: &str, help: &str| Err(Error::new(message).at(file.display()).help(help));
         let earlier = match name.to_lowercase().as_str() {
-            _ if is_policy(&name) => statement.sources.insert(name, files::read_text(file)?),
-            ARGS_FILE => statement.sources.insert(ARGS_FILE.to_owned(), files::read_text(file)?),
+            _ if is_policy(&name) => snapshot.sources.insert(name, files::read_text(file)?),
+            ARGS_FILE => snapshot.sources.insert(ARGS_FILE.to_owned(), files::read_text(file)?),
             SERVERS_FILE => {
                 let json = json::read_edited(file)?;
                 let terms =
                     if json.view().get("$schema").is_some() { json.view().with("$schema", None) } else { json.clone() };
                 self.servers = terms.view().to().map_err(|error| error.at(file.display()))?;
-                statement.data.insert(SERVERS_FILE.to_owned(), json.view().digest())
+                snapshot.data.insert(SERVERS_FILE.to_owned(), json.view().digest())
             }
-            "pins" => return self.take_pins(statement, file),
+            "pins" => return self.take_pins(snapshot, file),
             other if other.ends_with(".cedarschema") => {
                 return misplaced(
                     "a policy folder has one schema file",
@@ -126,12 +127,12 @@ impl Folder {
         earlier.map_or(Ok(()), |_| Err(twice(file)))
     }
 
-    fn take_pins(&mut self, statement: &mut Statement, folder: &Path) -> Result<()> {
+    fn take_pins(&mut self, snapshot: &mut PolicySnapshot, folder: &Path) -> Result<()> {
         for (name, file) in files::list(folder)? {
             let Some(server) = files::strip_suffix(&name, ".json") else { continue };
             let (pins, digest) =
                 read_pins(&file).map_err(|error| error.help(format!("write it anew with `metamcp pin {server}`")))?;
-            statement.data.insert(format!("pins/{server}.json"), digest);
+            snapshot.data.insert(format!("pins/{server}.json"), digest);
             if self.pins.insert(server.to_owned(), pins).is_some() {
                 return Err(twice(&file));
             }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::denial::Given;
-use super::request::{self, Cast, Target, ToolFacts};
-use super::{Asker, Effect, MethodFacts, Pin, Policy, Statement};
+use super::folder::PolicySnapshot;
+use super::load::Policy;
+use super::request::{self, Cast, Effect, MethodFacts, Pin, Requester, Target, ToolFacts};
 use crate::error::Error;
 use crate::json::{Json, JsonBuf, Kind};
 use crate::refusal::{Code, Refusal};
@@ -52,8 +53,8 @@ pub struct Call {
 
 /// What a verdict rests on: enough to decide it again.
 #[derive(Debug)]
-pub struct Grounds {
-    pub policy: Arc<Statement>,
+pub struct Evaluation {
+    pub policy: Arc<PolicySnapshot>,
     pub request: JsonBuf,
     pub reasons: Vec<String>,
     pub tool_digest: Option<String>,
@@ -65,7 +66,7 @@ pub struct Grounds {
 #[must_use]
 pub struct Permit {
     call: Arc<Call>,
-    grounds: Grounds,
+    evaluation: Evaluation,
     effect: Effect,
 }
 
@@ -74,8 +75,8 @@ impl Permit {
         &self.call
     }
 
-    pub fn grounds(&self) -> &Grounds {
-        &self.grounds
+    pub fn evaluation(&self) -> &Evaluation {
+        &self.evaluation
     }
 
     pub fn effect(&self) -> Effect {
@@ -87,36 +88,36 @@ impl Permit {
 #[derive(Debug)]
 pub struct Denial {
     pub refusal: Refusal,
-    pub grounds: Option<Box<Grounds>>,
+    pub evaluation: Option<Box<Evaluation>>,
 }
 
 impl From<Refusal> for Denial {
     fn from(refusal: Refusal) -> Self {
-        Self { refusal, grounds: None }
+        Self { refusal, evaluation: None }
     }
 }
 
 /// What every question to the gate has. The caller reads the clock, so a decision depends on its inputs alone.
 #[derive(Clone, Copy)]
-pub struct Occasion<'a> {
-    pub asker: &'a Asker,
+pub struct DecisionInputs<'a> {
+    pub requester: &'a Requester,
     pub now: &'a str,
     pub masker: &'a Masker,
 }
 
 impl Policy {
     /// Decides `call` of `tool`, as the running child defines it.
-    pub fn permit(&self, on: Occasion<'_>, call: &Arc<Call>, tool: &Tool) -> Result<Permit, Denial> {
+    pub fn permit(&self, inputs: DecisionInputs<'_>, call: &Arc<Call>, tool: &Tool) -> Result<Permit, Denial> {
         let facts = self.facts(&call.server, tool);
-        let grounds = self.decide_call(on, call, facts, Some(tool))?;
-        Ok(Permit { call: call.clone(), grounds, effect: facts.effect })
+        let evaluation = self.decide_call(inputs, call, facts, Some(tool))?;
+        Ok(Permit { call: call.clone(), evaluation, effect: facts.effect })
     }
 
     /// Refuses `call` if it is refused whatever the tool's definition turns out to be, so that no child starts for it.
-    pub fn foresee(&self, on: Occasion<'_>, call: &Call) -> Result<(), Denial> {
+    pub fn check_before_start(&self, inputs: DecisionInputs<'_>, call: &Call) -> Result<(), Denial> {
         let mut first_denial = None;
         for (facts, pinned) in self.possible_facts(&call.server, &call.tool) {
-            match self.decide_call(on, call, facts, pinned) {
+            match self.decide_call(inputs, call, facts, pinned) {
                 Ok(_) => return Ok(()),
                 Err(denial) => first_denial = first_denial.or(Some(denial)),
             }
@@ -125,19 +126,19 @@ impl Policy {
     }
 
     /// The denial that `call` gets if `tool` is its definition. It permits nothing, so a cached definition will do.
-    pub fn denial_as(&self, on: Occasion<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
-        self.decide_call(on, call, self.facts(&call.server, tool), Some(tool)).err()
+    pub fn denial_as(&self, inputs: DecisionInputs<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
+        self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool)).err()
     }
 
     /// Decides whether a Method may start. Each of its steps is decided again by itself.
     pub fn permit_run(
         &self,
-        on: Occasion<'_>,
+        inputs: DecisionInputs<'_>,
         method: &MethodFacts,
         input: &Arguments,
         parameters: Option<&[String]>,
-    ) -> Result<Grounds, Denial> {
-        self.decide(on, Target::Run(method), Given { args: input.json(), tool: None }, parameters, None)
+    ) -> Result<Evaluation, Denial> {
+        self.decide(inputs, Target::Run(method), Given { args: input.json(), tool: None }, parameters, None)
     }
 
     pub fn facts(&self, server: &str, tool: &Tool) -> ToolFacts {
@@ -191,45 +192,45 @@ impl Policy {
 
     fn decide_call(
         &self,
-        on: Occasion<'_>,
+        inputs: DecisionInputs<'_>,
         call: &Call,
         facts: ToolFacts,
         tool: Option<&Tool>,
-    ) -> Result<Grounds, Denial> {
+    ) -> Result<Evaluation, Denial> {
         let target = self.target(&call.server, &call.tool, facts, call.step_of.as_deref());
         // An unreviewed definition has no say, not even in which refusal the caller gets.
         let reviewed = tool.filter(|_| facts.pin != Pin::Changed);
         let parameters = reviewed.and_then(|tool| tool.parameters.as_deref());
         let digest = tool.map(|tool| self.folder.digest_of(&call.server, tool).to_owned());
-        self.decide(on, target, Given { args: call.args.json(), tool: reviewed }, parameters, digest)
+        self.decide(inputs, target, Given { args: call.args.json(), tool: reviewed }, parameters, digest)
     }
 
     fn decide(
         &self,
-        on: Occasion<'_>,
+        inputs: DecisionInputs<'_>,
         target: Target<'_>,
         given: Given<'_>,
         parameters: Option<&[String]>,
         tool_digest: Option<String>,
-    ) -> Result<Grounds, Denial> {
+    ) -> Result<Evaluation, Denial> {
         let broken = |error: Error| {
             Refusal::new(
                 Code::PolicyError,
                 format!("The request could not be put to policy: {error}. Nothing was sent."),
             )
         };
-        let cast = Cast::new(&on.asker.principal, target);
+        let cast = Cast::new(&inputs.requester.principal, target);
         let scene = self.rules.scene(&cast.with(Json::NULL)).map_err(broken)?;
-        let args = self.declared.select(&scene.reads, given.args, parameters, on.masker)?;
-        let context = request::context(on.asker, target, on.now, args.view());
+        let args = self.declared.select(&scene.reads, given.args, parameters, inputs.masker)?;
+        let context = request::context(inputs.requester, target, inputs.now, args.view());
         let verdict = scene.decide(context.view()).map_err(broken)?;
 
-        let refusal = (!verdict.allowed).then(|| self.refusal(&scene, on.asker, target, &verdict, Some(given)));
+        let refusal = (!verdict.allowed).then(|| self.refusal(&scene, inputs.requester, target, &verdict, Some(given)));
         let request = cast.with(context.view()).to_json();
-        let grounds = Grounds { policy: self.statement().clone(), request, reasons: verdict.reasons, tool_digest };
+        let evaluation = Evaluation { policy: self.snapshot().clone(), request, reasons: verdict.reasons, tool_digest };
         match refusal {
-            None => Ok(grounds),
-            Some(refusal) => Err(Denial { refusal, grounds: Some(Box::new(grounds)) }),
+            None => Ok(evaluation),
+            Some(refusal) => Err(Denial { refusal, evaluation: Some(Box::new(evaluation)) }),
         }
     }
 }

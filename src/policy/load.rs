@@ -7,21 +7,21 @@ use std::sync::{Arc, OnceLock};
 use cedar_policy::{PolicyId, PolicySet, Schema, SchemaFragment, ValidationMode, Validator};
 use miette::Diagnostic;
 
-use super::args::Declared;
 use super::diagnostics::locate;
-use super::folder::ARGS_FILE;
-use super::outlook::Outlook;
-use super::rules::label;
-use super::{Folder, Rule, Rules, Statement, builtin, spelling};
+use super::folder::{ARGS_FILE, Folder, PolicySnapshot};
+use super::partial::PartialEvaluator;
+use super::rule::Rule;
+use super::rules::{Rules, label};
+use super::{DeclaredArguments, builtin, spelling};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub struct Policy {
     pub folder: Folder,
     pub rules: Rules,
-    pub declared: Declared,
+    pub declared: DeclaredArguments,
     /// Built on first use.
-    pub(super) outlook: OnceLock<Outlook>,
+    pub(super) partial: OnceLock<PartialEvaluator>,
 }
 
 /// What strict validation says, in the order of the files.
@@ -47,9 +47,9 @@ impl Policy {
     }
 
     fn compile(folder: Folder) -> Result<Self> {
-        let (sources, path) = (&folder.statement.sources, folder.path.as_deref());
-        let declared = Declared::of(sources, path)?;
-        Ok(Self { rules: Rules::compile(sources, path)?, declared, outlook: OnceLock::new(), folder })
+        let (sources, path) = (&folder.snapshot.sources, folder.path.as_deref());
+        let declared = DeclaredArguments::of(sources, path)?;
+        Ok(Self { rules: Rules::compile(sources, path)?, declared, partial: OnceLock::new(), folder })
     }
 
     fn validate(&self) -> Result<Validation> {
@@ -68,7 +68,7 @@ impl Policy {
         let placed = problems.map(|(id, problem)| {
             let (file, line) =
                 self.rules.by_name.get::<str>(id.as_ref()).map_or(("", 0), |rule| (&rule.file, rule.line));
-            let text = self.statement().sources.get(file).map_or("", String::as_str);
+            let text = self.snapshot().sources.get(file).map_or("", String::as_str);
             let error = locate(&label(self.folder.path.as_deref(), file), text, problem);
             ((file, line, error.message.clone()), error)
         });
@@ -87,8 +87,8 @@ impl Policy {
         rules
     }
 
-    pub fn statement(&self) -> &Arc<Statement> {
-        &self.folder.statement
+    pub fn snapshot(&self) -> &Arc<PolicySnapshot> {
+        &self.folder.snapshot
     }
 }
 
@@ -102,20 +102,20 @@ impl Folder {
 
     /// [`Self::schema`], in the form that can be printed.
     pub fn schema_document(&self) -> Result<SchemaFragment> {
-        Declared::of(&self.statement.sources, self.path.as_deref())?;
+        DeclaredArguments::of(&self.snapshot.sources, self.path.as_deref())?;
         self.schema()?;
         let (file, text) = self.args_source();
         fragment(&file, &[builtin::SCHEMA.1, text].concat())
     }
 
     fn args_source(&self) -> (String, &str) {
-        let (file, text) = self.statement.sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
+        let (file, text) = self.snapshot.sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
         (label(self.path.as_deref(), file), text)
     }
 }
 
-impl Declared {
-    /// The arguments that a [`Statement`]'s `sources` declare.
+impl DeclaredArguments {
+    /// The arguments that a [`PolicySnapshot`]'s `sources` declare.
     pub fn of(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
         let Some(text) = sources.get(ARGS_FILE) else { return Ok(Self::default()) };
         let file = label(folder, ARGS_FILE);

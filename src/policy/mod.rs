@@ -24,23 +24,23 @@ mod gate;
 #[cfg(feature = "gateway")]
 mod load;
 #[cfg(feature = "gateway")]
-mod outlook;
+mod partial;
 #[cfg(feature = "gateway")]
 mod spelling;
 
-pub use self::compiled::Compiled;
-pub use self::folder::{Folder, Statement};
+pub use self::compiled::CompileCache;
+pub use self::folder::{Folder, PolicySnapshot};
 pub use self::request::{About, AboutTool, Effect, Pin, Recorded as RecordedRequest};
 pub use self::rules::{Rules, Verdict as Decided};
 #[cfg(feature = "gateway")]
 pub use self::{
-    args::{Declared, Type, fold_case},
+    args::{DeclaredArguments, Type, fold_case},
     folder::{ARGS_FILE, Pins, SERVERS_FILE, read_pins},
-    gate::{Arguments, Call, Denial, Grounds, Occasion, Permit},
+    gate::{Arguments, Call, DecisionInputs, Denial, Evaluation, Permit},
     load::Policy,
-    outlook::Visibility,
-    request::{Asker, MethodFacts, Principal},
-    rule::{Reads, Rule, path_from},
+    partial::Visibility,
+    request::{MethodFacts, Principal, Requester},
+    rule::{ArgumentsRead, Rule, path_from},
 };
 
 #[cfg(test)]

@@ -16,14 +16,14 @@ pub struct Principal {
 
 /// Who asks, and under what terms.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Asker {
+pub struct Requester {
     pub principal: Principal,
     pub allow_writes: bool,
     /// `stdio`, `http` or `cli`.
     pub transport: &'static str,
 }
 
-impl Asker {
+impl Requester {
     /// The same caller, on a gateway that was started with `--allow-writes`.
     pub fn with_writes(&self) -> Self {
         Self { allow_writes: true, ..self.clone() }
@@ -289,7 +289,7 @@ impl Cast {
 }
 
 /// A request's context. `args` is already in Cedar's JSON.
-pub fn context(asker: &Asker, target: Target<'_>, now: &str, args: Json<'_>) -> JsonBuf {
+pub fn context(requester: &Requester, target: Target<'_>, now: &str, args: Json<'_>) -> JsonBuf {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Context<'a> {
@@ -305,7 +305,7 @@ pub fn context(asker: &Asker, target: Target<'_>, now: &str, args: Json<'_>) -> 
         _ => None,
     };
     let now = Extension::Call { arg: now.into(), r#fn: "datetime".into() };
-    JsonBuf::of(&Context { allow_writes: asker.allow_writes, args, method, now, transport: asker.transport })
+    JsonBuf::of(&Context { allow_writes: requester.allow_writes, args, method, now, transport: requester.transport })
 }
 
 /// A `datetime` or `decimal` value.

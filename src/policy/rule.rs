@@ -20,19 +20,19 @@ pub struct Rule {
     pub line: usize,
     pub policy: Policy,
     pub body: pst::Template,
-    pub reads: Reads,
+    pub reads: ArgumentsRead,
     opening: OnceLock<Result<Policy>>,
 }
 
 /// The arguments that policies read.
 #[derive(Debug, Clone, Default)]
-pub struct Reads {
+pub struct ArgumentsRead {
     /// `context.args` is used whole, as in a comparison with a record.
     all: bool,
     names: BTreeSet<String>,
 }
 
-impl Reads {
+impl ArgumentsRead {
     pub fn includes(&self, name: &str) -> bool {
         self.all || self.names.contains(name)
     }
@@ -96,8 +96,11 @@ impl Rule {
             };
             let policy = policy.new_id(PolicyId::new(&name));
             let body = policy.to_pst().map_err(|cause| Error::new(cause).at(format!("{label}:{line}")))?.body().clone();
-            let reads =
-                body.clauses().iter().map(|clause| Reads::of(condition(clause))).fold(Reads::default(), Reads::union);
+            let reads = body
+                .clauses()
+                .iter()
+                .map(|clause| ArgumentsRead::of(condition(clause)))
+                .fold(ArgumentsRead::default(), ArgumentsRead::union);
             rules.push(Self { name, file: file.to_owned(), line, policy, body, reads, opening: OnceLock::new() });
         }
         Ok(rules)
@@ -119,7 +122,7 @@ impl Rule {
     }
 
     /// A policy with this one's name and scope, and the given effect and conditions.
-    pub fn recast(&self, effect: pst::Effect, clauses: Vec<Clause>) -> Result<Policy> {
+    pub fn with_clauses(&self, effect: pst::Effect, clauses: Vec<Clause>) -> Result<Policy> {
         let body = &self.body;
         let template = pst::Template::new(
             self.name.as_str(),
@@ -134,7 +137,7 @@ impl Rule {
 
     /// A permit that is this policy cut down to its scope and opening conditions.
     pub fn opening(&self) -> Result<Policy> {
-        self.opening.get_or_init(|| self.recast(pst::Effect::Permit, self.opening_conditions())).clone()
+        self.opening.get_or_init(|| self.with_clauses(pst::Effect::Permit, self.opening_conditions())).clone()
     }
 
     /// The conditions that Cedar evaluates before it first looks at the context. If they are false for some principal

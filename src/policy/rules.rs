@@ -10,7 +10,7 @@ use cedar_policy::{
 
 use super::index::{Index, Promise, Requirements, Resource};
 use super::request::{About, Recorded};
-use super::rule::{Reads, Rule};
+use super::rule::{ArgumentsRead, Rule};
 use super::{builtin, cedar_json};
 use crate::error::{Error, Result};
 use crate::files;
@@ -19,13 +19,13 @@ use crate::json::Json;
 /// The scene cache is emptied when it weighs this much. One unit is about a kilobyte.
 const SCENE_BUDGET: usize = 32_000;
 
-/// The policies of one [`Statement`](super::Statement).
+/// The policies of one [`PolicySnapshot`](super::PolicySnapshot).
 #[derive(Debug)]
 pub struct Rules {
     pub by_name: BTreeMap<String, Arc<Rule>>,
     index: Index<Arc<Rule>>,
     /// Each distinct scope of the policies that read arguments, as a permit, with all that they read.
-    readers: Index<(Policy, Reads)>,
+    readers: Index<(Policy, ArgumentsRead)>,
     scenes: Mutex<(HashMap<String, Arc<Scene>>, usize)>,
 }
 
@@ -48,7 +48,7 @@ pub struct Scene {
     policies: PolicySet,
     reads_time: bool,
     /// The arguments that some policy whose scope matches reads.
-    pub reads: Reads,
+    pub reads: ArgumentsRead,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,7 +111,8 @@ impl Rules {
         let (stage, about) = (Stage::new(request)?, request.about());
         let readers = candidates(&self.readers, about.as_ref());
         let readers = stage.not_ruled_out(readers, |(scope, _)| Ok(scope.clone()))?;
-        let reads = readers.into_iter().map(|(_, reads)| reads.clone()).fold(Reads::default(), Reads::union);
+        let reads =
+            readers.into_iter().map(|(_, reads)| reads.clone()).fold(ArgumentsRead::default(), ArgumentsRead::union);
         let rules = stage.not_ruled_out(candidates(&self.index, about.as_ref()), |rule| rule.opening())?;
         Ok(Scene {
             policies: PolicySet::from_policies(rules.iter().map(|rule| rule.policy.clone())).map_err(Error::new)?,
@@ -134,15 +135,15 @@ fn candidates<'a, T>(index: &'a Index<T>, about: Option<&About>) -> Vec<&'a T> {
     }
 }
 
-fn readers(rules: &BTreeMap<String, Arc<Rule>>) -> Result<Index<(Policy, Reads)>> {
-    let mut by_scope = HashMap::<_, (&Rule, Reads)>::new();
+fn readers(rules: &BTreeMap<String, Arc<Rule>>) -> Result<Index<(Policy, ArgumentsRead)>> {
+    let mut by_scope = HashMap::<_, (&Rule, ArgumentsRead)>::new();
     for rule in rules.values().filter(|rule| rule.reads.any()) {
         let scope = format!("{:?}", (&rule.body.principal, &rule.body.action, &rule.body.resource));
-        let (_, reads) = by_scope.entry(scope).or_insert((rule, Reads::default()));
+        let (_, reads) = by_scope.entry(scope).or_insert((rule, ArgumentsRead::default()));
         *reads = std::mem::take(reads).union(rule.reads.clone());
     }
     let filed = by_scope.into_values().map(|(rule, reads)| {
-        Ok((Requirements::of(rule, Promise::OutOfScope), (rule.recast(pst::Effect::Permit, Vec::new())?, reads)))
+        Ok((Requirements::of(rule, Promise::OutOfScope), (rule.with_clauses(pst::Effect::Permit, Vec::new())?, reads)))
     });
     Ok(Index::new(filed.collect::<Result<Vec<_>>>()?.into_iter()))
 }

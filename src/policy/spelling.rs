@@ -2,14 +2,14 @@
 
 use cedar_policy::pst::{Expr, Var};
 
-use super::args::{Declared, Type};
 use super::folder::ARGS_FILE;
 use super::rule::{Rule, path_from};
+use super::{DeclaredArguments, Type};
 use crate::error::Error;
 use crate::text::did_you_mean;
 
 /// The first argument that `rule` names and `declared` lacks.
-pub fn undeclared_argument(rule: &Rule, declared: &Declared) -> Option<Error> {
+pub fn undeclared_argument(rule: &Rule, declared: &DeclaredArguments) -> Option<Error> {
     let errors = rule.gather(|expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
         ["args", path @ ..] => Some(undeclared(path, declared).into_iter().collect()),
         _ => None,
@@ -17,7 +17,7 @@ pub fn undeclared_argument(rule: &Rule, declared: &Declared) -> Option<Error> {
     errors.into_iter().next()
 }
 
-fn undeclared(path: &[&str], declared: &Declared) -> Option<Error> {
+fn undeclared(path: &[&str], declared: &DeclaredArguments) -> Option<Error> {
     let mut fields = &declared.fields;
     for name in path {
         match fields.get(*name).map(|field| &field.r#type) {

@@ -6,9 +6,12 @@ use std::sync::OnceLock;
 use cedar_policy::PolicySet;
 use fastrand::Rng;
 
-use super::request::{self, Cast, Target, ToolFacts};
-use super::rules::Stage;
-use super::{Asker, Declared, Effect, Folder, MethodFacts, Pin, Policy, Principal, Rules, Visibility, cedar_json};
+use super::folder::Folder;
+use super::load::Policy;
+use super::partial::Visibility;
+use super::request::{self, Cast, Effect, MethodFacts, Pin, Principal, Requester, Target, ToolFacts};
+use super::rules::{Rules, Stage};
+use super::{DeclaredArguments, cedar_json};
 use crate::json::Json;
 use crate::tool::Tool;
 
@@ -69,21 +72,25 @@ fn the_policies_that_are_found_decide_as_the_whole_set_does() {
         let text: String = (0..random.usize(1..5)).map(|_| policy(&mut random)).collect();
         let rules = Rules::compile(&BTreeMap::from([("p.cedar".to_owned(), text.clone())]), None).unwrap();
         let whole = PolicySet::from_policies(rules.by_name.values().map(|rule| rule.policy.clone())).unwrap();
-        let policy =
-            Policy { folder: Folder::default(), rules, declared: Declared::default(), outlook: OnceLock::new() };
+        let policy = Policy {
+            folder: Folder::default(),
+            rules,
+            declared: DeclaredArguments::default(),
+            partial: OnceLock::new(),
+        };
         for _ in 0..12 {
             let groups = random.bool().then(|| "staff".to_owned()).into_iter().collect();
             let principal =
                 Principal { name: pick(&mut random, &["ana", "bob"]).to_owned(), groups, scopes: scopes.clone() };
-            let asker = Asker { principal, allow_writes: random.bool(), transport: "stdio" };
+            let requester = Requester { principal, allow_writes: random.bool(), transport: "stdio" };
             let (server, tool) = (pick(&mut random, &["a", "b"]), pick(&mut random, &["x", "y", "w"]));
             let facts = ToolFacts { effect: Effect::Read, destructive: false, pin: Pin::None };
             let call = Target::Call { server, scopes: &scopes, tool, facts, step_of: None };
             let target = if random.u8(..4) == 0 { Target::Run(&method) } else { call };
             let args = Json::parse(pick(&mut random, &["{}", r#"{"n":1}"#])).unwrap();
             let (cast, context) = (
-                Cast::new(&asker.principal, target),
-                request::context(&asker, target, "2026-01-01T00:00:00.000Z", args),
+                Cast::new(&requester.principal, target),
+                request::context(&requester, target, "2026-01-01T00:00:00.000Z", args),
             );
             let request = cast.with(context.view());
 
@@ -97,14 +104,14 @@ fn the_policies_that_are_found_decide_as_the_whole_set_does() {
                 let definition = format!(r#"{{"name": "{tool}", "annotations": {{"readOnlyHint": true}}}}"#);
                 let tool = Tool::new(Json::parse(&definition).unwrap()).unwrap();
                 assert_eq!(
-                    policy.visibility(&asker, server, &tool),
+                    policy.visibility(&requester, server, &tool),
                     Visibility::Shown,
                     "{text}{}",
                     request.to_json().text()
                 );
-                assert!(policy.may_use(&asker, server, None), "{text}{}", request.to_json().text());
+                assert!(policy.may_use(&requester, server, None), "{text}{}", request.to_json().text());
             } else if plain.allowed {
-                assert!(policy.may_run(&asker, &method), "{text}{}", request.to_json().text());
+                assert!(policy.may_run(&requester, &method), "{text}{}", request.to_json().text());
             }
         }
     }

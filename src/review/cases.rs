@@ -5,14 +5,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Inventory;
-use super::trial::{self, Ruling, Subject};
+use super::inventory::Inventory;
+use super::trial::{self, TrialResult, TrialTarget};
 use crate::error::{Error, Result};
 use crate::json::{self, Json, JsonBuf, Kind};
-use crate::policy::{Asker, Effect, MethodFacts, Pin, Policy, Principal};
-use crate::text::quoted;
+use crate::policy::{Effect, MethodFacts, Pin, Policy, Principal, Requester};
+use crate::text::{self, quoted};
 use crate::tool::Tool;
-use crate::{clock, config, files, text};
+use crate::{clock, config, files};
 
 pub const SUFFIX: &str = ".test.json";
 pub const SOMEONE: &str = "someone";
@@ -69,14 +69,14 @@ pub enum Expect {
 
 /// A case's ruling, and where the definition of its tool or Method came from.
 pub struct Explained {
-    pub ruling: Ruling,
+    pub result: TrialResult,
     /// `cache`, `pin`, `manifest`, or `assumed` if only the case describes it.
     pub definition: &'static str,
 }
 
 impl Case {
     pub fn ask(&self, policy: &Policy, inventory: &Inventory) -> Result<Explained> {
-        let (asker, now) = (self.asker()?, self.time()?);
+        let (requester, now) = (self.requester()?, self.time()?);
         let args = self.args.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view);
         if args.kind() != Kind::Object {
             return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
@@ -86,8 +86,8 @@ impl Case {
             self.method.as_ref().filter(|_| self.tool.is_none()).and_then(|name| inventory.methods.get(name));
         let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
         let args = filled.as_ref().map_or(args, JsonBuf::view);
-        let explain = |subject: Subject<'_>, definition| Explained {
-            ruling: subject.put(policy, &asker, &now, args),
+        let explain = |subject: TrialTarget<'_>, definition| Explained {
+            result: subject.put(policy, &requester, &now, args),
             definition,
         };
         match (&self.server, &self.tool, &method) {
@@ -102,20 +102,20 @@ impl Case {
                     let error = Error::new(format!("this folder makes the tool's pin `{}`", json::word(&pin)));
                     return Err(error.help(format!("leave out `pin`, or see pins/{server}.json")));
                 }
-                Ok(explain(Subject::Call { server, tool, step_of: step_of.as_ref() }, definition))
+                Ok(explain(TrialTarget::Call { server, tool, step_of: step_of.as_ref() }, definition))
             }
             (None, None, Some(method)) => {
                 let parameters = manifest.and_then(|manifest| trial::parameters(manifest));
-                let subject = Subject::Run { method, parameters: parameters.as_deref() };
+                let subject = TrialTarget::Run { method, parameters: parameters.as_deref() };
                 Ok(explain(subject, manifest.map_or("assumed", |_| "manifest")))
             }
             _ => Err(Error::new("it does not say what is asked for").help("give `server` and `tool`, or `method`")),
         }
     }
 
-    fn asker(&self) -> Result<Asker> {
+    fn requester(&self) -> Result<Requester> {
         let name = self.principal.as_deref().unwrap_or(SOMEONE).to_owned();
-        Ok(Asker {
+        Ok(Requester {
             principal: Principal { name, groups: self.groups.clone(), scopes: self.scopes.clone() },
             allow_writes: self.allow_writes,
             transport: trial::transport(self.transport.as_deref().unwrap_or("stdio"))?,
@@ -156,12 +156,12 @@ impl Case {
         })
     }
 
-    /// Why `ruling` is not what the case expects, if it is not.
-    fn complaint(&self, expect: Expect, ruling: &Ruling, policy: &Policy) -> Option<String> {
+    /// Why `result` is not what the case expects, if it is not.
+    fn complaint(&self, expect: Expect, result: &TrialResult, policy: &Policy) -> Option<String> {
         let by = self.by.as_deref();
         let deciders_fit =
-            by.is_none_or(|by| by.is_empty() == ruling.by.is_empty() && by.iter().all(|name| ruling.by.contains(name)));
-        if ruling.allowed() == (expect == Expect::Allow) && deciders_fit {
+            by.is_none_or(|by| by.is_empty() == result.by.is_empty() && by.iter().all(|name| result.by.contains(name)));
+        if result.allowed() == (expect == Expect::Allow) && deciders_fit {
             return None;
         }
         let wanted = match by {
@@ -169,9 +169,9 @@ impl Case {
             Some([]) => " by no policy".to_owned(),
             Some(names) => format!(" by {}", quoted(names)),
         };
-        let mut complaint = format!("expected {}{wanted}, but it is {}.", json::word(&expect), ruling.in_words());
+        let mut complaint = format!("expected {}{wanted}, but it is {}.", json::word(&expect), result.in_words());
         complaint
-            .extend(ruling.refusal.iter().filter(|_| ruling.request.is_none()).map(|why| format!(" {}", why.message)));
+            .extend(result.refusal.iter().filter(|_| result.request.is_none()).map(|why| format!(" {}", why.message)));
         let names = &policy.rules.by_name;
         for name in by.unwrap_or_default().iter().filter(|name| !names.contains_key(*name)) {
             let near = text::did_you_mean(name, names.keys().map(String::as_str));
@@ -210,12 +210,12 @@ pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Resul
             let expect = case.expect.filter(|_| !case.name.is_empty()).ok_or_else(|| {
                 here(Error::new("it needs a `name` and an `expect`").help(r#"write "expect": "allow" or "deny""#))
             })?;
-            let Explained { ruling, .. } = case.ask(policy, inventory).map_err(here)?;
-            match case.complaint(expect, &ruling, policy) {
+            let Explained { result, .. } = case.ask(policy, inventory).map_err(here)?;
+            match case.complaint(expect, &result, policy) {
                 Some(message) => tested.failures.push(Failure { file: file.clone(), name: case.name, message }),
                 None => tested.passed += 1,
             }
-            exercised.extend(ruling.by);
+            exercised.extend(result.by);
         }
     }
     if tested.passed + tested.failures.len() == 0 {

@@ -10,7 +10,10 @@ use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 use crate::ledger::{self, FileChain, Lines, Record, RecordType, Verdict};
-use crate::policy::{About, Asker, Compiled, Declared, Reads, RecordedRequest, Rules, Statement, Type, fold_case};
+use crate::policy::{
+    About, ArgumentsRead, CompileCache, DeclaredArguments, PolicySnapshot, RecordedRequest, Requester, Rules, Type,
+    fold_case,
+};
 
 /// Which decisions to look at.
 #[derive(Default)]
@@ -20,20 +23,20 @@ pub struct Range {
 }
 
 /// A request that policy decided.
-pub struct Past<'a> {
+pub struct PastRequest<'a> {
     pub record: &'a Record<'a>,
     pub allowed: bool,
     pub request: RecordedRequest<'a>,
     pub about: About,
-    pub asker: Asker,
+    pub requester: Requester,
     pub now: String,
     /// The policy that it was decided under, and its types.
-    pub statement: &'a Statement,
-    pub declared: &'a Declared,
+    pub snapshot: &'a PolicySnapshot,
+    pub declared: &'a DeclaredArguments,
     /// The arguments as that policy saw them.
     pub seen: Json<'a>,
     pub method_digest: Option<String>,
-    reads: Reads,
+    reads: ArgumentsRead,
     /// The names of all its arguments, if the record has them all.
     names: Option<Vec<String>>,
     /// All its arguments, if the record has them and nothing in them was masked.
@@ -49,7 +52,11 @@ pub enum Argument {
 
 /// Gives `visit` each request in `range`, checking the chain on the way. It returns how many attempts were refused
 /// before policy decided them, and so have no request.
-pub fn each_request(ledger: &Path, range: &Range, mut visit: impl FnMut(&Past<'_>) -> Result<()>) -> Result<u64> {
+pub fn each_request(
+    ledger: &Path,
+    range: &Range,
+    mut visit: impl FnMut(&PastRequest<'_>) -> Result<()>,
+) -> Result<u64> {
     let mut lines = Lines::open(ledger)?;
     if lines.next_line()?.is_some_and(ledger::is_original) {
         let error =
@@ -63,14 +70,16 @@ pub fn each_request(ledger: &Path, range: &Range, mut visit: impl FnMut(&Past<'_
         let broken = |error| lines.broken(error);
         let record = sound.record().and_then(|record| chain.follow(&record).map(|()| record)).map_err(broken)?;
         if record.r#type == RecordType::Policy {
-            let statement = record.statement().map_err(broken)?;
-            policies.stated.insert(statement.digest.clone(), statement);
+            let snapshot = record.snapshot().map_err(broken)?;
+            policies.stated.insert(snapshot.digest.clone(), snapshot);
         } else if record.r#type == RecordType::Decision && range.includes(&record.timestamp) {
             match record.request {
                 Some(_) if chain.missing() > 0 && !record.policy.iter().any(|it| policies.stated.contains_key(it)) => {
                     unstated += 1;
                 }
-                Some(request) => visit(&Past::new(&record, sound.json(), request, &mut policies).map_err(broken)?)?,
+                Some(request) => {
+                    visit(&PastRequest::new(&record, sound.json(), request, &mut policies).map_err(broken)?)?
+                }
                 None => undecided += u64::from(record.decision == Some(Verdict::Reject)),
             }
         }
@@ -95,27 +104,28 @@ impl Range {
 /// The policies that a ledger has stated so far, by digest.
 #[derive(Default)]
 struct Policies {
-    stated: HashMap<String, Statement>,
-    compiled: Compiled<Result<(Rules, Declared)>>,
+    stated: HashMap<String, PolicySnapshot>,
+    compiled: CompileCache<Result<(Rules, DeclaredArguments)>>,
 }
 
 impl Policies {
-    fn get(&mut self, digest: &str) -> Result<(&Statement, &Rules, &Declared)> {
+    fn get(&mut self, digest: &str) -> Result<(&PolicySnapshot, &Rules, &DeclaredArguments)> {
         let missing = || Error::new("the policy that it names is not in the ledger before it");
-        let statement = self.stated.get(digest).ok_or_else(missing)?;
-        let compile = || Ok((Rules::compile(&statement.sources, None)?, Declared::of(&statement.sources, None)?));
-        let (rules, declared) = self.compiled.get(statement, compile).as_ref().map_err(Error::clone)?;
-        Ok((statement, rules, declared))
+        let snapshot = self.stated.get(digest).ok_or_else(missing)?;
+        let compile =
+            || Ok((Rules::compile(&snapshot.sources, None)?, DeclaredArguments::of(&snapshot.sources, None)?));
+        let (rules, declared) = self.compiled.get(snapshot, compile).as_ref().map_err(Error::clone)?;
+        Ok((snapshot, rules, declared))
     }
 }
 
-impl<'a> Past<'a> {
+impl<'a> PastRequest<'a> {
     fn new(record: &'a Record<'a>, line: Json<'_>, request: Json<'a>, policies: &'a mut Policies) -> Result<Self> {
         let malformed = || Error::new("its request is malformed");
         let request: RecordedRequest<'a> = request.to()?;
         let about = request.about().ok_or_else(malformed)?;
         let [allow_writes, transport, now, seen] = request.context.pick(["allowWrites", "transport", "now", "args"]);
-        let asker = Asker {
+        let requester = Requester {
             principal: about.principal.clone(),
             allow_writes: allow_writes.and_then(Json::as_bool).ok_or_else(malformed)?,
             transport: trial::transport(&transport.and_then(Json::as_str).ok_or_else(malformed)?)?,
@@ -123,7 +133,7 @@ impl<'a> Past<'a> {
         let [names, whole, digest, method] = line.pick(["argNames", "args", "argsDigest", "methodDigest"]);
         let is_whole =
             |json: &JsonBuf| digest.and_then(Json::as_str).is_some_and(|digest| digest == json.view().digest());
-        let (statement, rules, declared) = policies.get(record.policy.as_deref().unwrap_or_default())?;
+        let (snapshot, rules, declared) = policies.get(record.policy.as_deref().unwrap_or_default())?;
         Ok(Self {
             allowed: record.decision == Some(Verdict::Allow),
             now: now.and_then(values::extension).ok_or_else(malformed)?,
@@ -138,8 +148,8 @@ impl<'a> Past<'a> {
             record,
             request,
             about,
-            asker,
-            statement,
+            requester,
+            snapshot,
             declared,
         })
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
+use super::inventory::Inventory;
 use super::trial::TRANSPORTS;
-use super::{Inventory, cases, cedar};
+use super::{cases, cedar};
+use crate::files;
 use crate::policy::{ARGS_FILE, Policy, Rule, SERVERS_FILE, path_from};
-use crate::text::quoted;
+use crate::text::{self, quoted};
 use crate::tool::Tool;
-use crate::{files, text};
 
 const ANNOTATIONS: [&str; 2] = ["id", "reason"];
 /// Annotations that nobody takes for more than a note to the reader.

@@ -8,12 +8,12 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::Inventory;
+use super::inventory::Inventory;
 use crate::catalog::Catalog;
-use crate::children::{Children, Terms};
+use crate::children::{CallOptions, Children};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::gateway::Door;
+use crate::gateway::surface::GatewayTool;
 use crate::json::{self, Json, JsonBuf, Kind};
 use crate::ledger::Attempt;
 use crate::limits::{FILE_BYTES, MIB, STARTS_AT_ONCE};
@@ -48,14 +48,14 @@ pub async fn list(
     let children = Children::new(settings.children.clone(), masker.clone(), Arc::new(Catalog::new(places.cache())));
     children.configure(&servers.active);
     let (ledger, attempt) =
-        (settings.ledger(), Attempt { tool: Door::Discover.name(), principal, ..Attempt::default() });
+        (settings.ledger(), Attempt { tool: GatewayTool::Discover.name(), principal, ..Attempt::default() });
     let listings = names.iter().map(async |name| {
         let server = servers.active.get(name).ok_or_else(|| {
             let near = text::did_you_mean(name, servers.active.keys().map(String::as_str));
             Error::new(format!("there is no server `{name}` in {}.{near}", places.config.path.display()))
         })?;
-        let terms = Terms::new(server.timeout, stop);
-        let recorded = gateway::list_on_record(&ledger, &children, attempt, name, &terms).await;
+        let options = CallOptions::new(server.timeout, stop);
+        let recorded = gateway::list_on_record(&ledger, &children, attempt, name, &options).await;
         recorded.and_then(|(_, listed)| listed).map_err(|refusal| Error::new(refusal.message))
     });
     let listings = futures_util::stream::iter(listings).buffered(STARTS_AT_ONCE).collect().await;

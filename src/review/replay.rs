@@ -8,9 +8,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::Inventory;
-use super::history::{self, Argument, Past, Range};
-use super::trial::{self, Subject};
+use super::history::{self, Argument, PastRequest, Range};
+use super::inventory::Inventory;
+use super::trial::{self, TrialTarget};
 use crate::error::Result;
 use crate::json::JsonBuf;
 use crate::policy::{AboutTool, Effect, Pin, Policy, SERVERS_FILE};
@@ -53,15 +53,15 @@ pub enum Change {
 }
 
 pub fn replay(ledger: &Path, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
-    let (mut told, mut groups) = (Replayed::default(), BTreeMap::<_, (u64, Vec<u64>)>::new());
-    told.skipped = history::each_request(ledger, range, |past| {
-        let change = Again { past, candidate, inventory }.change()?;
-        told.replayed += 1;
+    let (mut summary, mut groups) = (Replayed::default(), BTreeMap::<_, (u64, Vec<u64>)>::new());
+    summary.skipped = history::each_request(ledger, range, |past| {
+        let change = Replayer { past, candidate, inventory }.change()?;
+        summary.replayed += 1;
         *match change {
-            None => &mut told.unchanged,
-            Some((Change::NewlyDenied, _)) => &mut told.newly_denied,
-            Some((Change::NewlyAllowed, _)) => &mut told.newly_allowed,
-            Some((Change::CannotTell, _)) => &mut told.cannot_tell,
+            None => &mut summary.unchanged,
+            Some((Change::NewlyDenied, _)) => &mut summary.newly_denied,
+            Some((Change::NewlyAllowed, _)) => &mut summary.newly_allowed,
+            Some((Change::CannotTell, _)) => &mut summary.cannot_tell,
         } += 1;
         if let Some((change, why)) = change {
             let (count, seq) = groups.entry((past.subject(), change, why)).or_default();
@@ -72,25 +72,25 @@ pub fn replay(ledger: &Path, range: &Range, candidate: &Policy, inventory: &Inve
     })?;
     let groups =
         groups.into_iter().map(|((subject, change, why), (count, seq))| Group { subject, change, why, count, seq });
-    Ok(Replayed { groups: groups.collect(), ..told })
+    Ok(Replayed { groups: groups.collect(), ..summary })
 }
 
-struct Again<'a> {
-    past: &'a Past<'a>,
+struct Replayer<'a> {
+    past: &'a PastRequest<'a>,
     candidate: &'a Policy,
     inventory: &'a Inventory,
 }
 
-impl Again<'_> {
+impl Replayer<'_> {
     fn change(&self) -> Result<Option<(Change, String)>> {
         let Self { past, candidate, inventory } = self;
-        if past.statement.digest == candidate.statement().digest {
+        if past.snapshot.digest == candidate.snapshot().digest {
             return Ok(None);
         }
         let (method, vetted) = (past.about.method.as_ref(), self.vetted());
         match (&past.about.tool, method) {
             (Some(about), step_of) => {
-                let call = |tool| Subject::Call { server: &about.server, tool, step_of };
+                let call = |tool| TrialTarget::Call { server: &about.server, tool, step_of };
                 let pinned = candidate.folder.pinned(&about.server, &about.name);
                 let digest = past.record.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&about.server, &about.name));
@@ -101,7 +101,7 @@ impl Again<'_> {
                 self.judge(&stand_ins.iter().chain(pinned.filter(|_| digest.is_none())).map(call).collect::<Vec<_>>())
             }
             (None, Some(method)) => {
-                let run = |parameters| Subject::Run { method, parameters };
+                let run = |parameters| TrialTarget::Run { method, parameters };
                 match inventory
                     .methods
                     .get(&method.name)
@@ -129,9 +129,9 @@ impl Again<'_> {
     /// Every kind of definition that could have given the recorded facts.
     fn stand_ins(&self, about: &AboutTool, vetted: &[String]) -> Result<Vec<Tool>> {
         // Of the servers.json then in force the record has only a digest, and that file outranks the hints.
-        let was_stated = match self.past.statement.data.get(SERVERS_FILE) {
+        let was_stated = match self.past.snapshot.data.get(SERVERS_FILE) {
             None => false,
-            then if then == self.candidate.statement().data.get(SERVERS_FILE) => {
+            then if then == self.candidate.snapshot().data.get(SERVERS_FILE) => {
                 self.candidate.folder.stated_effect(&about.server, &about.name).is_some()
             }
             Some(_) => about.facts.effect != Effect::Unknown,
@@ -169,16 +169,16 @@ impl Again<'_> {
         Ok(if unknown.is_empty() { Ok(given) } else { Err(unknown) })
     }
 
-    fn judge(&self, possible: &[Subject<'_>]) -> Result<Option<(Change, String)>> {
+    fn judge(&self, possible: &[TrialTarget<'_>]) -> Result<Option<(Change, String)>> {
         let Self { past, candidate, .. } = self;
         let cannot_tell = |why: String| Ok(Some((Change::CannotTell, why)));
         let (allowed, why) = match self.arguments()? {
             Ok(args) => {
-                let rulings: Vec<_> = possible
+                let results: Vec<_> = possible
                     .iter()
-                    .map(|subject| subject.put(candidate, &past.asker, &past.now, args.view()))
+                    .map(|subject| subject.put(candidate, &past.requester, &past.now, args.view()))
                     .collect();
-                match rulings.split_first() {
+                match results.split_first() {
                     Some((first, rest)) if rest.iter().all(|other| other.allowed() == first.allowed()) => {
                         (first.allowed(), first.in_words())
                     }
@@ -189,7 +189,7 @@ impl Again<'_> {
                     }
                 }
             }
-            Err(_) if possible.iter().all(|subject| subject.is_hopeless(candidate, &past.asker)) => {
+            Err(_) if possible.iter().all(|subject| subject.is_always_denied(candidate, &past.requester)) => {
                 (false, "denied whatever its arguments".to_owned())
             }
             Err(unknown) => {

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 use crate::limits::NAME_BYTES;
 use crate::method::Method;
-use crate::policy::{Arguments, Asker, Call, Denial, Effect, Grounds, MethodFacts, Occasion, Policy};
+use crate::policy::{Arguments, Call, DecisionInputs, Denial, Effect, Evaluation, MethodFacts, Policy, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 use crate::tool::Tool;
@@ -16,13 +16,13 @@ use crate::tool::Tool;
 pub const TRANSPORTS: [&str; 3] = ["stdio", "http", "cli"];
 
 #[derive(Clone, Copy)]
-pub enum Subject<'a> {
+pub enum TrialTarget<'a> {
     Call { server: &'a str, tool: &'a Tool, step_of: Option<&'a MethodFacts> },
     Run { method: &'a MethodFacts, parameters: Option<&'a [String]> },
 }
 
 /// What the gate said.
-pub struct Ruling {
+pub struct TrialResult {
     /// `None` if it allowed.
     pub refusal: Option<Refusal>,
     /// The deciding policies.
@@ -31,39 +31,39 @@ pub struct Ruling {
     pub request: Option<JsonBuf>,
 }
 
-impl Subject<'_> {
-    pub fn put(self, policy: &Policy, asker: &Asker, now: &str, args: Json<'_>) -> Ruling {
-        let on = Occasion { asker, now, masker: &Masker::default() };
+impl TrialTarget<'_> {
+    pub fn put(self, policy: &Policy, requester: &Requester, now: &str, args: Json<'_>) -> TrialResult {
+        let inputs = DecisionInputs { requester, now, masker: &Masker::default() };
         let ruled = Arguments::new(args.to_buf()).map_err(Denial::from).and_then(|args| match self {
             Self::Call { server, tool, step_of } => {
                 let step_of = step_of.cloned().map(Arc::new);
                 let call = Arc::new(Call { server: server.to_owned(), tool: tool.name.clone(), args, step_of });
-                policy.permit(on, &call, tool).map(|permit| Ruling::new(None, Some(permit.grounds())))
+                policy.permit(inputs, &call, tool).map(|permit| TrialResult::new(None, Some(permit.evaluation())))
             }
-            Self::Run { method, parameters } => {
-                policy.permit_run(on, method, &args, parameters).map(|grounds| Ruling::new(None, Some(&grounds)))
-            }
+            Self::Run { method, parameters } => policy
+                .permit_run(inputs, method, &args, parameters)
+                .map(|evaluation| TrialResult::new(None, Some(&evaluation))),
         });
-        ruled.unwrap_or_else(|denial| Ruling::new(Some(denial.refusal), denial.grounds.as_deref()))
+        ruled.unwrap_or_else(|denial| TrialResult::new(Some(denial.refusal), denial.evaluation.as_deref()))
     }
 
     /// Whether it is denied with any arguments.
-    pub fn is_hopeless(self, policy: &Policy, asker: &Asker) -> bool {
+    pub fn is_always_denied(self, policy: &Policy, requester: &Requester) -> bool {
         match self {
             Self::Call { server, tool, step_of } => {
-                policy.certain_refusal(asker, server, &tool.name, Some(tool), step_of).is_some()
+                policy.certain_refusal(requester, server, &tool.name, Some(tool), step_of).is_some()
             }
-            Self::Run { method, .. } => !policy.may_run(asker, method),
+            Self::Run { method, .. } => !policy.may_run(requester, method),
         }
     }
 }
 
-impl Ruling {
-    fn new(refusal: Option<Refusal>, grounds: Option<&Grounds>) -> Self {
+impl TrialResult {
+    fn new(refusal: Option<Refusal>, evaluation: Option<&Evaluation>) -> Self {
         Self {
             refusal,
-            by: grounds.map(|grounds| grounds.reasons.clone()).unwrap_or_default(),
-            request: grounds.map(|grounds| grounds.request.clone()),
+            by: evaluation.map(|evaluation| evaluation.reasons.clone()).unwrap_or_default(),
+            request: evaluation.map(|evaluation| evaluation.request.clone()),
         }
     }
 

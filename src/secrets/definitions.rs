@@ -1,6 +1,6 @@
 //! Masking a tool's definition without changing which tool it is, or what policy learns of it.
 
-use super::Masker;
+use super::mask::Masker;
 use super::recognise::is_wordlike;
 use crate::json::{Json, JsonBuf};
 use crate::tool::Tool;
@@ -10,7 +10,7 @@ const COMBINED: usize = 4;
 
 impl Masker {
     /// A tool's definition or a schema, masked. A word that is part of its `name` or of a key is a name, and stays.
-    pub fn definition(&self, definition: Json<'_>, shapes_too: bool) -> JsonBuf {
+    pub fn definition(&self, definition: Json<'_>, redact_patterns: bool) -> JsonBuf {
         let is_name = |value: &str| {
             is_wordlike(value)
                 && definition.get_str("name").into_iter().chain(definition.keys()).any(|name| name.contains(value))
@@ -18,7 +18,9 @@ impl Masker {
         let known = self.known();
         let mut names = known.values_in(definition);
         names.retain(|value| is_name(value));
-        known.mask_json(definition, shapes_too, |value| !names.contains(value)).unwrap_or_else(|| definition.to_buf())
+        known
+            .mask_json(definition, redact_patterns, |value| !names.contains(value))
+            .unwrap_or_else(|| definition.to_buf())
     }
 
     /// The tool that a child's `definition` describes, with a masked definition. `None` if it has no usable name.

@@ -14,11 +14,11 @@ use crate::text::MASK;
 /// The credentials that this process has seen. Clones share them. One that leaves the config is not forgotten, since a
 /// child that was started before the reload may still echo it.
 #[derive(Clone, Default)]
-pub struct Masker(Arc<RwLock<Arc<Known>>>);
+pub struct Masker(Arc<RwLock<Arc<KnownSecrets>>>);
 
 /// It is replaced as a whole, so that masking a large result holds no lock.
 #[derive(Default)]
-pub(super) struct Known {
+pub(super) struct KnownSecrets {
     places: BTreeMap<String, Places>,
     /// Built on first use.
     finder: OnceLock<Option<Finder>>,
@@ -32,7 +32,7 @@ struct Places {
 }
 
 impl Masker {
-    pub(super) fn known(&self) -> Arc<Known> {
+    pub(super) fn known(&self) -> Arc<KnownSecrets> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -41,7 +41,7 @@ impl Masker {
         let mut places = known.places.clone();
         edit(&mut places);
         if places != known.places {
-            *known = Arc::new(Known { places, finder: OnceLock::new() });
+            *known = Arc::new(KnownSecrets { places, finder: OnceLock::new() });
         }
     }
 
@@ -73,14 +73,14 @@ impl Masker {
     }
 
     /// Masks known credentials and token-shaped text.
-    pub fn text_and_shapes<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub fn text_and_patterns<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let text = self.text(text);
         mask_shapes(&text).map_or(text, Cow::Owned)
     }
 
     /// Masks text for a caller, who gets token shapes masked only on request.
-    pub fn message<'a>(&self, text: &'a str, shapes_too: bool) -> Cow<'a, str> {
-        if shapes_too { self.text_and_shapes(text) } else { self.text(text) }
+    pub fn message<'a>(&self, text: &'a str, redact_patterns: bool) -> Cow<'a, str> {
+        if redact_patterns { self.text_and_patterns(text) } else { self.text(text) }
     }
 
     /// A tool's name, which stays whole when a word of it happens to be a password. Only a token in it is masked.
@@ -89,13 +89,13 @@ impl Masker {
     }
 
     /// Masks every key, string and number of `json`, and leaves all else byte for byte.
-    pub fn json(&self, json: JsonBuf, shapes_too: bool) -> JsonBuf {
-        self.masked(json.view(), shapes_too).unwrap_or(json)
+    pub fn json(&self, json: JsonBuf, redact_patterns: bool) -> JsonBuf {
+        self.masked(json.view(), redact_patterns).unwrap_or(json)
     }
 
     /// [`Self::json`], or `None` if there was nothing to mask.
-    pub fn masked(&self, json: Json<'_>, shapes_too: bool) -> Option<JsonBuf> {
-        self.known().mask_json(json, shapes_too, |_| true)
+    pub fn masked(&self, json: Json<'_>, redact_patterns: bool) -> Option<JsonBuf> {
+        self.known().mask_json(json, redact_patterns, |_| true)
     }
 }
 
@@ -110,7 +110,7 @@ fn add(places: &mut BTreeMap<String, Places>, credentials: &[Credential]) {
     }
 }
 
-impl Known {
+impl KnownSecrets {
     /// Gives `each` every occurrence in `text`. `None` if there is no telling.
     fn find<'a>(&'a self, text: &str, each: impl FnMut(Found<'a>)) -> Option<()> {
         if !self.places.is_empty() {
@@ -151,8 +151,8 @@ impl Known {
         })
     }
 
-    pub fn mask_json(&self, json: Json<'_>, shapes_too: bool, wanted: impl Fn(&str) -> bool) -> Option<JsonBuf> {
-        if self.places.is_empty() && !shapes_too {
+    pub fn mask_json(&self, json: Json<'_>, redact_patterns: bool, wanted: impl Fn(&str) -> bool) -> Option<JsonBuf> {
+        if self.places.is_empty() && !redact_patterns {
             return None;
         }
         json.rewrite(|text, previous| {
@@ -164,7 +164,7 @@ impl Known {
                 return Some(MASK.to_owned());
             }
             let masked = self.mask(text, &wanted);
-            shapes_too.then(|| mask_shapes(masked.as_deref().unwrap_or(text))).flatten().or(masked)
+            redact_patterns.then(|| mask_shapes(masked.as_deref().unwrap_or(text))).flatten().or(masked)
         })
     }
 }
@@ -278,6 +278,6 @@ mod tests {
     fn shapes_are_masked_only_on_request() {
         let (masker, text) = (Masker::default(), "use ghp_0123456789abcdefghij for task-0123456789abcdefgh");
         assert_eq!(masker.text(text), text);
-        assert_eq!(masker.text_and_shapes(text), "use [REDACTED] for task-0123456789abcdefgh");
+        assert_eq!(masker.text_and_patterns(text), "use [REDACTED] for task-0123456789abcdefgh");
     }
 }

@@ -14,9 +14,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use super::relay::{self, Lifted};
 use super::{prompts, trace};
 use crate::children::{Progress, ProgressSink};
-use crate::gateway::{Caller, Door, Gateway, surface};
+use crate::gateway::surface::{self, GatewayTool};
+use crate::gateway::{Caller, Gateway};
 use crate::json::JsonBuf;
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::workers;
 
 const METHODS: [&str; 5] = ["server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
@@ -26,7 +27,7 @@ pub type Notify = Arc<dyn Fn(String) + Send + Sync>;
 
 pub struct Handler {
     pub gateway: Arc<Gateway>,
-    pub asker: Arc<Asker>,
+    pub requester: Arc<Requester>,
     /// The client's name, where the transport knows it and rmcp does not.
     pub client: Option<String>,
     pub notify: Notify,
@@ -37,7 +38,7 @@ pub fn client_name(client: &Implementation) -> String {
 }
 
 /// Whether the client speaks a revision from before 2026-07-28.
-fn shakes_hands(context: &RequestContext<RoleServer>) -> bool {
+fn uses_handshake(context: &RequestContext<RoleServer>) -> bool {
     context.protocol_version().is_none_or(|version| version.has_initialize())
 }
 
@@ -47,7 +48,7 @@ impl Handler {
             client: context.client_info().as_ref().map(client_name).or_else(|| self.client.clone()),
             progress: context.meta.get_progress_token().map(|token| self.progress(token)),
             trace: trace::context(|key| context.meta.get(key)?.as_str()),
-            ..Caller::new(self.asker.clone(), context.ct.clone())
+            ..Caller::new(self.requester.clone(), context.ct.clone())
         }
     }
 
@@ -75,7 +76,7 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-            Door::ALL.iter().filter_map(|door| serde_json::from_value(door.definition()).ok()).collect()
+            GatewayTool::ALL.iter().filter_map(|tool| serde_json::from_value(tool.definition()).ok()).collect()
         });
         Ok(ListToolsResult::with_all_items(TOOLS.clone()))
     }
@@ -85,7 +86,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let door = Door::named(&request.name).ok_or_else(|| {
+        let tool = GatewayTool::named(&request.name).ok_or_else(|| {
             let message = format!(
                 "There is no tool `{}`. Find a server's tool with mcp_discover, and call it through mcp_call.",
                 request.name
@@ -97,8 +98,8 @@ impl ServerHandler for Handler {
             .remove()
             .ok_or_else(|| ErrorData::invalid_request("The call could not be read.", None))?;
         // Boxed, since rmcp moves this future several times, and it is large.
-        let reply = Box::pin(self.gateway.answer(door, Arc::unwrap_or_clone(arguments), &self.caller(&context))).await;
-        let (bytes, objects_only) = (reply.facts().map_or(0, |facts| facts.text().len()), shakes_hands(&context));
+        let reply = Box::pin(self.gateway.answer(tool, Arc::unwrap_or_clone(arguments), &self.caller(&context))).await;
+        let (bytes, objects_only) = (reply.facts().map_or(0, |facts| facts.text().len()), uses_handshake(&context));
         Ok(relay::wrap(workers::sized(bytes, move || reply.into_result(objects_only)).await).into())
     }
 
@@ -109,7 +110,7 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
         let method = request.method.as_str();
-        Err(match METHODS.contains(&method) || method == "initialize" && shakes_hands(&context) {
+        Err(match METHODS.contains(&method) || method == "initialize" && uses_handshake(&context) {
             true => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
             false => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
         })
@@ -158,7 +159,7 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
         Ok(ListPromptsResult::with_all_items(
-            self.gateway.methods_for(&self.asker).await.iter().map(|method| prompts::describe(method)).collect(),
+            self.gateway.methods_for(&self.requester).await.iter().map(|method| prompts::describe(method)).collect(),
         ))
     }
 
@@ -167,8 +168,12 @@ impl ServerHandler for Handler {
         request: GetPromptRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let method =
-            self.gateway.methods_for(&self.asker).await.into_iter().find(|method| method.facts.name == request.name);
+        let method = self
+            .gateway
+            .methods_for(&self.requester)
+            .await
+            .into_iter()
+            .find(|method| method.facts.name == request.name);
         let method = method
             .ok_or_else(|| ErrorData::invalid_params("There is no such prompt; prompts/list gives them.", None))?;
         prompts::fill(&method, &request.arguments.unwrap_or_default())

@@ -35,8 +35,8 @@ pub fn fill(method: &Method, given: &JsonObject) -> Result<GetPromptResult, Stri
         given.iter().filter(|(name, value)| *value != "" || method.input_schema.requires(name)).map(typed).collect();
     let input = JsonBuf::object(members.iter().map(|(name, value)| (name, value.view())));
     let filled = method.input_schema.with_defaults(input.view());
-    if let Err(misfit) = method.input_schema.check("input", filled.as_ref().unwrap_or(&input).view()) {
-        return Err(format!("The arguments do not fit the Method's inputSchema: {misfit}."));
+    if let Err(violations) = method.input_schema.check("input", filled.as_ref().unwrap_or(&input).view()) {
+        return Err(format!("The arguments do not fit the Method's inputSchema: {violations}."));
     }
     let arguments = JsonBuf::object([("method", JsonBuf::of(&method.facts.name).view()), ("input", input.view())]);
     let text = format!(

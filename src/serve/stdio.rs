@@ -18,11 +18,11 @@ use super::relay;
 use crate::gateway::Gateway;
 use crate::json::{Json, JsonBuf};
 use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES};
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::wire::{self, Frame, Frames, Outbox};
 
 /// Serves until stdin or stdout closes, or `stop` is cancelled.
-pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken) {
+pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: CancellationToken) {
     let (stdin, stdout) = stdio_pipes();
     let (outbox, writing) = Outbox::new(stdout);
     let writing = tokio::spawn({
@@ -46,7 +46,7 @@ pub async fn serve(gateway: Arc<Gateway>, asker: Asker, stop: CancellationToken)
         refused_by_id: false,
         waiting: None,
     };
-    let handler = Handler { gateway: gateway.clone(), asker: Arc::new(asker), client: None, notify };
+    let handler = Handler { gateway: gateway.clone(), requester: Arc::new(requester), client: None, notify };
     let serving = async {
         match handler.serve_with_ct(transport, stop.clone()).await {
             Ok(service) => drop(service.waiting().await),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::document::Document;
-use super::gallery::{self, Offer};
+use super::gallery::{self, GalleryEntry};
 use crate::config::{self, Config, Entry, Places};
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
@@ -24,7 +24,7 @@ pub struct Additions {
 #[derive(Serialize)]
 pub struct Addition {
     #[serde(flatten)]
-    pub offer: Offer,
+    pub offer: GalleryEntry,
     /// False if the config had it already.
     pub added: bool,
     /// Those of its variables that are not set.
@@ -43,7 +43,7 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
 
     let mut done = Additions { config: path.display().to_string(), ..Additions::default() };
     for offer in offers {
-        let offer = Offer { entry: entry_here(&offer)?, ..offer };
+        let offer = GalleryEntry { entry: entry_here(&offer)?, ..offer };
         let (name, entry) = (&offer.name, Entry::parse(offer.entry.view())?);
         let present = document.json()?.view().follow(&[root, name]).map(Entry::parse).transpose()?;
         match &present {
@@ -77,7 +77,7 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
 }
 
 /// The entry to write on this machine.
-fn entry_here(offer: &Offer) -> Result<JsonBuf> {
+fn entry_here(offer: &GalleryEntry) -> Result<JsonBuf> {
     // A search finds a server by its description before it has ever been started.
     let entry = offer.entry.view().with("description", Some(JsonBuf::of(&offer.description).view()));
     // A child inherits next to nothing, and a launcher cannot download without these where they are in use.

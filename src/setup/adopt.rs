@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::document::Document;
 use crate::config::clients::{self, List};
-use crate::config::{self, Arrival, Entry, Expander, Server, Switches};
+use crate::config::{self, Entry, Expander, ImportStatus, Server, Switches};
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 
@@ -107,8 +107,8 @@ impl<'a> Adoption<'a> {
 
     fn receive(&mut self, list: &List, name: &str, written: &JsonBuf, entry: Entry) {
         let ours = match config::arrival(&self.ours, list.client, name, &entry) {
-            Arrival::Known(ours) => ours,
-            Arrival::New(ours) => {
+            ImportStatus::Known(ours) => ours,
+            ImportStatus::New(ours) => {
                 self.config.set(&self.root, &ours, written.view());
                 self.ours.insert(ours.clone(), entry.clone());
                 ours

@@ -14,7 +14,7 @@ use crate::text::did_you_mean;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Offer {
+pub struct GalleryEntry {
     pub name: String,
     pub category: String,
     pub description: String,
@@ -33,33 +33,36 @@ pub struct Offer {
     pub unannotated: Vec<String>,
 }
 
-fn all() -> Result<Vec<Offer>> {
-    let offers: Vec<Offer> = json::parse_edited(include_str!("gallery.json"))?.view().to()?;
-    Ok(offers.into_iter().map(|offer| Offer { hosted: offer.entry.view().get("url").is_some(), ..offer }).collect())
+fn all() -> Result<Vec<GalleryEntry>> {
+    let offers: Vec<GalleryEntry> = json::parse_edited(include_str!("gallery.json"))?.view().to()?;
+    Ok(offers
+        .into_iter()
+        .map(|server| GalleryEntry { hosted: server.entry.view().get("url").is_some(), ..server })
+        .collect())
 }
 
 /// The whole gallery, or one category of it.
-pub fn list(category: Option<&str>) -> Result<Vec<Offer>> {
+pub fn list(category: Option<&str>) -> Result<Vec<GalleryEntry>> {
     let all = all()?;
     let Some(category) = category else { return Ok(all) };
-    let categories = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|offer| offer.category.as_str()))).join(", ");
-    let offers: Vec<_> = all.into_iter().filter(|offer| offer.category.eq_ignore_ascii_case(category)).collect();
+    let categories = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|server| server.category.as_str()))).join(", ");
+    let offers: Vec<_> = all.into_iter().filter(|server| server.category.eq_ignore_ascii_case(category)).collect();
     if offers.is_empty() {
         return Err(Error::new(format!("there is no category `{category}`")).help(format!("use one of: {categories}")));
     }
     Ok(offers)
 }
 
-pub fn find(name: &str) -> Result<Offer> {
+pub fn find(name: &str) -> Result<GalleryEntry> {
     let all = all()?;
-    all.iter().find(|offer| offer.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
-        let near = did_you_mean(name, all.iter().map(|offer| offer.name.as_str()));
+    all.iter().find(|server| server.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
+        let near = did_you_mean(name, all.iter().map(|server| server.name.as_str()));
         Error::new(format!("`{name}` is not in the gallery.{near}"))
             .help("see `metamcp add --list`, or write the server's entry in the config")
     })
 }
 
-impl Offer {
+impl GalleryEntry {
     /// The command that starts it, or its address.
     pub fn target(&self) -> String {
         let entry = Entry::parse(self.entry.view()).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use rmcp::model::{GetExtensions, JsonRpcMessage};
 
-use crate::gateway::Door;
+use crate::gateway::GatewayTool;
 use crate::gateway::surface::{CallInput, DiscoverInput, RunInput};
 use crate::json::Json;
 use crate::policy::Arguments;
@@ -29,9 +29,9 @@ fn read(text: &str) {
         Ok(JsonRpcMessage::Request(request)) => {
             if let Some(Ok(arguments)) = request.request.extensions().get().map(|Lifted(arguments)| &**arguments) {
                 assert!(arguments.text() == "{}" || text.contains(arguments.text()), "the arguments were changed");
-                let _ = Door::Call.read::<CallInput<'_>>(arguments.view());
-                let _ = Door::Run.read::<RunInput<'_>>(arguments.view());
-                let _ = Door::Discover.read::<DiscoverInput>(arguments.view());
+                let _ = GatewayTool::Call.read::<CallInput<'_>>(arguments.view());
+                let _ = GatewayTool::Run.read::<RunInput<'_>>(arguments.view());
+                let _ = GatewayTool::Discover.read::<DiscoverInput>(arguments.view());
                 let _ = Arguments::new(arguments.clone());
             }
         }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::evidence::{Expectations, Export, verify};
 use crate::json::{Json, JsonBuf};
 use crate::ledger::{Chain, Ledger, Settings};
-use crate::policy::Statement;
+use crate::policy::PolicySnapshot;
 
 pub fn readers(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
@@ -38,8 +38,8 @@ fn resealed(bytes: &[u8]) -> String {
         let mut body: Map<String, Value> = Json::parse(str::from_utf8(line).ok()?).ok()?.to().ok()?;
         let r#type = serde_json::from_value(body.remove("type")?).ok()?;
         body.retain(|key, _| !["seq", "prev", "hash", "timestamp"].contains(&key.as_str()));
-        if let Ok(statement) = serde_json::from_value::<Statement>(body.clone().into()) {
-            digest = statement.content_digest().into();
+        if let Ok(snapshot) = serde_json::from_value::<PolicySnapshot>(body.clone().into()) {
+            digest = snapshot.content_digest().into();
         }
         body.iter_mut()
             .filter(|(key, _)| *key == "digest" || *key == "policy")

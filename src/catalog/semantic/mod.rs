@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use self::service::{Role, Service, Settings};
 use self::store::Store;
 use super::search::{self, Hit};
-use super::{Known, terms};
+use super::{CachedListing, terms};
 use crate::error::{Error, Result};
 use crate::json::sha256_hex;
 use crate::limits::KIB;
@@ -43,7 +43,7 @@ pub struct Semantic {
 
 /// A tool that has no vector in memory yet.
 struct Missing {
-    known: Arc<Known>,
+    known: Arc<CachedListing>,
     document: usize,
     text: String,
     key: String,
@@ -65,7 +65,7 @@ impl Semantic {
     pub async fn nearness(
         self: &Arc<Self>,
         query: &str,
-        listings: &[&Arc<Known>],
+        listings: &[&Arc<CachedListing>],
         is_shown: impl Fn(usize, usize) -> bool,
         masker: &Masker,
     ) -> Result<Vec<Hit>> {
@@ -76,7 +76,7 @@ impl Semantic {
             return Ok(Vec::new());
         }
         let deadline = Instant::now() + PATIENCE;
-        let query = self.embed_query(&text::cut(&masker.text_and_shapes(query), TEXT_BYTES), deadline).await?;
+        let query = self.embed_query(&text::cut(&masker.text_and_patterns(query), TEXT_BYTES), deadline).await?;
         let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
         if !shown.iter().all(|place| vector(place).is_some()) {
             let busy = |_| Error::new("the tools are still being embedded").help("a later search will use them");
@@ -110,11 +110,11 @@ impl Semantic {
         Ok(answered.map_err(|_| hung())??.pop().unwrap_or_default())
     }
 
-    fn missing(&self, known: &Arc<Known>, document: usize, masker: &Masker) -> Option<Missing> {
+    fn missing(&self, known: &Arc<CachedListing>, document: usize, masker: &Masker) -> Option<Missing> {
         let tool = known.listing.tools().get(document)?;
         // Masked before it is split or cut, which would disguise a credential.
         let [server, name, description] =
-            [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_shapes(text).into_owned());
+            [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_patterns(text).into_owned());
         let text = format!("{} {}: {}", terms::words(&server), terms::words(&name), description.trim());
         let text = text::cut(&text, TEXT_BYTES).into_owned();
         Some(Missing { known: known.clone(), document, key: sha256_hex(&[&self.service.space(), "\n", &text]), text })

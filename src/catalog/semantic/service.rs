@@ -10,7 +10,7 @@ use url::Url;
 use super::Vector;
 use crate::error::{Error, Result};
 use crate::limits::{MESSAGE_BYTES, MIB};
-use crate::web::{self, Unread};
+use crate::web::{self, BodyError};
 
 const VOYAGE_MODEL: &str = "voyage-4-lite";
 /// What Voyage's own client sends at once.
@@ -127,10 +127,10 @@ impl Service {
             return Err(self.refused(response.status()));
         }
         let text = web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
-            Unread::TooLarge => {
+            BodyError::TooLarge => {
                 Error::new(format!("the service's answer is over the limit of {} MiB", MESSAGE_BYTES / MIB))
             }
-            Unread::Cut(cause) => unreachable(&cause),
+            BodyError::Cut(cause) => unreachable(&cause),
         })?;
         let mut items = serde_json::from_str::<Answer>(&text).map(|answer| answer.data).unwrap_or_default();
         items.sort_by_key(|item| item.index);

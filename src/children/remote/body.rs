@@ -15,7 +15,7 @@ use crate::children::inbox::Inbox;
 use crate::children::link::Fault;
 use crate::json::{Json, JsonBuf, Kind};
 use crate::limits::{MESSAGE_BYTES, MIB};
-use crate::web::{self, Unread, root_cause};
+use crate::web::{self, BodyError, root_cause};
 
 /// An event is measured exactly once it is whole. Until then, this leaves room for its framing and a last chunk.
 const UNFINISHED_BYTES: usize = MESSAGE_BYTES + MIB;
@@ -27,8 +27,8 @@ pub fn has_type(response: &Response, media_type: &str) -> bool {
 
 pub async fn text(response: Response) -> Result<String, Fault> {
     web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
-        Unread::TooLarge => Inbox::too_long(),
-        Unread::Cut(cause) => cut(&cause),
+        BodyError::TooLarge => Inbox::too_long(),
+        BodyError::Cut(cause) => cut(&cause),
     })
 }
 
@@ -61,7 +61,7 @@ pub struct Events {
 
 /// Where a stream that ends can be picked up again, and how long the server wants us to wait first.
 #[derive(Default)]
-pub struct Bookmark {
+pub struct ResumePoint {
     pub id: Option<HeaderValue>,
     pub retry: Option<Duration>,
 }
@@ -85,7 +85,7 @@ impl Events {
     }
 
     /// The data of the next event called `name`. The end of the stream is a fault, since somebody waits for more.
-    pub async fn next(&mut self, name: &str, bookmark: &mut Bookmark) -> Result<String, Fault> {
+    pub async fn next(&mut self, name: &str, bookmark: &mut ResumePoint) -> Result<String, Fault> {
         loop {
             // Events that are already buffered cost no wait, so a chatty server would otherwise hold the thread.
             tokio::task::consume_budget().await;
@@ -111,6 +111,6 @@ impl Events {
 
     /// Reads to the end, which is what returns the connection to the pool.
     pub async fn drain(mut self) {
-        while self.next("", &mut Bookmark::default()).await.is_ok() {}
+        while self.next("", &mut ResumePoint::default()).await.is_ok() {}
     }
 }

@@ -154,7 +154,7 @@ impl Peer {
         }
         let mut sending =
             self.client.request(request.method.clone(), url).headers(self.headers.clone()).headers(headers);
-        let handover = request.body.clone().map(|body| Handover::new(body, request.sent));
+        let handover = request.body.clone().map(|body| TrackedBody::new(body, request.sent));
         if let Some(handover) = &handover {
             sending = sending.body(handover.body());
         }
@@ -177,12 +177,12 @@ impl Peer {
 ///
 /// A connection asks for the body only once it is open, after TLS and any proxy. So whether it was taken tells exactly
 /// whether the server could have seen it, whatever error or timeout ended the attempt.
-struct Handover<'a> {
+struct TrackedBody<'a> {
     body: Arc<Mutex<Option<Bytes>>>,
     sent: Option<&'a AtomicBool>,
 }
 
-impl<'a> Handover<'a> {
+impl<'a> TrackedBody<'a> {
     fn new(body: Bytes, sent: Option<&'a AtomicBool>) -> Self {
         Self { body: Arc::new(Mutex::new(Some(body))), sent }
     }
@@ -199,7 +199,7 @@ impl<'a> Handover<'a> {
     }
 }
 
-impl Drop for Handover<'_> {
+impl Drop for TrackedBody<'_> {
     fn drop(&mut self) {
         if Self::take(&self.body).is_none() {
             self.sent.inspect(|sent| sent.store(true, Relaxed));

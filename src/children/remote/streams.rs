@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::body::{self, Bookmark, Events};
+use super::body::{self, Events, ResumePoint};
 use super::link::Http;
 use super::mirror;
 use super::peer::Outgoing;
@@ -23,7 +23,7 @@ const ENDPOINT_LIMIT: Duration = Duration::from_secs(10);
 impl Http {
     /// Reads until request `id` is answered. A stream that breaks is picked up again with a GET, never a second POST.
     pub(super) async fn read_answer(&self, id: u64, mut events: Events, resumable: bool) -> Result<(), Fault> {
-        let mut bookmark = Bookmark::default();
+        let mut bookmark = ResumePoint::default();
         while self.inbox.awaits(id) {
             match events.next("message", &mut bookmark).await {
                 Ok(message) => self.deliver(&message),
@@ -39,7 +39,7 @@ impl Http {
         Ok(())
     }
 
-    fn resumption(&self, bookmark: &Bookmark) -> Outgoing<'static> {
+    fn resumption(&self, bookmark: &ResumePoint) -> Outgoing<'static> {
         let mut headers = self.session_headers();
         if let Some(id) = &bookmark.id {
             headers.insert("last-event-id", id.clone());
@@ -49,7 +49,7 @@ impl Http {
 
     /// Keeps a stream open, if the server offers one: the answer to `subscription`, or else the session's own.
     pub(super) async fn listen(self, subscription: Option<String>) {
-        let (mut bookmark, mut pause) = (Bookmark::default(), RETRY);
+        let (mut bookmark, mut pause) = (ResumePoint::default(), RETRY);
         loop {
             let request = match subscription.clone() {
                 Some(subscription) => Outgoing::post(mirror::standard("subscriptions/listen"), subscription),
@@ -74,7 +74,7 @@ impl Http {
     /// Opens the old transport's stream, whose first event says where to post. The future reads the rest.
     pub(super) async fn open_old_stream(&self) -> Result<impl Future<Output = ()> + use<>, Fault> {
         let response = self.peer.send(&Outgoing::get(HeaderMap::new())).await?;
-        let (base, mut bookmark) = (response.url().clone(), Bookmark::default());
+        let (base, mut bookmark) = (response.url().clone(), ResumePoint::default());
         let not_old = |why: &str| Fault::Lost(format!(r#"{why}; check its `url`, or try "transportType": "http""#));
         let mut events = match Events::of(response) {
             Ok(events) => events,
@@ -94,7 +94,7 @@ impl Http {
     }
 
     /// Says why the stream ended.
-    async fn read_all(&self, mut events: Events, bookmark: &mut Bookmark) -> Fault {
+    async fn read_all(&self, mut events: Events, bookmark: &mut ResumePoint) -> Fault {
         loop {
             match events.next("message", bookmark).await {
                 Ok(message) => self.deliver(&message),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::children::link::{Fault, STATELESS, Terms, WITH_HANDSHAKE};
+use crate::children::link::{CallOptions, Fault, STATELESS, WITH_HANDSHAKE};
 use crate::json::{Json, JsonBuf};
 
 /// How long a remote child may ignore `server/discover`.
@@ -26,43 +26,43 @@ impl Session {
     /// A local child gets `initialize` first. One that is only stateless must refuse it, whereas older ones are known
     /// to ignore `server/discover` or die of it, so no timer has to guess whether a child is silent or slow to start.
     /// Over HTTP the newer era is tried first, since it leaves no session to expire.
-    pub async fn greet(&mut self, terms: &Terms<'_>) -> Result<String, Fault> {
+    pub async fn greet(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
         if self.server.transport() == "http"
-            && let Ok(name) = self.discover(&Terms::new(PROBE_LIMIT, terms.cancel)).await
+            && let Ok(name) = self.discover(&CallOptions::new(PROBE_LIMIT, options.cancel)).await
         {
             return Ok(name);
         }
         self.meta.clear();
-        match self.initialize(terms).await {
-            Err(refused @ Fault::Refused(_)) => self.discover(terms).await.map_err(|_| refused),
+        match self.initialize(options).await {
+            Err(refused @ Fault::Refused(_)) => self.discover(options).await.map_err(|_| refused),
             other => other,
         }
     }
 
-    pub(super) async fn initialize(&self, terms: &Terms<'_>) -> Result<String, Fault> {
+    pub(super) async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
         let (version, client) = (JsonBuf::of(&WITH_HANDSHAKE), JsonBuf::of(&client_info()));
         let params =
             [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];
-        let result = self.request("initialize", &params, terms).await?;
+        let result = self.request("initialize", &params, options).await?;
         let revision = result.view().get_str("protocolVersion").unwrap_or(WITH_HANDSHAKE.into());
         let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string();
-        terms.bound(self.link.begin(&revision, initialized)).await??;
+        options.bound(self.link.begin(&revision, initialized)).await??;
         Ok(name_in(result.view().get("serverInfo")))
     }
 
-    async fn discover(&mut self, terms: &Terms<'_>) -> Result<String, Fault> {
+    async fn discover(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
         self.meta = vec![
             ("io.modelcontextprotocol/protocolVersion", JsonBuf::of(&STATELESS)),
             ("io.modelcontextprotocol/clientInfo", JsonBuf::of(&client_info())),
             ("io.modelcontextprotocol/clientCapabilities", Json::EMPTY_OBJECT.to_buf()),
         ];
-        let result = match self.request("server/discover", &[], terms).await {
+        let result = match self.request("server/discover", &[], options).await {
             // Replicas that are being upgraded may disagree.
             Err(Fault::Refused(error))
                 if error.view().get("code").map(Json::text) == Some(UNSUPPORTED_REVISION)
                     && offers_stateless(error.view().follow(&["data", "supported"])) =>
             {
-                self.request("server/discover", &[], terms).await?
+                self.request("server/discover", &[], options).await?
             }
             other => other?,
         };

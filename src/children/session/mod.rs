@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::inbox::Inbox;
-use super::link::{Fault, Link, Request, Terms};
+use super::link::{CallOptions, Fault, Link, Request};
 use super::remote::mirror;
 use crate::catalog::Catalog;
 use crate::config::{Lifecycle, Server};
@@ -111,8 +111,8 @@ impl Session {
     }
 
     /// The child's tools, masked. Callers that come together share one listing.
-    pub async fn tools(&self, since: Option<Instant>, terms: &Terms<'_>) -> Result<Arc<Listing>, Fault> {
-        let mut listed = terms.bound(self.listed.lock()).await?;
+    pub async fn tools(&self, since: Option<Instant>, options: &CallOptions<'_>) -> Result<Arc<Listing>, Fault> {
+        let mut listed = options.bound(self.listed.lock()).await?;
         let (asked_at, changes) = (Instant::now(), self.inbox.changes());
         let since = since.max(asked_at.checked_sub(REMOTE_LISTING_LIFE).filter(|_| self.is_remote()));
         if let Some(fresh) =
@@ -120,12 +120,12 @@ impl Session {
         {
             return Ok(fresh.listing.clone());
         }
-        let terms = &Terms { progress: None, ..terms.clone() };
-        let listing = Arc::new(match self.list(terms).await {
+        let options = &CallOptions { progress: None, ..options.clone() };
+        let listing = Arc::new(match self.list(options).await {
             Err(Fault::Expired) => {
-                self.initialize(terms).await?;
+                self.initialize(options).await?;
                 self.number.store(next_number(), Relaxed);
-                self.list(terms).await?
+                self.list(options).await?
             }
             other => other?,
         });
@@ -134,12 +134,12 @@ impl Session {
         Ok(listing)
     }
 
-    async fn list(&self, terms: &Terms<'_>) -> Result<Listing, Fault> {
+    async fn list(&self, options: &CallOptions<'_>) -> Result<Listing, Fault> {
         let (mut listing, mut bytes) = (Listing::default(), 0);
         let (mut cursor, mut cursors) = (None::<JsonBuf>, HashSet::new());
         for _ in 0..PAGES_PER_LISTING {
             let params = Vec::from_iter(cursor.as_ref().map(|cursor| ("cursor", cursor.view())));
-            let page = self.request("tools/list", &params, terms).await?;
+            let page = self.request("tools/list", &params, options).await?;
             bytes += page.text().len();
             if bytes > LISTING_BYTES {
                 return Err(Fault::TooLarge(format!("over the limit of {} MiB", LISTING_BYTES / MIB)));
@@ -161,21 +161,26 @@ impl Session {
     }
 
     /// The only place that makes a `tools/call` request. It sends the permit's own tool and arguments.
-    pub async fn call(&self, recorded: Recorded, listing: &Listing, terms: &Terms<'_>) -> Result<JsonBuf, Fault> {
+    pub async fn call(
+        &self,
+        recorded: Recorded,
+        listing: &Listing,
+        options: &CallOptions<'_>,
+    ) -> Result<JsonBuf, Fault> {
         let call = recorded.call();
         let tool = listing.get(&call.tool).filter(|_| call.server == self.server.name);
         let tool = tool.ok_or_else(|| Fault::NotSent("the permit is for another server".to_owned()))?;
         let name = JsonBuf::of(&call.tool);
         let params = [("name", name.view()), ("arguments", call.args.json())];
         let headers = || self.mirrors().then(|| mirror::of_call(tool, call.args.json()));
-        let result = match self.exchange("tools/call", &params, headers(), terms).await {
+        let result = match self.exchange("tools/call", &params, headers(), options).await {
             // The server turned the call away unread. The permit holds in a new session if the tool is the same there.
             Err(Fault::Expired) => {
-                let now = self.tools(None, terms).await.map_err(|fault| self.unsent(fault))?;
+                let now = self.tools(None, options).await.map_err(|fault| self.unsent(fault))?;
                 if now.get(&tool.name).is_none_or(|now| now.digest != tool.digest) {
                     return Err(Fault::NotSent("it has restarted, and now defines the tool differently".to_owned()));
                 }
-                self.exchange("tools/call", &params, headers(), terms).await?
+                self.exchange("tools/call", &params, headers(), options).await?
             }
             other => other?,
         };
@@ -193,9 +198,9 @@ impl Session {
         &self,
         method: &'static str,
         params: &[(&str, Json<'_>)],
-        terms: &Terms<'_>,
+        options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Fault> {
-        self.exchange(method, params, self.mirrors().then(|| mirror::standard(method)), terms).await
+        self.exchange(method, params, self.mirrors().then(|| mirror::standard(method)), options).await
     }
 
     async fn exchange(
@@ -203,12 +208,13 @@ impl Session {
         method: &'static str,
         params: &[(&str, Json<'_>)],
         mirrored: Option<HeaderMap>,
-        terms: &Terms<'_>,
+        options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Fault> {
-        let mut pending = self.inbox.expect(terms.progress.clone())?;
+        let mut pending = self.inbox.expect(options.progress.clone())?;
         let id = pending.id;
-        let trace = terms.trace.iter().map(|(key, value)| (*key, JsonBuf::of(value)));
-        let meta: Vec<_> = trace.chain(terms.progress.as_ref().map(|_| ("progressToken", JsonBuf::of(&id)))).collect();
+        let trace = options.trace.iter().map(|(key, value)| (*key, JsonBuf::of(value)));
+        let meta: Vec<_> =
+            trace.chain(options.progress.as_ref().map(|_| ("progressToken", JsonBuf::of(&id)))).collect();
         let sent = AtomicBool::new(false);
         let text = self.message(id, method, params, &meta);
         let sending = self.link.request(Request { id, method, text, mirrored, sent: &sent });
@@ -219,7 +225,7 @@ impl Session {
                 Err(fault) = sending => Err(fault),
             }
         };
-        let answer = terms.bound(exchange).await;
+        let answer = options.bound(exchange).await;
         if answer.is_err() && sent.load(Relaxed) && method != "initialize" {
             let params = json!({"requestId": id, "reason": "the gateway's caller no longer waits"});
             self.link

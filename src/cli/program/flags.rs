@@ -11,7 +11,7 @@ use clap::{ArgAction, ArgMatches, Command};
 use super::logging::{LogFormat, LogLevel};
 use crate::config::Places;
 use crate::error::{Error, Result};
-use crate::policy::{Asker, Principal};
+use crate::policy::{Principal, Requester};
 use crate::secrets::{Masker, SecretProvider};
 use crate::setup::init::Flag;
 use crate::{children, gateway};
@@ -178,7 +178,7 @@ impl Context {
     }
 
     /// The caller that the flags describe.
-    pub fn asker(&self, transport: &'static str) -> Result<Asker> {
+    pub fn requester(&self, transport: &'static str) -> Result<Requester> {
         let flags = &self.flags;
         let from_variable = match variable("METAMCP_ALLOW_WRITES")
             .map(|value| value.to_string_lossy().trim().to_lowercase())
@@ -197,7 +197,7 @@ impl Context {
             groups: flags.groups.iter().cloned().collect(),
             scopes: flags.scopes.iter().cloned().collect(),
         };
-        Ok(Asker { principal, allow_writes: flags.allow_writes || from_variable, transport })
+        Ok(Requester { principal, allow_writes: flags.allow_writes || from_variable, transport })
     }
 
     pub fn settings(&self) -> Result<gateway::Settings> {

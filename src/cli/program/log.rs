@@ -42,7 +42,7 @@ pub struct Log {
     format: Option<Format>,
 }
 
-struct Screen {
+struct Terminal {
     filter: Filter,
     printer: Printer<BufWriter<StdoutLock<'static>>>,
 }
@@ -70,21 +70,21 @@ impl Log {
             recoveries: self.recoveries,
         };
         let ledger = context.places_with(None)?.ledger;
-        let mut screen = Screen { filter, printer: Printer::new(format, BufWriter::new(io::stdout().lock())) };
-        let reader = Reader::new(&ledger, &mut screen);
+        let mut terminal = Terminal { filter, printer: Printer::new(format, BufWriter::new(io::stdout().lock())) };
+        let reader = Reader::new(&ledger, &mut terminal);
         let broken = if self.follow { match reader.follow()? {} } else { reader.read()? };
         if broken > 0 {
             let error = Error::new(format!("{} has {}", ledger.display(), count(broken, "broken line")));
             return Err(error.help("keep it as it is, and find out what changed it").negative());
         }
-        if format == Format::Table && screen.printer.rows == 0 {
+        if format == Format::Table && terminal.printer.rows == 0 {
             output::remark("No attempt matches.");
         }
         Ok(Answer::Yes)
     }
 }
 
-impl Sink for Screen {
+impl Sink for Terminal {
     fn row(&mut self, row: &Row) -> Result<()> {
         if self.filter.wants(row) { self.printer.print(row).map_err(unwritten) } else { Ok(()) }
     }

@@ -51,8 +51,8 @@ struct Masked(Masker);
 impl Write for Masked {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         // Later lines are indented, so that text from a child cannot pass for an event.
-        let lines =
-            text::printable_lines(&self.0.text_and_shapes(String::from_utf8_lossy(event).trim())).replace('\n', "\n  ");
+        let lines = text::printable_lines(&self.0.text_and_patterns(String::from_utf8_lossy(event).trim()))
+            .replace('\n', "\n  ");
         crate::stderr::write_line(lines);
         Ok(event.len())
     }

@@ -4,9 +4,9 @@ mod add;
 mod completions;
 mod demo;
 mod doctor;
-mod doors;
 mod export;
 mod flags;
+mod gateway_tools;
 mod help;
 mod init;
 mod keygen;
@@ -84,13 +84,13 @@ enum Command {
     Tools(tools::Tools),
     /// Search the servers' tools and the Methods
     #[command(after_help = "Example:\n  metamcp discover \"read a file\"")]
-    Discover(doors::Discover),
+    Discover(gateway_tools::Discover),
     /// Call a tool, through the same policy and ledger as a client
     #[command(after_help = "Example:\n  metamcp call fs read_text_file '{\"path\": \"/srv/docs/a.md\"}'")]
-    Call(doors::Call),
+    Call(gateway_tools::Call),
     /// Run a Method
     #[command(after_help = "Example:\n  metamcp run docs.survey '{\"path\": \"/srv/docs\"}'")]
-    Run(doors::Run),
+    Run(gateway_tools::Run),
     /// Start servers and cache their tools, so that a search finds them
     #[command(after_help = "Example:\n  metamcp refresh --all")]
     Refresh(refresh::Refresh),

@@ -52,7 +52,7 @@ impl Pin {
         if names.is_empty() {
             return Err(Error::new("there is no server to look at").help("configure one, and run `metamcp pin SERVER`"));
         }
-        let principal = context.asker("cli")?.principal.name;
+        let principal = context.requester("cli")?.principal.name;
         let listings = runtime::block_on(async |stop| pins::list(&settings, &principal, &names, &stop).await)?;
 
         let (mut rows, mut lines, mut failures, mut as_pinned) = (Vec::new(), Vec::new(), Vec::new(), true);
@@ -64,7 +64,7 @@ impl Pin {
             });
             match row {
                 Ok(Row { pinned, drift, summary }) => {
-                    overview.extend((self.check && !drift.is_empty()).then(|| tally(name, &drift)));
+                    overview.extend((self.check && !drift.is_empty()).then(|| overview_of(name, &drift)));
                     as_pinned &= !self.check || pinned && drift.is_empty();
                     for Drift { tool, change, diff } in drift.iter().filter(|_| pinned) {
                         lines.push(printable(&format!("{name}/{tool}: {change}")));
@@ -92,7 +92,7 @@ impl Pin {
 }
 
 /// How many tools are changed, new and removed, and which.
-fn tally(server: &str, drift: &[Drift]) -> String {
+fn overview_of(server: &str, drift: &[Drift]) -> String {
     let (mut counts, mut lists) = (Vec::new(), String::new());
     for change in ["changed", "new", "removed"] {
         let tools: Vec<_> = drift.iter().filter(|it| it.change == change).map(|it| printable(&it.tool)).collect();

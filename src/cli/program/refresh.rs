@@ -4,10 +4,10 @@ use futures_util::StreamExt;
 use serde_json::json;
 
 use super::flags::Context;
-use super::{doors, runtime};
+use super::{gateway_tools, runtime};
 use crate::cli::output::{self, Answer};
 use crate::error::{Error, Result};
-use crate::gateway::Door;
+use crate::gateway::surface::GatewayTool;
 use crate::json::{Json, JsonBuf};
 use crate::limits::STARTS_AT_ONCE;
 use crate::setup;
@@ -28,7 +28,7 @@ impl Refresh {
             let names = if self.all { gateway.state().servers.active.keys().cloned().collect() } else { self.servers };
             let refreshes = names.into_iter().map(async |name| {
                 let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
-                let reply = gateway.answer(Door::Discover, Ok(arguments), caller).await;
+                let reply = gateway.answer(GatewayTool::Discover, Ok(arguments), caller).await;
                 let unannotated = if reply.refusal().is_none() { gateway.unguarded(&name) } else { Vec::new() };
                 (name, reply, unannotated)
             });
@@ -54,7 +54,7 @@ impl Refresh {
             lines.push(format!("{name}: {}", reply.refusal().map_or(listed, ToString::to_string)));
         }
         let failures: Vec<_> =
-            replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(doors::as_error)).collect();
+            replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(gateway_tools::as_error)).collect();
         let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
             output::json(&json!({"servers": rows}))
         } else {

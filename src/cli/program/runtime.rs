@@ -25,9 +25,9 @@ pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Res
 
 /// Runs `job` on a gateway for the shell's user, and then stops its children.
 pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &Caller) -> Result<T>) -> Result<T> {
-    let (gateway, asker) = (Gateway::new(context.settings()?)?, context.asker("cli")?);
+    let (gateway, requester) = (Gateway::new(context.settings()?)?, context.requester("cli")?);
     block_on(async |stop| {
-        let done = job(&gateway, &Caller::new(Arc::new(asker), stop)).await;
+        let done = job(&gateway, &Caller::new(Arc::new(requester), stop)).await;
         gateway.shut_down().await;
         done
     })

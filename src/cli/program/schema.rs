@@ -7,11 +7,11 @@ use crate::{config, method};
 #[derive(clap::Args)]
 pub struct Schema {
     #[arg(value_enum)]
-    of: Subject,
+    of: Document,
 }
 
 #[derive(Clone, clap::ValueEnum)]
-enum Subject {
+enum Document {
     Config,
     Method,
 }
@@ -19,8 +19,8 @@ enum Subject {
 impl Schema {
     pub fn run(self) -> Result<Answer> {
         let schema = match self.of {
-            Subject::Config => config::schema(),
-            Subject::Method => method::json_schema(),
+            Document::Config => config::schema(),
+            Document::Method => method::json_schema(),
         };
         Answer::Yes.saying(&format!("{:#}", schema.as_value()))
     }

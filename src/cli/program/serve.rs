@@ -58,7 +58,7 @@ struct Http {
 impl Serve {
     pub fn run(&self, context: &Context) -> Result<Answer> {
         let http = self.http_settings()?;
-        let asker = context.asker(if http.is_some() { "http" } else { "stdio" })?;
+        let requester = context.requester(if http.is_some() { "http" } else { "stdio" })?;
         let mut settings = context.settings()?;
         settings.children.is_shared = http.is_some();
         let watch = (!context.flags.no_reload).then(|| settings.watch());
@@ -70,7 +70,7 @@ impl Serve {
             );
         }
         runtime::block_on(async |stop| {
-            let bind = |http| http::Server::bind(http, &*context.secrets, gateway.clone(), asker.clone());
+            let bind = |http| http::Server::bind(http, &*context.secrets, gateway.clone(), requester.clone());
             let server = http.map(bind).transpose()?;
             if let Err(refusal) = gateway.check_ledger().await {
                 tracing::error!("{}", refusal.message);
@@ -80,7 +80,7 @@ impl Serve {
                     announce(&server.url()?, context.flags.log_format);
                     server.serve(stop).await;
                 }
-                None => serve::stdio::serve(gateway, asker, stop).await,
+                None => serve::stdio::serve(gateway, requester, stop).await,
             }
             Ok(Answer::Yes)
         })

@@ -7,7 +7,7 @@ use crate::catalog::Catalog;
 use crate::cli::output::{self, Answer};
 use crate::config::Config;
 use crate::error::Result;
-use crate::gateway::{Door, surface};
+use crate::gateway::surface::{self, GatewayTool};
 
 #[derive(clap::Args)]
 pub struct Tools {
@@ -18,7 +18,7 @@ pub struct Tools {
 
 impl Tools {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let tools = Door::ALL.map(Door::definition);
+        let tools = GatewayTool::ALL.map(GatewayTool::definition);
         let bytes = output::json(&tools).len();
         if self.cost {
             return cost(context, bytes);
@@ -64,7 +64,7 @@ fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     lines.extend([
         String::new(),
         row("connected directly", (tools, direct)),
-        row("through metamcp", (Door::ALL.len(), gateway)),
+        row("through metamcp", (GatewayTool::ALL.len(), gateway)),
     ]);
     Answer::Yes.saying(&lines.join("\n"))
 }

@@ -10,7 +10,7 @@ mod verdict;
 use std::path::Path;
 
 use self::summary::Summary;
-use super::Verification;
+use super::verdict::Verification;
 use crate::error::Result;
 use crate::files;
 

@@ -2,8 +2,8 @@
 
 use super::Report;
 use super::html::{Html, counted, html, number};
-use super::summary::{Call, List, Summary, Tally};
-use crate::evidence::Verification;
+use super::summary::{Call, Counts, List, Summary};
+use crate::evidence::verdict::Verification;
 use crate::ledger::log::to_the_second;
 
 /// The rows of a tally that the auditor came for, and of one that only gives context.
@@ -91,8 +91,8 @@ fn activity(summary: &Summary) -> Html {
         to_the_second(first),
         to_the_second(last),
         summary.timeline.html(),
-        tally(&summary.principals, FEW, "Principal", "attempt"),
-        tally(&summary.targets, FEW, "Call", "attempt")
+        counts(&summary.principals, FEW, "Principal", "attempt"),
+        counts(&summary.targets, FEW, "Call", "attempt")
     )
 }
 
@@ -101,11 +101,11 @@ fn denials(summary: &Summary) -> Html {
         0 => none("Policy denied nothing."),
         _ => html!(
             r#"<p class="lead">Nothing was sent for these. A call that two policies forbid counts under both.</p>{}"#,
-            tally(&summary.denials, MANY, "Policy", "denial")
+            counts(&summary.denials, MANY, "Policy", "denial")
         ),
     };
     let rejected = (summary.rejected > 0)
-        .then(|| html!("<h3>Rejected on other grounds</h3>{}", tally(&summary.rejections, MANY, "Code", "rejection")));
+        .then(|| html!("<h3>Rejected on other grounds</h3>{}", counts(&summary.rejections, MANY, "Code", "rejection")));
     [denied].into_iter().chain(rejected).collect()
 }
 
@@ -117,7 +117,7 @@ fn writes(summary: &Summary) -> Html {
     let possible = (summary.possible_writes.total > 0).then(|| {
         html!(
             r#"<h3>Tools of unknown effect</h3><p class="lead">These do not say whether they write, so they may have.</p>{}"#,
-            tally(&summary.possible_writes, MANY, "Tool", "call")
+            counts(&summary.possible_writes, MANY, "Tool", "call")
         )
     });
     [writes].into_iter().chain(possible).collect()
@@ -186,7 +186,7 @@ fn calls(list: &List<Call>) -> Html {
             call.principal,
             call.target,
             call.detail,
-            call.grounds,
+            call.evaluation,
             call.outcome
         )
     });
@@ -197,8 +197,8 @@ fn calls(list: &List<Call>) -> Html {
     )
 }
 
-fn tally(tally: &Tally, most: usize, heading: &str, noun: &str) -> Html {
-    let top = tally.top(most);
+fn counts(counts: &Counts, most: usize, heading: &str, noun: &str) -> Html {
+    let top = counts.top(most);
     let highest = top.first().map_or(1, |(_, count, _)| *count);
     let rows = top.iter().map(|(name, count, example)| {
         html!(
@@ -215,7 +215,7 @@ fn tally(tally: &Tally, most: usize, heading: &str, noun: &str) -> Html {
         heading,
         noun,
         rows.collect::<Html>(),
-        left_out(tally.total - top.iter().map(|(_, count, _)| count).sum::<u64>(), &format!("other {noun}"))
+        left_out(counts.total - top.iter().map(|(_, count, _)| count).sum::<u64>(), &format!("other {noun}"))
     )
 }
 

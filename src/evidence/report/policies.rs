@@ -5,7 +5,7 @@ use crate::json::Json;
 use crate::ledger::Record;
 use crate::ledger::log::{Row, to_the_second};
 use crate::limits::KIB;
-use crate::policy::{Statement, builtin};
+use crate::policy::{PolicySnapshot, builtin};
 use crate::text::cut;
 
 const VERSIONS: usize = 20;
@@ -33,27 +33,27 @@ struct Version {
 
 impl Policies {
     pub fn learn_from(&mut self, record: Json<'_>) {
-        if let Ok(statement) = record.to::<Record<'_>>().and_then(|record| record.statement()) {
-            self.learn(statement);
+        if let Ok(snapshot) = record.to::<Record<'_>>().and_then(|record| record.snapshot()) {
+            self.learn(snapshot);
         }
     }
 
-    pub fn learn(&mut self, statement: Statement) {
-        let is_new = self.versions.iter().all(|version| version.digest != statement.digest);
-        if !is_new || self.versions.len() == VERSIONS || statement.digest != statement.content_digest() {
+    pub fn learn(&mut self, snapshot: PolicySnapshot) {
+        let is_new = self.versions.iter().all(|version| version.digest != snapshot.digest);
+        if !is_new || self.versions.len() == VERSIONS || snapshot.digest != snapshot.content_digest() {
             return;
         }
-        let builtin = statement.sources.iter().filter(|(name, _)| name.starts_with(builtin::PREFIX));
-        let sources = statement.own_sources().chain(builtin).take(FILES);
+        let builtin = snapshot.sources.iter().filter(|(name, _)| name.starts_with(builtin::PREFIX));
+        let sources = snapshot.own_sources().chain(builtin).take(FILES);
         let sources: Html = sources.map(|(name, text)| self.file(name, text)).collect();
-        let data = statement.data.iter().take(FILES);
+        let data = snapshot.data.iter().take(FILES);
         let data = data.map(|(name, digest)| {
             html!(r#"<p class="file"><code>{}</code> has the digest <code>{}</code></p>"#, name, digest)
         });
-        let more = statement.sources.len().saturating_sub(FILES) + statement.data.len().saturating_sub(FILES);
+        let more = snapshot.sources.len().saturating_sub(FILES) + snapshot.data.len().saturating_sub(FILES);
         let more = (more > 0).then(|| html!(r#"<p class="cut">Not shown: {}.</p>"#, counted(more as u64, "more file")));
         let files = [sources].into_iter().chain(data).chain(more).collect();
-        self.versions.push(Version { digest: statement.digest, files, decisions: 0, period: None });
+        self.versions.push(Version { digest: snapshot.digest, files, decisions: 0, period: None });
     }
 
     fn file(&mut self, name: &str, text: &str) -> Html {

@@ -9,7 +9,8 @@ use super::chart::Timeline;
 use super::policies::Policies;
 use crate::error::{Error, Result};
 use crate::evidence::bundle::{self, Part};
-use crate::evidence::{Verification, original};
+use crate::evidence::original;
+use crate::evidence::verdict::Verification;
 use crate::json::Json;
 use crate::ledger::log::{Entry, Join, Row, to_the_second};
 use crate::ledger::{Chain, Sound, Status, Verdict};
@@ -32,13 +33,13 @@ pub struct Summary {
     pub unreadable: u64,
     pub period: Option<(UtcDateTime, UtcDateTime)>,
     pub timeline: Timeline,
-    pub principals: Tally,
-    pub targets: Tally,
-    pub denials: Tally,
-    pub rejections: Tally,
+    pub principals: Counts,
+    pub targets: Counts,
+    pub denials: Counts,
+    pub rejections: Counts,
     pub writes: List<Call>,
     /// Allowed calls of tools that do not say whether they write.
-    pub possible_writes: Tally,
+    pub possible_writes: Counts,
     pub unknown: List<Call>,
     pub policies: Policies,
 }
@@ -50,7 +51,7 @@ pub struct Call {
     pub principal: String,
     pub target: String,
     pub detail: String,
-    pub grounds: String,
+    pub evaluation: String,
     pub outcome: String,
 }
 
@@ -61,7 +62,7 @@ pub struct List<T> {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Counts {
     /// How often each name came, and its latest example.
     pub names: BTreeMap<String, (u64, String)>,
     pub total: u64,
@@ -77,7 +78,7 @@ impl Summary {
         let read = bundle::read(path, |part| {
             match part {
                 Part::Manifest(manifest) => chain = Chain { next: manifest.first, head: manifest.prev },
-                Part::Policy(statement) => summary.policies.learn(statement),
+                Part::Policy(snapshot) => summary.policies.learn(snapshot),
                 Part::Record(json) => match Sound::new(json) {
                     Ok(sound) => {
                         intact &= sound.record().and_then(|record| chain.follow(&record)).is_ok();
@@ -144,7 +145,7 @@ impl Summary {
             Some(Verdict::Deny) => {
                 self.denied += 1;
                 let example = example();
-                row.grounds().iter().for_each(|policy| self.denials.add(policy, &example));
+                row.evaluation().iter().for_each(|policy| self.denials.add(policy, &example));
             }
             Some(Verdict::Reject) => {
                 self.rejected += 1;
@@ -169,7 +170,7 @@ impl Call {
             principal: short(row.principal.as_deref().unwrap_or("(before this bundle)")),
             target: short(&row.target()),
             detail: short(&detail.collect::<Vec<_>>().join(" ")),
-            grounds: short(&row.grounds().join(", ")),
+            evaluation: short(&row.evaluation().join(", ")),
             outcome: row.outcome().unwrap_or_default(),
         }
     }
@@ -188,7 +189,7 @@ impl<T> List<T> {
     }
 }
 
-impl Tally {
+impl Counts {
     fn add(&mut self, name: &str, example: &str) {
         self.total += 1;
         let name = short(name);

@@ -2,8 +2,7 @@
 
 use super::Report;
 use super::html::{Html, counted, html};
-use crate::evidence::Signed;
-use crate::evidence::verdict::LISTED;
+use crate::evidence::verdict::{LISTED, Signed};
 
 impl Report<'_> {
     /// The page's class in the style sheet, and its heading. Only a trusted signature earns the plain "Verified".

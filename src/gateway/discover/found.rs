@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::Seen;
+use super::VisibleServer;
 use crate::gateway::Gateway;
 use crate::gateway::surface::Object;
 use crate::json::JsonBuf;
@@ -80,19 +80,19 @@ pub(super) enum Detail {
     Whole,
 }
 
-pub(super) struct Teller<'a> {
+pub(super) struct Describer<'a> {
     pub gateway: &'a Gateway,
     pub policy: &'a Policy,
 }
 
-impl Teller<'_> {
+impl Describer<'_> {
     fn fit(&self, description: &str, max: usize) -> String {
         // Indentation and blank lines would use up a short description.
         let masked = self.gateway.masked_text(description);
         text::cut(&masked.split_whitespace().collect::<Vec<_>>().join(" "), max).into_owned()
     }
 
-    pub fn server<'a>(&self, seen: &Seen<'a>) -> FoundServer<'a> {
+    pub fn server<'a>(&self, seen: &VisibleServer<'a>) -> FoundServer<'a> {
         FoundServer {
             name: &seen.server.name,
             description: self.fit(&seen.server.description, BRIEF_BYTES),
@@ -103,7 +103,7 @@ impl Teller<'_> {
         }
     }
 
-    pub fn tool<'a>(&self, seen: &Seen<'a>, tool: &'a Tool, detail: Detail) -> FoundTool<'a> {
+    pub fn tool<'a>(&self, seen: &VisibleServer<'a>, tool: &'a Tool, detail: Detail) -> FoundTool<'a> {
         let (description, schema) = (tool.description(), || Some(self.gateway.masked_schema(tool.input_schema())));
         let (description, input_schema, confidence) = match detail {
             Detail::Brief => (self.fit(&description, BRIEF_BYTES), None, None),

@@ -10,22 +10,24 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::found::Found;
-use self::found::{Detail, Teller};
-use super::surface::{DiscoverInput, Sought};
-use super::visible::View;
-use super::{Caller, Door, Gateway, Reply};
+use self::found::{Describer, Detail};
+use super::reply::Reply;
+use super::surface::{DiscoverInput, GatewayTool, ResultKind};
+use super::visible::ServerView;
+use super::{Caller, Gateway};
 use crate::catalog::search::{self, Document, Hit, Index};
 use crate::catalog::semantic;
-use crate::children::Terms;
+use crate::children::CallOptions;
 use crate::config::Server;
 use crate::json::Json;
 use crate::limits::KIB;
 use crate::method::Method;
-use crate::policy::{Asker, Effect};
+use crate::policy::{Effect, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::text;
 use crate::tool::Tool;
+
+pub use self::found::Found;
 
 const DEFAULT_LIMIT: usize = 5;
 const QUERY_BYTES: usize = 4 * KIB;
@@ -33,20 +35,20 @@ const QUERY_BYTES: usize = 4 * KIB;
 const CATCH_UP: Duration = Duration::from_secs(1);
 
 /// A server, as the caller sees it.
-struct Seen<'a> {
+struct VisibleServer<'a> {
     server: &'a Server,
-    view: View,
+    view: ServerView,
     state: &'static str,
 }
 
 /// One request, and all that its caller may be shown.
 struct Discovery<'a> {
     gateway: &'a Gateway,
-    teller: Teller<'a>,
+    describer: Describer<'a>,
     input: &'a DiscoverInput,
-    seen: Vec<Seen<'a>>,
+    seen: Vec<VisibleServer<'a>>,
     /// The servers on which the caller can call nothing. Only a guard's part in that is told.
-    unusable: Vec<Seen<'a>>,
+    unusable: Vec<VisibleServer<'a>>,
     methods: Vec<Arc<Method>>,
     /// The Methods that the caller could run with `--allow-writes`, and cannot without.
     writing_methods: Vec<Arc<Method>>,
@@ -58,14 +60,14 @@ impl Gateway {
             Ok(input) => input,
             Err(refusal) => return self.refusal(refusal, None),
         };
-        let receipt = match input.refresh {
+        let decision_ref = match input.refresh {
             Some(true) => match self.refresh(input.server.as_deref(), caller).await {
-                Ok(receipt) => Some(receipt),
+                Ok(decision_ref) => Some(decision_ref),
                 Err(reply) => return *reply,
             },
             _ => None,
         };
-        self.children.catch_up(&Terms::new(CATCH_UP, &caller.cancel)).await;
+        self.children.catch_up(&CallOptions::new(CATCH_UP, &caller.cancel)).await;
 
         let state = self.state();
         if let Some(name) = input.server.as_ref().filter(|name| !state.servers.active.contains_key(*name)) {
@@ -73,32 +75,32 @@ impl Gateway {
         }
         let is_asked = |name: &String| input.server.as_ref().is_none_or(|asked| asked == name);
         let asked = state.servers.active.values().filter(|server| is_asked(&server.name));
-        let seen = asked.map(|server| Seen {
+        let seen = asked.map(|server| VisibleServer {
             server,
-            view: self.view(&state, &caller.asker, server),
+            view: self.view(&state, &caller.requester, server),
             state: self.children.state(&server.name),
         });
         let (seen, unusable) = seen.partition(|seen| seen.view.usable);
-        let methods_for = |asker: &Asker| {
-            let mut methods = self.runnable(&state, asker);
+        let methods_for = |requester: &Requester| {
+            let mut methods = self.runnable(&state, requester);
             methods.retain(|method| method.steps.iter().any(|step| is_asked(&step.server)));
             methods
         };
-        let methods = methods_for(&caller.asker);
+        let methods = methods_for(&caller.requester);
         let mut writing_methods = Vec::new();
-        if !caller.asker.allow_writes && state.methods().any(|method| method.facts.effect != Effect::Read) {
-            writing_methods = methods_for(&caller.asker.with_writes());
+        if !caller.requester.allow_writes && state.methods().any(|method| method.facts.effect != Effect::Read) {
+            writing_methods = methods_for(&caller.requester.with_writes());
             writing_methods.retain(|method| method.facts.effect != Effect::Read);
         }
 
-        let teller = Teller { gateway: self, policy: &state.policy };
-        let discovery = Discovery { gateway: self, teller, input: &input, seen, unusable, methods, writing_methods };
-        self.report(&discovery.find(caller).await, None, receipt)
+        let describer = Describer { gateway: self, policy: &state.policy };
+        let discovery = Discovery { gateway: self, describer, input: &input, seen, unusable, methods, writing_methods };
+        self.report(&discovery.find(caller).await, None, decision_ref)
     }
 }
 
 fn read(arguments: Json<'_>) -> Result<DiscoverInput, Refusal> {
-    let input: DiscoverInput = Door::Discover.read(arguments)?;
+    let input: DiscoverInput = GatewayTool::Discover.read(arguments)?;
     // Some models fill in every argument, with an empty string for those that they do not mean.
     let query = input.query.map(|query| query.trim().to_owned()).filter(|query| !query.is_empty());
     if query.as_ref().is_some_and(|query| query.len() > QUERY_BYTES) {
@@ -110,8 +112,8 @@ fn read(arguments: Json<'_>) -> Result<DiscoverInput, Refusal> {
 }
 
 impl Discovery<'_> {
-    fn wants(&self, kind: Sought) -> bool {
-        self.input.kind.is_none_or(|wanted| wanted == kind || wanted == Sought::All)
+    fn wants(&self, kind: ResultKind) -> bool {
+        self.input.kind.is_none_or(|wanted| wanted == kind || wanted == ResultKind::All)
     }
 
     fn limit(&self, default: usize) -> usize {
@@ -123,9 +125,9 @@ impl Discovery<'_> {
             Some(query) => self.search(query, caller).await,
             None => self.list(),
         };
-        found.servers.retain(|_| self.wants(Sought::Server));
-        found.tools.retain(|_| self.wants(Sought::Tool));
-        found.methods.retain(|_| self.wants(Sought::Method));
+        found.servers.retain(|_| self.wants(ResultKind::Server));
+        found.tools.retain(|_| self.wants(ResultKind::Tool));
+        found.methods.retain(|_| self.wants(ResultKind::Method));
 
         if found.tools.iter().any(|tool| tool.is_abridged()) {
             found.notes.push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
@@ -137,12 +139,12 @@ impl Discovery<'_> {
     /// With no query: the servers and Methods; all the tools of one server; or, if asked for, a few tools of all.
     fn list(&self) -> Found<'_> {
         let (one_server, mut found) = (self.input.server.is_some(), Found::default());
-        found.servers = self.seen.iter().map(|seen| self.teller.server(seen)).collect();
-        found.methods = self.methods.iter().map(|method| self.teller.method(method)).collect();
-        if self.wants(Sought::Tool) && (one_server || self.input.kind == Some(Sought::Tool)) {
+        found.servers = self.seen.iter().map(|seen| self.describer.server(seen)).collect();
+        found.methods = self.methods.iter().map(|method| self.describer.method(method)).collect();
+        if self.wants(ResultKind::Tool) && (one_server || self.input.kind == Some(ResultKind::Tool)) {
             let mut tools = self.seen.iter().flat_map(|seen| seen.view.tools().map(move |tool| (seen, tool)));
             let first = tools.by_ref().take(self.limit(if one_server { usize::MAX } else { DEFAULT_LIMIT }));
-            found.tools = first.map(|(seen, tool)| self.teller.tool(seen, tool, Detail::Brief)).collect();
+            found.tools = first.map(|(seen, tool)| self.describer.tool(seen, tool, Detail::Brief)).collect();
             if let more @ 1.. = tools.count() {
                 found.notes.push(format!(
                     "Not listed: {}. Give a query, or a higher `limit`.",
@@ -156,18 +158,18 @@ impl Discovery<'_> {
     async fn search(&self, query: &str, caller: &Caller) -> Found<'_> {
         let (limit, mut found) = (self.limit(DEFAULT_LIMIT), Found::default());
         let hits = match self.input.kind {
-            Some(Sought::Method) => Vec::new(),
+            Some(ResultKind::Method) => Vec::new(),
             _ => self.search_tools(query, caller, &mut found.notes).await,
         };
         found.tools = (hits.iter().enumerate())
             .map(|(rank, (seen, tool, hit))| {
                 let detail = if rank == 0 && hit.is_exact() { Detail::Whole } else { Detail::Hit(hit.confidence) };
-                self.teller.tool(seen, tool, detail)
+                self.describer.tool(seen, tool, detail)
             })
             .collect();
 
         let methods = best(query, &self.methods, limit, method_document);
-        found.methods = methods.into_iter().map(|method| self.teller.method(method)).collect();
+        found.methods = methods.into_iter().map(|method| self.describer.method(method)).collect();
 
         let mut servers = best(query, &self.seen, limit, |seen| {
             Document::new(&seen.server.name, "", &seen.server.description, Json::EMPTY_OBJECT)
@@ -177,7 +179,7 @@ impl Discovery<'_> {
                 servers.push(seen);
             }
         }
-        found.servers = servers.into_iter().map(|seen| self.teller.server(seen)).collect();
+        found.servers = servers.into_iter().map(|seen| self.describer.server(seen)).collect();
         found
     }
 
@@ -187,7 +189,7 @@ impl Discovery<'_> {
         query: &str,
         caller: &Caller,
         notes: &mut Vec<String>,
-    ) -> Vec<(&Seen<'_>, &Tool, Hit)> {
+    ) -> Vec<(&VisibleServer<'_>, &Tool, Hit)> {
         let (servers, listings): (Vec<_>, Vec<_>) =
             self.seen.iter().filter_map(|seen| Some((seen, seen.view.known.as_ref()?))).unzip();
         let tool =
@@ -221,7 +223,7 @@ fn best<'a, T>(query: &str, items: &'a [T], most: usize, document: impl Fn(&T) -
     search::best(hits, most).iter().filter_map(|hit| items.get(hit.document)).collect()
 }
 
-impl Seen<'_> {
+impl VisibleServer<'_> {
     fn source(&self) -> &'static str {
         match (&self.view.known, self.state) {
             (None, _) => "unknown",

@@ -5,23 +5,23 @@
 
 use std::collections::BTreeSet;
 
-use super::{DEFAULT_LIMIT, Discovery, Seen, best, method_document};
+use super::{DEFAULT_LIMIT, Discovery, VisibleServer, best, method_document};
 use crate::catalog::search;
-use crate::gateway::surface::Sought;
+use crate::gateway::surface::ResultKind;
 use crate::policy::Visibility;
 use crate::text;
 
 impl Discovery<'_> {
     pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.never_listed());
-        for Seen { server, .. } in &self.seen {
+        for VisibleServer { server, .. } in &self.seen {
             let why = server
                 .unusable()
                 .map(|why| format!("`{}` is unavailable until its entry is corrected: {why}.", server.name));
             notes.extend(why.map(|why| self.gateway.masked_text(&why)));
         }
         notes.extend(self.needs_allow_writes());
-        for seen in self.all_servers().filter(|_| self.wants(Sought::Tool)) {
+        for seen in self.all_servers().filter(|_| self.wants(ResultKind::Tool)) {
             let (name, changed) = (&seen.server.name, seen.view.count(Visibility::ChangedSincePinned));
             if changed > 0 {
                 notes.push(format!(
@@ -33,7 +33,7 @@ impl Discovery<'_> {
         notes
     }
 
-    fn all_servers(&self) -> impl Iterator<Item = &Seen<'_>> {
+    fn all_servers(&self) -> impl Iterator<Item = &VisibleServer<'_>> {
         self.seen.iter().chain(&self.unusable)
     }
 
@@ -47,8 +47,8 @@ impl Discovery<'_> {
     }
 
     fn needs_allow_writes(&self) -> Option<String> {
-        let servers = if self.wants(Sought::Tool) { self.servers_with_hidden_writes() } else { BTreeSet::new() };
-        let has_method = self.wants(Sought::Method)
+        let servers = if self.wants(ResultKind::Tool) { self.servers_with_hidden_writes() } else { BTreeSet::new() };
+        let has_method = self.wants(ResultKind::Method)
             && match &self.input.query {
                 Some(query) => !best(query, &self.writing_methods, 1, method_document).is_empty(),
                 None => !self.writing_methods.is_empty(),
@@ -63,11 +63,11 @@ impl Discovery<'_> {
 
     /// The servers that would have had a tool in this reply, but for the guard on writes.
     fn servers_with_hidden_writes(&self) -> BTreeSet<&str> {
-        let has_some = |seen: &Seen<'_>| seen.view.count(Visibility::NeedsAllowWrites) > 0;
+        let has_some = |seen: &VisibleServer<'_>| seen.view.count(Visibility::NeedsAllowWrites) > 0;
         let with_some = self.all_servers().filter(|seen| has_some(seen)).map(|seen| seen.server.name.as_str());
         let with_some: BTreeSet<_> = with_some.collect();
         let Some(query) = self.input.query.as_ref().filter(|_| !with_some.is_empty()) else {
-            let lists_tools = self.input.server.is_some() || self.input.kind == Some(Sought::Tool);
+            let lists_tools = self.input.server.is_some() || self.input.kind == Some(ResultKind::Tool);
             return if lists_tools { with_some } else { BTreeSet::new() };
         };
         let (servers, indexes): (Vec<_>, Vec<_>) =

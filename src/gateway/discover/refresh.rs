@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::children::{Children, Terms};
-use crate::gateway::{Caller, Door, Gateway, Reply};
-use crate::ledger::{Attempt, Ending, Ledger, Receipt, Status};
+use crate::children::{CallOptions, Children};
+use crate::gateway::reply::Reply;
+use crate::gateway::surface::GatewayTool;
+use crate::gateway::{Caller, Gateway};
+use crate::ledger::{Attempt, Completion, DecisionRef, Ledger, Status};
 use crate::method::Method;
 use crate::refusal::{Code, Refusal};
 use crate::tool::Listing;
@@ -17,17 +19,17 @@ pub async fn list_on_record(
     children: &Arc<Children>,
     attempt: Attempt<'_>,
     server: &str,
-    terms: &Terms<'_>,
-) -> Result<(Receipt, Result<Arc<Listing>, Refusal>), Refusal> {
-    let receipt = ledger.record_start(Attempt { server: Some(server), ..attempt }, None).await?;
+    options: &CallOptions<'_>,
+) -> Result<(DecisionRef, Result<Arc<Listing>, Refusal>), Refusal> {
+    let decision_ref = ledger.record_start(Attempt { server: Some(server), ..attempt }, None).await?;
     let started = Instant::now();
-    let listed = async { children.lease(server, terms).await?.tools(Some(started), terms).await }.await;
+    let listed = async { children.lease(server, options).await?.tools(Some(started), options).await }.await;
     let (status, error) = match listed {
         Ok(_) => (Status::Ok, None),
         Err(_) => (Status::Failed, Some("the server did not list its tools")),
     };
-    ledger.record_outcome(&receipt, Ending { status, duration: started.elapsed(), result: None, error }).await;
-    Ok((receipt, listed))
+    ledger.record_outcome(&decision_ref, Completion { status, duration: started.elapsed(), result: None, error }).await;
+    Ok((decision_ref, listed))
 }
 
 impl Gateway {
@@ -35,18 +37,18 @@ impl Gateway {
         self: &Arc<Self>,
         server: Option<&str>,
         caller: &Caller,
-    ) -> Result<Receipt, Box<Reply>> {
-        let attempt = Attempt { server, ..caller.attempt(Door::Discover) };
+    ) -> Result<DecisionRef, Box<Reply>> {
+        let attempt = Attempt { server, ..caller.attempt(GatewayTool::Discover) };
         let server = match self.may_refresh(server, caller).await {
             Ok(server) => server,
             Err(refusal) => return Err(self.refuse(attempt, refusal.into()).await.into()),
         };
-        let terms = self.terms(caller, server, None, None);
-        let recorded = list_on_record(&self.ledger, &self.children, attempt, server, &terms).await;
-        let (receipt, listed) = recorded.map_err(|unrecorded| self.refusal(unrecorded, None))?;
+        let options = self.options(caller, server, None, None);
+        let recorded = list_on_record(&self.ledger, &self.children, attempt, server, &options).await;
+        let (decision_ref, listed) = recorded.map_err(|unrecorded| self.refusal(unrecorded, None))?;
         match listed {
-            Ok(_) => Ok(receipt),
-            Err(refusal) => Err(self.refusal(refusal, Some(receipt)).into()),
+            Ok(_) => Ok(decision_ref),
+            Err(refusal) => Err(self.refusal(refusal, Some(decision_ref)).into()),
         }
     }
 
@@ -58,7 +60,7 @@ impl Gateway {
     }
 
     async fn may_refresh<'a>(self: &Arc<Self>, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
-        let (state, asker) = (self.state(), &caller.asker);
+        let (state, requester) = (self.state(), &caller.requester);
         let name = name.ok_or_else(|| {
             Refusal::invalid("`refresh` starts one server, so name it in `server`. Nothing was started.")
         })?;
@@ -66,15 +68,15 @@ impl Gateway {
         let through = |method: &Arc<Method>| {
             let uses_it = method.steps.iter().any(|step| step.server == name);
             uses_it
-                && state.policy.may_run(asker, &method.facts)
-                && state.policy.may_use(asker, name, Some(&method.facts))
+                && state.policy.may_run(requester, &method.facts)
+                && state.policy.may_use(requester, name, Some(&method.facts))
         };
-        if self.view(&state, asker, server).usable || state.methods().any(through) {
+        if self.view(&state, requester, server).usable || state.methods().any(through) {
             return Ok(name);
         }
         let message = format!(
             "Policy lets `{}` call nothing on `{name}`, so it was not started. A reviewer can change that.",
-            asker.principal.name
+            requester.principal.name
         );
         Err(Refusal::new(Code::Denied, message))
     }

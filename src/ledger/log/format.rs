@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::{Row, ocsf};
+use super::ocsf;
+use super::row::Row;
 use crate::json::{Json, JsonBuf, word};
-use crate::ledger::Verdict;
+use crate::ledger::record::Verdict;
 use crate::text::{cut, printable};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -93,7 +94,7 @@ fn cells(row: &Row) -> [String; 8] {
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
     let detail = [
         row.step.as_ref().zip(row.run).map(|(step, run)| format!("step {step} of {run}")),
-        Some(row.grounds().join(", ")).filter(|grounds| !grounds.is_empty()),
+        Some(row.evaluation().join(", ")).filter(|evaluation| !evaluation.is_empty()),
         row.policy_args.as_ref().map(|args| args.text().to_owned()),
         // A denial's message only repeats its grounds.
         row.error.clone().filter(|_| row.decision != Some(Verdict::Deny)),

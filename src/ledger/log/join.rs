@@ -7,18 +7,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use time::{Duration, UtcDateTime};
 
-use super::Row;
+use super::row::Row;
 use crate::limits::MIB;
 
 /// The most that each of the two shelves holds.
-const SHELF_BYTES: usize = 16 * MIB;
+const PENDING_BYTES: usize = 16 * MIB;
 /// How long someone who follows the ledger waits before a running call is shown as open.
 const PATIENCE: Duration = Duration::seconds(2);
 
 #[derive(Default)]
 pub struct Join {
-    queue: Shelf,
-    aside: Shelf,
+    queue: PendingRows,
+    aside: PendingRows,
     /// The calls that were open when the ledger's last file ended, by their decision's hash.
     orphans: HashMap<String, Row>,
     ready: Vec<Row>,
@@ -26,12 +26,12 @@ pub struct Join {
 
 /// Rows by `seq`.
 #[derive(Default)]
-struct Shelf {
-    rows: BTreeMap<u64, Held>,
+struct PendingRows {
+    rows: BTreeMap<u64, PendingRow>,
     bytes: usize,
 }
 
-struct Held {
+struct PendingRow {
     row: Row,
     bytes: usize,
     /// Whether it has already come out, as open.
@@ -46,7 +46,7 @@ impl Join {
         else {
             return self.ready.push(row);
         };
-        self.queue.put(seq, Held { row, bytes: bytes + size_of::<Held>(), announced: false });
+        self.queue.put(seq, PendingRow { row, bytes: bytes + size_of::<PendingRow>(), announced: false });
         self.advance(|_| false);
     }
 
@@ -72,7 +72,7 @@ impl Join {
 
     /// For following: lets out, as open, the calls that have run for a while. Each comes out again when it ends.
     pub fn announce(&mut self, now: UtcDateTime) {
-        let unannounced = self.aside.rows.values_mut().filter_map(Held::announce);
+        let unannounced = self.aside.rows.values_mut().filter_map(PendingRow::announce);
         self.ready.extend(unannounced);
         self.advance(|row| (now - row.time).abs() > PATIENCE);
     }
@@ -96,9 +96,9 @@ impl Join {
     }
 
     fn advance(&mut self, is_overdue: impl Fn(&Row) -> bool) {
-        while let Some((&seq, Held { row, .. })) = self.queue.rows.first_key_value() {
+        while let Some((&seq, PendingRow { row, .. })) = self.queue.rows.first_key_value() {
             let (open, overdue) = (row.is_open(), is_overdue(row));
-            if open && !overdue && self.queue.bytes <= SHELF_BYTES {
+            if open && !overdue && self.queue.bytes <= PENDING_BYTES {
                 break;
             }
             match self.queue.take(seq) {
@@ -109,26 +109,26 @@ impl Join {
                 ended => self.ready.extend(ended.map(|held| held.row)),
             }
         }
-        while let Some(&oldest) = self.aside.rows.keys().next().filter(|_| self.aside.bytes > SHELF_BYTES) {
+        while let Some(&oldest) = self.aside.rows.keys().next().filter(|_| self.aside.bytes > PENDING_BYTES) {
             self.ready.extend(self.aside.take(oldest).and_then(|mut held| held.announce()));
         }
     }
 }
 
-impl Held {
+impl PendingRow {
     /// Its row, the first time only.
     fn announce(&mut self) -> Option<Row> {
         (!std::mem::replace(&mut self.announced, true)).then(|| self.row.clone())
     }
 }
 
-impl Shelf {
-    fn put(&mut self, seq: u64, held: Held) {
+impl PendingRows {
+    fn put(&mut self, seq: u64, held: PendingRow) {
         self.bytes += held.bytes;
         self.rows.insert(seq, held);
     }
 
-    fn take(&mut self, seq: u64) -> Option<Held> {
+    fn take(&mut self, seq: u64) -> Option<PendingRow> {
         self.rows.remove(&seq).inspect(|held| self.bytes -= held.bytes)
     }
 }
@@ -163,7 +163,7 @@ mod tests {
             join.attempt(allow(seq), MIB);
             join.outcome(ok(seq));
             out.extend(join.rows());
-            assert!(join.queue.bytes <= SHELF_BYTES);
+            assert!(join.queue.bytes <= PENDING_BYTES);
         }
         join.outcome(ok(0));
         join.end();
@@ -176,7 +176,7 @@ mod tests {
     fn past_both_shelves_no_decision_or_outcome_is_lost() {
         let mut join = Join::default();
         (0..100).for_each(|seq| join.attempt(allow(seq), MIB));
-        assert!(join.queue.bytes + join.aside.bytes <= 2 * SHELF_BYTES);
+        assert!(join.queue.bytes + join.aside.bytes <= 2 * PENDING_BYTES);
         (0..100).for_each(|seq| join.outcome(ok(seq)));
         join.end();
         let out: Vec<_> = join.rows().collect();

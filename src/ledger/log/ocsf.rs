@@ -3,9 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::Row;
+use super::row::Row;
 use crate::json::{JsonBuf, word};
-use crate::ledger::{Recovery, Status, Verdict};
+use crate::ledger::record::{Status, Verdict};
+use crate::ledger::recovery::Recovery;
 use crate::policy::Effect;
 
 const VERSION: &str = "1.8.0";

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use time::UtcDateTime;
 
-use super::{Entry, Join, Row};
+use super::join::Join;
+use super::row::{Entry, Row};
 use crate::error::{Error, Result};
 use crate::json::{Json, sha256_hex};
-use crate::ledger::{Chain, FileChain, Lines, Sound, is_original};
+use crate::ledger::read::Lines;
+use crate::ledger::record::{Chain, FileChain, Sound, is_original};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A file that is no ledger has a fault on every line.
@@ -28,12 +30,12 @@ pub struct Reader<'a> {
     sink: &'a mut dyn Sink,
     join: Join,
     chain: FileChain,
-    last: Option<Landmark>,
+    last: Option<LastLine>,
     faults: u64,
 }
 
 /// The line last read. A file that has the same line in the same place is the same ledger, whatever its inode.
-struct Landmark {
+struct LastLine {
     offset: u64,
     digest: String,
 }
@@ -113,7 +115,7 @@ impl<'a> Reader<'a> {
             let fault = match lines.next_line() {
                 Ok(None) => return Ok(()),
                 Ok(Some(line)) => {
-                    self.last = Some(Landmark { offset, digest: sha256_hex(&[line.text()]) });
+                    self.last = Some(LastLine { offset, digest: sha256_hex(&[line.text()]) });
                     // The canonical form, in which a number that was saved again as `1.0` is 1.
                     let sound = Sound::new(line);
                     let (linked, taken) =

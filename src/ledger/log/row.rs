@@ -6,7 +6,8 @@ use time::UtcDateTime;
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf, word};
-use crate::ledger::{RecordType, Recovery, Status, Verdict, is_original};
+use crate::ledger::record::{RecordType, Status, Verdict, is_original};
+use crate::ledger::recovery::Recovery;
 use crate::policy::{Effect, RecordedRequest};
 
 /// The fields keep the names that they have in the ledger.
@@ -146,7 +147,7 @@ impl Row {
     }
 
     /// The policies that decided it or, if none did, why it was refused.
-    pub fn grounds(&self) -> Vec<String> {
+    pub fn evaluation(&self) -> Vec<String> {
         match (self.reasons.as_deref().unwrap_or_default(), self.decision) {
             _ if self.recovery.is_some() => Vec::new(),
             ([], Some(Verdict::Deny)) => vec!["(no permit matched)".to_owned()],

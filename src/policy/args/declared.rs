@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 16;
 const MAX_TYPES: usize = 10_000;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Declared {
+pub struct DeclaredArguments {
     pub fields: BTreeMap<String, Field>,
 }
 
@@ -35,7 +35,7 @@ pub enum Type {
     Record(BTreeMap<String, Field>),
 }
 
-impl Declared {
+impl DeclaredArguments {
     pub fn new(fragment: SchemaFragment) -> Result<Self> {
         let example = "write `type Args = { path?: Path };`";
         let json = fragment.to_json_value().map_err(Error::new)?;

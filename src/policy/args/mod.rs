@@ -9,19 +9,19 @@ mod locators;
 use std::collections::BTreeMap;
 
 use self::declared::Field;
-pub use self::declared::{Declared, Type};
+pub use self::declared::{DeclaredArguments, Type};
 use super::request::Extension;
-use super::rule::Reads;
+use super::rule::ArgumentsRead;
 use crate::json::{Json, JsonBuf, Kind};
 use crate::limits::{EXACT_INTEGER, KIB, POLICY_ARGS_BYTES};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
-impl Declared {
+impl DeclaredArguments {
     /// `context.args` for a caller's `args`. `parameters` are those that the tool says it takes, if it says.
     pub fn select(
         &self,
-        reads: &Reads,
+        reads: &ArgumentsRead,
         args: Json<'_>,
         parameters: Option<&[String]>,
         masker: &Masker,

@@ -9,12 +9,12 @@ use cedar_policy::RequestEnv;
 
 use crate::error::Result;
 use crate::limits::EXACT_INTEGER;
-use crate::policy::{Declared, Policy, Rule, Type};
+use crate::policy::{DeclaredArguments, Policy, Rule, Type};
 use crate::review::cedar::{self, Condition, entity, member, one_of, string};
 use crate::review::trial::TRANSPORTS;
 use crate::{config, json};
 
-pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &Declared) -> Result<Condition> {
+pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &DeclaredArguments) -> Result<Condition> {
     let rules = [old.own_rules(), new.own_rules()].concat();
     let mut facts = vec![
         one_of("context.transport", TRANSPORTS.map(string)),
@@ -94,7 +94,7 @@ fn terms(policy: &Policy) -> Vec<String> {
 }
 
 /// On a pinned server, the guard leaves only the pinned definitions, and no argument that they lack is ever read.
-fn pins(policy: &Policy, declared: &Declared) -> Vec<String> {
+fn pins(policy: &Policy, declared: &DeclaredArguments) -> Vec<String> {
     let pins = &policy.folder.pins;
     let pinned = one_of("resource.server", pins.keys().map(|server| entity("Server", server)));
     let mut facts = vec![format!(r#"resource.pin == (if {pinned} then "match" else "none")"#)];

@@ -9,9 +9,10 @@ use time::{Duration, UtcDateTime};
 
 use super::questions::Question;
 use crate::json::{self, JsonBuf};
-use crate::policy::{Declared, Policy, Type, path_from};
-use crate::review::cases::SOMEONE;
-use crate::review::{Case, Expect, Inventory, cedar, values};
+use crate::policy::{DeclaredArguments, Policy, Type, path_from};
+use crate::review::cases::{Case, Expect, SOMEONE};
+use crate::review::inventory::Inventory;
+use crate::review::{cedar, values};
 use crate::text::quoted;
 use crate::{clock, config};
 
@@ -30,7 +31,13 @@ pub struct Witness {
 
 impl Witness {
     /// `None` unless the gate allows the request under `new` and does not under `old`.
-    pub fn confirm(model: &Env, question: &Question, old: &Policy, new: &Policy, declared: &Declared) -> Option<Self> {
+    pub fn confirm(
+        model: &Env,
+        question: &Question,
+        old: &Policy,
+        new: &Policy,
+        declared: &DeclaredArguments,
+    ) -> Option<Self> {
         let mut draft = draft(model)?;
         if let Some(name) = &question.unread {
             let refused = refused_value(&old.declared.fields.get(name)?.r#type);
@@ -53,13 +60,13 @@ impl Witness {
         Some(witness)
     }
 
-    fn of(draft: &Value, old: &Policy, new: &Policy, declared: &Declared) -> Option<Self> {
+    fn of(draft: &Value, old: &Policy, new: &Policy, declared: &DeclaredArguments) -> Option<Self> {
         let mut case: Case = JsonBuf::of(draft).view().to().ok()?;
         let sent = values::as_sent(&Type::Record(declared.fields.clone()), case.args.as_ref()?.view());
         case.args = Some(sent).filter(|args| args.text() != "{}");
         let [old, new] =
-            [old, new].map(|policy| case.ask(policy, &Inventory::default()).map(|explained| explained.ruling));
-        let (old, new) = (old.ok().filter(|ruling| !ruling.allowed())?, new.ok().filter(|ruling| ruling.allowed())?);
+            [old, new].map(|policy| case.ask(policy, &Inventory::default()).map(|explained| explained.result));
+        let (old, new) = (old.ok().filter(|result| !result.allowed())?, new.ok().filter(|result| result.allowed())?);
         let request = in_words(&case);
         let case = Case { name: "found by policy diff".to_owned(), expect: Some(Expect::Deny), ..case };
         Some(Self { request, old: old.in_words(), new: new.in_words(), case })
@@ -107,7 +114,7 @@ fn draft(model: &Env) -> Option<Value> {
 }
 
 /// Where a URL's part may be anything, a solver fills in characters that no URL has.
-fn mend_urls(draft: &mut Value, declared: &Declared) {
+fn mend_urls(draft: &mut Value, declared: &DeclaredArguments) {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "./-_".contains(c);
     for (name, _) in declared.fields.iter().filter(|(_, field)| field.r#type == Type::Url) {
         let url = draft.get_mut("args").and_then(|args| args.get_mut(name)).and_then(Value::as_object_mut);
@@ -133,7 +140,7 @@ fn refused_value(r#type: &Type) -> Value {
 }
 
 /// The changes to try, in order: a JSON pointer, and a value for it or none.
-fn plainer(draft: &Value, declared: &Declared, policies: [&Policy; 2]) -> Vec<(String, Option<Value>)> {
+fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) -> Vec<(String, Option<Value>)> {
     let mut changes = vec![
         ("/method".to_owned(), Some(json!("some.method"))),
         ("/server".to_owned(), Some(json!(SOME_SERVER))),

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use self::bound::Bound;
-use super::history::{self, Past, Range};
+use super::history::{self, PastRequest, Range};
 use super::{cedar, starter};
 use crate::error::{Error, Result};
 use crate::policy::{ARGS_FILE, Folder, Type, fold_case};
@@ -55,7 +55,7 @@ impl Suggestion {
         Ok(suggestion)
     }
 
-    fn add(&mut self, past: &Past<'_>) {
+    fn add(&mut self, past: &PastRequest<'_>) {
         let method = past.about.method.as_ref().map(|method| method.name.clone());
         let (key, step_of) = match &past.about.tool {
             Some(_) => (("Tool", past.subject()), method),
@@ -152,7 +152,7 @@ impl Suggestion {
             contents.push((ARGS_FILE.to_owned(), format!("type Args = {{\n{}}};\n", String::from_iter(fields))));
         }
         if let Some(folder) = &current.path {
-            for name in current.statement.data.keys() {
+            for name in current.snapshot.data.keys() {
                 contents.push((name.clone(), files::read_text(&folder.join(name))?));
             }
         }

@@ -81,7 +81,7 @@ fn connection_limit() -> usize {
 
 async fn converse(stream: TcpStream, client: SocketAddr, routes: &Routes, stop: &CancellationToken) {
     let _ = stream.set_nodelay(true);
-    let mut socket = Impatient { stream, patience: routes.timeout, deadline: None };
+    let mut socket = TimedStream { stream, patience: routes.timeout, deadline: None };
     {
         let answer = service_fn(|request| async move { Ok::<_, Infallible>(routes.answer(request, client).await) });
         let mut connection = pin!(
@@ -104,19 +104,19 @@ async fn converse(stream: TcpStream, client: SocketAddr, routes: &Routes, stop: 
 
 /// A socket that gives up on a client which does not take its reply. The clock runs from the first write that has to
 /// wait until all is written, so reading a byte now and then does not stop it.
-struct Impatient {
+struct TimedStream {
     stream: TcpStream,
     patience: Duration,
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for TimedStream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for TimedStream {
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -20,13 +20,13 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::budget::{ByteBudget, Reservation};
 use super::era::Era;
 use super::reply::{self, EVENTS, JSON, Rejection, Response};
-use super::room::{Room, Share};
-use super::session::{self, Running, Ticket};
+use super::session::{self, CancellableRequests, RequestKey};
 use crate::gateway::Gateway;
 use crate::json::JsonBuf;
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::serve::handler::{self, Handler, Notify};
 use crate::serve::relay;
 use crate::{wire, workers};
@@ -40,8 +40,8 @@ pub struct Exchanges {
     gateway: Arc<Gateway>,
     /// rmcp's handlers must be given one. It leads nowhere and is never told of a client, so all requests can share it.
     peer: Peer<RoleServer>,
-    room: Room,
-    running: Running,
+    budget: ByteBudget,
+    running: CancellableRequests,
     patience: Duration,
     tasks: TaskTracker,
     /// Cancels every request.
@@ -49,7 +49,7 @@ pub struct Exchanges {
 }
 
 /// A request that is running in a task of its own, so that it ends and is recorded whatever becomes of the connection.
-struct Underway {
+struct RunningRequest {
     /// It closes when the request has ended.
     progress: mpsc::Receiver<Bytes>,
     /// `None` if the client cancelled, and so is owed no response.
@@ -63,21 +63,34 @@ impl Exchanges {
         struct Nobody;
         impl ServerHandler for Nobody {}
         let peer = rmcp::service::serve_directly(Nobody, (tokio::io::empty(), tokio::io::sink()), None).peer().clone();
-        Arc::new(Self { gateway, peer, room: Room::default(), running: Running::default(), patience, tasks, halt })
+        Arc::new(Self {
+            gateway,
+            peer,
+            budget: ByteBudget::default(),
+            running: CancellableRequests::default(),
+            patience,
+            tasks,
+            halt,
+        })
     }
 
-    pub async fn take(self: &Arc<Self>, request: Request<Incoming>, asker: Arc<Asker>) -> Result<Response, Rejection> {
+    pub async fn take(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        requester: Arc<Requester>,
+    ) -> Result<Response, Rejection> {
         let (head, body) = request.into_parts();
         let headers = &head.headers;
         check_media_types(headers)?;
-        let (body, share) = self.room.read(body, self.patience).await?;
+        let (body, reservation) = self.budget.read(body, self.patience).await?;
         match workers::sized(body.len(), move || read(body)).await? {
-            JsonRpcMessage::Request(request) => self.answer(request, headers, asker, share).await,
+            JsonRpcMessage::Request(request) => self.answer(request, headers, requester, reservation).await,
             JsonRpcMessage::Notification(notice) => {
                 if let ClientNotification::CancelledNotification(cancelled) = notice.notification
-                    && let Some(ticket) = cancelled.params.request_id.and_then(|id| Ticket::new(&asker, headers, &id))
+                    && let Some(key) =
+                        cancelled.params.request_id.and_then(|id| RequestKey::new(&requester, headers, &id))
                 {
-                    self.running.cancel(&ticket);
+                    self.running.cancel(&key);
                 }
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
             }
@@ -91,8 +104,8 @@ impl Exchanges {
         self: &Arc<Self>,
         request: JsonRpcRequest<ClientRequest>,
         headers: &HeaderMap,
-        asker: Arc<Asker>,
-        share: Share,
+        requester: Arc<Requester>,
+        reservation: Reservation,
     ) -> Result<Response, Rejection> {
         let JsonRpcRequest { id, mut request, .. } = request;
         let id_json = JsonBuf::of(&id);
@@ -101,15 +114,15 @@ impl Exchanges {
         let streams = lists(headers, ACCEPT, &[EVENTS]);
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let notify = self.notify(streams.then_some(notices));
-        let handler = Handler { gateway: self.gateway.clone(), asker, client: session::client(headers), notify };
+        let handler = Handler { gateway: self.gateway.clone(), requester, client: session::client(headers), notify };
         if let ClientRequest::InitializeRequest(initialize) = &request {
             return Ok(greet(&handler, &id_json, &initialize.params, era));
         }
 
         let cancel = self.halt.child_token();
-        let ticket = Ticket::new(&handler.asker, headers, &id).filter(|_| era == Era::Handshake);
-        let listed = ticket.map(|ticket| self.running.list(ticket, &cancel).ok_or_else(|| bad(relay::id_in_use())));
-        let held = (share, listed.transpose()?);
+        let key = RequestKey::new(&handler.requester, headers, &id).filter(|_| era == Era::Handshake);
+        let listed = key.map(|key| self.running.register(key, &cancel).ok_or_else(|| bad(relay::id_in_use())));
+        let held = (reservation, listed.transpose()?);
         let _cancel_on_drop = (era == Era::Stateless).then(|| cancel.clone().drop_guard());
 
         let mut context = RequestContext::new(id, self.peer.clone());
@@ -122,22 +135,22 @@ impl Exchanges {
             drop(held);
             let is_owed = !cancel.is_cancelled() || this.halt.is_cancelled();
             let (status, text) = is_owed.then(|| response(&id_json, result, era))?;
-            Some((status, this.room.hold(wire::one_line(text))))
+            Some((status, this.budget.hold(wire::one_line(text))))
         });
-        Ok(Underway { progress, response, _cancel_on_drop }.deliver(streams).await)
+        Ok(RunningRequest { progress, response, _cancel_on_drop }.deliver(streams).await)
     }
 
     fn notify(&self, notices: Option<mpsc::Sender<Bytes>>) -> Notify {
-        let room = self.room.clone();
+        let budget = self.budget.clone();
         Arc::new(move |notice| {
-            if let Some(notices) = notices.as_ref().filter(|_| !room.is_full()) {
-                let _ = notices.try_send(room.hold(notice));
+            if let Some(notices) = notices.as_ref().filter(|_| !budget.is_full()) {
+                let _ = notices.try_send(budget.hold(notice));
             }
         })
     }
 }
 
-impl Underway {
+impl RunningRequest {
     /// Plain JSON if the response is all there is to say. If progress or a long silence comes first, events.
     async fn deliver(mut self, streams: bool) -> Response {
         let first = if streams { self.interim().await } else { None };
@@ -148,11 +161,11 @@ impl Underway {
                 Err(_) => reply::whole(StatusCode::INTERNAL_SERVER_ERROR, [], ""),
             };
         };
-        let rest = stream::unfold(Some(self), async |underway| {
-            let mut underway = underway?;
-            match underway.interim().await {
-                Some(interim) => Some((interim, Some(underway))),
-                None => Some((Some(underway.response.await.ok()??.1), None)),
+        let rest = stream::unfold(Some(self), async |running| {
+            let mut running = running?;
+            match running.interim().await {
+                Some(interim) => Some((interim, Some(running))),
+                None => Some((Some(running.response.await.ok()??.1), None)),
             }
         });
         reply::events(stream::iter([first]).chain(rest))
@@ -203,8 +216,11 @@ fn check_media_types(headers: &HeaderMap) -> Result<(), Rejection> {
 
 /// Whether the header `name` lists one of `types`.
 fn lists(headers: &HeaderMap, name: HeaderName, types: &[&str]) -> bool {
-    let listed =
-        headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
+    let listed = headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|register| register.split(','));
     listed
         .filter_map(|item| item.split(';').next())
         .any(|found| types.iter().any(|one| one.eq_ignore_ascii_case(found.trim())))

@@ -26,9 +26,9 @@ impl Metrics {
     pub fn page(&self, activity: &Activity, ledger_writable: bool) -> String {
         let responses = self.responses.lock().unwrap_or_else(PoisonError::into_inner);
         let responses = responses.iter().map(|(status, count)| (format!(r#"{{status="{status}"}}"#), count));
-        let calls = activity.tally.results.iter();
+        let calls = activity.counters.results.iter();
         let calls = calls.map(|((tool, result), count)| (format!(r#"{{tool="{tool}",result="{result}"}}"#), count));
-        let durations = activity.tally.durations.iter().flat_map(|(tool, durations)| histogram(tool, durations));
+        let durations = activity.counters.durations.iter().flat_map(|(tool, durations)| histogram(tool, durations));
         let servers = activity.servers.iter().map(|(state, count)| (format!(r#"{{state="{state}"}}"#), count));
         let version = concat!(r#"{version=""#, env!("CARGO_PKG_VERSION"), r#""}"#);
         [

@@ -7,12 +7,12 @@
 //! gives the older revisions a way to cancel only by keeping sessions.
 
 mod auth;
+mod budget;
 mod connection;
 mod era;
 mod exchange;
 mod metrics;
 mod reply;
-mod room;
 mod routes;
 mod session;
 mod sites;
@@ -33,11 +33,11 @@ use self::routes::Routes;
 use self::sites::Sites;
 use crate::error::{Error, Result};
 use crate::gateway::Gateway;
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 
 /// How long the replies to cancelled calls get to leave.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     pub host: String,
@@ -60,9 +60,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// Checks the whole set-up, and only then opens the port. `asker` is the caller whom no token names.
-    pub fn bind(settings: Settings, secrets: &dyn SecretProvider, gateway: Arc<Gateway>, asker: Asker) -> Result<Self> {
-        let auth = Auth::new(secrets, asker)?;
+    /// Checks the whole set-up, and only then opens the port. `requester` is the caller whom no token names.
+    pub fn bind(
+        settings: Settings,
+        secrets: &dyn SecretProvider,
+        gateway: Arc<Gateway>,
+        requester: Requester,
+    ) -> Result<Self> {
+        let auth = Auth::new(secrets, requester)?;
         let address = resolve(&settings.host, settings.port)?;
         let exposed = !address.ip().to_canonical().is_loopback();
         if matches!(auth, Auth::Open(_)) {
@@ -96,7 +101,7 @@ impl Server {
         tasks.close();
         let _ = tokio::time::timeout(grace, tasks.wait()).await;
         halt.cancel();
-        let _ = tokio::join!(routes.gateway.shut_down(), tokio::time::timeout(LAST_WORDS, tasks.wait()));
+        let _ = tokio::join!(routes.gateway.shut_down(), tokio::time::timeout(DRAIN_TIME, tasks.wait()));
     }
 }
 

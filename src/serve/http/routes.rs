@@ -59,9 +59,9 @@ impl Routes {
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Rejection> {
         let (path, method) = (request.uri().path(), request.method());
         if path.strip_suffix('/').unwrap_or(path) == self.path.trim_end_matches('/') {
-            let asker = self.auth.identify(request.headers()).await?;
+            let requester = self.auth.identify(request.headers()).await?;
             only(method, "POST")?;
-            self.exchanges.take(request, asker).await
+            self.exchanges.take(request, requester).await
         } else if path == METRICS {
             self.auth.identify(request.headers()).await?;
             only(method, "GET, HEAD")?;

@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::text;
 
 pub const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -34,46 +34,50 @@ pub fn client(headers: &HeaderMap) -> Option<String> {
 
 /// Names one request. The principal is part of it, so even a stolen session id cancels nobody else's.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Ticket {
+pub struct RequestKey {
     principal: String,
     session: String,
     request: RequestId,
 }
 
-impl Ticket {
+impl RequestKey {
     /// `None` with no session id: callers who share a token could not be told apart.
-    pub fn new(asker: &Asker, headers: &HeaderMap, request: &RequestId) -> Option<Self> {
+    pub fn new(requester: &Requester, headers: &HeaderMap, request: &RequestId) -> Option<Self> {
         let session = super::header(headers, HEADER).filter(|session| !session.is_empty())?;
-        Some(Self { principal: asker.principal.name.clone(), session: session.to_owned(), request: request.clone() })
+        Some(Self {
+            principal: requester.principal.name.clone(),
+            session: session.to_owned(),
+            request: request.clone(),
+        })
     }
 }
 
 /// The requests that a notification can cancel.
 #[derive(Clone, Default)]
-pub struct Running(Arc<Mutex<HashMap<Ticket, CancellationToken>>>);
+pub struct CancellableRequests(Arc<Mutex<HashMap<RequestKey, CancellationToken>>>);
 
-/// A request is [`Running`] until this is dropped.
-pub struct Listed(Running, Ticket);
+/// A request is [`CancellableRequests`] until this is dropped.
+pub struct Registration(CancellableRequests, RequestKey);
 
-impl Running {
-    fn requests(&self) -> MutexGuard<'_, HashMap<Ticket, CancellationToken>> {
+impl CancellableRequests {
+    fn requests(&self) -> MutexGuard<'_, HashMap<RequestKey, CancellationToken>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `None` if that request is already running.
-    pub fn list(&self, ticket: Ticket, cancel: &CancellationToken) -> Option<Listed> {
+    pub fn register(&self, key: RequestKey, cancel: &CancellationToken) -> Option<Registration> {
         let mut requests = self.requests();
-        let Entry::Vacant(place) = requests.entry(ticket.clone()) else { return None };
+        let Entry::Vacant(place) = requests.entry(key.clone()) else { return None };
         place.insert(cancel.clone());
-        Some(Listed(self.clone(), ticket))
+        Some(Registration(self.clone(), key))
     }
 
-    pub fn cancel(&self, ticket: &Ticket) {
-        self.requests().get(ticket).inspect(|cancel| cancel.cancel());
+    pub fn cancel(&self, key: &RequestKey) {
+        self.requests().get(key).inspect(|cancel| cancel.cancel());
     }
 }
 
-impl Drop for Listed {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.0.requests().remove(&self.1);
     }

@@ -71,7 +71,7 @@ impl Doctor<'_> {
         for text in
             findings.iter_mut().flat_map(|finding| [&mut finding.message].into_iter().chain(&mut finding.remedy))
         {
-            *text = self.masker.text_and_shapes(text).into_owned();
+            *text = self.masker.text_and_patterns(text).into_owned();
         }
         findings
     }

@@ -17,7 +17,7 @@ use url::Url;
 use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 use crate::limits::MIB;
-use crate::web::{self, Unread};
+use crate::web::{self, BodyError};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REDIRECTS: usize = 10;
@@ -58,8 +58,8 @@ impl Client {
         let response = client.execute(request).await?;
         let (mut status, headers) = (response.status(), response.headers().clone());
         let mut body = web::text(response, MIB).await.map_err(|unread| match unread {
-            Unread::TooLarge => "the answer is over the limit of 1 MiB".to_owned(),
-            Unread::Cut(cause) => cause,
+            BodyError::TooLarge => "the answer is over the limit of 1 MiB".to_owned(),
+            BodyError::Cut(cause) => cause,
         })?;
         if is_for_tokens && status.is_success() {
             // RFC 6749 says 200, and Supabase answers 201.

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{Context, Which};
+use super::FolderArgument;
 use crate::cli::output::{self, Answer};
+use crate::cli::program::flags::Context;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::policy::Policy;
@@ -13,7 +14,7 @@ use crate::text::count;
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
-    which: Which,
+    folder_argument: FolderArgument,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -21,7 +22,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let places = self.which.places(context)?;
+        let places = self.folder_argument.places(context)?;
         let folder = places.policies.present();
         // A folder that cannot be read has not been found invalid.
         folder.map(files::list).transpose()?;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Context, verdict_json};
+use super::verdict_json;
 use crate::cli::output::{self, Answer};
+use crate::cli::program::flags::Context;
 use crate::cli::program::runtime;
 use crate::error::{Error, Result};
 use crate::policy::Policy;

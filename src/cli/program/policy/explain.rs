@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Context;
 use crate::cli::output::{self, Answer};
+use crate::cli::program::flags::Context;
 use crate::error::{Error, Result};
 use crate::json::{self, Json, JsonBuf};
 use crate::policy::{Policy, RecordedRequest};
@@ -37,30 +37,30 @@ impl Explain {
         let places = context.places()?;
         let (policy, inventory) = (Policy::load(places.policies.present())?, Inventory::read(&places)?);
         let case = self.case(context)?;
-        let Explained { ruling, definition } = case.ask(&policy, &inventory)?;
+        let Explained { result, definition } = case.ask(&policy, &inventory)?;
         if let Some(server) = case.server.as_ref().filter(|server| !inventory.servers.contains_key(*server)) {
             output::remark(&format!("warning: `{server}` is not a configured server"));
         }
 
-        let request = ruling.request.as_ref().map(JsonBuf::view);
+        let request = result.request.as_ref().map(JsonBuf::view);
         let seen = request.and_then(|request| request.follow(&["context", "args"]));
         let given = case.args.iter().flat_map(|args| args.view().members());
         let unread = given
             .filter(|(name, value)| value.present().is_some() && seen.is_some_and(|seen| seen.get(name).is_none()));
         let unread: Vec<_> = unread.map(|(name, _)| name).collect();
-        let answer = Answer::of(ruling.allowed());
+        let answer = Answer::of(result.allowed());
         if context.flags.json {
-            let decision = if ruling.allowed() { "allow" } else { "deny" };
-            let report = json!({"decision": decision, "by": ruling.by, "error": ruling.refusal, "definition": definition, "unread": unread});
+            let decision = if result.allowed() { "allow" } else { "deny" };
+            let report = json!({"decision": decision, "by": result.by, "error": result.refusal, "definition": definition, "unread": unread});
             return answer.saying(&output::json(
                 &JsonBuf::of(&report).view().with("args", seen).view().with("request", request),
             ));
         }
 
-        let mut lines = vec![format!("It is {}.", ruling.in_words())];
-        let rules = ruling.by.iter().filter_map(|name| policy.rules.by_name.get(name));
+        let mut lines = vec![format!("It is {}.", result.in_words())];
+        let rules = result.by.iter().filter_map(|name| policy.rules.by_name.get(name));
         lines.extend(rules.map(|rule| format!("policy:    {} ({}:{})", rule.name, rule.file, rule.line)));
-        lines.extend(ruling.refusal.iter().map(|refusal| format!("message:   {}", refusal.message)));
+        lines.extend(result.refusal.iter().map(|refusal| format!("message:   {}", refusal.message)));
         if let Some(about) = request.and_then(|request| request.to::<RecordedRequest<'_>>().ok()?.about()) {
             let who = &about.principal;
             lines.push(format!(
@@ -99,12 +99,12 @@ impl Explain {
             Error::new(format!("the arguments are {invalid}"))
                 .help(r#"quote them for the shell, as in '{"path": "a.md"}'"#)
         })?;
-        let asker = context.asker("cli")?;
+        let requester = context.requester("cli")?;
         Ok(Case {
-            principal: Some(asker.principal.name),
-            groups: asker.principal.groups,
-            scopes: asker.principal.scopes,
-            allow_writes: asker.allow_writes,
+            principal: Some(requester.principal.name),
+            groups: requester.principal.groups,
+            scopes: requester.principal.scopes,
+            allow_writes: requester.allow_writes,
             transport: Some(self.transport),
             effect: JsonBuf::of(&self.effect).view().to()?,
             now: self.now,

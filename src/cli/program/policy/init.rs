@@ -2,20 +2,21 @@
 
 use serde_json::json;
 
-use super::{Context, Which};
+use super::FolderArgument;
 use crate::cli::output::{self, Answer};
+use crate::cli::program::flags::Context;
 use crate::error::Result;
 use crate::review::starter;
 
 #[derive(clap::Args)]
 pub struct Init {
     #[command(flatten)]
-    which: Which,
+    folder_argument: FolderArgument,
 }
 
 impl Init {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let folder = self.which.places(context)?.policies.path;
+        let folder = self.folder_argument.places(context)?.policies.path;
         starter::create(&folder, &starter::FILES)?;
         let (folder, files) = (folder.display().to_string(), starter::FILES.map(|(name, _)| name));
         Answer::Yes.saying(&match context.flags.json {

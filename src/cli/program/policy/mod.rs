@@ -72,13 +72,13 @@ impl Policy {
 
 /// The policy folder, for the commands that are about nothing else.
 #[derive(clap::Args)]
-struct Which {
+struct FolderArgument {
     /// The policy folder, as with --policies
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 }
 
-impl Which {
+impl FolderArgument {
     fn places(&self, context: &Context) -> Result<Places> {
         match &self.folder {
             None => context.places(),
@@ -89,7 +89,7 @@ impl Which {
 }
 
 #[derive(clap::Args)]
-struct When {
+struct DateRange {
     /// Only decisions from this UTC date or RFC 3339 time on
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
@@ -98,7 +98,7 @@ struct When {
     until: Option<String>,
 }
 
-impl When {
+impl DateRange {
     fn range(&self) -> Result<Range> {
         let (since, until) = (self.since.as_deref().map(clock::since), self.until.as_deref().map(clock::until));
         Ok(Range { since: since.transpose()?, until: until.transpose()? })

@@ -1,7 +1,8 @@
 //! `metamcp policy replay`.
 
-use super::{Context, When, Which, verdict_json};
+use super::{DateRange, FolderArgument, verdict_json};
 use crate::cli::output::Answer;
+use crate::cli::program::flags::Context;
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::review::Inventory;
@@ -11,35 +12,35 @@ use crate::text::{count, printable};
 #[derive(clap::Args)]
 pub struct Replay {
     #[command(flatten)]
-    which: Which,
+    folder_argument: FolderArgument,
     #[command(flatten)]
-    when: When,
+    dates: DateRange,
 }
 
 impl Replay {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let places = self.which.places(context)?;
+        let places = self.folder_argument.places(context)?;
         let candidate = Policy::load(places.policies.present())?;
-        let told = replay::replay(&places.ledger, &self.when.range()?, &candidate, &Inventory::read(&places)?)?;
+        let summary = replay::replay(&places.ledger, &self.dates.range()?, &candidate, &Inventory::read(&places)?)?;
         // What cannot be told might be a change, so it is no yes.
-        let ok = told.groups.is_empty();
+        let ok = summary.groups.is_empty();
         if context.flags.json {
-            return verdict_json(ok, &told);
+            return verdict_json(ok, &summary);
         }
         let mut lines = Vec::new();
-        for groups in told.groups.chunk_by(|a, b| a.subject == b.subject) {
+        for groups in summary.groups.chunk_by(|a, b| a.subject == b.subject) {
             lines.extend(groups.first().map(|group| printable(&group.subject)));
             lines.extend(groups.iter().map(describe));
         }
-        let Replayed { unchanged, newly_denied, newly_allowed, cannot_tell, .. } = told;
+        let Replayed { unchanged, newly_denied, newly_allowed, cannot_tell, .. } = summary;
         lines.push(format!(
             "Replayed {}: {unchanged} unchanged, {newly_denied} newly denied, {newly_allowed} newly allowed, {cannot_tell} cannot tell.",
-            count(told.replayed, "decision")
+            count(summary.replayed, "decision")
         ));
-        if told.skipped > 0 {
+        if summary.skipped > 0 {
             lines.push(format!(
                 "Not replayed: {} that had no request, such as for bad arguments. `policy diff` shows if a change lets such arguments through.",
-                count(told.skipped, "refusal")
+                count(summary.skipped, "refusal")
             ));
         }
         Answer::of(ok).saying(&lines.join("\n"))

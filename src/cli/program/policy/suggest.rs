@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, When};
+use super::DateRange;
 use crate::cli::output::{self, Answer};
+use crate::cli::program::flags::Context;
 use crate::error::Result;
 use crate::policy::Folder;
 use crate::review::suggest::Suggestion;
@@ -17,13 +18,13 @@ pub struct Suggest {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    when: When,
+    dates: DateRange,
 }
 
 impl Suggest {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = context.places()?;
-        let suggestion = Suggestion::draw(&places.ledger, &self.when.range()?)?;
+        let suggestion = Suggestion::draw(&places.ledger, &self.dates.range()?)?;
         if let Some(out) = &self.out {
             suggestion.write(out, &Folder::read(places.policies.present())?)?;
         }

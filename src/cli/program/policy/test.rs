@@ -1,7 +1,8 @@
 //! `metamcp policy test`.
 
-use super::{Context, Which, existing, verdict_json};
+use super::{FolderArgument, existing, verdict_json};
 use crate::cli::output::Answer;
+use crate::cli::program::flags::Context;
 use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::review::{self, Inventory};
@@ -9,7 +10,7 @@ use crate::review::{self, Inventory};
 #[derive(clap::Args)]
 pub struct Test {
     #[command(flatten)]
-    which: Which,
+    folder_argument: FolderArgument,
     /// Fail too if some policy decides no case
     #[arg(long)]
     strict: bool,
@@ -17,7 +18,7 @@ pub struct Test {
 
 impl Test {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let places = self.which.places(context)?;
+        let places = self.folder_argument.places(context)?;
         let folder = existing(&places)?;
         let policy = Policy::load(Some(folder)).map_err(Error::negative)?;
         let tested = review::run_cases(folder, &policy, &Inventory::of_methods(&places)?)?;

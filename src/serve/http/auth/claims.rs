@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::jwt::Flaw;
+use super::jwt::TokenError;
 use crate::policy::Principal;
 
 pub type Claims = Map<String, Value>;
@@ -14,14 +14,14 @@ pub struct ClaimNames {
 }
 
 impl ClaimNames {
-    pub fn principal(&self, claims: &Claims) -> Result<Principal, Flaw> {
+    pub fn principal(&self, claims: &Claims) -> Result<Principal, TokenError> {
         let name = find(claims, &self.principal).and_then(Value::as_str).filter(|name| !name.is_empty());
-        let name = name.ok_or(Flaw::Principal)?.to_owned();
+        let name = name.ok_or(TokenError::Principal)?.to_owned();
         if find(claims, "cnf").is_some() {
-            return Err(Flaw::Bound);
+            return Err(TokenError::Bound);
         }
         if self.groups_are_elsewhere(claims) {
-            return Err(Flaw::GroupsLeftOut);
+            return Err(TokenError::GroupsLeftOut);
         }
         let scopes = names(find(claims, "scope").or(find(claims, "scp")))?;
         Ok(Principal {
@@ -51,7 +51,7 @@ fn find<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
 }
 
 /// A claim that is one name or a list of them.
-fn names(claim: Option<&Value>) -> Result<Vec<&str>, Flaw> {
+fn names(claim: Option<&Value>) -> Result<Vec<&str>, TokenError> {
     let items = claim.map_or(&[][..], |claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
-    items.iter().map(|item| item.as_str().ok_or(Flaw::Claims)).collect()
+    items.iter().map(|item| item.as_str().ok_or(TokenError::Claims)).collect()
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::json::{Json, JsonBuf};
 use crate::limits::MIB;
 use crate::text;
-use crate::web::{self, Unread, is_loopback, root_cause};
+use crate::web::{self, BodyError, is_loopback, root_cause};
 
 /// How soon a key that the issuer has withdrawn stops working.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -120,8 +120,8 @@ impl Source {
             return Err(Error::new(format!("it answered {}", response.status())).at(url));
         }
         let text = web::text(response, DOCUMENT_BYTES).await.map_err(|unread| match unread {
-            Unread::TooLarge => Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url),
-            Unread::Cut(cause) => Error::new(cause).at(url),
+            BodyError::TooLarge => Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url),
+            BodyError::Cut(cause) => Error::new(cause).at(url),
         })?;
         Json::parse(&text).map(Json::to_buf).map_err(|invalid| Error::new(format!("it is {invalid}")).at(url))
     }

@@ -12,7 +12,7 @@ use super::claims::{ClaimNames, Claims};
 use super::{Fingerprint, fingerprint};
 use crate::error::{Error, Result};
 use crate::json::{Json, Kind};
-use crate::policy::Asker;
+use crate::policy::Requester;
 
 /// How far the issuer's clock may be ahead, in seconds. It applies to `nbf` only: a client renews an expired token.
 const SKEW: u64 = 30;
@@ -35,7 +35,7 @@ struct Key {
 
 #[derive(Clone)]
 struct Verified {
-    asker: Arc<Asker>,
+    requester: Arc<Requester>,
     expires: f64,
 }
 
@@ -43,11 +43,11 @@ struct Verified {
 pub struct Expected {
     validation: Validation,
     names: ClaimNames,
-    terms: Asker,
+    terms: Requester,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flaw {
+pub enum TokenError {
     Malformed,
     /// No fault of the token's.
     NoKeys,
@@ -93,7 +93,7 @@ impl Key {
 }
 
 impl Expected {
-    pub fn new(issuer: &str, audiences: &[&str], names: ClaimNames, terms: Asker) -> Self {
+    pub fn new(issuer: &str, audiences: &[&str], names: ClaimNames, terms: Requester) -> Self {
         let mut validation = Validation::default();
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.set_issuer(&[issuer]);
@@ -102,10 +102,10 @@ impl Expected {
         Self { validation, names, terms }
     }
 
-    pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Asker>, Flaw> {
-        let Some(Keys { keys, verified }) = keys else { return header(token).and(Err(Flaw::NoKeys)) };
+    pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Requester>, TokenError> {
+        let Some(Keys { keys, verified }) = keys else { return header(token).and(Err(TokenError::NoKeys)) };
         let (print, mut remembered) = (fingerprint(token), verified.lock().unwrap_or_else(PoisonError::into_inner));
-        let Verified { asker, expires } = match remembered.get(&print) {
+        let Verified { requester, expires } = match remembered.get(&print) {
             Some(known) => known.clone(),
             None => {
                 let checked = self.caller(&self.claims(token, keys)?)?;
@@ -115,37 +115,40 @@ impl Expected {
                 remembered.entry(print).or_insert(checked).clone()
             }
         };
-        if (jsonwebtoken::get_current_timestamp() as f64) < expires { Ok(asker) } else { Err(Flaw::Expired) }
+        if (jsonwebtoken::get_current_timestamp() as f64) < expires { Ok(requester) } else { Err(TokenError::Expired) }
     }
 
     /// The claims of a token that one of `keys` signed, for this gateway.
-    fn claims(&self, token: &str, keys: &[Key]) -> Result<Claims, Flaw> {
+    fn claims(&self, token: &str, keys: &[Key]) -> Result<Claims, TokenError> {
         let header = header(token)?;
         let validation = Validation { algorithms: vec![header.alg], ..self.validation.clone() };
         let named = || keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid);
         let verdicts =
             named().filter(|key| key.fits(&header)).map(|key| jsonwebtoken::decode(token, &key.public, &validation));
         let mut verdicts =
-            verdicts.map(|verdict| verdict.map(|read| read.claims).map_err(|error| Flaw::of(error.kind())));
-        let unsigned =
-            if header.kid.is_some() && named().next().is_some() { Flaw::Signature } else { Flaw::UnknownKey };
-        verdicts.find(|verdict| !matches!(verdict, Err(Flaw::Signature))).unwrap_or(Err(unsigned))
+            verdicts.map(|verdict| verdict.map(|read| read.claims).map_err(|error| TokenError::of(error.kind())));
+        let unsigned = if header.kid.is_some() && named().next().is_some() {
+            TokenError::Signature
+        } else {
+            TokenError::UnknownKey
+        };
+        verdicts.find(|verdict| !matches!(verdict, Err(TokenError::Signature))).unwrap_or(Err(unsigned))
     }
 
-    fn caller(&self, claims: &Claims) -> Result<Verified, Flaw> {
-        let expires = claims.get("exp").and_then(serde_json::Value::as_f64).ok_or(Flaw::Claims)?;
+    fn caller(&self, claims: &Claims) -> Result<Verified, TokenError> {
+        let expires = claims.get("exp").and_then(serde_json::Value::as_f64).ok_or(TokenError::Claims)?;
         let principal = self.names.principal(claims)?;
-        Ok(Verified { asker: Arc::new(Asker { principal, ..self.terms.clone() }), expires })
+        Ok(Verified { requester: Arc::new(Requester { principal, ..self.terms.clone() }), expires })
     }
 }
 
 /// `none` is not an [`Algorithm`], so an unsigned token ends here, as one that is signed with a secret does.
-fn header(token: &str) -> Result<Header, Flaw> {
+fn header(token: &str) -> Result<Header, TokenError> {
     let header = jsonwebtoken::decode_header(token).ok();
-    header.filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg)).ok_or(Flaw::Malformed)
+    header.filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg)).ok_or(TokenError::Malformed)
 }
 
-impl Flaw {
+impl TokenError {
     fn of(kind: &ErrorKind) -> Self {
         match kind {
             ErrorKind::InvalidIssuer => Self::Issuer,
@@ -158,7 +161,7 @@ impl Flaw {
     }
 }
 
-impl Display for Flaw {
+impl Display for TokenError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Malformed => "The token is not a JWT that is signed with RSA, ES256, ES384 or EdDSA",

@@ -1,6 +1,6 @@
 //! Who is calling. There is one way to tell at a time, or the weaker would decide who gets in.
 //!
-//! A caller's token stops here: only an [`Asker`] leaves this module, and no message quotes a token or a part of one.
+//! A caller's token stops here: only an [`Requester`] leaves this module, and no message quotes a token or a part of one.
 
 mod claims;
 mod issuer;
@@ -18,7 +18,7 @@ use self::oauth::ResourceServer;
 use super::header;
 use super::reply::Rejection;
 use crate::error::{Error, Result};
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 
 pub const HOW_TO_SET: &str = "set METAMCP_HTTP_BEARER_TOKEN, or METAMCP_RESOURCE_URL and METAMCP_AUTH_ISSUER for OAuth";
@@ -27,8 +27,8 @@ const SHARED_TOKEN: &str = "METAMCP_HTTP_BEARER_TOKEN";
 const GUESSABLE_BELOW: usize = 16;
 
 pub enum Auth {
-    Open(Arc<Asker>),
-    Shared { digest: Fingerprint, asker: Arc<Asker> },
+    Open(Arc<Requester>),
+    Shared { digest: Fingerprint, requester: Arc<Requester> },
     Jwt(Box<ResourceServer>),
 }
 
@@ -36,14 +36,14 @@ pub enum Auth {
 type Fingerprint = [u8; 32];
 
 impl Auth {
-    /// `asker` is who calls, unless an OAuth token says.
-    pub fn new(secrets: &dyn SecretProvider, asker: Asker) -> Result<Self> {
+    /// `requester` is who calls, unless an OAuth token says.
+    pub fn new(secrets: &dyn SecretProvider, requester: Requester) -> Result<Self> {
         let token = variable(secrets, SHARED_TOKEN)?;
-        if let Some(oauth) = ResourceServer::new(secrets, &asker)? {
+        if let Some(oauth) = ResourceServer::new(secrets, &requester)? {
             if token.is_some() {
                 tracing::warn!("{SHARED_TOKEN} is not accepted, since OAuth is set");
             }
-            if !(asker.principal.groups.is_empty() && asker.principal.scopes.is_empty()) {
+            if !(requester.principal.groups.is_empty() && requester.principal.scopes.is_empty()) {
                 tracing::warn!("--group and --scope do nothing, since each caller's token gives them");
             }
             return Ok(Self::Jwt(Box::new(oauth)));
@@ -53,7 +53,7 @@ impl Auth {
             let mut names = [SHARED_TOKEN, oauth::RESOURCE, oauth::ISSUER].into_iter();
             return match names.find(|name| matches!(secrets.get(name), Ok(Some(_)))) {
                 Some(name) => Err(Error::new(format!("{name} is set, but empty")).help("give it a value, or unset it")),
-                None => Ok(Self::Open(Arc::new(asker))),
+                None => Ok(Self::Open(Arc::new(requester))),
             };
         };
         let remedy = "`openssl rand -hex 32` makes a good one";
@@ -63,17 +63,17 @@ impl Auth {
         if token.len() < GUESSABLE_BELOW {
             tracing::warn!("{SHARED_TOKEN} is short enough to guess; {remedy}");
         }
-        Ok(Self::Shared { digest: fingerprint(&token), asker: Arc::new(asker) })
+        Ok(Self::Shared { digest: fingerprint(&token), requester: Arc::new(requester) })
     }
 
-    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Asker>, Rejection> {
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Requester>, Rejection> {
         match self {
-            Self::Open(asker) => Ok(asker.clone()),
-            Self::Shared { digest, asker } => {
+            Self::Open(requester) => Ok(requester.clone()),
+            Self::Shared { digest, requester } => {
                 // A platform in front may use `Authorization` for a token of its own.
                 let offered = [bearer(headers), header(headers, "x-metamcp-token")];
                 if offered.iter().flatten().any(|token| fingerprint(token).ct_eq(digest).into()) {
-                    return Ok(asker.clone());
+                    return Ok(requester.clone());
                 }
                 let (challenge, message) = match offered {
                     [None, None] => (r#"Bearer realm="metamcp""#, "Send the gateway's token as Authorization: Bearer."),

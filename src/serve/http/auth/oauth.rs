@@ -10,10 +10,10 @@ use url::{Position, Url};
 
 use super::claims::ClaimNames;
 use super::issuer::{self, Issuer};
-use super::jwt::{Expected, Flaw};
+use super::jwt::{Expected, TokenError};
 use super::variable;
 use crate::error::{Error, Result};
-use crate::policy::Asker;
+use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 use crate::serve::http::reply::Rejection;
 
@@ -40,7 +40,7 @@ pub struct ResourceServer {
 
 impl ResourceServer {
     /// `None` if no part of OAuth is set. `terms` gives all of a caller but the principal.
-    pub fn new(secrets: &dyn SecretProvider, terms: &Asker) -> Result<Option<Self>> {
+    pub fn new(secrets: &dyn SecretProvider, terms: &Requester) -> Result<Option<Self>> {
         let names =
             [RESOURCE, ISSUER, JWKS_URI, REQUIRED_SCOPES, SUPPORTED_SCOPES, AUDIENCE, GROUPS_CLAIM, PRINCIPAL_CLAIM];
         let values = names.map(|name| variable(secrets, name));
@@ -89,29 +89,29 @@ impl ResourceServer {
         }))
     }
 
-    pub async fn identify(&self, token: Option<&str>) -> Result<Arc<Asker>, Rejection> {
+    pub async fn identify(&self, token: Option<&str>) -> Result<Arc<Requester>, Rejection> {
         let Some(token) = token else {
             let message = "Sign in, and send the access token as Authorization: Bearer";
             return Err(self.challenge(StatusCode::UNAUTHORIZED, None, message, &self.offered));
         };
-        let asker = self.verify(token).await.map_err(|flaw| match flaw {
-            Flaw::NoKeys => Rejection::later(format!("{flaw}. Nothing was sent.")),
+        let requester = self.verify(token).await.map_err(|flaw| match flaw {
+            TokenError::NoKeys => Rejection::later(format!("{flaw}. Nothing was sent.")),
             _ => self.challenge(StatusCode::UNAUTHORIZED, Some("invalid_token"), &flaw.to_string(), &self.offered),
         })?;
-        if !self.required.is_subset(&asker.principal.scopes) {
+        if !self.required.is_subset(&requester.principal.scopes) {
             let message = "The token lacks a scope that the gateway requires";
             return Err(self.challenge(StatusCode::FORBIDDEN, Some("insufficient_scope"), message, &self.required));
         }
-        Ok(asker)
+        Ok(requester)
     }
 
-    async fn verify(&self, token: &str) -> Result<Arc<Asker>, Flaw> {
+    async fn verify(&self, token: &str) -> Result<Arc<Requester>, TokenError> {
         match self.expected.verify(token, self.issuer.keys().as_deref()) {
-            Err(Flaw::NoKeys | Flaw::UnknownKey) => {
+            Err(TokenError::NoKeys | TokenError::UnknownKey) => {
                 let reached = self.issuer.look_again().await;
                 match self.expected.verify(token, self.issuer.keys().as_deref()) {
                     // The token may be sound, so its holder is not sent to sign in again.
-                    Err(Flaw::UnknownKey) if !reached => Err(Flaw::NoKeys),
+                    Err(TokenError::UnknownKey) if !reached => Err(TokenError::NoKeys),
                     verdict => verdict,
                 }
             }

@@ -10,40 +10,40 @@ use crate::children;
 use crate::config::Server;
 use crate::json::Json;
 use crate::method::{Method, OnError, Step};
-use crate::policy::{Arguments, Asker, Call, Occasion};
+use crate::policy::{Arguments, Call, DecisionInputs, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::tool::{Listing, Tool};
 
 impl Gateway {
     /// For discovery, which starts nothing, and so goes by each tool's cached definition.
-    pub(super) fn seems_doomed(&self, state: &State, method: &Method, asker: &Asker) -> bool {
+    pub(super) fn seems_certain_to_fail(&self, state: &State, method: &Method, requester: &Requester) -> bool {
         required_steps(method).any(|step| {
             let Ok(server) = server_of(state, step) else { return true };
             let known = self.catalog.get(&server.name, &server.fingerprint);
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
-            state.policy.certain_refusal(asker, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
+            state.policy.certain_refusal(requester, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
         })
     }
 
     /// For a run. It goes by `input` too, where a step's arguments depend on that alone.
     ///
     /// The cache only raises a suspicion. A refusal that depends on the tool's definition is on the running child's.
-    pub(super) async fn refuse_if_doomed(
+    pub(super) async fn preflight(
         &self,
         state: &State,
         method: &Method,
         caller: &Caller,
-        on: Occasion<'_>,
+        inputs: DecisionInputs<'_>,
         input: Json<'_>,
     ) -> Result<(), Refusal> {
         let mut suspects = Vec::new();
         for step in required_steps(method) {
-            let server = server_of(state, step).map_err(|refusal| doomed(step, refusal))?;
+            let server = server_of(state, step).map_err(|refusal| refused_before_start(step, refusal))?;
             let known = self.catalog.get(&server.name, &server.fingerprint);
             let cached = known.as_ref().and_then(|known| known.listing.get(&step.tool));
-            let as_cached = cached.and_then(|tool| refusal_of(state, method, step, Some(tool), on, input));
-            match refusal_of(state, method, step, None, on, input) {
-                Some(refusal) => return Err(doomed(step, as_cached.unwrap_or(refusal))),
+            let as_cached = cached.and_then(|tool| refusal_of(state, method, step, Some(tool), inputs, input));
+            match refusal_of(state, method, step, None, inputs, input) {
+                Some(refusal) => return Err(refused_before_start(step, as_cached.unwrap_or(refusal))),
                 None => suspects.extend(as_cached.map(|_| step)),
             }
         }
@@ -51,16 +51,16 @@ impl Gateway {
             // If the server gives no answer, the step will say so in its turn.
             let listing = self.live_listing(&step.server, caller).await;
             let live = listing.as_ref().and_then(|listing| listing.get(&step.tool));
-            if let Some(refusal) = live.and_then(|tool| refusal_of(state, method, step, Some(tool), on, input)) {
-                return Err(doomed(step, refusal));
+            if let Some(refusal) = live.and_then(|tool| refusal_of(state, method, step, Some(tool), inputs, input)) {
+                return Err(refused_before_start(step, refusal));
             }
         }
         Ok(())
     }
 
     async fn live_listing(&self, server: &str, caller: &Caller) -> Option<Arc<Listing>> {
-        let (terms, now) = (self.terms(caller, server, None, None), Instant::now());
-        self.children.lease(server, &terms).await.ok()?.tools(Some(now), &terms).await.ok()
+        let (options, now) = (self.options(caller, server, None, None), Instant::now());
+        self.children.lease(server, &options).await.ok()?.tools(Some(now), &options).await.ok()
     }
 }
 
@@ -83,18 +83,18 @@ fn refusal_of(
     method: &Method,
     step: &Step,
     tool: Option<&Tool>,
-    on: Occasion<'_>,
+    inputs: DecisionInputs<'_>,
     input: Json<'_>,
 ) -> Option<Refusal> {
     let policy = &state.policy;
-    policy.certain_refusal(on.asker, &step.server, &step.tool, tool, Some(&method.facts)).or_else(|| {
+    policy.certain_refusal(inputs.requester, &step.server, &step.tool, tool, Some(&method.facts)).or_else(|| {
         let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
-        let denial = policy.foresee(on, &call).err()?;
-        Some(tool.and_then(|tool| policy.denial_as(on, &call, tool)).unwrap_or(denial).refusal)
+        let denial = policy.check_before_start(inputs, &call).err()?;
+        Some(tool.and_then(|tool| policy.denial_as(inputs, &call, tool)).unwrap_or(denial).refusal)
     })
 }
 
-fn doomed(step: &Step, refusal: Refusal) -> Refusal {
+fn refused_before_start(step: &Step, refusal: Refusal) -> Refusal {
     let message =
         format!("The Method did not start, since its step `{}` would be refused. {}", step.id, refusal.message);
     Refusal { message, ..refusal }

@@ -14,80 +14,80 @@ use crate::limits::{BYTES_IN_FLIGHT, KIB, MESSAGE_BYTES, MIB};
 const SMALL: usize = 16 * KIB;
 
 #[derive(Clone, Default)]
-pub struct Room(watch::Sender<usize>);
+pub struct ByteBudget(watch::Sender<usize>);
 
 /// A part of the room, given back when this is dropped.
-pub struct Share {
-    room: Room,
+pub struct Reservation {
+    budget: ByteBudget,
     bytes: usize,
 }
 
-impl Room {
+impl ByteBudget {
     /// Reads a request's body. Bytes count as they come, so a client cannot take up room by announcing a length.
-    pub async fn read(&self, mut body: Incoming, patience: Duration) -> Result<(Vec<u8>, Share), Rejection> {
+    pub async fn read(&self, mut body: Incoming, timeout: Duration) -> Result<(Vec<u8>, Reservation), Rejection> {
         if body.size_hint().lower() > MESSAGE_BYTES as u64 {
             return Err(too_large());
         }
         if self.is_full() {
             let mut used = self.0.subscribe();
-            tokio::time::timeout(patience, used.wait_for(|used| *used <= BYTES_IN_FLIGHT))
+            tokio::time::timeout(timeout, used.wait_for(|used| *used <= BYTES_IN_FLIGHT))
                 .await
                 .map_err(|_| full())?
                 .ok();
         }
-        let (mut bytes, mut share, deadline) = (Vec::new(), self.share(0), Instant::now() + patience);
-        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow(patience))? {
+        let (mut bytes, mut reservation, deadline) = (Vec::new(), self.reservation(0), Instant::now() + timeout);
+        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow(timeout))? {
             let frame = frame.map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "The body was cut short."))?;
             let Some(part) = frame.data_ref() else { continue };
-            share.grow(part.len());
-            if share.bytes > MESSAGE_BYTES {
+            reservation.grow(part.len());
+            if reservation.bytes > MESSAGE_BYTES {
                 return Err(too_large());
             }
-            if share.bytes > SMALL && self.is_full() {
+            if reservation.bytes > SMALL && self.is_full() {
                 return Err(full());
             }
             bytes.extend_from_slice(part);
         }
-        Ok((bytes, share))
+        Ok((bytes, reservation))
     }
 
     /// `text`, which counts until the client has taken it. It is never refused, since its call has run.
     pub fn hold(&self, text: String) -> Bytes {
-        struct Held(String, #[expect(dead_code, reason = "it is kept for its drop")] Share);
+        struct Held(String, #[expect(dead_code, reason = "it is kept for its drop")] Reservation);
         impl AsRef<[u8]> for Held {
             fn as_ref(&self) -> &[u8] {
                 self.0.as_bytes()
             }
         }
-        let share = self.share(text.len());
-        Bytes::from_owner(Held(text, share))
+        let reservation = self.reservation(text.len());
+        Bytes::from_owner(Held(text, reservation))
     }
 
     pub fn is_full(&self) -> bool {
         *self.0.borrow() > BYTES_IN_FLIGHT
     }
 
-    fn share(&self, bytes: usize) -> Share {
-        let mut share = Share { room: self.clone(), bytes: 0 };
-        share.grow(bytes);
-        share
+    fn reservation(&self, bytes: usize) -> Reservation {
+        let mut reservation = Reservation { budget: self.clone(), bytes: 0 };
+        reservation.grow(bytes);
+        reservation
     }
 }
 
-impl Share {
+impl Reservation {
     fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
         // Less room is no news to those who wait for some.
-        self.room.0.send_if_modified(|used| {
+        self.budget.0.send_if_modified(|used| {
             *used += bytes;
             false
         });
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.room.0.send_if_modified(|used| std::mem::replace(used, *used - self.bytes) > BYTES_IN_FLIGHT);
+        self.budget.0.send_if_modified(|used| std::mem::replace(used, *used - self.bytes) > BYTES_IN_FLIGHT);
     }
 }
 
@@ -95,9 +95,9 @@ fn too_large() -> Rejection {
     Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, crate::serve::relay::too_large())
 }
 
-fn too_slow(patience: Duration) -> Rejection {
+fn too_slow(timeout: Duration) -> Rejection {
     let message =
-        format!("The body did not come within {} ms (--http-timeout). Nothing was sent.", patience.as_millis());
+        format!("The body did not come within {} ms (--http-timeout). Nothing was sent.", timeout.as_millis());
     Rejection::new(StatusCode::REQUEST_TIMEOUT, message)
 }
 

@@ -10,7 +10,8 @@ use super::runtime;
 use crate::cli::output::{self, Answer};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::gateway::{Door, Reply};
+use crate::gateway::Reply;
+use crate::gateway::surface::GatewayTool;
 use crate::json::{Json, JsonBuf};
 use crate::limits::MESSAGE_BYTES;
 use crate::refusal::{Code, Refusal};
@@ -56,7 +57,7 @@ impl Discover {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let arguments =
             json!({"query": self.query.join(" "), "server": self.server, "kind": self.kind, "limit": self.limit});
-        ask(context, Door::Discover, JsonBuf::of(&arguments), |found| {
+        ask(context, GatewayTool::Discover, JsonBuf::of(&arguments), |found| {
             let rows = |key| found.get(key).into_iter().flat_map(Json::items);
             let field = |row: Json<'_>, key| {
                 printable(&row.get(key).map(words).unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "))
@@ -93,11 +94,20 @@ impl Call {
             _ => return Err(Error::new("no tool is named").help("write `metamcp call SERVER TOOL [JSON]`")),
         };
         let arguments = JsonBuf::of(&json!({"server": server, "tool": tool, "timeoutMs": self.timeout_ms}));
-        ask(context, Door::Call, arguments.view().with("args", Some(given(args.unwrap_or("{}"))?.view())), |result| {
-            let blocks = result.get("content").into_iter().flat_map(Json::items);
-            let blocks: Vec<_> = blocks.map(|block| words(block.get("text").unwrap_or(block))).collect();
-            if blocks.is_empty() { words(result.get("structuredContent").unwrap_or(result)) } else { blocks.join("\n") }
-        })
+        ask(
+            context,
+            GatewayTool::Call,
+            arguments.view().with("args", Some(given(args.unwrap_or("{}"))?.view())),
+            |result| {
+                let blocks = result.get("content").into_iter().flat_map(Json::items);
+                let blocks: Vec<_> = blocks.map(|block| words(block.get("text").unwrap_or(block))).collect();
+                if blocks.is_empty() {
+                    words(result.get("structuredContent").unwrap_or(result))
+                } else {
+                    blocks.join("\n")
+                }
+            },
+        )
     }
 }
 
@@ -105,7 +115,7 @@ impl Run {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let arguments =
             JsonBuf::of(&json!({"method": self.method})).view().with("input", Some(given(&self.input)?.view()));
-        ask(context, Door::Run, arguments, words)
+        ask(context, GatewayTool::Run, arguments, words)
     }
 }
 
@@ -149,13 +159,18 @@ fn words(json: Json<'_>) -> String {
 }
 
 /// With `--json`, `call` prints the whole MCP result, and the others their structured content.
-fn ask(context: &Context, door: Door, arguments: JsonBuf, describe: impl Fn(Json<'_>) -> String) -> Result<Answer> {
+fn ask(
+    context: &Context,
+    tool: GatewayTool,
+    arguments: JsonBuf,
+    describe: impl Fn(Json<'_>) -> String,
+) -> Result<Answer> {
     let reply: Reply =
-        runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(door, Ok(arguments), caller).await))?;
+        runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(tool, Ok(arguments), caller).await))?;
     let (refusal, described) = (reply.refusal().map(as_error), reply.facts().map(describe));
     let result = reply.into_result(false);
     let answer = Answer::of(!crate::tool::is_error(result.view()));
-    let shown = result.view().get("structuredContent").filter(|_| door != Door::Call).unwrap_or(result.view());
+    let shown = result.view().get("structuredContent").filter(|_| tool != GatewayTool::Call).unwrap_or(result.view());
     if let Some(text) = if context.flags.json { Some(output::json(&shown)) } else { described } {
         answer.saying(&text)?;
     }

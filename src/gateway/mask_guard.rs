@@ -15,13 +15,13 @@ use crate::text::MASK;
 const MARKER_TEXT: &str =
     "A gateway has masked a result. While this file exists, a write that holds a mask is refused.\n";
 
-pub struct Masks {
+pub struct MaskGuard {
     has_masked: AtomicBool,
     /// An agent's memory outlasts a process, so this file tells later gateways.
     marker: PathBuf,
 }
 
-impl Masks {
+impl MaskGuard {
     pub fn new(cache: &Path) -> Self {
         Self { has_masked: AtomicBool::new(false), marker: cache.join("masked") }
     }
