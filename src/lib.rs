@@ -3,11 +3,12 @@
 //! This is a program first. The library offers only the program itself, for those who want their own
 //! `SecretProvider` in it. The README is the manual, and `docs/design.md` is the map of this source.
 
-// The standalone verifier uses only part of each module that it shares with the gateway.
-#![cfg_attr(not(feature = "gateway"), allow(dead_code, unused_imports))]
-
 // Imports point down this list, never up.
+#[cfg(feature = "gateway")]
 mod cli;
+
+#[cfg(feature = "gateway")]
+mod demo;
 
 #[cfg(feature = "gateway")]
 mod serve;
@@ -17,6 +18,9 @@ mod setup;
 
 #[cfg(feature = "gateway")]
 mod review;
+
+#[cfg(feature = "gateway")]
+mod audit;
 
 #[cfg(feature = "gateway")]
 mod gateway;
@@ -30,10 +34,10 @@ mod children;
 #[cfg(feature = "gateway")]
 mod catalog;
 
-mod evidence;
-
+#[cfg(feature = "gateway")]
 mod ledger;
 
+#[cfg(feature = "gateway")]
 mod policy;
 
 #[cfg(feature = "gateway")]
@@ -54,22 +58,29 @@ mod workers;
 #[cfg(feature = "gateway")]
 mod stderr;
 
-mod tool;
-
 #[cfg(feature = "gateway")]
 mod refusal;
 
+#[cfg(feature = "gateway")]
+mod tool;
+
+#[cfg(feature = "gateway")]
+mod spelling;
+
+#[cfg(feature = "gateway")]
 mod json;
 
-mod files;
+#[cfg(feature = "gateway")]
+mod disk;
 
+#[cfg(feature = "gateway")]
 mod clock;
 
-mod text;
-
-mod error;
-
+#[cfg(feature = "gateway")]
 mod limits;
+
+// The standalone verifier is this module alone.
+mod core;
 
 #[cfg(fuzzing)]
 #[path = "../tests/fuzz/mod.rs"]
@@ -89,10 +100,10 @@ pub fn main() -> ExitCode {
 /// Runs `metamcp` on this process's command line, resolving the config's `${NAME}` through `secrets`.
 #[cfg(feature = "gateway")]
 pub fn main_with(secrets: impl SecretProvider) -> ExitCode {
-    cli::program::main(std::sync::Arc::new(secrets))
+    cli::main(std::sync::Arc::new(secrets))
 }
 
 /// Runs `metamcp-verify` on this process's command line.
 pub fn verifier_main() -> ExitCode {
-    cli::verify::main()
+    core::command::main()
 }

@@ -75,7 +75,7 @@ fn keep_writing() {
             reported = backlog.dropped;
             drop(backlog);
             // Stderr still counts as stalled, so this thread does not wait for itself.
-            tracing::error!("{} dropped, since nobody read stderr", crate::text::count(unreported, "log line"));
+            tracing::error!("{} dropped, since nobody read stderr", crate::core::text::count(unreported, "log line"));
         } else {
             backlog.is_stalled &= backlog.bytes > 0;
             CHANGED.notify_all();

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::json::{Json, JsonBuf, Kind};
-use crate::limits::NAME_BYTES;
-use crate::text::MASK;
+use crate::core::digest::Digest;
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::policy::folder::{PinnedTool, tool_name};
+use crate::core::text::MASK;
 
 #[derive(Debug)]
 pub struct Tool {
@@ -13,17 +14,17 @@ pub struct Tool {
     /// The whole definition, unknown fields too, with any credential masked.
     pub definition: JsonBuf,
     /// Of `definition`.
-    pub digest: String,
+    pub digest: Digest,
     /// The hints and the parameters are the child's own, whatever is masked.
     pub read_only_hint: Option<bool>,
     pub destructive_hint: Option<bool>,
     /// The keys of `inputSchema.properties`, if it has that member.
     pub parameters: Option<Vec<String>>,
     /// The identities that the definition has with other masks, or with none. Most tools have no credential, and so none.
-    pub aliases: Vec<String>,
+    pub aliases: Vec<Digest>,
     /// The child's own text, if that differs from `definition`. It is never stored or shown.
     unmasked: Option<JsonBuf>,
-    identity: OnceLock<String>,
+    identity: OnceLock<Digest>,
 }
 
 impl Tool {
@@ -33,7 +34,7 @@ impl Tool {
         let canonical = definition.canonical();
         let definition = if canonical.duplicate_key.is_some() { canonical.json.view() } else { definition };
         let [name, annotations, schema] = definition.pick(["name", "annotations", "inputSchema"]);
-        let name = name?.exact_str().filter(|name| (1..=NAME_BYTES).contains(&name.len()))?;
+        let name = tool_name(name?)?;
         let hint = |key| annotations?.get(key)?.as_bool();
         let properties =
             schema.and_then(|schema| schema.get("properties")).filter(|value| value.kind() == Kind::Object);
@@ -101,6 +102,16 @@ impl Tool {
     }
 }
 
+impl PinnedTool for Tool {
+    fn read(definition: Json<'_>) -> Option<Self> {
+        Self::new(definition)
+    }
+
+    fn digest(&self) -> &Digest {
+        &self.digest
+    }
+}
+
 /// Whether a tool's `result` says that the call failed.
 pub fn is_error(result: Json<'_>) -> bool {
     result.get("isError").and_then(Json::as_bool) == Some(true)
@@ -108,7 +119,7 @@ pub fn is_error(result: Json<'_>) -> bool {
 
 /// The digest of `definition`, with the lists that JSON Schema takes as sets put in order. Some servers write those in
 /// another order at each start.
-fn identity(definition: Json<'_>) -> String {
+fn identity(definition: Json<'_>) -> Digest {
     let members = definition.members().map(|(key, value)| match &*key {
         "inputSchema" | "outputSchema" => (key, with_sorted_sets(value)),
         _ => (key, value.to_buf()),

@@ -7,8 +7,9 @@ use regex::Regex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, watch};
 
-use crate::json::{Json, JsonBuf};
-use crate::limits::{KIB, MESSAGE_BYTES, MIB};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::limits::{KIB, MIB};
+use crate::limits::MESSAGE_BYTES;
 
 /// How much of the end of an oversized line is kept, to find its id.
 const TAIL_BYTES: usize = 512;

@@ -7,7 +7,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Notify;
 
-use crate::limits::{LARGE_BYTES, STACK_BYTES};
+use crate::core::limits::STACK_BYTES;
+use crate::limits::LARGE_BYTES;
 
 /// The threads of each pool. They start on demand. Their number bounds the memory that slow work takes at once.
 const THREADS: usize = 2;

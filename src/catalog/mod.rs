@@ -2,45 +2,30 @@
 //!
 //! The cache serves discovery only. A call is decided on what the running child says.
 
+mod cached;
 pub mod search;
 pub mod semantic;
 mod terms;
+mod vector;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
-use self::semantic::{Semantic, Vector};
-use crate::error::Result;
-use crate::json::{Json, JsonBuf};
+use self::semantic::Semantic;
+use crate::core::digest::Digest;
+use crate::core::error::Result;
+use crate::core::json::{Json, JsonBuf};
 use crate::tool::{Listing, Tool};
-use crate::{files, workers};
+use crate::{disk, workers};
+
+pub use self::cached::CachedListing;
 
 pub struct Catalog {
     folder: PathBuf,
     known: Mutex<HashMap<String, Arc<CachedListing>>>,
     semantic: OnceLock<Option<Result<Arc<Semantic>>>>,
-}
-
-/// One server's last listing.
-pub struct CachedListing {
-    pub listing: Arc<Listing>,
-    server: String,
-    fingerprint: String,
-    /// When its cache file was written. Another process may write a newer one.
-    written: Option<SystemTime>,
-    index: OnceLock<search::Index>,
-    /// For each tool, once a search by meaning has needed it.
-    vectors: Vec<OnceLock<Vector>>,
-}
-
-impl CachedListing {
-    pub fn index(&self) -> &search::Index {
-        self.index.get_or_init(|| {
-            search::Index::new(self.listing.tools().iter().map(|tool| search::Document::of_tool(&self.server, tool)))
-        })
-    }
 }
 
 impl Catalog {
@@ -92,7 +77,7 @@ impl Catalog {
         let text = std::fs::read_to_string(self.path(server)).ok()?;
         let [entry, tools, aliases] = Json::parse(&text).ok()?.pick(["entry", "tools", "aliases"]);
         let tools = tools.filter(|_| entry.and_then(Json::as_str).as_deref() == Some(fingerprint))?;
-        let mut aliases: HashMap<String, Vec<String>> = aliases.and_then(|json| json.to().ok()).unwrap_or_default();
+        let mut aliases: HashMap<String, Vec<Digest>> = aliases.and_then(|json| json.to().ok()).unwrap_or_default();
         let mut listing = Listing::default();
         for mut tool in tools.items().filter_map(Tool::new) {
             tool.aliases = aliases.remove(&tool.name).unwrap_or_default();
@@ -120,7 +105,7 @@ impl Catalog {
             ("tools", listing.to_json().view()),
             ("aliases", JsonBuf::of(&aliases).view()),
         ]);
-        if let Err(error) = files::replace(&self.path(server), file.text().as_bytes()) {
+        if let Err(error) = disk::replace(&self.path(server), file.text().as_bytes()) {
             tracing::warn!("the tools of `{server}` are not cached: {error}");
         }
         self.keep(server, fingerprint, listing.clone(), self.written(server));

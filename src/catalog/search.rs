@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 
 use super::terms::{synonyms, terms};
-use crate::json::Json;
+use crate::core::json::Json;
 use crate::tool::Tool;
 
 const FIELDS: usize = 5;

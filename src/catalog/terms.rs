@@ -45,7 +45,7 @@ pub fn terms(text: &str) -> Vec<String> {
         if word.starts_with(is_cjk) && word.chars().nth(1).is_some() {
             terms.extend(word.chars().zip(word.chars().skip(1)).map(|(first, second)| format!("{first}{second}")));
         } else if word.len() > LONGEST_WORD {
-            terms.push(crate::text::cut(word, LONGEST_WORD).into_owned());
+            terms.push(crate::core::text::cut(word, LONGEST_WORD).into_owned());
         } else {
             terms.push(stemmer.stem(word).into_owned());
         }

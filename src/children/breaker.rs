@@ -3,7 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::Settings;
+use super::settings::Settings;
+use super::state::ServerState;
 
 pub struct Breaker {
     threshold: u32,
@@ -63,7 +64,8 @@ impl Breaker {
     }
 
     /// The server's state, if the circuit is open.
-    pub fn state(&self) -> Option<&'static str> {
-        self.check().err().map(|_| if self.lock().is_metamcp { "skipped" } else { "failed" })
+    pub fn state(&self) -> Option<ServerState> {
+        self.check().err()?;
+        Some(if self.lock().is_metamcp { ServerState::Skipped } else { ServerState::Failed })
     }
 }

@@ -1,14 +1,16 @@
 //! What a child says, routed to whoever waits for it. Whatever is not JSON-RPC is ignored.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{SetOnce, oneshot};
 
 use super::link::{Fault, Progress, ProgressSink};
-use crate::json::{Invalid, Json, JsonBuf, Kind};
-use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::core::json::{Invalid, Json, JsonBuf, Kind};
+use crate::core::limits::MIB;
+use crate::limits::MESSAGE_BYTES;
 use crate::wire;
 
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -57,7 +59,7 @@ impl Inbox {
 
     /// Takes in one message, and gives the reply that the child is owed, if any.
     pub fn receive(&self, text: &str) -> Option<String> {
-        let text = text.trim_start_matches(crate::files::BOM);
+        let text = text.trim_start_matches(crate::core::files::BOM);
         let message = match Json::parse(text) {
             Ok(message) => message,
             Err(invalid) => {

@@ -8,19 +8,14 @@ use http::HeaderMap;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::inbox::Inbox;
-use super::remote::Http;
-use super::stdio::{Stderr, Stdio};
-use crate::config::{Endpoint, Server};
-use crate::error::Result;
-use crate::json::JsonBuf;
-use crate::secrets::Masker;
+use crate::core::error::Result;
+use crate::core::json::JsonBuf;
 
 /// The last revision with `initialize`, and the first without.
 pub const WITH_HANDSHAKE: &str = "2025-11-25";
 pub const STATELESS: &str = "2026-07-28";
 
-/// A way to send messages to one child. What the child says goes to the [`Inbox`] that the link was opened with.
+/// A way to send messages to one child. What the child says goes to the [`Inbox`](super::inbox::Inbox) that the link was opened with.
 #[async_trait::async_trait]
 pub trait Link: Send + Sync {
     /// Sends a request, at most once. The future may be dropped at any point.
@@ -49,18 +44,6 @@ pub struct Request<'a> {
     pub sent: &'a AtomicBool,
 }
 
-/// `is_shared` is that of the children's settings.
-pub fn open(server: &Server, inbox: &Arc<Inbox>, masker: &Masker, is_shared: bool) -> Result<Arc<dyn Link>> {
-    match &server.endpoint {
-        Endpoint::Local(local) => {
-            let stderr = Stderr { server: server.name.clone(), masker: masker.clone(), is_for_the_log: is_shared };
-            Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
-        }
-        Endpoint::Unusable { why, .. } => Err(why.clone()),
-        Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), masker)?)),
-    }
-}
-
 #[derive(Debug, Clone)]
 pub enum Fault {
     /// The child has not acted on the request.
@@ -82,6 +65,14 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// This fault, for a request that the child has not acted on.
+    pub fn into_not_sent(self) -> Self {
+        match self {
+            Self::Expired | Self::Unauthorized(_) => self,
+            _ => Self::NotSent(self.words()),
+        }
+    }
+
     /// What happened, not yet masked.
     pub fn words(&self) -> String {
         match self {
@@ -124,15 +115,20 @@ impl<'a> CallOptions<'a> {
 
     /// Why the caller no longer waits, if so.
     pub fn cut_short(&self) -> Option<Fault> {
-        self.cancel
-            .is_cancelled()
-            .then_some(Fault::Cancelled)
-            .or_else(|| (Instant::now() >= self.deadline).then_some(Fault::TimedOut(self.timeout)))
+        if self.cancel.is_cancelled() {
+            Some(Fault::Cancelled)
+        } else if Instant::now() >= self.deadline {
+            Some(Fault::TimedOut(self.timeout))
+        } else {
+            None
+        }
     }
 
     /// Runs `work` until the deadline or a cancellation. If either has already come, `work` does not begin.
     pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
-        self.cut_short().map_or(Ok(()), Err)?;
+        if let Some(fault) = self.cut_short() {
+            return Err(fault);
+        }
         tokio::select! {
             biased;
             done = work => Ok(done),

@@ -4,47 +4,42 @@
 
 mod breaker;
 mod child;
+mod connection;
 mod inbox;
+mod lease;
 mod link;
 mod process;
+mod refusals;
 mod remote;
 mod session;
+mod settings;
+mod state;
 mod stdio;
+mod supervisor;
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::breaker::Breaker;
 use self::child::{Child, Claim};
 use self::link::Fault;
-pub use self::link::{CallOptions, Progress, ProgressSink};
-pub use self::process::locate;
-pub use self::remote::oauth;
-use self::session::Session;
 use crate::catalog::Catalog;
 use crate::config::Server;
-use crate::json::JsonBuf;
-use crate::ledger::Recorded;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::Refusal;
 use crate::secrets::Masker;
-use crate::tool::Listing;
 
-#[derive(Clone)]
-pub struct Settings {
-    pub max_connections: usize,
-    pub idle_timeout: Duration,
-    pub failure_threshold: u32,
-    pub cooldown: Duration,
-    /// Whether several callers share each child. Its stderr may then hold anyone's data, and goes to the log alone.
-    pub is_shared: bool,
-}
+pub use self::lease::Lease;
+pub use self::link::{CallOptions, Progress, ProgressSink};
+pub use self::process::locate;
+pub use self::refusals::{refuse_if_unusable, unavailable};
+pub use self::remote::oauth;
+pub use self::settings::Settings;
+pub use self::state::ServerState;
 
 pub struct Children {
     settings: Settings,
@@ -68,12 +63,6 @@ struct Slot {
 
 /// How many callers of one server are remembered before all are forgotten.
 const REMEMBERED_CALLERS: usize = 100_000;
-
-/// A running child, which is not stopped for being idle while this exists.
-pub struct Lease {
-    claim: Claim,
-    session: Arc<Session>,
-}
 
 impl Children {
     pub fn new(settings: Settings, masker: Masker, catalog: Arc<Catalog>) -> Arc<Self> {
@@ -115,7 +104,7 @@ impl Children {
     pub async fn lease(self: &Arc<Self>, server: &str, options: &CallOptions<'_>) -> Result<Lease, Refusal> {
         let claim = self.claim(server)?;
         match options.bound(claim.ready()).await {
-            Ok(session) => session.map(|session| Lease { claim, session }),
+            Ok(started) => Ok(Lease { connection: started?, claim }),
             Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
             Err(_) if !claim.awaits_capacity() => {
                 Err(unavailable(server, "is still starting, and has not been stopped; try again shortly"))
@@ -143,7 +132,7 @@ impl Children {
         }
         let child = Child::new(slot.server.clone(), slot.breaker.clone());
         let claim = Claim::new(&child);
-        self.supervisors.spawn(child.clone().supervise(self.clone(), slot.child.replace(child)));
+        self.supervisors.spawn(self.clone().supervise(child.clone(), slot.child.replace(child)));
         Ok(claim)
     }
 
@@ -157,17 +146,18 @@ impl Children {
         idle.min_by_key(|(order, _)| *order).map(|(_, child)| child.clone()).inspect(|child| child.retire())
     }
 
-    /// What discovery says of `server`: `configured`, `starting`, `idle`, `active`, `failed`, `skipped` or `unavailable`.
-    pub fn state(&self, server: &str) -> &'static str {
+    pub fn state(&self, server: &str) -> ServerState {
         let slots = self.slots();
-        let slot = slots.get(server);
-        let broken = slot.and_then(|slot| slot.server.unusable().map(|_| "unavailable").or(slot.breaker.state()));
-        broken.or_else(|| slot?.child.as_ref()?.state()).unwrap_or("configured")
+        let Some(slot) = slots.get(server) else { return ServerState::Configured };
+        if slot.server.unusable().is_some() {
+            return ServerState::Unavailable;
+        }
+        slot.breaker.state().or_else(|| slot.child.as_ref()?.state()).unwrap_or(ServerState::Configured)
     }
 
     /// Notes that `child` has given `caller` a result, and says whether the server has been restarted since the last one.
     pub fn note_use(&self, child: &Lease, caller: impl Hash) -> bool {
-        let Some(session) = child.session.number() else { return false };
+        let Some(session) = child.connection.number() else { return false };
         let mut slots = self.slots();
         let Some(Slot { last_used, .. }) = slots.get_mut(&child.server().name) else { return false };
         if last_used.len() >= REMEMBERED_CALLERS {
@@ -181,15 +171,15 @@ impl Children {
     pub fn has_listed(&self, server: &str, tool: &str) -> bool {
         self.slots()
             .get(server)
-            .and_then(|slot| slot.child.as_ref()?.session())
-            .is_some_and(|session| session.has_listed(tool))
+            .and_then(|slot| slot.child.as_ref()?.connection())
+            .is_some_and(|connection| connection.has_listed(tool))
     }
 
     /// Lists again the running children which have said that their tools changed. It starts none.
     pub async fn catch_up(&self, options: &CallOptions<'_>) {
-        let sessions: Vec<_> = self.slots().values().filter_map(|slot| slot.child.as_ref()?.session()).collect();
-        let outdated = sessions.iter().filter(|session| session.is_outdated());
-        futures_util::future::join_all(outdated.map(|session| session.tools(None, options))).await;
+        let running: Vec<_> = self.slots().values().filter_map(|slot| slot.child.as_ref()?.connection()).collect();
+        let outdated = running.iter().filter(|connection| connection.is_outdated());
+        futures_util::future::join_all(outdated.map(|connection| connection.tools(None, options))).await;
     }
 
     /// Ends every child's whole process tree.
@@ -198,65 +188,4 @@ impl Children {
         self.supervisors.close();
         self.supervisors.wait().await;
     }
-}
-
-impl Lease {
-    /// The entry that the child was started from.
-    pub fn server(&self) -> &Arc<Server> {
-        &self.session.server
-    }
-
-    /// The child's tools as it defines them now. With `since`, from a listing that was asked for no earlier.
-    pub async fn tools(&self, since: Option<Instant>, options: &CallOptions<'_>) -> Result<Arc<Listing>, Refusal> {
-        let server = &self.session.server.name;
-        self.session.tools(since, options).await.map_err(|fault| {
-            self.claim.report_fault(&fault, options);
-            if self.session.is_remote() && matches!(fault, Fault::Refused(_)) {
-                // It may have been replaced by a server of the other era, which only a new start finds out.
-                self.claim.retire();
-            }
-            match fault {
-                Fault::TooLarge(limit) => {
-                    Refusal::new(Code::TooLarge, format!("The tool list of `{server}` is {limit}. Nothing was sent."))
-                }
-                fault => unavailable(server, format!("did not list its tools: {}", self.session.describe(&fault))),
-            }
-        })
-    }
-
-    /// Sends the call. Once the child may have read it, no failure makes it be sent again.
-    pub async fn send(
-        &self,
-        recorded: Recorded,
-        listing: &Listing,
-        options: &CallOptions<'_>,
-    ) -> Result<JsonBuf, Refusal> {
-        let server = &self.session.server.name;
-        let answer = self.session.call(recorded, listing, options).await;
-        answer.inspect(|_| self.claim.succeeded()).map_err(|fault| {
-            self.claim.report_fault(&fault, options);
-            let why = self.session.describe(&fault);
-            match fault {
-                Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => unavailable(server, format!("did not take the call: {why}")),
-                Fault::Refused(_) => Refusal::new(Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
-                Fault::TooLarge(_) => Refusal::new(Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time.")),
-                Fault::Lost(_) | Fault::Deferred | Fault::TimedOut(_) | Fault::Cancelled => Refusal::new(
-                    Code::OutcomeUnknown,
-                    format!("The call was sent to `{server}` and may have taken effect, so check before you repeat it. No usable answer came: {why}"),
-                ),
-            }
-        })
-    }
-}
-
-/// No retry helps a server whose entry the gateway cannot honour.
-pub fn refuse_if_unusable(server: &Server) -> Result<(), Refusal> {
-    let Some(why) = server.unusable() else { return Ok(()) };
-    let message =
-        format!("The server `{}` cannot be used until its entry is corrected: {why}. Nothing was sent.", server.name);
-    Err(Refusal::new(Code::Unavailable, message))
-}
-
-pub fn unavailable(server: &str, why: impl std::fmt::Display) -> Refusal {
-    Refusal::new(Code::Unavailable, format!("Nothing was sent, so it is safe to retry. The server `{server}` {why}"))
 }

@@ -5,9 +5,10 @@ use std::process::{ExitStatus, Stdio};
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub use self::platform::ProcessTree;
 use crate::config::Local;
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
+
+pub use self::platform::ProcessTree;
 
 /// Where the child's program is. On Windows this finds `npx.cmd` for `npx`, through PATHEXT.
 pub fn locate(local: &Local) -> Result<PathBuf> {

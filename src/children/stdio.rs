@@ -13,8 +13,8 @@ use super::inbox::Inbox;
 use super::link::{Fault, Link, Request};
 use super::process::ProcessTree;
 use crate::config::Local;
-use crate::error::Result;
-use crate::limits::KIB;
+use crate::core::error::Result;
+use crate::core::limits::KIB;
 use crate::secrets::Masker;
 use crate::wire::{Frame, Frames, Outbox};
 

@@ -1,6 +1,180 @@
-//! The command line: each subcommand parses, calls the library and prints.
+//! The `metamcp` program. Each subcommand parses, calls the library and prints.
 
-mod output;
-#[cfg(feature = "gateway")]
-pub mod program;
-pub mod verify;
+mod add;
+mod completions;
+mod doctor;
+mod export;
+mod flags;
+mod gateway_tools;
+mod help;
+mod init;
+mod keygen;
+mod log;
+mod logging;
+mod login;
+mod pin;
+mod policy;
+mod refresh;
+mod report;
+mod runtime;
+mod schema;
+mod serve;
+mod tools;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::flags::{Context, Flags};
+use crate::core::command::Verify;
+use crate::core::error::Result;
+use crate::core::output::{self, Answer};
+use crate::demo;
+use crate::secrets::{Masker, OWN_SECRETS, SecretProvider};
+
+const FIRST_STEPS: &str = "\
+Examples:
+  metamcp demo                See a policy, the ledger and a verified bundle at work
+  metamcp add filesystem      Put a server behind the gateway
+  metamcp init --yes          Connect your clients to the gateway
+  metamcp doctor              Check the set-up
+  metamcp log                 See what was called, and what was denied";
+
+/// A policy-and-audit gateway for MCP. With no command, it serves.
+#[derive(Parser)]
+#[command(name = "metamcp", version, after_help = FIRST_STEPS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Serve,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the whole story on a bundled server, in a scratch folder
+    #[command(after_help = "Example:\n  metamcp demo")]
+    Demo {
+        /// Be the server that the demo starts
+        #[arg(long, hide = true)]
+        server: bool,
+    },
+    /// Add servers from the gallery to the config
+    #[command(after_help = "Examples:\n  metamcp add --list\n  metamcp add playwright sentry")]
+    Add(add::Add),
+    /// Connect your MCP clients to the gateway
+    #[command(
+        after_help = "Examples:\n  metamcp init\n  metamcp init --adopt --yes\n  metamcp init --client cursor --project --allow-writes --yes"
+    )]
+    Init(init::Init),
+    /// Check the set-up, and say how to mend what is wrong
+    #[command(after_help = "Example:\n  metamcp doctor")]
+    Doctor(doctor::Doctor),
+    /// Sign in to a remote server with OAuth
+    #[command(after_help = "Example:\n  metamcp login sentry")]
+    Login(login::Login),
+    /// Forget a remote server's OAuth tokens
+    #[command(after_help = "Example:\n  metamcp logout sentry")]
+    Logout(login::Logout),
+    /// Print the three tools that the model sees
+    #[command(after_help = "Example:\n  metamcp tools --cost")]
+    Tools(tools::Tools),
+    /// Search the servers' tools and the Methods
+    #[command(after_help = "Example:\n  metamcp discover \"read a file\"")]
+    Discover(gateway_tools::Discover),
+    /// Call a tool, through the same policy and ledger as a client
+    #[command(after_help = "Example:\n  metamcp call fs read_text_file '{\"path\": \"/srv/docs/a.md\"}'")]
+    Call(gateway_tools::Call),
+    /// Run a Method
+    #[command(after_help = "Example:\n  metamcp run docs.survey '{\"path\": \"/srv/docs\"}'")]
+    Run(gateway_tools::Run),
+    /// Start servers and cache their tools, so that a search finds them
+    #[command(after_help = "Example:\n  metamcp refresh --all")]
+    Refresh(refresh::Refresh),
+    /// Write, check, test, replay and prove policies
+    #[command(after_help = "Examples:\n  metamcp policy init\n  metamcp policy diff old/ new/")]
+    Policy(policy::Policy),
+    /// Pin a server's tool definitions as reviewed, or show what has drifted
+    #[command(after_help = "Examples:\n  metamcp pin fs\n  metamcp pin fs --check")]
+    Pin(pin::Pin),
+    /// Show the ledger's attempts, each decision with its outcome
+    #[command(
+        after_help = "Examples:\n  metamcp log --decision deny --since 2026-03-01\n  metamcp log --format ocsf --follow"
+    )]
+    Log(log::Log),
+    /// Make an Ed25519 key pair for signing bundles
+    #[command(after_help = "Example:\n  metamcp keygen --out signer.pem")]
+    Keygen(keygen::Keygen),
+    /// Export the ledger as a bundle, or verify the exported one
+    #[command(
+        after_help = "Examples:\n  metamcp export-evidence --sign-key signer.pem --out today.json --after yesterday.json\n  metamcp export-evidence --verify"
+    )]
+    ExportEvidence(export::ExportEvidence),
+    /// Verify a bundle offline: its chain, its signature, and every decision in it
+    #[command(after_help = "Example:\n  metamcp verify bundle.json --key signer.pub.pem --policies approved/")]
+    Verify(Verify),
+    /// Verify a bundle, and write one HTML page about it for an auditor
+    #[command(after_help = "Example:\n  metamcp report bundle.json --key signer.pub.pem --out report.html")]
+    Report(report::Report),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  metamcp completions zsh > ~/.zfunc/_metamcp")]
+    Completions(completions::Completions),
+    /// Print the JSON Schema of the config or of a Method manifest, for editors
+    #[command(after_help = "Example:\n  metamcp schema method > method.schema.json")]
+    Schema(schema::Schema),
+}
+
+fn program() -> clap::Command {
+    help::focus(Cli::command())
+}
+
+pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
+    let mut program = program();
+    let matches = program.get_matches_mut();
+    let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let masker = Masker::default();
+    OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()).for_each(|secret| masker.learn(&secret));
+    logging::start(flags.log_level, flags.log_format, masker.clone());
+    crate::secrets::hide_this_process();
+    let context = Context { flags, secrets, masker: masker.clone() };
+    output::conclude(
+        || {
+            flags::check_none_is_lost(&program, &matches)?;
+            let done = command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches));
+            crate::stderr::flush();
+            done
+        },
+        |text| masker.text(text).into_owned(),
+    )
+}
+
+impl Command {
+    fn run(self, context: &Context, matches: &ArgMatches) -> Result<Answer> {
+        match self {
+            Self::Demo { server: false } => demo::run(),
+            Self::Demo { server: true } => demo::server::run(),
+            Self::Add(command) => command.run(context),
+            Self::Init(command) => command.run(context, &flags::for_gateway(&program(), matches)?),
+            Self::Doctor(command) => command.run(context),
+            Self::Login(command) => command.run(context),
+            Self::Logout(command) => command.run(context),
+            Self::Tools(command) => command.run(context),
+            Self::Discover(command) => command.run(context),
+            Self::Call(command) => command.run(context),
+            Self::Run(command) => command.run(context),
+            Self::Refresh(command) => command.run(context),
+            Self::Policy(command) => command.run(context),
+            Self::Pin(command) => command.run(context),
+            Self::Log(command) => command.run(context),
+            Self::Keygen(command) => command.run(context),
+            Self::ExportEvidence(command) => command.run(context),
+            Self::Verify(command) => command.run(&context.flags.policies, context.flags.json),
+            Self::Report(command) => command.run(context),
+            Self::Completions(command) => command.run(program()),
+            Self::Schema(command) => command.run(),
+        }
+    }
+}

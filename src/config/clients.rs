@@ -10,9 +10,9 @@ use toml_edit::{DocumentMut, Item};
 
 use super::entry::Entry;
 use super::places::SHARED_CONFIG;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::json::{self, Json, JsonBuf, Kind};
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
 
 /// The name of the gateway's entry in a client's list.
 pub const GATEWAY: &str = "metamcp";
@@ -260,7 +260,7 @@ pub fn parse(path: &Path, text: &str) -> Result<JsonBuf> {
     let file = match is_toml(path) {
         true => parse_toml(text).map(|file| JsonBuf::of(&from_toml(file.as_item()))),
         false if text.trim().is_empty() => Ok(Json::EMPTY_OBJECT.to_buf()),
-        false => json::parse_edited(text),
+        false => parse_edited(text),
     };
     let not_an_object = || Error::new("it is not a JSON object").help("correct it");
     file.and_then(|file| if file.view().kind() == Kind::Object { Ok(file) } else { Err(not_an_object()) })

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf, Kind};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_credential;
 
 const OURS: [&str; 22] = [
@@ -59,7 +59,7 @@ pub struct Translation {
     /// The entry, with our keys only.
     pub keys: BTreeMap<String, JsonBuf>,
     /// One for each thing that is read in our own way, or not at all.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
     /// Why the server would not work as its entry means it to.
     pub unusable: Option<Error>,
 }
@@ -88,7 +88,10 @@ impl Translation {
                 let number = value.as_number().ok_or_else(|| Error::new("it is not a number"))?;
                 let is_ambiguous = key == "timeout" && number < 1000.0;
                 if is_ambiguous {
-                    self.warnings.push(format!("`timeout` {number} is read as seconds; write `timeoutMs` to be exact"));
+                    self.warnings.push(
+                        Error::new(format!("`timeout` {number} is read as seconds"))
+                            .help("write `timeoutMs` to be exact"),
+                    );
                 }
                 self.set("timeoutMs", if is_ambiguous || key != "timeout" { number * 1000.0 } else { number } as u64);
             }
@@ -119,17 +122,19 @@ impl Translation {
             _ if matches!(value.text(), "[]" | "false")
                 && !matches!(key, "tools" | "includeTools" | "enabled_tools") => {}
             "autoApprove" | "alwaysAllow" | "trust" => {
-                self.warnings.push(format!("`{key}` permits nothing here; policy decides"));
+                self.warnings.push(Error::new(format!("`{key}` permits nothing here")).help("policy decides"));
             }
             "tools" | "includeTools" | "excludeTools" | "disabledTools" | "enabled_tools" | "disabled_tools" => {
-                self.warnings.push(format!("the `{key}` filter is not carried over; write it as a policy"));
+                self.warnings
+                    .push(Error::new(format!("the `{key}` filter is not carried over")).help("write it as a policy"));
             }
             _ if let Some(meant) = OURS.iter().find(|ours| fold(ours) == fold(key)) => {
                 return Err(Error::new("there is no such key").help(format!("write `{meant}`")));
             }
             _ if matches!(key, "auth" | "requestInit") || is_credential(key, "") => self.unread(key),
             _ if let Some(meant) = OURS.iter().find(|ours| strsim::osa_distance(ours, key) == 1) => {
-                self.warnings.push(format!("`{key}` is not read; write `{meant}` if that is meant"));
+                self.warnings
+                    .push(Error::new(format!("`{key}` is not read")).help(format!("write `{meant}` if that is meant")));
             }
             _ => {}
         }
@@ -162,6 +167,8 @@ impl Translation {
     }
 
     fn unread(&mut self, key: &str) {
-        self.warnings.push(format!("`{key}` is not read; give credentials in `env` or `headers`, or set `oauth`"));
+        self.warnings.push(
+            Error::new(format!("`{key}` is not read")).help("give credentials in `env` or `headers`, or set `oauth`"),
+        );
     }
 }

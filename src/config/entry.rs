@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::dialect;
 use super::expand::{self, Reference};
-use crate::error::{Error, Result};
-use crate::json::{self, Json, JsonBuf, Kind};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_listed;
 
 /// A child server: local with `command`, or remote with `url`.
@@ -47,7 +47,7 @@ pub struct Entry {
     pub not_secrets: Vec<String>,
 
     /// How long a call may take. The default is 60000.
-    #[serde(deserialize_with = "json::whole")]
+    #[serde(deserialize_with = "crate::json::whole")]
     #[schemars(with = "Option<u64>")]
     timeout_ms: Option<u64>,
     /// What the server is for. A search matches it even before the server has been listed.
@@ -62,7 +62,7 @@ pub struct Entry {
     pub fingerprint: String,
     /// What the entry asks for that we read in our own way, or not at all.
     #[serde(skip)]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
     /// Why the server cannot be used, if the entry asks for what only its own client can give.
     #[serde(skip)]
     pub unusable: Option<Error>,
@@ -97,7 +97,7 @@ pub enum LifecycleEntry {
 #[schemars(inline)]
 pub struct Timed {
     pub mode: Option<Mode>,
-    #[serde(deserialize_with = "json::whole")]
+    #[serde(deserialize_with = "crate::json::whole")]
     #[schemars(with = "Option<u64>")]
     pub idle_timeout_ms: Option<u64>,
 }
@@ -120,8 +120,9 @@ pub enum Mode {
     Ephemeral,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Transport {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ServerTransport {
     Stdio,
     Http,
     Sse,
@@ -136,7 +137,7 @@ impl Entry {
             return Err(Error::new("the entry is not an object").help(r#"write {"command": "..."} or {"url": "..."}"#));
         }
         if dialect::is_disabled(json) {
-            return Ok(Self { disabled: true, fingerprint: json.digest(), ..Self::default() });
+            return Ok(Self { disabled: true, fingerprint: json.digest().to_string(), ..Self::default() });
         }
         let mut entry = Self::as_written(json)?;
         entry.transport()?;
@@ -153,17 +154,17 @@ impl Entry {
 
     /// What the entry says, even if it is switched off or could not start.
     pub fn as_written(json: Json<'_>) -> Result<Self> {
-        let dialect::Translation { keys, warnings, unusable } = dialect::translate(json).map_err(without_value)?;
-        let entry = JsonBuf::of(&keys).view().to().map_err(without_value)?;
-        Ok(Self { fingerprint: json.digest(), warnings, unusable, ..entry })
+        let dialect::Translation { keys, warnings, unusable } = dialect::translate(json)?;
+        let entry = JsonBuf::of(&keys).view().to()?;
+        Ok(Self { fingerprint: json.digest().to_string(), warnings, unusable, ..entry })
     }
 
-    pub fn transport(&self) -> Result<Transport> {
+    pub fn transport(&self) -> Result<ServerTransport> {
         let stated = self.transport_type.as_deref().map(dialect::fold);
         match (stated.as_deref(), &self.command, &self.url) {
-            (None | Some("stdio" | "local"), Some(command), None) if !command.is_empty() => Ok(Transport::Stdio),
-            (None | Some("http" | "streamablehttp" | "remote"), None, Some(_)) => Ok(Transport::Http),
-            (Some("sse"), None, Some(_)) => Ok(Transport::Sse),
+            (None | Some("stdio" | "local"), Some(command), None) if !command.is_empty() => Ok(ServerTransport::Stdio),
+            (None | Some("http" | "streamablehttp" | "remote"), None, Some(_)) => Ok(ServerTransport::Http),
+            (Some("sse"), None, Some(_)) => Ok(ServerTransport::Sse),
             (_, Some(_), Some(_)) => Err(Error::new("it has both `command` and `url`").help("keep one of them")),
             (_, Some(command), _) if command.is_empty() => Err(Error::new("`command` is empty").help("name a program")),
             (_, None, None) => Err(Error::new("it has neither `command` nor `url`").help("add one of them")),
@@ -250,15 +251,4 @@ impl Entry {
 fn is_original(arg: &str) -> bool {
     let is_package = arg.strip_prefix(ORIGINAL).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'));
     is_package || arg.replace('\\', "/").ends_with(&format!("{ORIGINAL}/dist/index.js"))
-}
-
-/// serde quotes a string of the wrong type, and in a config that string may be a credential.
-fn without_value(error: Error) -> Error {
-    let parts = error.message.split_once(" \"").zip(error.message.rsplit_once("\", expected"));
-    match parts {
-        Some(((before, _), (_, after))) if before.ends_with("string") => {
-            Error::new(format!("{before}, expected{after}"))
-        }
-        _ => error,
-    }
 }

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::core::error::{Error, Result};
+use crate::core::files;
 use crate::secrets::SecretProvider;
 
 /// The variables of one `envFile`.

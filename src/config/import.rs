@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::Config;
 use super::clients::{self, Client, List};
 use super::entry::Entry;
+use super::name::valid_name;
 use super::switches::Switches;
-use super::{Config, check_name};
-use crate::error::Result;
-use crate::json::{self, Json, JsonBuf};
+use crate::core::error::Result;
+use crate::core::json::{Json, JsonBuf, word};
 
 /// The name that a client's server has among ours.
 pub enum ImportStatus {
@@ -26,7 +27,7 @@ impl Config {
                 Ok((entries, switches)) => {
                     entries.iter().for_each(|(name, entry)| self.import_one(&list, &switches, name, entry.view()));
                 }
-                Err(error) => self.warnings.push(format!("not imported: {error}")),
+                Err(error) => self.warnings.push(error.at("not imported")),
             }
         }
     }
@@ -45,7 +46,7 @@ impl Config {
                 }
             }
             Err(error) => {
-                self.warnings.push(format!("not imported: {}: server `{name}`: {error}", list.path.display()));
+                self.warnings.push(error.at(format!("not imported: {}: server `{name}`", list.path.display())));
                 self.set_aside(name, json);
             }
         }
@@ -67,18 +68,8 @@ pub fn arrival(ours: &BTreeMap<String, Entry>, client: Client, name: &str, entry
         return ImportStatus::Known(known.clone());
     }
     let name = valid_name(name);
-    let with_client = format!("{name}-{}", json::word(&client));
+    let with_client = format!("{name}-{}", word(&client));
     let numbered = (2..).map(|number| format!("{with_client}-{number}"));
     let mut names = [name.clone(), with_client.clone()].into_iter().chain(numbered);
     ImportStatus::New(names.find(|name| !ours.contains_key(name)).unwrap_or(name))
-}
-
-/// `name`, or if that is not valid, its words joined by `-`. There is room left for a suffix.
-pub(super) fn valid_name(name: &str) -> String {
-    const LONGEST: usize = 100;
-    if check_name(name).is_ok() && name.len() <= LONGEST {
-        return name.to_owned();
-    }
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "server".to_owned() } else { words.join("-").chars().take(LONGEST).collect() }
 }

@@ -7,6 +7,7 @@ mod dialect;
 mod entry;
 mod expand;
 mod import;
+mod name;
 mod places;
 mod server;
 mod settings;
@@ -16,22 +17,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::entry::Entry;
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, Kind, read_edited};
+use crate::secrets::{self, Credential, Masker, SecretProvider};
+
+pub use self::entry::{Entry, ServerTransport};
 pub use self::expand::Expander;
 pub use self::import::{ImportStatus, arrival, movable};
+pub use self::name::check_name;
 pub use self::places::{Place, Places, SHARED_CONFIG};
 pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server};
 pub use self::switches::Switches;
-use crate::error::{Error, Result};
-use crate::json::{self, Json, Kind};
-use crate::secrets::{self, Credential, Masker, SecretProvider};
 
 /// The config as written.
 #[derive(Debug, Default)]
 pub struct Config {
     pub path: PathBuf,
     pub entries: BTreeMap<String, Entry>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
     /// The names of the entries that are switched off. `--import` does not bring them back.
     disabled: BTreeSet<String>,
     /// The entries that are never started, whose credentials are masked all the same.
@@ -48,7 +51,7 @@ pub struct Servers {
     pub unselected: BTreeSet<String>,
     /// Those of every entry, in use or not.
     pub credentials: Vec<Credential>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Error>,
 }
 
 impl Config {
@@ -67,10 +70,11 @@ impl Config {
         let path = &place.path;
         if place.is_absent() {
             let help = "create it, run `metamcp add`, or pass --config";
-            let warning = format!("there is no {}, so no servers are configured; {help}", path.display());
+            let warning =
+                Error::new(format!("there is no {}, so no servers are configured", path.display())).help(help);
             return Ok(Self { path: path.clone(), warnings: vec![warning], ..Self::default() });
         }
-        Self::parse(path, json::read_edited(path)?.view())
+        Self::parse(path, read_edited(path)?.view())
     }
 
     /// The config in `file`, which is or will be at `path`.
@@ -86,7 +90,9 @@ impl Config {
             let name = config.name_for(&written);
             if name != written && !entry.disabled {
                 let warning = format!("`{written}` is not a valid server name, so that server is `{name}` here");
-                config.warnings.push(format!("{warning}; give it that name in the config, since policies go by it"));
+                config
+                    .warnings
+                    .push(Error::new(warning).help("give it that name in the config, since policies go by it"));
             }
             config.add(&name, entry, json);
         }
@@ -98,7 +104,7 @@ impl Config {
         if check_name(written).is_ok() {
             return written.to_owned();
         }
-        let name = import::valid_name(written);
+        let name = name::valid_name(written);
         let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
         names.find(|name| !self.entries.contains_key(name) && !self.disabled.contains(name)).unwrap_or_default()
     }
@@ -110,10 +116,10 @@ impl Config {
             return self.set_aside(name, json);
         }
         if entry.gateway_flags().is_some() {
-            self.warnings.push(format!("server `{name}` is metamcp itself, so it is skipped"));
+            self.warnings.push(Error::new(format!("server `{name}` is metamcp itself, so it is skipped")));
             return self.set_aside(name, json);
         }
-        self.warnings.extend(entry.warnings.iter().map(|warning| format!("server `{name}`: {warning}")));
+        self.warnings.extend(entry.warnings.iter().map(|warning| warning.clone().at(format!("server `{name}`"))));
         self.entries.insert(name.to_owned(), entry);
     }
 
@@ -135,12 +141,13 @@ impl Config {
     }
 
     /// The credentials of every entry, in use or not, and a warning for each name in `secrets` that matches nothing.
-    pub fn credentials(&self, expander: &Expander<'_>) -> (Vec<Credential>, Vec<String>) {
+    pub fn credentials(&self, expander: &Expander<'_>) -> (Vec<Credential>, Vec<Error>) {
         let (mut all, mut warnings) = (Vec::new(), Vec::new());
         for (name, entry) in &self.entries {
             let given = settings::of_entry(name, entry, expander);
             warnings.extend(settings::unknown_names(entry, &given).into_iter().map(|unknown| {
-                format!("server `{name}` has no variable, header, flag or reference `{unknown}`; correct its `secrets` or `notSecrets`")
+                Error::new(format!("server `{name}` has no variable, header, flag or reference `{unknown}`"))
+                    .help("correct its `secrets` or `notSecrets`")
             }));
             all.push(given);
         }
@@ -168,13 +175,11 @@ impl Config {
                 Ok(server) => {
                     servers
                         .warnings
-                        .extend(server.unusable().map(|why| format!("server `{name}` is unavailable: {why}")));
+                        .extend(server.unusable().map(|why| why.clone().at(format!("server `{name}` is unavailable"))));
                     servers.active.insert(name.clone(), Arc::new(server));
                 }
                 // A fault in another program's file must not stop the servers of our own.
-                Err(error) if self.imported.contains_key(name) => {
-                    servers.warnings.push(format!("not imported: {error}"))
-                }
+                Err(error) if self.imported.contains_key(name) => servers.warnings.push(error.at("not imported")),
                 Err(error) => return Err(error),
             }
             servers.unselected.remove(name);
@@ -199,13 +204,15 @@ pub fn holds_credential(json: Json<'_>) -> bool {
 }
 
 /// A warning if `.mcp.json` lists servers that the default config, being elsewhere, does not load.
-pub fn overlooked(places: &Places) -> Option<String> {
+pub fn overlooked(places: &Places) -> Option<Error> {
     let shared = Place { path: places.home.join(SHARED_CONFIG), named: false };
     let is_passed_over = !places.config.named && !places.import && places.config.path != shared.path;
     let config = is_passed_over.then(|| Config::read(&shared).ok()).flatten()?;
     let (shared, own) = (shared.path.display(), places.config.path.display());
-    (!config.entries.is_empty())
-        .then(|| format!("{shared} is not loaded, since the config is {own}; `metamcp init --adopt` moves its servers"))
+    (!config.entries.is_empty()).then(|| {
+        Error::new(format!("{shared} is not loaded, since the config is {own}"))
+            .help("`metamcp init --adopt` moves its servers")
+    })
 }
 
 /// The key under which a config file lists its servers.
@@ -226,16 +233,6 @@ pub fn root_key(file: Json<'_>) -> Result<&'static str> {
     } else {
         Err(Error::new(format!("`{root}` is not an object")).help(shape))
     }
-}
-
-/// A server's name becomes a file name and the first half of a Cedar id, so it is kept plain.
-pub fn check_name(name: &str) -> Result<()> {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'));
-    if plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 128 && !name.contains("..") {
-        return Ok(());
-    }
-    Err(Error::new(format!("`{name}` is not a valid server name"))
-        .help("use up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or digit, and no `..`"))
 }
 
 /// The JSON Schema of the config file, for editors.

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::core::error::{Error, Result};
+use crate::disk;
 
 const STATE: &str = ".metamcp";
 /// The default config. Claude Code and VS Code read this file too, and connect to its servers directly.
@@ -62,8 +62,8 @@ impl Places {
         if !config.named && own.path.symlink_metadata().is_ok() {
             config = own;
         }
-        let folder = files::parent(&config.path);
-        let home = if folder.ends_with(STATE) { files::parent(folder) } else { folder }.to_owned();
+        let folder = disk::parent(&config.path);
+        let home = if folder.ends_with(STATE) { disk::parent(folder) } else { folder }.to_owned();
         let state = Place::new(state, home.join(STATE))?.path;
         Ok(Self {
             ledger: Place::new(ledger, state.join("ledger.jsonl"))?.path,

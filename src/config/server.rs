@@ -8,9 +8,9 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::entry::{Entry, LifecycleEntry, Mode, Timed, Transport};
+use super::entry::{Entry, LifecycleEntry, Mode, ServerTransport, Timed};
 use super::expand::{self, Expander, Reference};
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 
 /// All that a child inherits unasked, with the `LC_*` variables: where programs are, home, temp and locale.
 const INHERITED: [&str; 20] = [
@@ -63,7 +63,7 @@ pub enum Endpoint {
     Remote(Box<Remote>),
     /// The entry asks for what only its own client can give.
     Unusable {
-        transport: Transport,
+        transport: ServerTransport,
         why: Error,
     },
 }
@@ -116,8 +116,10 @@ impl Server {
         };
         let endpoint = match (entry.transport()?, &entry.unusable) {
             (transport, Some(why)) => Endpoint::Unusable { transport, why: why.clone() },
-            (Transport::Stdio, None) => Endpoint::Local(local(entry, expander)?),
-            (transport, None) => Endpoint::Remote(Box::new(remote(entry, transport == Transport::Sse, expander)?)),
+            (ServerTransport::Stdio, None) => Endpoint::Local(local(entry, expander)?),
+            (transport, None) => {
+                Endpoint::Remote(Box::new(remote(entry, transport == ServerTransport::Sse, expander)?))
+            }
         };
         Ok(Self {
             name: name.to_owned(),
@@ -129,12 +131,12 @@ impl Server {
         })
     }
 
-    pub fn transport(&self) -> &'static str {
+    pub fn transport(&self) -> ServerTransport {
         match &self.endpoint {
-            Endpoint::Local(_) | Endpoint::Unusable { transport: Transport::Stdio, .. } => "stdio",
-            Endpoint::Remote(remote) if remote.sse => "sse",
-            Endpoint::Unusable { transport: Transport::Sse, .. } => "sse",
-            Endpoint::Remote(_) | Endpoint::Unusable { .. } => "http",
+            Endpoint::Local(_) => ServerTransport::Stdio,
+            Endpoint::Remote(remote) if remote.sse => ServerTransport::Sse,
+            Endpoint::Remote(_) => ServerTransport::Http,
+            Endpoint::Unusable { transport, .. } => *transport,
         }
     }
 

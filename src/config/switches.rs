@@ -11,9 +11,9 @@ use super::clients::{self, Client, List, Scope};
 use super::dialect;
 use super::entry::Entry;
 use super::places::SHARED_CONFIG;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::json::{self, Json, JsonBuf, Kind};
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
 
 /// All the switches that bear on one list.
 #[derive(Default)]
@@ -189,7 +189,7 @@ fn read(file: &Path) -> Result<JsonBuf> {
     if text.trim().is_empty() {
         return Ok(Json::EMPTY_OBJECT.to_buf());
     }
-    json::parse_edited(&text).map_err(|error| error.at(file.display()))
+    parse_edited(&text).map_err(|error| error.at(file.display()))
 }
 
 /// The databases in which VS Code, or an `editor` built on it, keeps its state: the user's, and those of `roots`.

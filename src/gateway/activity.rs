@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
 use std::time::Duration;
 
-use super::Gateway;
 use super::reply::Reply;
-use super::surface::GatewayTool;
+use crate::core::json::word;
+use crate::core::record::GatewayTool;
 
 pub struct Activity {
     pub counters: Counters,
@@ -35,29 +34,20 @@ impl Durations {
     pub const BOUNDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 }
 
-impl Gateway {
-    pub(super) fn count(&self, tool: GatewayTool, reply: &Reply, took: Duration) {
+impl Counters {
+    pub fn count(&mut self, tool: GatewayTool, reply: &Reply, took: Duration) {
         let result = match reply.refusal() {
-            Some(refusal) => crate::json::word(&refusal.code).into(),
+            Some(refusal) => word(&refusal.code).into(),
             None if reply.is_tool_error() => "tool_error".into(),
             None => "ok".into(),
         };
-        let mut counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner);
-        *counters.results.entry((tool.name(), result)).or_default() += 1;
-        let (durations, seconds) = (counters.durations.entry(tool.name()).or_default(), took.as_secs_f64());
+        *self.results.entry((tool.name(), result)).or_default() += 1;
+        let durations = self.durations.entry(tool.name()).or_default();
+        let seconds = took.as_secs_f64();
         for (within, bound) in durations.within.iter_mut().zip(Durations::BOUNDS) {
             *within += u64::from(seconds <= bound);
         }
         durations.count += 1;
         durations.seconds += seconds;
-    }
-
-    pub fn activity(&self) -> Activity {
-        let mut servers = BTreeMap::new();
-        for name in self.state().servers.active.keys() {
-            *servers.entry(self.children.state(name)).or_default() += 1;
-        }
-        let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Activity { counters, in_flight: self.in_flight.len(), servers }
     }
 }

@@ -8,26 +8,38 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::reply::{Relayed, Reply};
+use super::Gateway;
+use super::caller::Caller;
+use super::denial::Refused;
+use super::input::read_call;
+use super::reply::{MaskedResult, Reply};
 use super::state::State;
-use super::surface::{CallInput, GatewayTool};
-use super::visible::{near_tools, unknown_tool};
-use super::{Caller, Gateway};
-use crate::children::{self, CallOptions, Lease, Progress, ProgressSink};
+use super::visible::{similar_tools, unknown_tool};
+use crate::children::{self, CallOptions, Lease, ProgressSink};
+use crate::clock;
 use crate::config::Server;
-use crate::json::{Json, JsonBuf};
-use crate::ledger::{Attempt, Completion, Status};
-use crate::limits::{KIB, NAME_BYTES, TIMEOUT_MS};
-use crate::policy::{Arguments, Call, DecisionInputs, Denial, Permit};
-use crate::refusal::{Code, Refusal};
+use crate::core::json::JsonBuf;
+use crate::core::limits::NAME_BYTES;
+use crate::core::record::{GatewayTool, Status};
+use crate::ledger::{Attempt, Completion};
+use crate::policy::{Call, DecisionInputs, Permit};
+use crate::refusal::{Code, Delivery, Refusal};
 use crate::tool::Listing;
-use crate::{clock, text};
 
 /// A tool that is not in a listing older than this may have been added since, by a child that did not say so.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
+/// A call that policy has permitted, and the child that is to get it.
+struct Permitted {
+    permit: Permit,
+    child: Lease,
+    /// The child's tools, as they were when policy decided.
+    listing: Arc<Listing>,
+}
+
 impl Gateway {
     /// Decide, record, send, mask, record.
+    #[tracing::instrument(level = "debug", name = "call", skip_all, fields(principal = attempt.principal))]
     pub(super) async fn govern(
         self: &Arc<Self>,
         attempt: Attempt<'_>,
@@ -39,98 +51,111 @@ impl Gateway {
         let attempt =
             Attempt { server: Some(&call.server), child_tool: Some(&call.tool), args: Some(&call.args), ..attempt };
 
-        let (permit, child, listing) = match self.decide(&call, caller, options).await {
+        let Permitted { permit, child, listing } = match self.decide(&call, caller, options).await {
             Ok(permitted) => permitted,
-            Err(denial) => return self.refuse(attempt, denial).await,
+            Err(refused) => return self.refuse(attempt, refused).await,
         };
-        let (recorded, decision_ref) = match self.ledger.record(attempt, permit).await {
+        let (recorded, decision) = match self.ledger.record_permit(attempt, permit).await {
             Ok(recorded) => recorded,
-            Err(unrecorded) => return self.refusal(unrecorded, None),
+            Err(unrecorded) => return self.refusal_reply(unrecorded, None),
         };
 
         let sent_at = Instant::now();
         let answer = match child.send(recorded, &listing, options).await {
-            Ok(result) => Ok(self.relay(result).await),
+            Ok(result) => Ok(self.mask_result(result).await),
             Err(refusal) => Err(refusal),
         };
 
-        self.ledger.record_outcome(&decision_ref, ending(&answer, sent_at.elapsed())).await;
+        self.ledger.record_outcome(&decision, completion(&answer, sent_at.elapsed())).await;
         match answer {
             Ok(result) => {
                 let was_restarted = self.children.note_use(&child, (&caller.requester.principal.name, &caller.client));
-                Reply::relayed(result, decision_ref, was_restarted.then(|| call.server.clone()))
+                Reply::relayed(result, decision, was_restarted.then(|| call.server.clone()))
             }
-            Err(refusal) => self.refusal(refusal, Some(decision_ref)),
+            Err(refusal) => self.refusal_reply(refusal, Some(decision)),
         }
     }
 
     /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
-    /// the verdict is on the definition that the running child gives.
+    /// the decision is on the definition that the running child gives.
     async fn decide(
         self: &Arc<Self>,
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
-    ) -> Result<(Permit, Lease, Arc<Listing>), Denial> {
-        let (state, arrived, masker) = (self.state(), Instant::now(), &self.settings.masker);
+    ) -> Result<Permitted, Refused> {
+        let arrived = Instant::now();
+        let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
             return Err(self.unknown_server(caller, &call.server).await.into());
         };
-        if call.tool.len() > NAME_BYTES {
-            return Err(unknown_tool(&state, caller, call, None).into());
-        }
-        if masker.name(&call.tool) != call.tool {
-            let message = "The tool's name holds a credential of the config, so the ledger cannot name it. \
-                Its owner must choose another credential. Nothing was sent.";
-            return Err(Refusal::new(Code::UnknownTool, message).into());
-        }
+        self.check_tool_name(call)?;
         if !self.children.has_listed(&call.server, &call.tool) {
             self.check_before_start(&state, server, call, caller).await?;
         }
 
         let child = self.children.lease(&call.server, options).await?;
-        // A pinned server is asked every time, since a child need not announce a change.
-        let pinned = state.policy.folder.pins.contains_key(&call.server);
-        let mut listing = child.tools(pinned.then_some(arrived), options).await?;
+        // A pinned server is asked for its tools every time, since a child need not announce a change.
+        let is_pinned = state.policy.folder.pins.contains_key(&call.server);
+        let mut listing = child.tools(is_pinned.then_some(arrived), options).await?;
         if listing.get(&call.tool).is_none() {
             listing = child.tools(arrived.checked_sub(LOOK_AGAIN_AFTER), options).await?;
         }
 
-        // Starting the child may have taken long enough for a reload. A new policy was not written for an old entry.
+        // Starting the child may have taken long enough for a reload, so the state is taken anew.
         let state = self.state();
-        let is_current =
-            |now: &Arc<Server>| Arc::ptr_eq(now, child.server()) || now.endpoint == child.server().endpoint;
-        if !state.servers.active.get(&call.server).is_some_and(is_current) {
-            return Err(children::unavailable(&call.server, "was changed in the config while it started.").into());
-        }
-        let tool = listing.get(&call.tool).ok_or_else(|| unknown_tool(&state, caller, call, Some(&listing)))?;
-        let permit = state.policy.permit(
-            DecisionInputs { requester: &caller.requester, now: &clock::now(), masker },
-            call,
-            tool,
-        )?;
+        check_entry_is_current(&state, &child)?;
+        let Some(tool) = listing.get(&call.tool) else {
+            return Err(unknown_tool(call, similar_tools(&state, caller, call, &listing)).into());
+        };
+        let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
+        let permit = state.policy.permit(inputs, call, tool)?;
         self.mask_guard.check(&permit)?;
-        Ok((permit, child, listing))
+        Ok(Permitted { permit, child, listing })
     }
 
-    /// Refuses a call that no definition of its tool would get allowed. The cache only helps to word the refusal.
+    /// A decision names its tool exactly, so the name must fit a record and hold no credential.
+    fn check_tool_name(&self, call: &Call) -> Result<(), Refusal> {
+        if call.tool.len() > NAME_BYTES {
+            return Err(unknown_tool(call, Vec::new()));
+        }
+        if self.settings.masker.name(&call.tool) != call.tool {
+            let cause = "The tool's name holds a credential of the config, so the ledger cannot name it. \
+                Its owner must choose another credential.";
+            return Err(Refusal::not_sent(Code::UnknownTool, cause));
+        }
+        Ok(())
+    }
+
+    /// Refuses a call that no definition of its tool would get allowed. The cached listing only improves the message.
     async fn check_before_start(
         &self,
         state: &State,
         server: &Server,
         call: &Call,
         caller: &Caller,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), Refused> {
         let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
-        let Err(mut denial) = state.policy.check_before_start(inputs, call) else { return Ok(()) };
-        let Some(known) = self.catalog.load(&server.name, &server.fingerprint).await else { return Err(denial) };
-        if let Some(tool) = known.listing.get(&call.tool) {
-            return Err(state.policy.denial_as(inputs, call, tool).unwrap_or(denial));
+        let Err(denial) = state.policy.check_before_start(inputs, call) else { return Ok(()) };
+        let Some(cached) = self.catalog.load(&server.name, &server.fingerprint).await else {
+            return Err(denial.into());
+        };
+        if let Some(tool) = cached.listing.get(&call.tool) {
+            return Err(state.policy.denial_as(inputs, call, tool).unwrap_or(denial).into());
         }
         // A policy that names its tools denies a misspelt one.
-        let near = near_tools(state, caller, call, &known.listing);
-        denial.refusal.message = denial.refusal.message.replace(" Nothing was", &(near + " Nothing was"));
-        Err(denial)
+        let mut refused = Refused::from(denial);
+        refused.refusal.similar_names = similar_tools(state, caller, call, &cached.listing);
+        Err(refused)
+    }
+
+    /// Records a refused attempt. If even that fails, the caller is told so instead.
+    pub(super) async fn refuse(&self, attempt: Attempt<'_>, refused: impl Into<Refused>) -> Reply {
+        let Refused { refusal, evaluation } = refused.into();
+        match self.ledger.record_refusal(attempt, &refusal, evaluation.as_deref()).await {
+            Ok(decision) => self.refusal_reply(refusal, Some(decision)),
+            Err(unrecorded) => self.refusal_reply(unrecorded, None),
+        }
     }
 
     /// `mcp_call`.
@@ -140,22 +165,20 @@ impl Gateway {
             Ok((call, timeout)) => {
                 // The call has its own copy, and may be long in flight.
                 drop(arguments);
-                let options = self.options(caller, &call.server, timeout, caller.progress.clone());
+                let options = self.call_options(caller, &call.server, timeout, caller.progress.clone());
                 self.govern(attempt, call, caller, &options).await
             }
             Err(refusal) => {
-                let (server, tool) = (arguments.view().get_str("server"), arguments.view().get_str("tool"));
-                self.refuse(
-                    Attempt { server: server.as_deref(), child_tool: tool.as_deref(), ..attempt },
-                    refusal.into(),
-                )
-                .await
+                let server = arguments.view().get_str("server");
+                let tool = arguments.view().get_str("tool");
+                self.refuse(Attempt { server: server.as_deref(), child_tool: tool.as_deref(), ..attempt }, refusal)
+                    .await
             }
         }
     }
 
-    /// The terms of a call to `server`. A child's progress is masked on its way to `progress`.
-    pub(super) fn options<'a>(
+    /// With no `timeout`, a call has that of its `server`.
+    pub(super) fn call_options<'a>(
         &self,
         caller: &'a Caller,
         server: &str,
@@ -163,44 +186,31 @@ impl Gateway {
         progress: Option<ProgressSink>,
     ) -> CallOptions<'a> {
         let timeout = timeout.or_else(|| Some(self.state().servers.active.get(server)?.timeout)).unwrap_or_default();
-        let progress = progress.map(|sink| -> ProgressSink {
-            let (masker, redact_patterns) = (self.settings.masker.clone(), self.settings.redact_patterns);
-            Arc::new(move |report: Progress| {
-                let masked = report.message.as_deref().map(|text| masker.message(text, redact_patterns));
-                sink(Progress { message: masked.map(|text| text::cut(&text, 4 * KIB).into_owned()), ..report });
-            })
-        });
+        let progress = progress.map(|sink| self.masked_progress(sink));
         CallOptions { progress, trace: &caller.trace, ..CallOptions::new(timeout, &caller.cancel) }
     }
 }
 
-fn read_call(arguments: Json<'_>) -> Result<(Call, Option<Duration>), Refusal> {
-    let CallInput { server, tool, args, timeout_ms } = GatewayTool::Call.read(arguments)?;
-    if timeout_ms.is_some_and(|ms| !(1..=TIMEOUT_MS).contains(&ms)) {
-        return Err(Refusal::invalid(format!("`timeoutMs` must be from 1 to {TIMEOUT_MS}. Nothing was sent.")));
-    }
-    Ok((Call { server, tool, args: read_arguments(args)?, step_of: None }, timeout_ms.map(Duration::from_millis)))
-}
-
-/// An object, or a string that holds one, as some clients send it. It is parsed once, here, before policy.
-pub fn read_arguments(given: Option<Json<'_>>) -> Result<Arguments, Refusal> {
-    let given = given.unwrap_or(Json::EMPTY_OBJECT);
-    match given.as_str() {
-        Some(text) => Arguments::new(
-            Json::parse(&text).map_err(|invalid| Refusal::unreadable("The string of arguments", &invalid))?.to_buf(),
-        ),
-        None => Arguments::new(given.to_buf()),
+/// A policy that was loaded together with a new entry for a server was not written for a child of the old entry.
+fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
+    let started_from = child.server();
+    match state.servers.active.get(&started_from.name) {
+        Some(entry) if Arc::ptr_eq(entry, started_from) || entry.endpoint == started_from.endpoint => Ok(()),
+        _ => Err(children::unavailable(&started_from.name, "was changed in the config while it started.")),
     }
 }
 
-fn ending(answer: &Result<Relayed, Refusal>, duration: Duration) -> Completion<'_> {
-    let (status, error) = match answer.as_ref().map_err(|refusal| refusal.code) {
+/// What the ledger is told of a child's `answer`.
+fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration) -> Completion<'_> {
+    let (status, error) = match answer {
         Ok(result) if result.is_error => (Status::ToolError, Some("the tool reported an error")),
         Ok(_) => (Status::Ok, None),
-        Err(Code::Unavailable) => (Status::Failed, Some("the call could not be sent")),
-        Err(Code::ChildError) => (Status::Failed, Some("the server gave a protocol error")),
-        Err(Code::TooLarge) => (Status::Unknown, Some("the call ran, and its reply was past a limit")),
-        Err(_) => (Status::Unknown, Some("the call was sent, and no usable answer came")),
+        Err(refusal) => match refusal.code {
+            _ if refusal.delivery == Delivery::NotSent => (Status::Failed, Some("the call could not be sent")),
+            Code::ChildError => (Status::Failed, Some("the server gave a protocol error")),
+            Code::TooLarge => (Status::Unknown, Some("the call ran, and its reply was past a limit")),
+            _ => (Status::Unknown, Some("the call was sent, and no usable answer came")),
+        },
     };
     Completion { status, duration, result: answer.as_ref().ok().map(|result| &result.digest), error }
 }

@@ -4,13 +4,15 @@
 //! has been masked, a call that may write is refused if its arguments hold a mask.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::files;
-use crate::policy::{Effect, Permit};
+use crate::core::policy::entities::Effect;
+use crate::core::text::MASK;
+use crate::disk;
+use crate::policy::Permit;
 use crate::refusal::Refusal;
 use crate::secrets::holds_mask;
-use crate::text::MASK;
 
 const MARKER_TEXT: &str =
     "A gateway has masked a result. While this file exists, a write that holds a mask is refused.\n";
@@ -30,7 +32,7 @@ impl MaskGuard {
     pub fn note(&self) {
         if !self.has_masked.swap(true, Relaxed)
             && !self.marker.exists()
-            && let Err(error) = files::replace(&self.marker, MARKER_TEXT.as_bytes())
+            && let Err(error) = disk::replace(&self.marker, MARKER_TEXT.as_bytes())
         {
             tracing::warn!("other gateways will not know that a result was masked: {error}");
         }
@@ -39,10 +41,10 @@ impl MaskGuard {
     pub fn check(&self, permit: &Permit) -> Result<(), Refusal> {
         let writes_a_mask = permit.effect() != Effect::Read && holds_mask(permit.call().args.json());
         if writes_a_mask && (self.has_masked.load(Relaxed) || self.marker.exists()) {
-            return Err(Refusal::invalid(format!(
+            return Err(Refusal::invalid_arguments(format!(
                 "The arguments hold {MASK}, which the gateway put in the place of a credential in an earlier result. \
                  Writing it would replace the real value. Change only the other parts, or ask the user to make this \
-                 edit. If the value is no secret, they can name it in its server's `notSecrets`. Nothing was sent."
+                 edit. If the value is no secret, they can name it in its server's `notSecrets`."
             )));
         }
         Ok(())

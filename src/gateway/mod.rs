@@ -1,53 +1,49 @@
 //! The gateway: three tools, and behind them one path from a request to a child. That path is in [`call`].
+//!
+//! This file holds what a gateway is made of. Each of the others adds one job to it.
 
 mod activity;
 mod call;
+mod caller;
+mod denial;
 mod discover;
+mod dispatch;
+pub mod input;
 mod mask_guard;
+mod masking;
 mod preflight;
+mod refresh;
 mod reload;
 mod reply;
 mod run;
+mod settings;
 mod state;
 pub mod surface;
+mod view;
 mod visible;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::Instant;
 
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::activity::Counters;
 pub use self::activity::{Activity, Durations};
-pub use self::discover::list_on_record;
+pub use self::caller::Caller;
+pub use self::denial::Refused;
+use self::mask_guard::MaskGuard;
+pub use self::refresh::list_for_review;
 pub use self::reply::Reply;
+pub use self::settings::Settings;
 use self::state::State;
-pub use self::surface::GatewayTool;
+use self::view::ViewCache;
 use crate::catalog::Catalog;
-use crate::children::{self, Children, ProgressSink};
-use crate::config::Places;
-use crate::error::Result;
-use crate::json::JsonBuf;
-use crate::ledger::{self, Attempt, Ledger};
-use crate::limits::{CALLS_IN_FLIGHT, LARGE_BYTES};
-use crate::policy::{Denial, Requester};
-use crate::refusal::{Code, Refusal};
-use crate::secrets::{Masker, SecretProvider};
-use crate::workers::Pool;
-
-pub struct Settings {
-    pub places: Places,
-    /// Empty for all.
-    pub toolsets: Vec<String>,
-    pub secrets: Arc<dyn SecretProvider>,
-    pub masker: Masker,
-    /// Mask token-shaped text in results too.
-    pub redact_patterns: bool,
-    pub sync_always: bool,
-    pub record_args: bool,
-    pub children: children::Settings,
-}
+use crate::children::Children;
+use crate::core::error::Result;
+use crate::ledger::{self, Ledger};
+use crate::limits::CALLS_IN_FLIGHT;
+use crate::refusal::Refusal;
 
 pub struct Gateway {
     settings: Settings,
@@ -55,53 +51,43 @@ pub struct Gateway {
     ledger: Ledger,
     catalog: Arc<Catalog>,
     children: Arc<Children>,
-    visibility: visible::ViewCache,
-    mask_guard: mask_guard::MaskGuard,
+    views: ViewCache,
+    mask_guard: MaskGuard,
+    /// One permit for each call that may be in flight.
     call_permits: Semaphore,
     in_flight: TaskTracker,
-    counters: Mutex<activity::Counters>,
-}
-
-/// Who makes a request, and how to reach them while it runs.
-#[derive(Clone)]
-pub struct Caller {
-    pub requester: Arc<Requester>,
-    /// What the client says it is.
-    pub client: Option<String>,
-    /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
-    pub cancel: CancellationToken,
-    pub progress: Option<ProgressSink>,
-    /// W3C trace context, passed on to children.
-    pub trace: Vec<(&'static str, String)>,
-}
-
-impl Settings {
-    pub fn ledger(&self) -> Ledger {
-        let Self { sync_always, record_args, .. } = *self;
-        let (path, masker) = (self.places.ledger.clone(), self.masker.clone());
-        Ledger::new(ledger::Settings { path, sync_always, record_args, masker })
-    }
+    counters: Mutex<Counters>,
 }
 
 impl Gateway {
     /// Loads the config, the policies and the Methods. It starts nothing and writes nothing.
     pub fn new(settings: Settings) -> Result<Arc<Self>> {
         let state = State::load(&settings)?;
+        Ok(Self::with_state(settings, state))
+    }
+
+    fn with_state(settings: Settings, state: State) -> Arc<Self> {
         let catalog = Arc::new(Catalog::new(settings.places.cache()));
         let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
         children.configure(&state.servers.active);
-        Ok(Arc::new(Self {
-            ledger: settings.ledger(),
-            mask_guard: mask_guard::MaskGuard::new(&settings.places.cache()),
+        let ledger = Ledger::new(ledger::Settings {
+            store: ledger::store_at(&settings.places.ledger),
+            sync_always: settings.sync_always,
+            record_args: settings.record_args,
+            masker: settings.masker.clone(),
+        });
+        Arc::new(Self {
+            mask_guard: MaskGuard::new(&settings.places.cache()),
             settings,
             state: RwLock::new(Arc::new(state)),
+            ledger,
             catalog,
             children,
-            visibility: visible::ViewCache::default(),
+            views: ViewCache::default(),
             call_permits: Semaphore::new(CALLS_IN_FLIGHT),
             in_flight: TaskTracker::new(),
             counters: Mutex::default(),
-        }))
+        })
     }
 
     /// What is in force now. A reload does not change a state that someone holds.
@@ -109,47 +95,13 @@ impl Gateway {
         self.state.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Answers a call of one of the three tools. `arguments` is a refusal if they were too large to read.
-    pub async fn answer(
-        self: &Arc<Self>,
-        tool: GatewayTool,
-        arguments: Result<JsonBuf, Refusal>,
-        caller: &Caller,
-    ) -> Reply {
-        let (_in_flight, began) = (self.in_flight.token(), Instant::now());
-        let call_permits = self.call_permits.try_acquire().map_err(|_| {
-            Refusal::new(Code::TooLarge, format!("The limit of {CALLS_IN_FLIGHT} calls in flight is reached. Nothing was sent; try again when some have ended."))
-        });
-        let reply = match call_permits.and_then(|call_permits| Ok((call_permits, arguments?))) {
-            Err(refusal) => self.refuse(caller.attempt(tool), refusal.into()).await,
-            Ok((_room, arguments)) if tool == GatewayTool::Call && arguments.text().len() < LARGE_BYTES => {
-                self.call(arguments, caller).await
-            }
-            // Anything else can take long, and must not hold up those calls.
-            Ok((_room, arguments)) => {
-                let pool = if arguments.text().len() < LARGE_BYTES { Pool::General } else { Pool::Bulk };
-                let (gateway, caller) = (self.clone(), caller.clone());
-                pool.run(async move { gateway.dispatch(tool, arguments, &caller).await }).await
-            }
-        };
-        self.count(tool, &reply, began.elapsed());
-        reply
-    }
-
-    async fn dispatch(self: &Arc<Self>, tool: GatewayTool, arguments: JsonBuf, caller: &Caller) -> Reply {
-        match tool {
-            GatewayTool::Discover => self.discover(arguments.view(), caller).await,
-            GatewayTool::Call => self.call(arguments, caller).await,
-            GatewayTool::Run => self.run(arguments.view(), caller).await,
+    pub fn activity(&self) -> Activity {
+        let mut servers = BTreeMap::new();
+        for name in self.state().servers.active.keys() {
+            *servers.entry(self.children.state(name).name()).or_default() += 1;
         }
-    }
-
-    /// Records a refused attempt. If even that fails, the caller is told so instead.
-    async fn refuse(&self, attempt: Attempt<'_>, denial: Denial) -> Reply {
-        match self.ledger.record_denial(attempt, &denial).await {
-            Ok(decision_ref) => self.refusal(denial.refusal, Some(decision_ref)),
-            Err(unrecorded) => self.refusal(unrecorded, None),
-        }
+        let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Activity { counters, in_flight: self.in_flight.len(), servers }
     }
 
     /// Opens and repairs the ledger, and says whether it can be written to.
@@ -162,21 +114,6 @@ impl Gateway {
         self.in_flight.close();
         self.in_flight.wait().await;
         // A failed sync has already been logged.
-        let _ = tokio::join!(self.children.stop(), self.ledger.flush());
-    }
-}
-
-impl Caller {
-    pub fn new(requester: Arc<Requester>, cancel: CancellationToken) -> Self {
-        Self { requester, client: None, cancel, progress: None, trace: Vec::new() }
-    }
-
-    fn attempt(&self, tool: GatewayTool) -> Attempt<'_> {
-        Attempt {
-            tool: tool.name(),
-            principal: &self.requester.principal.name,
-            client: self.client.as_deref(),
-            ..Attempt::default()
-        }
+        let _ = tokio::join!(self.children.stop(), self.ledger.sync());
     }
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::Gateway;
+use super::caller::Caller;
+use super::denial::Refused;
 use super::state::State;
-use super::{Caller, Gateway};
 use crate::children;
 use crate::config::Server;
-use crate::json::Json;
+use crate::core::json::Json;
 use crate::method::{Method, OnError, Step};
 use crate::policy::{Arguments, Call, DecisionInputs, Requester};
 use crate::refusal::{Code, Refusal};
@@ -21,7 +23,7 @@ impl Gateway {
             let Ok(server) = server_of(state, step) else { return true };
             let known = self.catalog.get(&server.name, &server.fingerprint);
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
-            state.policy.certain_refusal(requester, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
+            state.policy.certain_denial(requester, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
         })
     }
 
@@ -59,7 +61,7 @@ impl Gateway {
     }
 
     async fn live_listing(&self, server: &str, caller: &Caller) -> Option<Arc<Listing>> {
-        let (options, now) = (self.options(caller, server, None, None), Instant::now());
+        let (options, now) = (self.call_options(caller, server, None, None), Instant::now());
         self.children.lease(server, &options).await.ok()?.tools(Some(now), &options).await.ok()
     }
 }
@@ -70,14 +72,13 @@ fn required_steps(method: &Method) -> impl Iterator<Item = &Step> {
 
 fn server_of<'a>(state: &'a State, step: &Step) -> Result<&'a Server, Refusal> {
     let server = state.servers.active.get(&step.server).ok_or_else(|| {
-        let message = format!("There is no server `{}`; add it to the config. Nothing was sent.", step.server);
-        Refusal::new(Code::UnknownServer, message)
+        Refusal::not_sent(Code::UnknownServer, format!("There is no server `{}`; add it to the config.", step.server))
     })?;
     children::refuse_if_unusable(server)?;
     Ok(server)
 }
 
-/// The refusal that `step` is certain to get if `tool` is its definition, or with none, whatever that is.
+/// The refusal that `step` is certain to get if `tool` is its definition. With none, it must be certain for any.
 fn refusal_of(
     state: &State,
     method: &Method,
@@ -87,17 +88,20 @@ fn refusal_of(
     input: Json<'_>,
 ) -> Option<Refusal> {
     let policy = &state.policy;
-    policy.certain_refusal(inputs.requester, &step.server, &step.tool, tool, Some(&method.facts)).or_else(|| {
-        let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
-        let denial = policy.check_before_start(inputs, &call).err()?;
-        Some(tool.and_then(|tool| policy.denial_as(inputs, &call, tool)).unwrap_or(denial).refusal)
-    })
+    if let Some(explanation) =
+        policy.certain_denial(inputs.requester, &step.server, &step.tool, tool, Some(&method.facts))
+    {
+        return Some(explanation.into());
+    }
+    let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
+    let denial = policy.check_before_start(inputs, &call).err()?;
+    let as_defined = tool.and_then(|tool| policy.denial_as(inputs, &call, tool));
+    Some(Refused::from(as_defined.unwrap_or(denial)).refusal)
 }
 
 fn refused_before_start(step: &Step, refusal: Refusal) -> Refusal {
-    let message =
-        format!("The Method did not start, since its step `{}` would be refused. {}", step.id, refusal.message);
-    Refusal { message, ..refusal }
+    let cause = format!("The Method did not start, since its step `{}` would be refused. {}", step.id, refusal.cause);
+    Refusal { cause, ..refusal }
 }
 
 pub(super) fn step_call(method: &Method, step: &Step, args: Arguments) -> Call {

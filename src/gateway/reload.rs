@@ -14,9 +14,10 @@ use std::time::{Duration, SystemTime};
 use super::Gateway;
 use super::state::{self, State};
 use crate::config::Place;
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::method;
 use crate::policy::Policy;
-use crate::{files, method};
 
 /// A change is loaded once two looks this far apart agree, so that half of an edit is not.
 const INTERVAL: Duration = Duration::from_millis(300);
@@ -70,7 +71,7 @@ impl Gateway {
         };
         std::thread::Builder::new()
             .name("reload".to_owned())
-            .stack_size(crate::limits::STACK_BYTES)
+            .stack_size(crate::core::limits::STACK_BYTES)
             .spawn(watching)
             .map(drop)
             .map_err(Error::new)

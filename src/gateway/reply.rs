@@ -1,14 +1,11 @@
 //! Tool results, as a client gets them. Every one has been masked.
 
-use serde::Serialize;
 use serde_json::json;
 
-use super::Gateway;
-use crate::json::{Json, JsonBuf, Kind};
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::text;
 use crate::ledger::{DecisionRef, ResultDigest};
-use crate::limits::KIB;
 use crate::refusal::Refusal;
-use crate::{text, tool, workers};
 
 const RECORD_KEY: &str = "io.metamcp/record";
 const RESTARTED_KEY: &str = "io.metamcp/restarted";
@@ -17,13 +14,13 @@ pub struct Reply {
     /// A child's result, or the facts of our own.
     body: Body,
     /// The decision, if one was recorded.
-    decision_ref: Option<DecisionRef>,
+    decision: Option<DecisionRef>,
     /// The servers that have been restarted since they last gave this caller a result.
     pub(super) restarted: Vec<String>,
 }
 
-enum Body {
-    Relayed(Relayed),
+pub(super) enum Body {
+    Relayed(MaskedResult),
     Own(JsonBuf),
     Refused(Refusal),
     /// A failed run: its report, and why.
@@ -31,75 +28,23 @@ enum Body {
 }
 
 /// A child's result, masked.
-pub(super) struct Relayed {
-    json: JsonBuf,
+pub(super) struct MaskedResult {
+    pub json: JsonBuf,
     pub is_error: bool,
     pub digest: ResultDigest,
 }
 
-impl Gateway {
-    pub(super) async fn relay(&self, result: JsonBuf) -> Relayed {
-        let (masker, redact_patterns) = (self.settings.masker.clone(), self.settings.redact_patterns);
-        let (relayed, is_masked) = workers::sized(result.text().len(), move || {
-            let masked = masker.masked(result.view(), redact_patterns);
-            let is_masked = masked.is_some();
-            let json = masked.unwrap_or(result);
-            let is_error = tool::is_error(json.view());
-            (Relayed { digest: ResultDigest::of(json.view()), is_error, json }, is_masked)
-        })
-        .await;
-        if is_masked {
-            self.mask_guard.note();
-        }
-        relayed
-    }
-
-    /// A schema, masked but for the names in it.
-    pub(super) fn masked_schema(&self, schema: Json<'_>) -> JsonBuf {
-        self.settings.masker.definition(schema.compact().view(), self.settings.redact_patterns)
-    }
-
-    /// A message for a client, masked and cut to a size that a model can take.
-    pub fn masked_text(&self, message: &str) -> String {
-        text::cut(&self.settings.masker.message(message, self.settings.redact_patterns), 16 * KIB).into_owned()
-    }
-
-    fn masked(&self, refusal: Refusal) -> Refusal {
-        Refusal { message: self.masked_text(&refusal.message), ..refusal }
-    }
-
-    pub(super) fn refusal(&self, refusal: Refusal, decision_ref: Option<DecisionRef>) -> Reply {
-        Reply::new(Body::Refused(self.masked(refusal)), decision_ref)
-    }
-
-    /// A result of our own. With `failure`, it is an error that still has facts to tell.
-    ///
-    /// The texts among the `facts` must be masked already. Their names and our own words are never masked.
-    pub(super) fn report(
-        &self,
-        facts: &impl Serialize,
-        failure: Option<Refusal>,
-        decision_ref: Option<DecisionRef>,
-    ) -> Reply {
-        let facts = JsonBuf::of(facts);
-        match failure {
-            Some(refusal) => Reply::new(Body::Failed(facts, self.masked(refusal)), decision_ref),
-            None => Reply::new(Body::Own(facts), decision_ref),
-        }
-    }
-}
-
 impl Reply {
-    fn new(body: Body, decision_ref: Option<DecisionRef>) -> Self {
-        Self { body, decision_ref, restarted: Vec::new() }
+    pub(super) fn new(body: Body, decision: Option<DecisionRef>) -> Self {
+        Self { body, decision, restarted: Vec::new() }
     }
 
-    pub(super) fn relayed(result: Relayed, decision_ref: DecisionRef, restarted: Option<String>) -> Self {
-        Self { restarted: Vec::from_iter(restarted), ..Self::new(Body::Relayed(result), Some(decision_ref)) }
+    pub(super) fn relayed(result: MaskedResult, decision: DecisionRef, restarted: Option<String>) -> Self {
+        Self { restarted: Vec::from_iter(restarted), ..Self::new(Body::Relayed(result), Some(decision)) }
     }
 
     pub fn is_tool_error(&self) -> bool {
-        matches!(self.body, Body::Relayed(Relayed { is_error: true, .. }))
+        matches!(self.body, Body::Relayed(MaskedResult { is_error: true, .. }))
     }
 
     /// Why the gateway gives no result, if so. A tool's own error is a result.
@@ -113,14 +58,14 @@ impl Reply {
     /// The child's result or our own facts, with nothing added.
     pub fn facts(&self) -> Option<Json<'_>> {
         match &self.body {
-            Body::Relayed(Relayed { json, .. }) | Body::Own(json) | Body::Failed(json, _) => Some(json.view()),
+            Body::Relayed(MaskedResult { json, .. }) | Body::Own(json) | Body::Failed(json, _) => Some(json.view()),
             Body::Refused(_) => None,
         }
     }
 
     pub(super) fn into_facts(self) -> Result<JsonBuf, Refusal> {
         match self.body {
-            Body::Relayed(Relayed { json, .. }) | Body::Own(json) => Ok(json),
+            Body::Relayed(MaskedResult { json, .. }) | Body::Own(json) => Ok(json),
             Body::Refused(refusal) | Body::Failed(_, refusal) => Err(refusal),
         }
     }
@@ -136,34 +81,50 @@ impl Reply {
             Body::Failed(facts, _) => own(facts.text(), facts.view(), true),
         };
         let [content, structured, meta] = result.view().pick(["content", "structuredContent", "_meta"]);
-        let is_empty = content.is_none_or(|content| {
-            content.present().is_none() || content.kind() == Kind::Array && content.items().next().is_none()
-        });
         let structured = structured.and_then(Json::present);
-        let mut new_content =
-            structured.filter(|_| is_empty).map(|structured| text_content(structured.compact().text()));
-        let wrapped = structured.filter(|structured| objects_only && structured.kind() != Kind::Object);
-        // Whatever a child put under our keys is replaced, so it cannot point a caller at another record.
-        let mut meta = self.decision_ref.map(|DecisionRef { seq, hash, .. }| {
-            let record = JsonBuf::of(&json!({"seq": seq, "hash": hash}));
-            let own = meta.map(|meta| meta.with(RESTARTED_KEY, None));
-            own.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view).with(RECORD_KEY, Some(record.view()))
-        });
-        if !self.restarted.is_empty() {
-            let notice = text_content(&format!(
-                "metamcp: {} was restarted since your last call to it, so whatever it held in memory, such as open pages, is gone.",
-                text::quoted(&self.restarted)
-            ));
-            let blocks = new_content.as_ref().map(JsonBuf::view).or(content).into_iter().flat_map(Json::items);
-            new_content = Some(JsonBuf::of(&blocks.chain(notice.view().items()).collect::<Vec<_>>()));
-            meta = meta.map(|meta| meta.view().with(RESTARTED_KEY, Some(JsonBuf::of(&self.restarted).view())));
+        let needs_wrapping = |structured: &Json<'_>| objects_only && structured.kind() != Kind::Object;
+        let changes = [
+            ("content", changed_content(content, structured, &self.restarted)),
+            ("structuredContent", structured.filter(needs_wrapping).map(|value| JsonBuf::object([("result", value)]))),
+            ("_meta", self.decision.map(|decision| with_our_meta(meta, &decision, &self.restarted))),
+        ];
+        let mut result = result;
+        for (key, value) in changes {
+            if let Some(value) = value {
+                result = result.view().with(key, Some(value.view()));
+            }
         }
-        let wrapped = wrapped.map(|structured| JsonBuf::object([("result", structured)]));
-        let changes = [("content", new_content), ("structuredContent", wrapped), ("_meta", meta)];
-        changes.iter().fold(result, |result, (key, value)| {
-            value.as_ref().map(|value| result.view().with(key, Some(value.view()))).unwrap_or(result)
-        })
+        result
     }
+}
+
+/// `None` if the result's own `content` will do. Some clients show the model nothing else, so it must not be empty.
+fn changed_content(content: Option<Json<'_>>, structured: Option<Json<'_>>, restarted: &[String]) -> Option<JsonBuf> {
+    let is_empty = match content.and_then(Json::present) {
+        Some(content) => content.kind() == Kind::Array && content.items().next().is_none(),
+        None => true,
+    };
+    let filled = structured.filter(|_| is_empty).map(|structured| text_content(structured.compact().text()));
+    if restarted.is_empty() {
+        return filled;
+    }
+    let notice = text_content(&format!(
+        "metamcp: {} was restarted since your last call to it, so whatever it held in memory, such as open pages, is gone.",
+        text::quoted(restarted)
+    ));
+    let blocks = filled.as_ref().map(JsonBuf::view).or(content).into_iter().flat_map(Json::items);
+    Some(JsonBuf::of(&blocks.chain(notice.view().items()).collect::<Vec<_>>()))
+}
+
+/// Whatever a child put under our keys is replaced, so that it cannot point a caller at another record.
+fn with_our_meta(childs: Option<Json<'_>>, decision: &DecisionRef, restarted: &[String]) -> JsonBuf {
+    let record = JsonBuf::of(&json!({"seq": decision.position.seq, "hash": decision.position.hash}));
+    let meta = childs.unwrap_or(Json::EMPTY_OBJECT).with(RECORD_KEY, Some(record.view()));
+    let restarted = (!restarted.is_empty()).then(|| JsonBuf::of(&restarted));
+    if childs.is_none() && restarted.is_none() {
+        return meta;
+    }
+    meta.view().with(RESTARTED_KEY, restarted.as_ref().map(JsonBuf::view))
 }
 
 fn own(text: &str, structured: Json<'_>, is_error: bool) -> JsonBuf {

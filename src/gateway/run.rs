@@ -8,19 +8,23 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::call::read_arguments;
+use super::Gateway;
+use super::caller::Caller;
+use super::denial::Refused;
+use super::input::{read_arguments, read_input};
 use super::preflight::step_call;
 use super::reply::Reply;
 use super::state::State;
-use super::surface::{GatewayTool, RunInput};
-use super::{Caller, Gateway};
+use super::surface::RunInput;
 use crate::children::{CallOptions, Progress, ProgressSink};
-use crate::json::{Json, JsonBuf};
-use crate::ledger::{Attempt, Completion, DecisionRef, ResultDigest, Status};
+use crate::clock;
+use crate::core::json::{Json, JsonBuf};
+use crate::core::record::{GatewayTool, Status};
+use crate::ledger::{Attempt, Completion, DecisionRef, ResultDigest};
 use crate::method::{self, Host, Method, RunStatus, Step};
 use crate::policy::{Arguments, DecisionInputs, Denial, Evaluation};
-use crate::refusal::{Code, Refusal};
-use crate::{clock, text};
+use crate::refusal::{Audience, Code, Hint, Refusal};
+use crate::spelling::similar_names;
 
 impl Gateway {
     pub(super) async fn run(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
@@ -28,7 +32,7 @@ impl Gateway {
         let attempt = Attempt { method: name.as_deref(), ..caller.attempt(GatewayTool::Run) };
         let (method, input) = match self.read_run(&state, arguments, caller) {
             Ok(read) => read,
-            Err(refusal) => return self.refuse(attempt, refusal.into()).await,
+            Err(refusal) => return self.refuse(attempt, refusal).await,
         };
         let attempt = Attempt {
             method: Some(&method.facts.name),
@@ -38,19 +42,19 @@ impl Gateway {
         };
         let evaluation = match self.decide_run(&state, &method, &input, caller).await {
             Ok(evaluation) => evaluation,
-            Err(denial) => return self.refuse(attempt, denial).await,
+            Err(refused) => return self.refuse(attempt, refused).await,
         };
-        let decision_ref = match self.ledger.record_start(attempt, Some(&evaluation)).await {
-            Ok(decision_ref) => decision_ref,
-            Err(unrecorded) => return self.refusal(unrecorded, None),
+        let decision = match self.ledger.record_start(attempt, Some(&evaluation)).await {
+            Ok(decision) => decision,
+            Err(unrecorded) => return self.refusal_reply(unrecorded, None),
         };
 
         let started = Instant::now();
-        let host = Running {
+        let host = RunningMethod {
             gateway: self,
             caller,
             method: &method,
-            decision_ref: &decision_ref,
+            decision: &decision,
             progress: caller.progress.clone().map(counted),
             restarted: Mutex::default(),
         };
@@ -64,14 +68,14 @@ impl Gateway {
             RunStatus::Failed => Status::Failed,
         };
         // The ledger gets our own words alone.
-        let error = report.error.as_ref().map(|refusal| refusal.message.clone());
+        let error = report.error.as_ref().map(Refusal::message);
         report.quote_the_child();
-        let mut reply = self.report(&report, report.error.clone(), Some(decision_ref.clone()));
+        let mut reply = self.own_reply(&report, report.error.clone(), Some(decision.clone()));
         reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
         let result = reply.facts().map(ResultDigest::of);
         let ending =
             Completion { status, duration: started.elapsed(), result: result.as_ref(), error: error.as_deref() };
-        self.ledger.record_outcome(&decision_ref, ending).await;
+        self.ledger.record_outcome(&decision, ending).await;
         reply
     }
 
@@ -81,14 +85,15 @@ impl Gateway {
         arguments: Json<'_>,
         caller: &Caller,
     ) -> Result<(Arc<Method>, Arguments), Refusal> {
-        let RunInput { method: name, input } = GatewayTool::Run.read(arguments)?;
+        let RunInput { method: name, input } = read_input(GatewayTool::Run, arguments)?;
         let method = state.methods().find(|method| method.facts.name == name).ok_or_else(|| {
             let visible = self.runnable(state, &caller.requester);
-            let near = text::did_you_mean(&name, visible.iter().map(|method| method.facts.name.as_str()));
-            Refusal::new(
-                Code::UnknownMethod,
-                format!("There is no Method `{name}`.{near} `mcp_discover` lists them. Nothing was sent."),
-            )
+            let names = visible.iter().map(|method| method.facts.name.as_str());
+            Refusal {
+                similar_names: similar_names(&name, names, |_| true),
+                hint: Some(Hint::ListMethods),
+                ..Refusal::not_sent(Code::UnknownMethod, format!("There is no Method `{name}`."))
+            }
         })?;
         // The defaults go in before policy looks, so that it decides on the input which the steps get.
         let given = read_arguments(input)?;
@@ -102,16 +107,16 @@ impl Gateway {
         method: &Method,
         input: &Arguments,
         caller: &Caller,
-    ) -> Result<Evaluation, Denial> {
+    ) -> Result<Evaluation, Refused> {
         let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
         let parameters: Option<Vec<_>> =
             method.input_schema.properties().map(|all| all.into_iter().map(|(name, _)| name).collect());
         let permitted = state.policy.permit_run(inputs, &method.facts, input, parameters.as_deref());
         // A caller who is denied learns nothing of the schema and costs no validation. Any other learns every violation.
-        let is_denied = permitted.as_ref().is_err_and(|denial| denial.evaluation.is_some());
+        let is_denied = matches!(permitted, Err(Denial::ByPolicy { .. }));
         if !is_denied && let Err(violations) = method.input_schema.check("input", input.json()) {
-            let message = format!("The input does not fit the Method's inputSchema: {violations}. Nothing was sent.");
-            return Err(Refusal::new(violations.code(Code::InvalidArguments), message).into());
+            let message = format!("The input does not fit the Method's inputSchema: {violations}.");
+            return Err(Refusal::not_sent(violations.code(Code::InvalidArguments), message).into());
         }
         let evaluation = permitted?;
         self.preflight(state, method, caller, inputs, input.json()).await?;
@@ -133,17 +138,17 @@ fn counted(sink: ProgressSink) -> ProgressSink {
     })
 }
 
-struct Running<'a> {
+struct RunningMethod<'a> {
     gateway: &'a Arc<Gateway>,
     caller: &'a Caller,
     method: &'a Method,
-    decision_ref: &'a DecisionRef,
+    decision: &'a DecisionRef,
     progress: Option<ProgressSink>,
     /// The servers that a step has found restarted.
     restarted: Mutex<Vec<String>>,
 }
 
-impl Host for Running<'_> {
+impl Host for RunningMethod<'_> {
     async fn call(
         &self,
         step: &Step,
@@ -153,20 +158,18 @@ impl Host for Running<'_> {
     ) -> Result<JsonBuf, Refusal> {
         let attempt = Attempt {
             method: Some(&self.method.facts.name),
-            step: Some((self.decision_ref, &step.id)),
+            step: Some((self.decision, &step.id)),
             ..self.caller.attempt(GatewayTool::Run)
         };
-        let options = self.gateway.options(self.caller, &step.server, timeout, self.progress.clone());
+        let options = self.gateway.call_options(self.caller, &step.server, timeout, self.progress.clone());
         let timeout = options.timeout.min(deadline.saturating_duration_since(Instant::now()));
         let options = CallOptions { timeout, deadline: deadline.min(options.deadline), ..options };
         let mut reply = match Arguments::new(args) {
             Ok(args) => self.gateway.govern(attempt, step_call(self.method, step, args), self.caller, &options).await,
-            Err(refusal) => {
+            Err(error) => {
+                let refusal = Refusal::from(error);
                 self.gateway
-                    .refuse(
-                        Attempt { server: Some(&step.server), child_tool: Some(&step.tool), ..attempt },
-                        refusal.into(),
-                    )
+                    .refuse(Attempt { server: Some(&step.server), child_tool: Some(&step.tool), ..attempt }, refusal)
                     .await
             }
         };
@@ -175,9 +178,13 @@ impl Host for Running<'_> {
     }
 
     fn progress(&self, message: String) {
-        self.progress
-            .iter()
-            .for_each(|sink| sink(Progress { progress: 0.0, total: None, message: Some(message.clone()) }));
+        if let Some(sink) = &self.progress {
+            sink(Progress { progress: 0.0, total: None, message: Some(message) });
+        }
+    }
+
+    fn audience(&self) -> Audience {
+        self.caller.audience
     }
 
     fn cancellation(&self) -> &CancellationToken {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Settings;
+use super::settings::Settings;
 use crate::config::{self, Config, Servers};
-use crate::error::Result;
+use crate::core::error::Result;
 use crate::method::{self, Method, Methods};
 use crate::policy::Policy;
 
@@ -22,6 +22,14 @@ impl State {
             policy: Arc::new(Policy::load(settings.places.policies.present())?),
             methods: Arc::new(method::load(settings.places.methods.present())?),
         })
+    }
+
+    /// The config's servers, with the built-in policy and no Methods.
+    pub(super) fn of_servers_alone(settings: &Settings) -> Result<Self> {
+        let places = &settings.places;
+        let servers =
+            Config::load(places)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
+        Ok(Self { servers: Arc::new(servers), policy: Arc::new(Policy::load(None)?), methods: Arc::default() })
     }
 
     /// The Methods that exist for this process: none that uses a server which `--toolsets` left out.

@@ -10,7 +10,10 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::json::{self, Json, Kind};
+use super::discover::Found;
+use crate::core::json::Json;
+use crate::core::record::GatewayTool;
+use crate::method::Report;
 use crate::refusal::Refusal;
 
 pub const INSTRUCTIONS: &str = "A gateway to many MCP servers. Search with mcp_discover, then pass the server, tool and arguments \
@@ -18,14 +21,6 @@ that it gives to mcp_call. If a Method fits the task, prefer mcp_run. Policy dec
 again only if the denial says that other arguments may help, and those still do what the user asked. Otherwise tell the user why, \
 and do not look for a way round. After `unavailable` a retry is safe. After `outcome_unknown` the call may \
 have taken effect, so check before you repeat it.";
-
-/// One of the three tools.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum GatewayTool {
-    Discover,
-    Call,
-    Run,
-}
 
 /// Any JSON object, in a schema.
 pub type Object = Map<String, Value>;
@@ -41,7 +36,7 @@ pub struct DiscoverInput {
     /// Start `server` and list its tools anew
     pub refresh: Option<bool>,
     /// Default 5
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub limit: Option<NonZero<usize>>,
 }
 
@@ -64,7 +59,7 @@ pub struct CallInput<'a> {
     #[schemars(with = "Option<Object>")]
     pub args: Option<Json<'a>>,
     #[schemars(range(min = 1, max = 600_000))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub timeout_ms: Option<u64>,
 }
 
@@ -81,27 +76,8 @@ pub struct RunInput<'a> {
 impl GatewayTool {
     pub const ALL: [Self; 3] = [Self::Discover, Self::Call, Self::Run];
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Discover => "mcp_discover",
-            Self::Call => "mcp_call",
-            Self::Run => "mcp_run",
-        }
-    }
-
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
-    }
-
-    pub fn read<'a, T: Deserialize<'a>>(self, arguments: Json<'a>) -> Result<T, Refusal> {
-        let read = if arguments.kind() == Kind::Object {
-            arguments.to()
-        } else {
-            Err(crate::error::Error::new("they are not an object"))
-        };
-        read.map_err(|error| {
-            Refusal::invalid(format!("The arguments of {} are wrong: {error}. Nothing was sent.", self.name()))
-        })
     }
 
     /// The tool, as `tools/list` gives it.
@@ -111,7 +87,7 @@ impl GatewayTool {
                 "name": self.name(),
                 "description": "Search the tools and Methods of all servers, best first, with their input schemas. With no query, list the servers and Methods.",
                 "inputSchema": schema::<DiscoverInput>(),
-                "outputSchema": output_schema::<super::discover::Found<'_>>(),
+                "outputSchema": output_schema::<Found<'_>>(),
                 "annotations": {"readOnlyHint": true},
             }),
             Self::Call => json!({
@@ -123,7 +99,7 @@ impl GatewayTool {
                 "name": self.name(),
                 "description": "Run a Method: a reviewed sequence of calls. The trace says what ran, even after a failure.",
                 "inputSchema": schema::<RunInput<'_>>(),
-                "outputSchema": output_schema::<crate::method::Report>(),
+                "outputSchema": output_schema::<Report>(),
             }),
         }
     }

@@ -1,33 +1,33 @@
-//! The hash-chained ledger: its record format, its reader and its one writer.
+//! The ledger: where records are stored, the one sequencer that appends them, and reading and exporting them.
+//!
+//! What a record says and how it is hashed is in [`core`](crate::core), since the verifier needs that too.
 
-#[cfg(feature = "gateway")]
-mod read;
-mod record;
-mod recovery;
-
-#[cfg(feature = "gateway")]
-mod entry;
-#[cfg(feature = "gateway")]
+mod attempt;
+mod batch;
+mod export;
 mod file;
-#[cfg(feature = "gateway")]
-pub mod log;
-#[cfg(feature = "gateway")]
-mod queue;
-#[cfg(feature = "gateway")]
-mod sync;
-#[cfg(feature = "gateway")]
-mod tail;
-#[cfg(feature = "gateway")]
+pub mod keys;
+mod original;
+mod scan;
+mod sequencer;
+mod store;
 mod writer;
 
-pub use self::record::{
-    Chain, GENESIS, NAME_BYTES, NAMES, Record, RecordType, Sound, Status, Verdict, recorded_reasons,
-};
-pub use self::recovery::Recovery;
-#[cfg(feature = "gateway")]
-pub use self::{
-    entry::{Attempt, Completion, ResultDigest},
-    read::Lines,
-    record::{FileChain, is_original},
-    writer::{DecisionRef, Ledger, Recorded, Settings},
-};
+use std::path::Path;
+use std::sync::Arc;
+
+pub use self::attempt::{Attempt, Completion, DecisionRef, ResultDigest};
+pub use self::batch::Batch;
+pub use self::export::{Export, check_ledger_holds};
+pub use self::original::is_original;
+pub use self::scan::{Scan, StoredChain};
+pub use self::store::{Change, Privacy, ReadError, Reader, Store};
+pub use self::writer::{Ledger, Recorded, Settings};
+
+/// The store that `--ledger` names. Nothing is opened or created until it is used.
+pub fn store_at(path: &Path) -> Arc<dyn Store> {
+    Arc::new(file::FileStore::new(path))
+}
+
+#[cfg(test)]
+mod tests;

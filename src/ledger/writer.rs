@@ -1,22 +1,21 @@
 //! Recording decisions and outcomes. This file alone can make a [`Recorded`].
 
-use std::io;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
-use serde_json::json;
-
-use super::entry::{Attempt, Completion, Decision, Outcome, Subject};
-use super::file::LedgerFile;
-use super::queue::Queue;
-use super::record::RecordType;
-use super::recovery::Recovery;
-use crate::json::JsonBuf;
-use crate::policy::{Call, Denial, Effect, Evaluation, Permit};
+use super::attempt::{Attempt, Completion, DecisionRef, RecordBuilder, RepeatedNames};
+use super::sequencer::{Sequencer, Work};
+use super::store::{Store, StoreError};
+use crate::core::error::Error;
+use crate::core::json::word;
+use crate::core::policy::entities::Effect;
+use crate::core::record::Decision;
+use crate::policy::{Call, Evaluation, Permit};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
 pub struct Settings {
-    pub path: PathBuf,
+    pub store: Arc<dyn Store>,
     /// Sync every decision before anything follows from it.
     pub sync_always: bool,
     pub record_args: bool,
@@ -24,18 +23,10 @@ pub struct Settings {
 }
 
 pub struct Ledger {
-    settings: Settings,
-    instance: String,
-    queue: Queue,
-}
-
-/// Where a decision stands in the ledger.
-#[derive(Debug, Clone)]
-pub struct DecisionRef {
-    pub seq: u64,
-    pub hash: String,
-    epoch: u64,
-    subject: Subject,
+    store: Arc<dyn Store>,
+    sequencer: Sequencer,
+    records: RecordBuilder,
+    sync_always: bool,
 }
 
 /// Proof that a [`Permit`] is in the ledger, and on disk unless its tool only reads. Sending the call uses it up.
@@ -51,94 +42,110 @@ impl Recorded {
 
 impl Ledger {
     /// Touches nothing until the first record or [`Self::check`].
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(Settings { store, sync_always, record_args, masker }: Settings) -> Self {
         let instance = format!("{:016x}", getrandom::u64().unwrap_or_else(|_| std::process::id().into()));
-        Self { queue: Queue::new(settings.path.clone()), settings, instance }
+        let records = RecordBuilder { masker, record_args, instance };
+        Self { sequencer: Sequencer::new(store.clone()), store, records, sync_always }
     }
 
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
-    pub async fn record(&self, attempt: Attempt<'_>, permit: Permit) -> Result<(Recorded, DecisionRef), Refusal> {
+    pub async fn record_permit(
+        &self,
+        attempt: Attempt<'_>,
+        permit: Permit,
+    ) -> Result<(Recorded, DecisionRef), Refusal> {
         let Call { server, tool, args, .. } = permit.call();
         let attempt = Attempt { server: Some(server), child_tool: Some(tool), args: Some(args), ..attempt };
-        let decision_ref = self.decision(attempt, Some(permit.evaluation()), None).await?;
-        if permit.effect() != Effect::Read && !self.settings.sync_always {
-            self.flush().await?;
+        let decision = self.record_decision(attempt, Some(permit.evaluation()), None).await?;
+        if permit.effect() != Effect::Read && !self.sync_always {
+            self.sync().await?;
         }
-        Ok((Recorded(permit), decision_ref))
+        Ok((Recorded(permit), decision))
     }
 
-    /// Records that a Method may start or, with no grounds, that a server may be listed. It lets no call through.
+    /// Records that a Method may start or, with no `evaluation`, that a server may be listed. It lets no call through.
     pub async fn record_start(
         &self,
         attempt: Attempt<'_>,
         evaluation: Option<&Evaluation>,
     ) -> Result<DecisionRef, Refusal> {
-        self.decision(attempt, evaluation, None).await
+        self.record_decision(attempt, evaluation, None).await
     }
 
-    pub async fn record_denial(&self, attempt: Attempt<'_>, denial: &Denial) -> Result<DecisionRef, Refusal> {
-        self.decision(attempt, denial.evaluation.as_deref(), Some(&denial.refusal)).await
+    /// Records a denial or, with no `evaluation`, a refusal that came before policy decided.
+    pub async fn record_refusal(
+        &self,
+        attempt: Attempt<'_>,
+        refusal: &Refusal,
+        evaluation: Option<&Evaluation>,
+    ) -> Result<DecisionRef, Refusal> {
+        self.record_decision(attempt, evaluation, Some(refusal)).await
     }
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
-    pub async fn record_outcome(&self, decision_ref: &DecisionRef, ending: Completion<'_>) {
-        let outcome = JsonBuf::of(&Outcome::new(&self.settings, decision_ref.seq, &decision_ref.subject, &ending));
-        let (epoch, hash) = (decision_ref.epoch, decision_ref.hash.clone());
-        let written = self.queue.append(move |batch| {
-            if batch.epoch() == epoch {
-                return batch.add(RecordType::Outcome, outcome.view());
-            }
-            // `call` would point at a stranger in the new file.
-            let orphan = JsonBuf::of(&json!({"reason": Recovery::ORPHAN, "decisionHash": hash}));
-            batch.add(RecordType::Recovery, outcome.view().with("call", None).view().joined(orphan.view()).view())
-        });
-        if let Err(cause) = written.await {
-            tracing::error!("the outcome of decision {} could not be recorded: {cause}", decision_ref.seq);
+    pub async fn record_outcome(&self, decision: &DecisionRef, completion: Completion<'_>) {
+        let outcome = Box::new(self.records.outcome(decision, &completion));
+        if let Err(cause) = self.sequencer.submit(Work::Outcome { outcome, decision: decision.position.clone() }).await
+        {
+            tracing::error!("the outcome of decision {} could not be recorded: {cause}", decision.position.seq);
         }
     }
 
     /// Opens and repairs the ledger, and says whether it can be written to.
     pub async fn check(&self) -> Result<(), Refusal> {
-        self.queue.locked(LedgerFile::check_room).await.map_err(|cause| self.unavailable(&cause))
+        self.sequencer.check().await.map_err(|cause| self.unavailable(&cause))
     }
 
     /// Waits until every record is on disk.
-    pub async fn flush(&self) -> Result<(), Refusal> {
-        self.queue.syncer.synced().await.map_err(|cause| self.unavailable(&cause))
+    pub async fn sync(&self) -> Result<(), Refusal> {
+        self.store.sync().await.map_err(|cause| self.unavailable(&cause))
     }
 
-    async fn decision(
+    async fn record_decision(
         &self,
         attempt: Attempt<'_>,
         evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
     ) -> Result<DecisionRef, Refusal> {
-        let decision = Decision::new(&self.settings, &self.instance, attempt, evaluation, refusal);
-        let request = evaluation.map(|evaluation| evaluation.request.view());
-        let body = JsonBuf::of(&decision).view().with("request", request);
-        let (policy, run_epoch) =
-            (evaluation.map(|evaluation| evaluation.policy.clone()), attempt.step.map(|(run, _)| run.epoch));
-        let written = self.queue.append(move |batch| {
-            if run_epoch.is_some_and(|epoch| epoch != batch.epoch()) {
-                return Err(io::Error::other("it was moved or replaced while the Method ran, so the Method stops"));
-            }
-            policy.iter().try_for_each(|policy| batch.add_once(policy))?;
-            batch.add(RecordType::Decision, body.view())
-        });
-        let (chain, epoch) = written.await.map_err(|cause| self.unavailable(&cause))?;
-        if self.settings.sync_always {
-            self.flush().await?;
+        let decision = Box::new(self.records.decision(attempt, evaluation, refusal));
+        let names = RepeatedNames::of(&decision);
+        log(&decision);
+        let work = Work::Decision {
+            decision,
+            policy: evaluation.map(|evaluation| evaluation.policy.clone()),
+            run: attempt.step.map(|(run, _)| run.position.clone()),
+        };
+        let position = self.sequencer.submit(work).await.map_err(|cause| self.unavailable(&cause))?;
+        if self.sync_always {
+            self.sync().await?;
         }
-        Ok(DecisionRef { seq: chain.next - 1, hash: chain.head, epoch, subject: decision.subject })
+        Ok(DecisionRef { position, names })
     }
 
-    fn unavailable(&self, cause: &io::Error) -> Refusal {
-        let error = crate::error::Error::io("write the ledger", &self.settings.path, cause);
-        Refusal::new(
+    fn unavailable(&self, cause: &StoreError) -> Refusal {
+        let name = self.store.to_string();
+        let error = match cause {
+            StoreError::Io(cause) => Error::io("write the ledger", Path::new(&name), cause),
+            cause => Error::new(format!("cannot write the ledger {name}: {cause}")),
+        };
+        Refusal::not_sent(
             Code::LedgerUnavailable,
-            format!("No call is sent without its record, and the gateway {error}. Nothing was sent."),
+            format!("No call is sent without its record, and the gateway {error}."),
         )
     }
+}
+
+/// It is logged as it will be recorded, so what a caller typed is masked and cut.
+fn log(decision: &Decision) {
+    tracing::debug!(
+        server = decision.server.as_deref(),
+        tool = decision.child_tool.as_deref(),
+        method = decision.method.as_deref(),
+        code = decision.code.as_deref(),
+        policies = decision.reasons.as_ref().map(|names| names.join(", ")),
+        "decided: {}",
+        word(&decision.verdict)
+    );
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::json::{self, JsonBuf};
+use crate::core::json::JsonBuf;
 
 /// A Method: a reviewed sequence of calls that runs as one.
 #[derive(Deserialize, JsonSchema)]
@@ -53,11 +53,11 @@ pub struct Spec {
     pub output_schema: Option<JsonBuf>,
     /// The deadline of the whole run. The default is 120000.
     #[schemars(range(min = 1, max = 600_000))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub timeout_ms: Option<u64>,
     /// The default is 1 MiB.
     #[schemars(range(min = 1, max = 10_485_760))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub max_output_bytes: Option<u64>,
     /// A template. The default is the last step's result.
     #[schemars(with = "Option<Value>")]
@@ -92,7 +92,7 @@ pub struct StepManifest {
     pub depends_on: Vec<String>,
     /// For each attempt. The default is the server's own.
     #[schemars(range(min = 1, max = 600_000))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub timeout_ms: Option<u64>,
     pub idempotency: Option<Idempotency>,
     #[serde(default)]
@@ -123,11 +123,11 @@ pub enum OnError {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Retry {
     #[schemars(range(min = 2, max = 5))]
-    #[serde(deserialize_with = "json::whole")]
+    #[serde(deserialize_with = "crate::json::whole")]
     pub max_attempts: u64,
     /// The wait before each new attempt. The default is 0.
     #[schemars(range(max = 30_000))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub backoff_ms: Option<u64>,
 }
 
@@ -140,11 +140,11 @@ pub struct Poll {
     #[schemars(with = "Value")]
     pub equals: JsonBuf,
     #[schemars(range(min = 1, max = 100))]
-    #[serde(deserialize_with = "json::whole")]
+    #[serde(deserialize_with = "crate::json::whole")]
     pub max_attempts: u64,
     /// The default is 1000.
     #[schemars(range(max = 30_000))]
-    #[serde(default, deserialize_with = "json::whole")]
+    #[serde(default, deserialize_with = "crate::json::whole")]
     pub interval_ms: Option<u64>,
 }
 

@@ -1,5 +1,6 @@
 //! Methods: reviewed, bounded sequences of calls. The runner is given a way to call, and never reaches a child itself.
 
+mod failure;
 mod manifest;
 mod report;
 mod runner;
@@ -12,22 +13,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::manifest::{Idempotency, Manifest, StepManifest};
+use self::template::Template;
+use crate::config;
+use crate::core::digest::Digest;
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::json::{Json, JsonBuf, Kind, read_edited};
+use crate::core::limits::MIB;
+use crate::core::policy::entities::{Effect, MethodFacts};
+use crate::limits::TIMEOUT_MS;
+
 pub use self::manifest::{OnError, Poll, Retry, json_schema};
 pub use self::report::{Report, RunStatus};
 pub use self::runner::{Host, run};
 pub use self::schema::Schema;
-use self::template::Template;
-use crate::error::{Error, Result};
-use crate::json::{self, Json, JsonBuf, Kind};
-use crate::limits::{MIB, TIMEOUT_MS};
-use crate::policy::{Effect, MethodFacts};
-use crate::{config, files};
 
 /// A manifest that has passed every rule.
 pub struct Method {
     pub facts: Arc<MethodFacts>,
     pub description: String,
-    pub digest: String,
+    pub digest: Digest,
     pub input_schema: Schema,
     pub output_schema: Option<Schema>,
     pub steps: Vec<Step>,
@@ -54,7 +59,7 @@ pub fn load(folder: Option<&Path>) -> Result<Methods> {
     let mut methods = Methods::new();
     for (name, path) in folder.map(files::list).transpose()?.unwrap_or_default() {
         if files::strip_suffix(&name, ".json").is_some() {
-            let method = Method::new(json::read_edited(&path)?.view()).map_err(|error| error.at(path.display()))?;
+            let method = Method::new(read_edited(&path)?.view()).map_err(|error| error.at(path.display()))?;
             if let Some(other) = methods.insert(method.facts.name.clone(), Arc::new(method)) {
                 let error = Error::new(format!("metadata.name: another manifest is also named `{}`", other.facts.name));
                 return Err(error.at(path.display()).help("rename one of them"));
@@ -116,7 +121,7 @@ impl Method {
             ),
             max_output_bytes: max_output_bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(MIB),
             output: match spec.output {
-                Some(output) => Template::new(output.view(), "spec.output", &steps)?,
+                Some(output) => Template::new(output.view(), "spec.output", &ids(&steps))?,
                 None => Template::result_of(steps.len() - 1, steps.last().map_or("", |step| &step.id)),
             },
             steps,
@@ -159,7 +164,7 @@ impl Step {
             within(poll.interval_ms, &at("poll.intervalMs"), 0, 30_000)?;
         }
         let args = step.args.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view);
-        let template = Template::new(args, &at("args"), earlier)?;
+        let template = Template::new(args, &at("args"), &ids(earlier))?;
         require(
             args.kind() == Kind::Object || matches!(template, Template::Value(_)),
             &at("args"),
@@ -181,4 +186,8 @@ impl Step {
     pub fn args_known_from(&self, input: Json<'_>) -> Option<JsonBuf> {
         self.args.render(&template::Scope { input, steps: Default::default() }, crate::limits::MESSAGE_BYTES).ok()
     }
+}
+
+fn ids(steps: &[Step]) -> Vec<&str> {
+    steps.iter().map(|step| step.id.as_str()).collect()
 }

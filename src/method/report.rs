@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::json::JsonBuf;
+use crate::core::json::JsonBuf;
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
@@ -57,8 +57,7 @@ pub struct TraceEntry {
     pub step: String,
     pub server: String,
     pub tool: String,
-    /// `completed`, `gap` or `failed`.
-    pub status: &'static str,
+    pub status: StepStatus,
     pub attempts: u32,
     pub duration_ms: u128,
     /// Why a step did not complete. `outcome_unknown` means that it may have taken effect.
@@ -69,11 +68,19 @@ pub struct TraceEntry {
     pub child_text: Option<String>,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Completed,
+    Gap,
+    Failed,
+}
+
 impl Report {
     /// Masks the output and the messages, which may hold what the caller or the manifest put in. The names stay.
     pub fn mask(&mut self, masker: &Masker, redact_patterns: bool) {
         self.output = self.output.take().map(|output| masker.json(output, redact_patterns));
-        let errors = self.error.iter_mut().map(|error| &mut error.message);
+        let errors = self.error.iter_mut().map(|error| &mut error.cause);
         for message in self.gaps.iter_mut().map(|gap| &mut gap.message).chain(errors) {
             *message = masker.message(message, redact_patterns).into_owned();
         }
@@ -83,7 +90,7 @@ impl Report {
     pub fn quote_the_child(&mut self) {
         let said = self.trace.last().and_then(|step| step.child_text.as_ref());
         if let Some((error, said)) = self.error.as_mut().zip(said) {
-            error.message += &format!(" The child server's own text: {}", JsonBuf::of(said).text());
+            error.cause += &format!(" The child server's own text: {}", JsonBuf::of(said).text());
         }
     }
 }

@@ -6,13 +6,17 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::failure::Failure;
 use super::manifest::{OnError, Poll};
-use super::report::{Gap, Reason, Report, RunStatus, TraceEntry};
+use super::report::{Gap, Reason, Report, RunStatus, StepStatus, TraceEntry};
 use super::template::{self, Scope};
 use super::{Method, Step};
-use crate::json::{Json, JsonBuf};
-use crate::limits::{KIB, MESSAGE_BYTES};
-use crate::refusal::{Code, Refusal};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::limits::KIB;
+use crate::core::text::{count, cut};
+use crate::limits::MESSAGE_BYTES;
+use crate::refusal::{Audience, Code, Delivery, Refusal};
+use crate::tool::is_error;
 
 /// What a run needs from the gateway.
 pub trait Host: Sync {
@@ -25,76 +29,11 @@ pub trait Host: Sync {
         deadline: Instant,
     ) -> impl Future<Output = Result<JsonBuf, Refusal>> + Send;
     fn progress(&self, message: String);
+    fn audience(&self) -> Audience;
     fn cancellation(&self) -> &CancellationToken;
 }
 
 const CHILD_TEXT_BYTES: usize = 2 * KIB;
-
-/// How a refusal ends if the call did not reach its server.
-const NOTHING_SENT: &str = "Nothing was sent.";
-
-/// Why a step gave no result.
-struct Failure {
-    reason: Reason,
-    /// In our own words: a gap flows into later steps and the output, so it never quotes a child.
-    message: String,
-    policies: Vec<String>,
-    child_text: Option<String>,
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        let child_text = (refusal.code == Code::ChildError).then(|| refusal.message.clone());
-        let message = match refusal.code {
-            Code::Unavailable => "The server could not be reached; `mcp_call` shows why. Nothing was sent.".to_owned(),
-            Code::OutcomeUnknown => {
-                "The call was sent, and no usable answer came. It may have taken effect.".to_owned()
-            }
-            Code::ChildError => "The server answered with a protocol error.".to_owned(),
-            _ => refusal.message,
-        };
-        Self { reason: Reason::Refused(refusal.code), message, policies: refusal.policies, child_text }
-    }
-}
-
-impl Failure {
-    fn of_tool(result: Json<'_>) -> Self {
-        let blocks = result.get("content").into_iter().flat_map(Json::items);
-        let mut said = blocks.filter_map(|block| block.get_str("text")).collect::<Vec<_>>().join("\n");
-        if said.is_empty() {
-            said = result.get("structuredContent").map(|facts| facts.compact().into_text()).unwrap_or_default();
-        }
-        Self {
-            reason: Reason::ToolError,
-            message: "The tool reported an error.".to_owned(),
-            policies: Vec::new(),
-            child_text: Some(said).filter(|said| !said.is_empty()),
-        }
-    }
-
-    /// This failure as that of a whole step: an attempt that was not sent must not hide an earlier one that was.
-    fn after(self, last_sent: &mut Option<Reason>) -> Self {
-        let Some(unsent) = self.message.strip_suffix(NOTHING_SENT) else {
-            *last_sent = Some(self.reason);
-            return self;
-        };
-        match *last_sent {
-            None => self,
-            Some(earlier) => {
-                let is_unknown = earlier == Reason::Refused(Code::OutcomeUnknown);
-                Self {
-                    reason: if is_unknown && self.reason == Reason::Refused(Code::Unavailable) {
-                        earlier
-                    } else {
-                        self.reason
-                    },
-                    message: format!("{unsent}An earlier attempt was sent, and may have taken effect."),
-                    ..self
-                }
-            }
-        }
-    }
-}
 
 struct Run<'a, H> {
     method: &'a Method,
@@ -136,7 +75,7 @@ pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
         Ok(output) if report.gaps.is_empty() => Report { status: RunStatus::Completed, output: Some(output), ..report },
         Ok(output) => Report { status: RunStatus::CompletedWithGaps, output: Some(output), ..report },
         Err(refusal) => Report {
-            error: Some(Refusal { message: format!("{} The trace says what ran.", refusal.message), ..refusal }),
+            error: Some(Refusal { cause: format!("{} The trace says what ran.", refusal.cause), ..refusal }),
             ..report
         },
     }
@@ -147,53 +86,71 @@ impl<H: Host> Run<'_, H> {
         for (index, step) in self.method.steps.iter().enumerate() {
             if let Some(why) = self.interruption() {
                 self.report.uncertain = self.host.cancellation().is_cancelled();
-                return Err(Refusal::new(Code::MethodFailed, format!("{why} Step `{}` did not start.", step.id)));
+                return Err(run_failed(Code::MethodFailed, format!("{why} Step `{}` did not start.", step.id)));
             }
-            let (started, mut attempts) = (Instant::now(), 0);
+            let started = Instant::now();
+            let mut attempts = 0;
             let ended = self.step(step, &mut attempts).await;
-            let reason = ended.as_ref().err().map(|failure| failure.reason);
-            let interruption = self.interruption();
-            let goes_on = step.on_error == OnError::Gap
-                && interruption.is_none()
-                && reason != Some(Reason::Refused(Code::LedgerUnavailable));
-            let status = reason.map_or("completed", |_| if goes_on { "gap" } else { "failed" });
-            let (id, server, tool) = (step.id.clone(), step.server.clone(), step.tool.clone());
-            let duration_ms = started.elapsed().as_millis();
-            let child_text =
-                ended.as_ref().err().filter(|_| !goes_on).and_then(|failure| failure.child_text.as_deref());
-            self.report.trace.push(TraceEntry {
-                step: id.clone(),
-                server: server.clone(),
-                tool: tool.clone(),
-                status,
+            let entry = TraceEntry {
+                step: step.id.clone(),
+                server: step.server.clone(),
+                tool: step.tool.clone(),
+                status: StepStatus::Completed,
                 attempts,
-                duration_ms,
-                reason,
-                child_text: child_text.map(|said| crate::text::cut(said, CHILD_TEXT_BYTES).into_owned()),
-            });
+                duration_ms: started.elapsed().as_millis(),
+                reason: None,
+                child_text: None,
+            };
             match ended {
-                Ok(result) => self.keep(index, |path| template::in_result(result.view(), path)),
-                Err(Failure { reason, message, .. }) if goes_on => {
-                    let gap = Gap { code: "step_failed", reason, step: id, server, tool, message };
-                    let result = JsonBuf::object([("gap", JsonBuf::of(&gap).view())]);
-                    self.keep(index, |path| {
-                        if path == ["isError"] {
-                            Some(JsonBuf::of(&true))
-                        } else {
-                            template::in_result(result.view(), path)
-                        }
-                    });
-                    self.report.gaps.push(gap);
+                Ok(result) => {
+                    self.report.trace.push(entry);
+                    self.keep(index, |path| template::in_result(result.view(), path));
                 }
-                Err(Failure { reason, message, policies, .. }) => {
-                    self.report.uncertain =
-                        reason == Reason::Refused(Code::OutcomeUnknown) || self.host.cancellation().is_cancelled();
-                    let message = format!("Step `{id}` failed. {message} {}", interruption.unwrap_or_default());
-                    return Err(Refusal { code: Code::MethodFailed, message: message.trim_end().to_owned(), policies });
-                }
+                Err(failure) if self.may_go_on(step, &failure) => self.leave_gap(index, entry, &failure),
+                Err(failure) => return Err(self.fail(entry, failure)),
             }
         }
         Ok(())
+    }
+
+    fn may_go_on(&self, step: &Step, failure: &Failure) -> bool {
+        step.on_error == OnError::Gap
+            && self.interruption().is_none()
+            && failure.reason != Reason::Refused(Code::LedgerUnavailable)
+    }
+
+    /// Later steps see the gap in place of the result of the step at `index`.
+    fn leave_gap(&mut self, index: usize, entry: TraceEntry, failure: &Failure) {
+        let gap = Gap {
+            code: "step_failed",
+            reason: failure.reason,
+            step: entry.step.clone(),
+            server: entry.server.clone(),
+            tool: entry.tool.clone(),
+            message: failure.message(),
+        };
+        let result = JsonBuf::object([("gap", JsonBuf::of(&gap).view())]);
+        self.keep(index, |path| {
+            if path == ["isError"] { Some(JsonBuf::of(&true)) } else { template::in_result(result.view(), path) }
+        });
+        self.report.gaps.push(gap);
+        self.report.trace.push(TraceEntry { status: StepStatus::Gap, reason: Some(failure.reason), ..entry });
+    }
+
+    fn fail(&mut self, entry: TraceEntry, failure: Failure) -> Refusal {
+        let mut cause = format!("Step `{}` failed. {}", entry.step, failure.message());
+        if let Some(why) = self.interruption() {
+            cause = format!("{cause} {why}");
+        }
+        self.report.uncertain =
+            failure.reason == Reason::Refused(Code::OutcomeUnknown) || self.host.cancellation().is_cancelled();
+        self.report.trace.push(TraceEntry {
+            status: StepStatus::Failed,
+            reason: Some(failure.reason),
+            child_text: failure.child_text.map(|said| cut(&said, CHILD_TEXT_BYTES).into_owned()),
+            ..entry
+        });
+        Refusal { policies: failure.policies, ..run_failed(Code::MethodFailed, cause) }
     }
 
     /// Keeps what `part` gives for each path of the step at `index` that is referred to, and drops what no later step needs.
@@ -206,54 +163,37 @@ impl<H: Host> Run<'_, H> {
 
     /// All the attempts of one step. Its polls share one budget of retries.
     async fn step(&self, step: &Step, attempts: &mut u32) -> Result<JsonBuf, Failure> {
-        let args = step.args.render(&self.scope, MESSAGE_BYTES)?;
-        let (mut polls, mut failures, mut last_sent) = (0, 0, None);
+        let args = step.args.render(&self.scope, MESSAGE_BYTES);
+        let args = args.map_err(|refusal| Failure::of_refusal(refusal, self.host.audience()))?;
+        let mut polls = 0;
+        let mut failures = 0;
+        let mut last_sent = None;
         loop {
             *attempts += 1;
             let again = if *attempts > 1 { format!(", attempt {attempts}") } else { String::new() };
-            self.host.progress(format!(
-                "Step {} of {}: {}{again}",
-                self.report.trace.len() + 1,
-                self.method.steps.len(),
-                step.id
-            ));
-            let failure = match self.host.call(step, args.clone(), step.timeout, self.deadline).await {
-                // The refusal may quote the arguments, and those may come from an earlier step's result.
-                Err(refusal) if refusal.code == Code::InvalidArguments && step.on_error == OnError::Gap => {
-                    Refusal::invalid("The step's arguments were refused; the ledger says why. Nothing was sent.").into()
-                }
-                Err(refusal) => refusal.into(),
-                Ok(result) if crate::tool::is_error(result.view()) => Failure::of_tool(result.view()),
-                Ok(result) => match step.poll.as_ref().filter(|poll| !poll.is_met_by(result.view())) {
-                    None => return Ok(result),
-                    Some(poll) => {
-                        polls += 1;
-                        let message = format!(
-                            "`{}` was not {} after {}.",
-                            poll.path,
-                            poll.equals.text(),
-                            crate::text::count(polls, "poll")
-                        );
-                        Failure { reason: Reason::PollExhausted, message, policies: Vec::new(), child_text: None }
-                    }
-                },
+            let number = self.report.trace.len() + 1;
+            self.host.progress(format!("Step {number} of {}: {}{again}", self.method.steps.len(), step.id));
+            let mut failure = match self.attempt(step, args.clone(), &mut polls).await {
+                Ok(result) => return Ok(result),
+                Err(failure) => failure,
             };
             let wait_ms = match failure.reason {
-                Reason::PollExhausted => step
-                    .poll
-                    .as_ref()
-                    .filter(|poll| polls < poll.max_attempts)
-                    .map(|poll| poll.interval_ms.unwrap_or(1000)),
+                Reason::PollExhausted => {
+                    let poll = step.poll.as_ref().filter(|poll| polls < poll.max_attempts);
+                    poll.map(|poll| poll.interval_ms.unwrap_or(1000))
+                }
                 Reason::ToolError | Reason::Refused(Code::Unavailable | Code::OutcomeUnknown | Code::ChildError) => {
                     failures += 1;
-                    step.retry
-                        .as_ref()
-                        .filter(|retry| failures < retry.max_attempts)
-                        .map(|retry| retry.backoff_ms.unwrap_or(0))
+                    let retry = step.retry.as_ref().filter(|retry| failures < retry.max_attempts);
+                    retry.map(|retry| retry.backoff_ms.unwrap_or(0))
                 }
                 Reason::Refused(_) => None,
             };
-            let failure = failure.after(&mut last_sent);
+            if failure.was_sent() {
+                last_sent = Some(failure.reason);
+            } else if let Some(earlier) = last_sent {
+                failure.note_earlier_attempt(earlier);
+            }
             let Some(wait_ms) = wait_ms else { return Err(failure) };
             let resume = self.deadline.min(Instant::now() + Duration::from_millis(wait_ms));
             self.host.cancellation().run_until_cancelled(tokio::time::sleep_until(resume)).await;
@@ -261,6 +201,28 @@ impl<H: Host> Run<'_, H> {
                 return Err(failure);
             }
         }
+    }
+
+    /// One call. `polls` counts the results that have not met the step's condition.
+    async fn attempt(&self, step: &Step, args: JsonBuf, polls: &mut u64) -> Result<JsonBuf, Failure> {
+        let result = match self.host.call(step, args, step.timeout, self.deadline).await {
+            Ok(result) => result,
+            // The refusal may quote the arguments, and those may come from an earlier step's result.
+            Err(refusal) if refusal.code == Code::InvalidArguments && step.on_error == OnError::Gap => {
+                let explanation = "The step's arguments were refused; the ledger says why.";
+                return Err(Failure::new(Reason::Refused(refusal.code), refusal.delivery, explanation));
+            }
+            Err(refusal) => return Err(Failure::of_refusal(refusal, self.host.audience())),
+        };
+        if is_error(result.view()) {
+            return Err(Failure::of_tool(result.view()));
+        }
+        if let Some(poll) = step.poll.as_ref().filter(|poll| !poll.is_met_by(result.view())) {
+            *polls += 1;
+            let explanation = format!("`{}` was not {} after {}.", poll.path, poll.equals.text(), count(polls, "poll"));
+            return Err(Failure::new(Reason::PollExhausted, Delivery::Sent, explanation));
+        }
+        Ok(result)
     }
 
     fn interruption(&self) -> Option<String> {
@@ -272,28 +234,25 @@ impl<H: Host> Run<'_, H> {
     }
 
     fn output(&self) -> Result<JsonBuf, Refusal> {
-        let output = self.method.output.render(&self.scope, self.method.max_output_bytes);
-        let output = output.map_err(|refusal| match refusal.code {
-            Code::TooLarge => Refusal::new(
-                Code::TooLarge,
-                format!(
-                    "Every step ran, but the output passes maxOutputBytes or the nesting limit. {}",
-                    refusal.message
-                ),
-            ),
-            _ => Refusal::new(
-                Code::MethodFailed,
-                format!("Every step ran, but the output could not be made. {}", refusal.message),
-            ),
+        let output = self.method.output.render(&self.scope, self.method.max_output_bytes).map_err(|refusal| {
+            let (code, what) = match refusal.code {
+                Code::TooLarge => (Code::TooLarge, "passes maxOutputBytes or the nesting limit"),
+                _ => (Code::MethodFailed, "could not be made"),
+            };
+            run_failed(code, format!("Every step ran, but the output {what}. {}", refusal.cause))
         })?;
-        if let Some(Err(violations)) =
-            self.method.output_schema.as_ref().map(|schema| schema.check("output", output.view()))
+        if let Some(schema) = &self.method.output_schema
+            && let Err(violations) = schema.check("output", output.view())
         {
-            let message = format!("Every step ran, but the output does not fit outputSchema: {violations}.");
-            return Err(Refusal::new(violations.code(Code::MethodFailed), message));
+            let cause = format!("Every step ran, but the output does not fit outputSchema: {violations}.");
+            return Err(run_failed(violations.code(Code::MethodFailed), cause));
         }
         Ok(output)
     }
+}
+
+fn run_failed(code: Code, cause: String) -> Refusal {
+    Refusal::new(code, Delivery::NotACall, cause)
 }
 
 impl Poll {

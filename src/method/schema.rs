@@ -3,9 +3,10 @@
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf, Kind};
-use crate::limits::{MIB, SCHEMA_VALUES};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::limits::MIB;
+use crate::limits::SCHEMA_VALUES;
 use crate::refusal::Code;
 
 /// More than a caller can act on at once.

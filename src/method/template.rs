@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Step;
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf, Kind};
-use crate::refusal::{Code, Refusal};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::refusal::{Code, Delivery, Refusal};
 
 pub enum Template {
     Literal(JsonBuf),
@@ -59,13 +58,13 @@ pub fn in_result(result: Json<'_>, path: &[String]) -> Option<JsonBuf> {
 }
 
 impl Reference {
-    fn new(source: &str, earlier: &[Step]) -> Result<Self> {
+    fn new(source: &str, earlier: &[&str]) -> Result<Self> {
         let parts = path(source)?;
         let (step, path) = match parts.as_slice() {
             [root, path @ ..] if root == "input" => (None, path),
             [root, id, path @ ..] if root == "steps" => {
                 let unknown = || Error::new(format!("${{{source}}} refers to `{id}`, which is not an earlier step"));
-                (Some(earlier.iter().position(|step| step.id == *id).ok_or_else(unknown)?), path)
+                (Some(earlier.iter().position(|earlier| earlier == id).ok_or_else(unknown)?), path)
             }
             _ => return Err(Error::new(format!("${{{source}}} must start with `input` or `steps.ID`"))),
         };
@@ -77,13 +76,20 @@ impl Reference {
             None => scope.input.follow(&self.path),
             Some(index) => scope.steps.get(&(index, self.path.as_slice())).map(JsonBuf::view),
         };
-        value.ok_or_else(|| Refusal::invalid(format!("The reference ${{{}}} has no value.", self.source)))
+        value.ok_or_else(|| {
+            Refusal::new(
+                Code::InvalidArguments,
+                Delivery::NotACall,
+                format!("The reference ${{{}}} has no value.", self.source),
+            )
+        })
     }
 }
 
 impl Template {
     /// `place` is the JSON path of `json` in its manifest.
-    pub fn new(json: Json<'_>, place: &str, earlier: &[Step]) -> Result<Self> {
+    /// `earlier` is the ids of the steps that it may refer to, and `place` is what errors call it.
+    pub fn new(json: Json<'_>, place: &str, earlier: &[&str]) -> Result<Self> {
         Ok(match (json.kind(), json.as_str()) {
             (Kind::Array, _) => {
                 let items = json
@@ -103,7 +109,7 @@ impl Template {
         })
     }
 
-    fn text(text: &str, earlier: &[Step]) -> Result<Self> {
+    fn text(text: &str, earlier: &[&str]) -> Result<Self> {
         let (mut pieces, mut rest) = (Vec::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             let (source, after) = after.split_once('}').ok_or_else(|| Error::new("a `${` is never closed"))?;
@@ -141,7 +147,7 @@ impl Template {
         self.write(scope, &mut out)?;
         Json::parse(&out.text)
             .map(Json::to_buf)
-            .map_err(|invalid| Refusal::new(Code::TooLarge, format!("The value is {invalid}.")))
+            .map_err(|invalid| Refusal::new(Code::TooLarge, Delivery::NotACall, format!("The value is {invalid}.")))
     }
 
     fn write(&self, scope: &Scope<'_>, out: &mut Bounded) -> Result<(), Refusal> {
@@ -187,7 +193,11 @@ struct Bounded {
 impl Bounded {
     fn push(&mut self, text: &str) -> Result<(), Refusal> {
         if self.text.len() + text.len() > self.limit {
-            return Err(Refusal::new(Code::TooLarge, format!("The value is over the limit of {} bytes.", self.limit)));
+            return Err(Refusal::new(
+                Code::TooLarge,
+                Delivery::NotACall,
+                format!("The value is over the limit of {} bytes.", self.limit),
+            ));
         }
         self.text.push_str(text);
         Ok(())

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use cedar_policy::pst::{self, BinaryOp, Clause, Expr, Literal, UnaryOp, Var};
 
-use super::rule::{ArgumentsRead, Rule, path_from};
-use crate::error::Result;
+use super::reads::ArgumentsRead;
+use crate::core::error::Result;
+use crate::core::policy::rule::{Rule, path_from};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unknown {

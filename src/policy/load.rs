@@ -4,24 +4,29 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use cedar_policy::{PolicyId, PolicySet, Schema, SchemaFragment, ValidationMode, Validator};
+use cedar_policy::{PolicyId, PolicySet, ValidationMode, Validator};
 use miette::Diagnostic;
 
-use super::diagnostics::locate;
-use super::folder::{ARGS_FILE, Folder, PolicySnapshot};
+use super::folder::Folder;
 use super::partial::PartialEvaluator;
-use super::rule::Rule;
-use super::rules::{Rules, label};
-use super::{DeclaredArguments, builtin, spelling};
-use crate::error::{Error, Result};
+use super::reads::ArgumentReaders;
+use super::{DeclaredArguments, undeclared};
+use crate::core::error::{Error, Result};
+use crate::core::policy::builtin;
+use crate::core::policy::diagnostics::locate;
+use crate::core::policy::rule::Rule;
+use crate::core::policy::rules::{Rules, label, parse_rules};
+use crate::core::policy::snapshot::PolicySnapshot;
 
 #[derive(Debug)]
 pub struct Policy {
     pub folder: Folder,
-    pub rules: Rules,
+    /// Every policy, by name.
+    pub rules: BTreeMap<String, Arc<Rule>>,
     pub declared: DeclaredArguments,
-    /// Built on first use.
-    pub(super) partial: OnceLock<PartialEvaluator>,
+    pub readers: ArgumentReaders,
+    pub(super) compiled: Rules,
+    partial: OnceLock<PartialEvaluator>,
 }
 
 /// What strict validation says, in the order of the files.
@@ -46,17 +51,25 @@ impl Policy {
         if errors.is_empty() { Ok((policy, warnings)) } else { Err(errors) }
     }
 
-    fn compile(folder: Folder) -> Result<Self> {
-        let (sources, path) = (&folder.snapshot.sources, folder.path.as_deref());
-        let declared = DeclaredArguments::of(sources, path)?;
-        Ok(Self { rules: Rules::compile(sources, path)?, declared, partial: OnceLock::new(), folder })
+    /// It is not validated, which is for the caller to do.
+    pub(super) fn compile(folder: Folder) -> Result<Self> {
+        let sources = &folder.snapshot.sources;
+        let declared = DeclaredArguments::of(sources, folder.path.as_deref())?;
+        let rules = parse_rules(sources, folder.path.as_deref())?;
+        let readers = ArgumentReaders::new(&rules)?;
+        Ok(Self { compiled: Rules::new(&rules), partial: OnceLock::new(), folder, rules, declared, readers })
+    }
+
+    /// It is built on first use, since a call that is allowed on a running server never needs it.
+    pub(super) fn partial(&self) -> &PartialEvaluator {
+        self.partial.get_or_init(|| PartialEvaluator::new(&self.rules))
     }
 
     fn validate(&self) -> Result<Validation> {
         let result = Validator::new(self.folder.schema()?).validate(&self.policy_set()?, ValidationMode::Strict);
         let undeclared = self.own_rules().into_iter().filter_map(|rule| {
             let place = format!("{}:{}", label(self.folder.path.as_deref(), &rule.file), rule.line);
-            Some(spelling::undeclared_argument(rule, &self.declared)?.at(place))
+            Some(undeclared::undeclared_argument(rule, &self.declared)?.at(place))
         });
         let errors = self.place(result.validation_errors().map(|problem| (problem.policy_id(), problem as _)));
         let warnings = self.place(result.validation_warnings().map(|problem| (problem.policy_id(), problem as _)));
@@ -66,8 +79,7 @@ impl Policy {
     /// Each problem with its place, once: Cedar repeats it for each action.
     fn place<'a>(&self, problems: impl Iterator<Item = (&'a PolicyId, &'a dyn Diagnostic)>) -> Vec<Error> {
         let placed = problems.map(|(id, problem)| {
-            let (file, line) =
-                self.rules.by_name.get::<str>(id.as_ref()).map_or(("", 0), |rule| (&rule.file, rule.line));
+            let (file, line) = self.rules.get::<str>(id.as_ref()).map_or(("", 0), |rule| (&rule.file, rule.line));
             let text = self.snapshot().sources.get(file).map_or("", String::as_str);
             let error = locate(&label(self.folder.path.as_deref(), file), text, problem);
             ((file, line, error.message.clone()), error)
@@ -76,12 +88,12 @@ impl Policy {
     }
 
     pub fn policy_set(&self) -> Result<PolicySet> {
-        PolicySet::from_policies(self.rules.by_name.values().map(|rule| rule.policy.clone())).map_err(Error::new)
+        PolicySet::from_policies(self.rules.values().map(|rule| rule.policy.clone())).map_err(Error::new)
     }
 
     /// The policies that came from the reviewer's folder, in the order of its files.
     pub fn own_rules(&self) -> Vec<&Rule> {
-        let mut rules: Vec<&Rule> = self.rules.by_name.values().map(Arc::as_ref).collect();
+        let mut rules: Vec<&Rule> = self.rules.values().map(Arc::as_ref).collect();
         rules.retain(|rule| !rule.file.starts_with(builtin::PREFIX));
         rules.sort_by_key(|rule| (&rule.file, rule.line));
         rules
@@ -90,43 +102,6 @@ impl Policy {
     pub fn snapshot(&self) -> &Arc<PolicySnapshot> {
         &self.folder.snapshot
     }
-}
-
-impl Folder {
-    /// The built-in schema, merged with the folder's arguments.
-    pub fn schema(&self) -> Result<Schema> {
-        let (file, text) = self.args_source();
-        let fragments = [fragment(builtin::SCHEMA.0, builtin::SCHEMA.1)?, fragment(&file, text)?];
-        Schema::from_schema_fragments(fragments).map_err(|problem| Error::new(problem).at(file))
-    }
-
-    /// [`Self::schema`], in the form that can be printed.
-    pub fn schema_document(&self) -> Result<SchemaFragment> {
-        DeclaredArguments::of(&self.snapshot.sources, self.path.as_deref())?;
-        self.schema()?;
-        let (file, text) = self.args_source();
-        fragment(&file, &[builtin::SCHEMA.1, text].concat())
-    }
-
-    fn args_source(&self) -> (String, &str) {
-        let (file, text) = self.snapshot.sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
-        (label(self.path.as_deref(), file), text)
-    }
-}
-
-impl DeclaredArguments {
-    /// The arguments that a [`PolicySnapshot`]'s `sources` declare.
-    pub fn of(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
-        let Some(text) = sources.get(ARGS_FILE) else { return Ok(Self::default()) };
-        let file = label(folder, ARGS_FILE);
-        Self::new(fragment(&file, text)?).map_err(|error| error.at(file))
-    }
-}
-
-fn fragment(label: &str, text: &str) -> Result<SchemaFragment> {
-    SchemaFragment::from_cedarschema_str(text)
-        .map(|(fragment, _)| fragment)
-        .map_err(|problem| locate(label, text, &problem))
 }
 
 #[cfg(test)]

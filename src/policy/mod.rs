@@ -1,48 +1,30 @@
-//! Loading a policy folder, and deciding requests under it.
+//! The gateway's side of policy: loading a folder, turning a call into a request, and saying what policy would allow.
 //!
-//! A request is built as the JSON that the ledger will hold, and [`Rules`] decides that JSON. The verifier gives the
-//! same text to the same code, so the gateway and the auditor cannot differ by construction.
+//! The request itself is decided in [`core::policy`](crate::core::policy), by the same code that the verifier runs.
 
-pub mod builtin;
-mod cedar_json;
-mod compiled;
-mod diagnostics;
-mod folder;
-mod index;
-mod request;
-mod rule;
-mod rules;
-
-#[cfg(feature = "gateway")]
 mod args;
-#[cfg(feature = "gateway")]
 mod best_case;
-#[cfg(feature = "gateway")]
-mod denial;
-#[cfg(feature = "gateway")]
+mod call;
+mod context;
+mod explain;
+mod facts;
+mod folder;
 mod gate;
-#[cfg(feature = "gateway")]
 mod load;
-#[cfg(feature = "gateway")]
 mod partial;
-#[cfg(feature = "gateway")]
-mod spelling;
+mod reads;
+mod undeclared;
+mod visibility;
 
-pub use self::compiled::CompileCache;
-pub use self::folder::{Folder, PolicySnapshot};
-pub use self::request::{About, AboutTool, Effect, Pin, Recorded as RecordedRequest};
-pub use self::rules::{Rules, Verdict as Decided};
-#[cfg(feature = "gateway")]
-pub use self::{
-    args::{DeclaredArguments, Type, fold_case},
-    folder::{ARGS_FILE, Pins, SERVERS_FILE, read_pins},
-    gate::{Arguments, Call, DecisionInputs, Denial, Evaluation, Permit},
-    load::Policy,
-    partial::Visibility,
-    request::{MethodFacts, Principal, Requester},
-    rule::{ArgumentsRead, Rule, path_from},
-};
+pub use self::args::{ArgumentError, DeclaredArguments, Type, fold_case};
+pub use self::call::{Arguments, Call};
+pub use self::context::{Requester, Transport};
+pub use self::explain::{DenialCause, Explanation, MissingArguments, PermitInReach};
+pub use self::folder::{Folder, Pins};
+pub use self::gate::{DecisionInputs, Denial, Evaluation, Permit};
+pub use self::load::Policy;
+pub use self::reads::{ArgumentReaders, ArgumentsRead};
+pub use self::visibility::Visibility;
 
 #[cfg(test)]
-#[cfg(feature = "gateway")]
 mod tests;

@@ -1,161 +1,107 @@
-//! What policy says before the arguments are known. It hides tools and words refusals, and never allows a call.
+//! Partial evaluation: what policy says before the arguments are known. It hides tools and explains denials, and never
+//! allows a call.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{PolicySet, pst};
+use time::UtcDateTime;
 
 use super::best_case::{self, Unknown};
-use super::cedar_json;
-use super::index::{Index, Promise, Requirements, Resource};
-use super::load::Policy;
-use super::request::{self, Cast, Effect, MethodFacts, Pin, Requester, Target, ToolFacts};
-use super::rule::Rule;
-use super::rules::{Rules, Scene, Stage, Verdict};
-use crate::json::Json;
-use crate::refusal::Refusal;
-use crate::tool::Tool;
+use super::context::Requester;
+use crate::core::json::Json;
+use crate::core::policy::cedar_json;
+use crate::core::policy::entities::Target;
+use crate::core::policy::index::{Index, Requirements, Resource};
+use crate::core::policy::request::EntitiesJson;
+use crate::core::policy::rule::Rule;
+use crate::core::policy::slice::{Authorization, AuthorizationResult, ParsedEntities, PolicySlice};
+use crate::core::timestamp::Timestamp;
 
 #[derive(Debug)]
 pub struct PartialEvaluator {
     index: Index<Arc<Rule>>,
-    /// Each policy's best case for unknown arguments, and for an unknown name too. Each is made on first use.
-    best_cases: HashMap<String, [OnceLock<Option<cedar_policy::Policy>>; 2]>,
+    /// By the policy's name.
+    best_cases: HashMap<String, BestCases>,
     /// By server, the tools that some policy names.
     named_tools: OnceLock<HashMap<String, BTreeSet<String>>>,
 }
 
-/// Whether a caller is shown a tool and, if only a guard hides it, which.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Visibility {
-    Shown,
-    NeedsAllowWrites,
-    ChangedSincePinned,
-    Hidden,
+/// Each is made on first use.
+#[derive(Debug, Default)]
+struct BestCases {
+    for_unknown_arguments: OnceLock<Option<cedar_policy::Policy>>,
+    for_unknown_name: OnceLock<Option<cedar_policy::Policy>>,
 }
 
-impl Policy {
-    fn partial(&self) -> &PartialEvaluator {
-        self.partial.get_or_init(|| {
-            let rules = self.rules.by_name.values();
-            PartialEvaluator {
-                index: Index::new(
-                    rules.clone().map(|rule| (Requirements::of(rule, Promise::DoesNotApply), rule.clone())),
-                ),
-                best_cases: rules.map(|rule| (rule.name.clone(), Default::default())).collect(),
-                named_tools: OnceLock::new(),
-            }
-        })
-    }
-
-    /// A tool is shown if some arguments, at some time, may let `requester` call it directly.
-    pub fn visibility(&self, requester: &Requester, server: &str, tool: &Tool) -> Visibility {
-        let facts = self.facts(server, tool);
-        let may_call = |requester: &Requester, facts| {
-            self.is_possible(requester, self.target(server, &tool.name, facts, None), Unknown::Arguments)
-        };
-        let needs_the_flag =
-            || facts.effect == Effect::Write && !requester.allow_writes && may_call(&requester.with_writes(), facts);
-        match facts.pin {
-            _ if !tool.is_for_a_model() => Visibility::Hidden,
-            Pin::Changed if may_call(requester, ToolFacts { pin: Pin::Match, ..facts }) => {
-                Visibility::ChangedSincePinned
-            }
-            // The guard says the same. But a best case that fails shows the tool, and unreviewed text must never be shown.
-            Pin::Changed => Visibility::Hidden,
-            _ if may_call(requester, facts) => Visibility::Shown,
-            _ if needs_the_flag() => Visibility::NeedsAllowWrites,
-            _ => Visibility::Hidden,
+impl PartialEvaluator {
+    pub fn new(rules: &BTreeMap<String, Arc<Rule>>) -> Self {
+        // An error denies, so leaving out a policy that could only fail never hides what would be allowed.
+        let errors_matter = false;
+        Self {
+            index: Index::new(rules.values().map(|rule| (Requirements::of(rule, errors_matter), rule.clone()))),
+            best_cases: rules.keys().map(|name| (name.clone(), BestCases::default())).collect(),
+            named_tools: OnceLock::new(),
         }
     }
 
-    pub fn may_run(&self, requester: &Requester, method: &MethodFacts) -> bool {
-        self.is_possible(requester, Target::Run(method), Unknown::Arguments)
-    }
-
-    /// Whether `server` could have a tool that `requester` may call, directly or as a step of `step_of`.
-    pub fn may_use(&self, requester: &Requester, server: &str, step_of: Option<&MethodFacts>) -> bool {
-        let in_policies =
-            self.partial().named_tools.get_or_init(|| named_tools(&self.rules)).get(server).into_iter().flatten();
-        let in_terms = self.folder.servers.get(server).into_iter().flat_map(|terms| terms.effects.keys());
-        let pinned = self.folder.pins.get(server).into_iter().flat_map(|pins| pins.keys());
-        // Policy cannot tell apart the tools that it never names, so the empty name stands for them all.
-        [""].into_iter().chain(in_policies.chain(in_terms).chain(pinned).map(String::as_str)).any(|tool| {
-            let unknown = if tool.is_empty() { Unknown::Name } else { Unknown::Arguments };
-            let mut possible = self.possible_facts(server, tool).into_iter();
-            possible.any(|(facts, _)| self.is_possible(requester, self.target(server, tool, facts, step_of), unknown))
-        })
-    }
-
-    /// The refusal that a call gets whatever its arguments; and with no `known` definition, whatever that is too.
-    pub fn certain_refusal(
-        &self,
-        requester: &Requester,
-        server: &str,
-        tool: &str,
-        known: Option<&Tool>,
-        step_of: Option<&MethodFacts>,
-    ) -> Option<Refusal> {
-        let possible =
-            known.map_or_else(|| self.possible_facts(server, tool), |known| vec![(self.facts(server, known), None)]);
-        let denials = possible.into_iter().map(|(facts, _)| {
-            let target = self.target(server, tool, facts, step_of);
-            let scene = self.rules.scene(&Cast::new(&requester.principal, target).with(Json::NULL)).ok()?;
-            let verdict =
-                self.best_case_in(&scene, requester, target).filter(|verdict| !verdict.allowed && !verdict.failed)?;
-            Some((target, scene, verdict))
-        });
-        let (target, scene, verdict) = denials.collect::<Option<Vec<_>>>()?.into_iter().next()?;
-        Some(self.refusal(&scene, requester, target, &verdict, None))
-    }
-
-    /// Whether the unknowns could be such that policy allows. If there is no telling, they could.
-    fn is_possible(&self, requester: &Requester, target: Target<'_>, unknown: Unknown) -> bool {
-        let resource = match target {
-            Target::Call { server, tool, .. } => {
-                Resource::Tool { server, name: (unknown != Unknown::Name).then_some(tool) }
-            }
-            Target::Run(method) => Resource::Method(&method.name),
+    /// Whether what is `unknown` could be such that policy allows the request. If there is no telling, it could.
+    pub fn may_allow(&self, requester: &Requester, target: Target, unknown: Unknown) -> bool {
+        let resource = match Resource::of(&target) {
+            Resource::Tool { server, .. } if unknown == Unknown::Name => Resource::Tool { server, name: None },
+            resource => resource,
         };
-        let rules = self.partial().index.find(&requester.principal, resource);
+        let rules = self.index.find(&requester.principal, resource);
         if rules.iter().all(|rule| rule.body.effect == pst::Effect::Forbid) {
             return false;
         }
-        let stage = Stage::new(&Cast::new(&requester.principal, target).with(Json::NULL)).ok();
-        let verdict = stage.and_then(|stage| self.best_case(&stage, rules.into_iter(), requester, target, unknown));
-        verdict.is_none_or(|verdict| verdict.allowed || verdict.failed)
+        let request = requester.entities(target);
+        let Ok(entities) = ParsedEntities::new(&EntitiesJson::new(&request)) else { return true };
+        let best_case = self.best_case(&entities, rules.into_iter(), requester, &request.target, unknown);
+        best_case.is_none_or(|best_case| best_case.result != AuthorizationResult::Deny)
     }
 
-    /// The verdict on a request of `scene` with the arguments that suit it best.
-    pub(super) fn best_case_in(&self, scene: &Scene, requester: &Requester, target: Target<'_>) -> Option<Verdict> {
-        self.best_case(&scene.stage, scene.rules.iter(), requester, target, Unknown::Arguments)
+    /// The answer to a request of `slice` with the arguments that suit it best.
+    pub fn best_case_in(&self, slice: &PolicySlice, requester: &Requester, target: &Target) -> Option<Authorization> {
+        self.best_case(&slice.entities, slice.rules.iter(), requester, target, Unknown::Arguments)
     }
 
     fn best_case<'a>(
         &self,
-        stage: &Stage,
+        entities: &ParsedEntities,
         rules: impl Iterator<Item = &'a Arc<Rule>>,
         requester: &Requester,
-        target: Target<'_>,
+        target: &Target,
         unknown: Unknown,
-    ) -> Option<Verdict> {
-        let policies = rules.map(|rule| {
-            let [for_arguments, for_name] = self.partial().best_cases.get(&rule.name)?;
-            let cell = if unknown == Unknown::Name { for_name } else { for_arguments };
-            cell.get_or_init(|| best_case::of(rule, unknown).ok()).clone()
-        });
-        let policies = PolicySet::from_policies(policies.collect::<Option<Vec<_>>>()?).ok()?;
-        let context = request::context(requester, target, "1970-01-01T00:00:00.000Z", Json::EMPTY_OBJECT);
-        stage.decide(&policies, cedar_json::context(context.view(), false).ok()?).ok()
+    ) -> Option<Authorization> {
+        let policies = rules.map(|rule| self.best_case_of(rule, unknown)).collect::<Option<Vec<_>>>()?;
+        let policies = PolicySet::from_policies(policies).ok()?;
+        // A best case reads neither the time nor the arguments.
+        let context = requester.context(target, &Timestamp::new(UtcDateTime::UNIX_EPOCH), Json::EMPTY_OBJECT);
+        let reads_time = false;
+        entities.authorize(&policies, cedar_json::context(context.view(), reads_time).ok()?).ok()
     }
-}
 
-fn named_tools(rules: &Rules) -> HashMap<String, BTreeSet<String>> {
-    let mut named = HashMap::<_, BTreeSet<_>>::new();
-    for uid in rules.by_name.values().flat_map(|rule| rule.policy.entity_literals()) {
-        if let Some((server, tool)) = uid.id().unescaped().split_once('/') {
-            named.entry(server.to_owned()).or_default().insert(tool.to_owned());
-        }
+    fn best_case_of(&self, rule: &Rule, unknown: Unknown) -> Option<cedar_policy::Policy> {
+        let best_cases = self.best_cases.get(&rule.name)?;
+        let cached = match unknown {
+            Unknown::Arguments => &best_cases.for_unknown_arguments,
+            Unknown::Name => &best_cases.for_unknown_name,
+        };
+        cached.get_or_init(|| best_case::of(rule, unknown).ok()).clone()
     }
-    named
+
+    /// The tools of `server` that some policy among `rules` names.
+    pub fn named_tools(&self, rules: &BTreeMap<String, Arc<Rule>>, server: &str) -> impl Iterator<Item = &String> {
+        let by_server = self.named_tools.get_or_init(|| {
+            let mut by_server = HashMap::<_, BTreeSet<_>>::new();
+            for uid in rules.values().flat_map(|rule| rule.policy.entity_literals()) {
+                if let Some((server, tool)) = uid.id().unescaped().split_once('/') {
+                    by_server.entry(server.to_owned()).or_default().insert(tool.to_owned());
+                }
+            }
+            by_server
+        });
+        by_server.get(server).into_iter().flatten()
+    }
 }

@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
 use super::trial::{self, TrialResult, TrialTarget};
-use crate::error::{Error, Result};
-use crate::json::{self, Json, JsonBuf, Kind};
-use crate::policy::{Effect, MethodFacts, Pin, Policy, Principal, Requester};
-use crate::text::{self, quoted};
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::json::{Json, JsonBuf, Kind, read_edited, word};
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal};
+use crate::core::text::quoted;
+use crate::core::timestamp::Timestamp;
+use crate::policy::{Policy, Requester, Transport};
+use crate::spelling::did_you_mean;
 use crate::tool::Tool;
-use crate::{clock, config, files};
+use crate::{clock, config};
 
 pub const SUFFIX: &str = ".test.json";
 pub const SOMEONE: &str = "someone";
@@ -87,7 +91,7 @@ impl Case {
         let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
         let args = filled.as_ref().map_or(args, JsonBuf::view);
         let explain = |subject: TrialTarget<'_>, definition| Explained {
-            result: subject.put(policy, &requester, &now, args),
+            result: subject.decide(policy, &requester, &now, args),
             definition,
         };
         match (&self.server, &self.tool, &method) {
@@ -99,7 +103,7 @@ impl Case {
                     self.definition(server, name, policy, inventory).unwrap_or((&assumed, "assumed"));
                 let pin = policy.facts(server, tool).pin;
                 if self.pin.is_some_and(|wanted| wanted != pin) {
-                    let error = Error::new(format!("this folder makes the tool's pin `{}`", json::word(&pin)));
+                    let error = Error::new(format!("this folder makes the tool's pin `{}`", word(&pin)));
                     return Err(error.help(format!("leave out `pin`, or see pins/{server}.json")));
                 }
                 Ok(explain(TrialTarget::Call { server, tool, step_of: step_of.as_ref() }, definition))
@@ -118,14 +122,14 @@ impl Case {
         Ok(Requester {
             principal: Principal { name, groups: self.groups.clone(), scopes: self.scopes.clone() },
             allow_writes: self.allow_writes,
-            transport: trial::transport(self.transport.as_deref().unwrap_or("stdio"))?,
+            transport: Transport::parse(self.transport.as_deref().unwrap_or("stdio"))?,
         })
     }
 
-    fn time(&self) -> Result<String> {
+    fn time(&self) -> Result<Timestamp> {
         let Some(text) = &self.now else { return Ok(clock::now()) };
         let time = Some(clock::since(text)?).filter(|time| time.year() >= 0);
-        time.map(clock::format).ok_or_else(|| Error::new(format!("`{text}` is before the year 0")))
+        time.map(Timestamp::new).ok_or_else(|| Error::new(format!("`{text}` is before the year 0")))
     }
 
     /// The gateway decides on what the child says, so the cache comes first. A pinned tool can be allowed only as it
@@ -169,12 +173,13 @@ impl Case {
             Some([]) => " by no policy".to_owned(),
             Some(names) => format!(" by {}", quoted(names)),
         };
-        let mut complaint = format!("expected {}{wanted}, but it is {}.", json::word(&expect), result.in_words());
-        complaint
-            .extend(result.refusal.iter().filter(|_| result.request.is_none()).map(|why| format!(" {}", why.message)));
-        let names = &policy.rules.by_name;
+        let mut complaint = format!("expected {}{wanted}, but it is {}.", word(&expect), result.in_words());
+        complaint.extend(
+            result.refusal.iter().filter(|_| result.request.is_none()).map(|why| format!(" {}", why.message())),
+        );
+        let names = &policy.rules;
         for name in by.unwrap_or_default().iter().filter(|name| !names.contains_key(*name)) {
-            let near = text::did_you_mean(name, names.keys().map(String::as_str));
+            let near = did_you_mean(name, names.keys().map(String::as_str));
             complaint += &format!(" There is no policy `{name}`.{near}");
         }
         Some(complaint)
@@ -200,7 +205,7 @@ pub struct Failure {
 pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Result<Tested> {
     let (mut tested, mut exercised) = (Tested::default(), BTreeSet::new());
     for (file, path) in files::list(folder)?.iter().filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some()) {
-        let list = json::read_edited(path)?;
+        let list = read_edited(path)?;
         if list.view().kind() != Kind::Array {
             return Err(Error::new("it is not a list of cases").at(path.display()).help("put the cases in [ ]"));
         }

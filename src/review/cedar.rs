@@ -7,7 +7,7 @@ use cedar_policy::pst::{
     ResourceConstraint, UnaryOp, Var,
 };
 
-use crate::policy::Rule;
+use crate::core::policy::rule::Rule;
 
 pub type Condition = Arc<Expr>;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, Places};
-use crate::error::Result;
+use crate::core::error::Result;
 use crate::method::{self, Methods};
 use crate::tool::{Listing, Tool};
 

@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
 use super::inventory::Inventory;
-use super::trial::TRANSPORTS;
 use super::{cases, cedar};
-use crate::files;
-use crate::policy::{ARGS_FILE, Policy, Rule, SERVERS_FILE, path_from};
-use crate::text::{self, quoted};
+use crate::core::files;
+use crate::core::policy::folder::{ARGS_FILE, SERVERS_FILE};
+use crate::core::policy::rule::{Rule, path_from};
+use crate::core::text::quoted;
+use crate::policy::{ArgumentsRead, Policy, Transport};
+use crate::spelling::did_you_mean;
 use crate::tool::Tool;
 
 const ANNOTATIONS: [&str; 2] = ["id", "reason"];
@@ -86,7 +88,7 @@ impl<'a> Lint<'a> {
 
     fn require<'n>(&mut self, name: &str, known: impl Iterator<Item = &'n str> + Clone, otherwise: &str) {
         if !known.clone().any(|known| known == name) {
-            self.warn(format!("`{name}` {otherwise}.{}", text::did_you_mean(name, known)));
+            self.warn(format!("`{name}` {otherwise}.{}", did_you_mean(name, known)));
         }
     }
 
@@ -95,7 +97,7 @@ impl<'a> Lint<'a> {
         for (name, _) in
             rule.policy.annotations().filter(|(name, _)| !ANNOTATIONS.contains(name) && !NOTES.contains(name))
         {
-            let near = text::did_you_mean(name, ANNOTATIONS);
+            let near = did_you_mean(name, ANNOTATIONS);
             self.warn(format!("`@{name}` has no effect on any decision. Only `@id` and `@reason` are read.{near}"));
         }
     }
@@ -128,7 +130,7 @@ impl<'a> Lint<'a> {
                 "resource.effect" => &["read", "write", "mixed", "unknown"],
                 "context.method.effect" => &["read", "write", "mixed"],
                 "resource.pin" => &["none", "match", "changed"],
-                "context.transport" => &TRANSPORTS,
+                "context.transport" => &Transport::NAMES,
                 "resource.name" => {
                     self.tool(&servers, &word);
                     tools.push(word);
@@ -191,7 +193,7 @@ impl<'a> Lint<'a> {
         tools.retain(|tool| named.is_empty() || named.contains(&tool.name));
         let parameters = tools.iter().map(|tool| tool.parameters.as_deref()).collect::<Option<Vec<_>>>();
         let Some(parameters) = parameters.filter(|lists| !lists.is_empty()) else { return };
-        for name in self.policy.declared.fields.keys().filter(|name| rule.reads.includes(name)) {
+        for name in self.policy.declared.fields.keys().filter(|name| ArgumentsRead::by(rule).includes(name)) {
             let known = parameters.iter().copied().flatten().map(String::as_str).collect::<BTreeSet<_>>();
             self.require(
                 name,

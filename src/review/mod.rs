@@ -1,6 +1,6 @@
 //! The reviewer's workbench: check, test, replay and prove a policy change, and pin what was reviewed.
 //!
-//! Every verdict here comes from the gateway's own gate, through [`trial`]. Only [`pins::list`] starts a child or needs
+//! Every verdict here comes from the gateway's own gate, through [`trial`]. Nothing here starts a child or needs
 //! a secret.
 
 mod cases;
@@ -16,7 +16,7 @@ pub mod suggest;
 mod trial;
 mod values;
 
-pub use self::cases::{Case, Expect, Explained, run_cases};
+pub use self::cases::{Case, Explained, run_cases};
 pub use self::history::Range;
 pub use self::inventory::Inventory;
 pub use self::lint::warnings;

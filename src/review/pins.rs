@@ -2,24 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use futures_util::StreamExt;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
 use super::inventory::Inventory;
-use crate::catalog::Catalog;
-use crate::children::{CallOptions, Children};
-use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::gateway::surface::GatewayTool;
-use crate::json::{self, Json, JsonBuf, Kind};
-use crate::ledger::Attempt;
-use crate::limits::{FILE_BYTES, MIB, STARTS_AT_ONCE};
-use crate::policy::{Folder, Pins, read_pins};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
+use crate::core::limits::{FILE_BYTES, MIB};
+use crate::core::policy::folder::read_pins;
+use crate::core::text;
+use crate::disk;
+use crate::policy::{Folder, Pins};
 use crate::tool::{Listing, Tool};
-use crate::{files, gateway, text};
 
 /// Past it, a diff is still right, only longer than it need be.
 const DIFF_TIME: std::time::Duration = std::time::Duration::from_secs(1);
@@ -32,36 +26,6 @@ pub struct Drift {
     pub change: &'static str,
     /// From the pinned definition to the listed one.
     pub diff: String,
-}
-
-/// Starts each of `names` and lists its tools as the gateway would see them: masked with all of the config's
-/// credentials. It asks no policy, since a reviewer may pin a server that only others may call. It calls no tool,
-/// and the ledger has each listing as a refresh by `principal`.
-pub async fn list(
-    settings: &gateway::Settings,
-    principal: &str,
-    names: &[String],
-    stop: &CancellationToken,
-) -> Result<Vec<Result<Arc<Listing>>>> {
-    let gateway::Settings { places, masker, .. } = settings;
-    let servers = Config::load(places)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, masker)?;
-    let children = Children::new(settings.children.clone(), masker.clone(), Arc::new(Catalog::new(places.cache())));
-    children.configure(&servers.active);
-    let (ledger, attempt) =
-        (settings.ledger(), Attempt { tool: GatewayTool::Discover.name(), principal, ..Attempt::default() });
-    let listings = names.iter().map(async |name| {
-        let server = servers.active.get(name).ok_or_else(|| {
-            let near = text::did_you_mean(name, servers.active.keys().map(String::as_str));
-            Error::new(format!("there is no server `{name}` in {}.{near}", places.config.path.display()))
-        })?;
-        let options = CallOptions::new(server.timeout, stop);
-        let recorded = gateway::list_on_record(&ledger, &children, attempt, name, &options).await;
-        recorded.and_then(|(_, listed)| listed).map_err(|refusal| Error::new(refusal.message))
-    });
-    let listings = futures_util::stream::iter(listings).buffered(STARTS_AT_ONCE).collect().await;
-    children.stop().await;
-    ledger.flush().await.map_err(|refusal| Error::new(refusal.message))?;
-    Ok(listings)
 }
 
 pub fn path(folder: &Path, server: &str) -> PathBuf {
@@ -77,15 +41,15 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift
             Error::new(format!("the tools of `{server}` are over the limit of {} MiB for one file", FILE_BYTES / MIB));
         return Err(error.help("configure the server to offer fewer"));
     }
-    json::parse_edited(&text).map_err(|error| Error::new(format!("the tools of `{server}` are {}", error.message)))?;
+    parse_edited(&text).map_err(|error| Error::new(format!("the tools of `{server}` are {}", error.message)))?;
     let path = path(folder, server);
     // A pin file that cannot be read is mended this way, so it counts as empty.
     let drift = drift(&read_pins(&path).map(|(pins, _)| pins).unwrap_or_default(), listing);
     if path.exists() {
-        files::replace(&path, text.as_bytes())?;
+        disk::replace(&path, text.as_bytes())?;
     } else {
         // Not private, as `replace` would make it: the gateway may run as a user who can only read this folder.
-        files::create(&path, &text)?;
+        disk::create(&path, &text)?;
     }
     Ok(drift)
 }

@@ -4,17 +4,19 @@
 //! record leaves possible, and the answer counts only if they all agree.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::Serialize;
 
 use super::history::{self, Argument, PastRequest, Range};
 use super::inventory::Inventory;
 use super::trial::{self, TrialTarget};
-use crate::error::Result;
-use crate::json::JsonBuf;
-use crate::policy::{AboutTool, Effect, Pin, Policy, SERVERS_FILE};
-use crate::text::quoted;
+use crate::core::error::Result;
+use crate::core::json::JsonBuf;
+use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
+use crate::core::policy::folder::SERVERS_FILE;
+use crate::core::text::quoted;
+use crate::ledger::Store;
+use crate::policy::Policy;
 use crate::tool::Tool;
 
 /// How many records of each group are named.
@@ -52,7 +54,7 @@ pub enum Change {
     CannotTell,
 }
 
-pub fn replay(ledger: &Path, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
+pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
     let (mut summary, mut groups) = (Replayed::default(), BTreeMap::<_, (u64, Vec<u64>)>::new());
     summary.skipped = history::each_request(ledger, range, |past| {
         let change = Replayer { past, candidate, inventory }.change()?;
@@ -66,7 +68,7 @@ pub fn replay(ledger: &Path, range: &Range, candidate: &Policy, inventory: &Inve
         if let Some((change, why)) = change {
             let (count, seq) = groups.entry((past.subject(), change, why)).or_default();
             *count += 1;
-            seq.extend((seq.len() < EXAMPLES).then_some(past.record.seq));
+            seq.extend((seq.len() < EXAMPLES).then_some(past.seq));
         }
         Ok(())
     })?;
@@ -87,31 +89,31 @@ impl Replayer<'_> {
         if past.snapshot.digest == candidate.snapshot().digest {
             return Ok(None);
         }
-        let (method, vetted) = (past.about.method.as_ref(), self.vetted());
-        match (&past.about.tool, method) {
-            (Some(about), step_of) => {
-                let call = |tool| TrialTarget::Call { server: &about.server, tool, step_of };
-                let pinned = candidate.folder.pinned(&about.server, &about.name);
-                let digest = past.record.tool_digest.as_ref();
-                let mut known = pinned.into_iter().chain(inventory.tool(&about.server, &about.name));
+        let vetted = self.vetted();
+        match &past.entities.target {
+            Target::Call { tool: entity, step_of } => {
+                let step_of = step_of.as_ref();
+                let call = |tool| TrialTarget::Call { server: &entity.server, tool, step_of };
+                let pinned = candidate.folder.pinned(&entity.server, &entity.name);
+                let digest = past.decision.tool_digest.as_ref();
+                let mut known = pinned.into_iter().chain(inventory.tool(&entity.server, &entity.name));
                 if let Some(tool) = known.find(|tool| Some(&tool.digest) == digest) {
                     return self.judge(&[call(tool)]);
                 }
-                let stand_ins = self.stand_ins(about, &vetted)?;
+                let stand_ins = self.stand_ins(entity, &vetted)?;
                 self.judge(&stand_ins.iter().chain(pinned.filter(|_| digest.is_none())).map(call).collect::<Vec<_>>())
             }
-            (None, Some(method)) => {
+            Target::Run(method) => {
                 let run = |parameters| TrialTarget::Run { method, parameters };
                 match inventory
                     .methods
                     .get(&method.name)
-                    .filter(|known| Some(&known.digest) == past.method_digest.as_ref())
+                    .filter(|known| Some(&known.digest) == past.decision.method_digest.as_ref())
                 {
                     Some(known) => self.judge(&[run(trial::parameters(known).as_deref())]),
                     None => self.judge(&[run(None), run(Some(&vetted))]),
                 }
             }
-            (None, None) => Ok(None),
         }
     }
 
@@ -119,26 +121,26 @@ impl Replayer<'_> {
     fn vetted(&self) -> Vec<String> {
         let was_checked = self
             .past
-            .about
-            .tool
-            .as_ref()
-            .is_none_or(|tool| self.past.record.tool_digest.is_some() && tool.facts.pin != Pin::Changed);
+            .entities
+            .target
+            .tool()
+            .is_none_or(|tool| self.past.decision.tool_digest.is_some() && tool.facts.pin != Pin::Changed);
         self.past.seen.members().filter(|_| was_checked).map(|(name, _)| name.into_owned()).collect()
     }
 
     /// Every kind of definition that could have given the recorded facts.
-    fn stand_ins(&self, about: &AboutTool, vetted: &[String]) -> Result<Vec<Tool>> {
+    fn stand_ins(&self, entity: &ToolEntity, vetted: &[String]) -> Result<Vec<Tool>> {
         // Of the servers.json then in force the record has only a digest, and that file outranks the hints.
         let was_stated = match self.past.snapshot.data.get(SERVERS_FILE) {
             None => false,
             then if then == self.candidate.snapshot().data.get(SERVERS_FILE) => {
-                self.candidate.folder.stated_effect(&about.server, &about.name).is_some()
+                self.candidate.folder.stated_effect(&entity.server, &entity.name).is_some()
             }
-            Some(_) => about.facts.effect != Effect::Unknown,
+            Some(_) => entity.facts.effect != Effect::Unknown,
         };
         let fits = |&(effect, destructive): &(Effect, bool)| {
-            let facts = about.facts;
-            self.past.record.tool_digest.is_none()
+            let facts = entity.facts;
+            self.past.decision.tool_digest.is_none()
                 || (was_stated || effect == facts.effect)
                     && (facts.effect == Effect::Read || destructive == facts.destructive)
         };
@@ -146,7 +148,7 @@ impl Replayer<'_> {
             .into_iter()
             .flat_map(|effect| [(effect, true), (effect, false)]);
         let with_parameters = |(effect, destructive)| {
-            [None, Some(vetted)].map(|parameters| trial::stand_in(&about.name, effect, destructive, parameters))
+            [None, Some(vetted)].map(|parameters| trial::stand_in(&entity.name, effect, destructive, parameters))
         };
         hints.filter(fits).flat_map(with_parameters).collect()
     }
@@ -156,9 +158,9 @@ impl Replayer<'_> {
         if let Some(whole) = self.past.whole() {
             return Ok(Ok(whole.to_buf()));
         }
-        let scene = self.candidate.rules.scene(&self.past.request)?;
+        let read = self.candidate.readers.read_for(&self.past.entities)?;
         let (mut given, mut unknown) = (Vec::new(), Vec::new());
-        for (name, field) in self.candidate.declared.fields.iter().filter(|(name, _)| scene.reads.includes(name)) {
+        for (name, field) in self.candidate.declared.fields.iter().filter(|(name, _)| read.includes(name)) {
             match self.past.argument(name, &field.r#type) {
                 Argument::Absent => {}
                 Argument::Given(value) => given.push((name, value)),
@@ -176,7 +178,7 @@ impl Replayer<'_> {
             Ok(args) => {
                 let results: Vec<_> = possible
                     .iter()
-                    .map(|subject| subject.put(candidate, &past.requester, &past.now, args.view()))
+                    .map(|subject| subject.decide(candidate, &past.requester, &past.now, args.view()))
                     .collect();
                 match results.split_first() {
                     Some((first, rest)) if rest.iter().all(|other| other.allowed() == first.allowed()) => {

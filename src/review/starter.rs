@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::policy::ARGS_FILE;
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::policy::folder::ARGS_FILE;
+use crate::disk;
 
 pub const FILES: [(&str, &str); 3] = [
     (ARGS_FILE, include_str!("../../policies/starter/args.cedarschema")),
@@ -22,5 +23,5 @@ pub fn create(folder: &Path, contents: &[(impl AsRef<str>, impl AsRef<str>)]) ->
         let error = Error::new(format!("{} exists, so nothing was written", path.display()));
         return Err(error.help("edit that folder, or name a new one"));
     }
-    contents.iter().try_for_each(|(name, text)| files::create(&folder.join(name.as_ref()), text.as_ref()))
+    contents.iter().try_for_each(|(name, text)| disk::create(&folder.join(name.as_ref()), text.as_ref()))
 }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use serde_json::{Map, json};
 
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
-use crate::limits::NAME_BYTES;
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::limits::NAME_BYTES;
+use crate::core::policy::entities::{Effect, MethodFacts};
+use crate::core::timestamp::Timestamp;
+use crate::gateway::Refused;
 use crate::method::Method;
-use crate::policy::{Arguments, Call, DecisionInputs, Denial, Effect, Evaluation, MethodFacts, Policy, Requester};
+use crate::policy::{Arguments, Call, DecisionInputs, Denial, Evaluation, Policy, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 use crate::tool::Tool;
-
-pub const TRANSPORTS: [&str; 3] = ["stdio", "http", "cli"];
 
 #[derive(Clone, Copy)]
 pub enum TrialTarget<'a> {
@@ -32,26 +33,33 @@ pub struct TrialResult {
 }
 
 impl TrialTarget<'_> {
-    pub fn put(self, policy: &Policy, requester: &Requester, now: &str, args: Json<'_>) -> TrialResult {
+    pub fn decide(self, policy: &Policy, requester: &Requester, now: &Timestamp, args: Json<'_>) -> TrialResult {
         let inputs = DecisionInputs { requester, now, masker: &Masker::default() };
-        let ruled = Arguments::new(args.to_buf()).map_err(Denial::from).and_then(|args| match self {
+        self.try_decide(policy, inputs, args).unwrap_or_else(|denial| {
+            let Refused { refusal, evaluation } = denial.into();
+            TrialResult::new(Some(refusal), evaluation.as_deref())
+        })
+    }
+
+    fn try_decide(self, policy: &Policy, inputs: DecisionInputs<'_>, args: Json<'_>) -> Result<TrialResult, Denial> {
+        let args = Arguments::new(args.to_buf())?;
+        match self {
             Self::Call { server, tool, step_of } => {
                 let step_of = step_of.cloned().map(Arc::new);
                 let call = Arc::new(Call { server: server.to_owned(), tool: tool.name.clone(), args, step_of });
-                policy.permit(inputs, &call, tool).map(|permit| TrialResult::new(None, Some(permit.evaluation())))
+                Ok(TrialResult::new(None, Some(policy.permit(inputs, &call, tool)?.evaluation())))
             }
-            Self::Run { method, parameters } => policy
-                .permit_run(inputs, method, &args, parameters)
-                .map(|evaluation| TrialResult::new(None, Some(&evaluation))),
-        });
-        ruled.unwrap_or_else(|denial| TrialResult::new(Some(denial.refusal), denial.evaluation.as_deref()))
+            Self::Run { method, parameters } => {
+                Ok(TrialResult::new(None, Some(&policy.permit_run(inputs, method, &args, parameters)?)))
+            }
+        }
     }
 
     /// Whether it is denied with any arguments.
     pub fn is_always_denied(self, policy: &Policy, requester: &Requester) -> bool {
         match self {
             Self::Call { server, tool, step_of } => {
-                policy.certain_refusal(requester, server, &tool.name, Some(tool), step_of).is_some()
+                policy.certain_denial(requester, server, &tool.name, Some(tool), step_of).is_some()
             }
             Self::Run { method, .. } => !policy.may_run(requester, method),
         }
@@ -73,7 +81,7 @@ impl TrialResult {
 
     /// "allowed by `a`", or why not. It quotes nothing of the request.
     pub fn in_words(&self) -> String {
-        let by = crate::text::quoted(&self.by);
+        let by = crate::core::text::quoted(&self.by);
         match &self.refusal {
             None => format!("allowed by {by}"),
             Some(refusal) if refusal.code == Code::PolicyError => format!("denied, since {by} fails to evaluate"),
@@ -102,9 +110,4 @@ pub fn stand_in(name: &str, effect: Effect, destructive: bool, parameters: Optio
 /// The names that a Method's input may have, if its schema says.
 pub fn parameters(method: &Method) -> Option<Vec<String>> {
     Some(method.input_schema.properties()?.into_iter().map(|(name, _)| name).collect())
-}
-
-pub fn transport(word: &str) -> Result<&'static str> {
-    let known = TRANSPORTS.into_iter().find(|known| *known == word);
-    known.ok_or_else(|| Error::new(format!("`{word}` is not a transport")).help("write stdio, http or cli"))
 }

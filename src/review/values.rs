@@ -1,6 +1,6 @@
 //! From an argument as policy sees it, back to what a caller would send.
 
-use crate::json::{Json, JsonBuf, Kind};
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::policy::Type;
 
 /// An argument that gives `seen`, which is in Cedar's JSON. A value that is not of `type` is left as it is.

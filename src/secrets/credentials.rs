@@ -223,7 +223,7 @@ fn url_secrets(rest: &str) -> Vec<(Context, &str)> {
 impl Context {
     /// Whether a value that stands between `before` and `after` has this context.
     pub fn surrounds(&self, before: &str, after: &str) -> bool {
-        let ends_with = |text: &str, end: &str| crate::files::strip_suffix(text, end).is_some();
+        let ends_with = |text: &str, end: &str| crate::core::files::strip_suffix(text, end).is_some();
         match self {
             Self::UrlPassword => {
                 (before.ends_with(':') || ends_with(before, "%3A"))
@@ -231,7 +231,8 @@ impl Context {
             }
             Self::After(name) => {
                 let is_punctuation = |c| matches!(c, '=' | ':' | ' ' | '"' | '\'' | '\\');
-                let lead = crate::files::strip_suffix(before, "%3D").unwrap_or(before).trim_end_matches(is_punctuation);
+                let lead =
+                    crate::core::files::strip_suffix(before, "%3D").unwrap_or(before).trim_end_matches(is_punctuation);
                 lead.len() < before.len() && ends_with(lead, name) && !after.starts_with(char::is_alphanumeric)
             }
         }

@@ -2,7 +2,7 @@
 
 use super::mask::Masker;
 use super::recognise::is_wordlike;
-use crate::json::{Json, JsonBuf};
+use crate::core::json::{Json, JsonBuf};
 use crate::tool::Tool;
 
 /// With more credentials than this in one definition, only the forms with all or none of them masked match a pin.

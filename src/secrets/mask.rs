@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 use super::credentials::{Context, Credential, Masking, SHORTEST};
 use super::escapes::{Finder, Found};
 use super::recognise::{TOKEN_SHAPES, is_wordlike};
-use crate::json::{Json, JsonBuf};
-use crate::text::MASK;
+use crate::core::json::{Json, JsonBuf};
+use crate::core::text::MASK;
 
 /// The credentials that this process has seen. Clones share them. One that leaves the config is not forgotten, since a
 /// child that was started before the reload may still echo it.

@@ -1,14 +1,12 @@
-//! MCP as a server. rmcp runs the protocol, in both eras; a tool call's JSON travels round it, in [`relay`].
+//! MCP as a server, in both eras of the protocol.
+//!
+//! A transport reads a [`message`], and gives each request to a [`handler`]. A `tools/call` goes from there straight to
+//! the gateway, as the text that the client wrote. Only the [`other_requests`] go through rmcp.
 
 mod handler;
 pub mod http;
+pub mod message;
+mod other_requests;
 mod prompts;
-pub mod relay;
 pub mod stdio;
 mod trace;
-
-use std::time::Duration;
-
-/// How long calls in flight may go on once the gateway has been told to stop. With the time that children get to
-/// end, it stays under five seconds.
-pub const GRACE: Duration = Duration::from_millis(2500);

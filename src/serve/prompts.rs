@@ -3,7 +3,7 @@
 use rmcp::model::{GetPromptResult, JsonObject, Prompt, PromptArgument, PromptMessage, Role};
 use serde_json::Value;
 
-use crate::json::{Json, JsonBuf};
+use crate::core::json::{Json, JsonBuf};
 use crate::method::Method;
 
 pub fn describe(method: &Method) -> Prompt {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::document::Document;
 use super::gallery::{self, GalleryEntry};
 use crate::config::{self, Config, Entry, Places};
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
 use crate::secrets::SecretProvider;
 
 /// Where `npx` and `uvx` download from, if not from the public registries.

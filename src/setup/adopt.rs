@@ -6,8 +6,8 @@ use std::path::Path;
 use super::document::Document;
 use crate::config::clients::{self, List};
 use crate::config::{self, Entry, Expander, ImportStatus, Server, Switches};
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
 
 /// What decides whether a client's server can move.
 #[derive(Clone, Copy)]

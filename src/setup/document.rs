@@ -7,9 +7,10 @@ use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use crate::config::clients;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::json::{Json, JsonBuf, Kind};
+use crate::core::error::{Error, Result};
+use crate::core::files;
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::disk;
 
 pub struct Document {
     pub path: PathBuf,
@@ -95,7 +96,7 @@ impl Document {
     pub fn save(&self) -> Result<()> {
         self.check_writable()?;
         let text = self.text();
-        files::replace(&self.path, if self.crlf { text.replace('\n', "\r\n") } else { text }.as_bytes())
+        disk::replace(&self.path, if self.crlf { text.replace('\n', "\r\n") } else { text }.as_bytes())
     }
 
     /// Renaming over a read-only file would work, but somebody meant it to stay as it is.

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Entry;
-use crate::error::{Error, Result};
-use crate::json::{self, JsonBuf};
-use crate::text::did_you_mean;
+use crate::core::error::{Error, Result};
+use crate::core::json::{JsonBuf, parse_edited};
+use crate::spelling::did_you_mean;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,7 +34,7 @@ pub struct GalleryEntry {
 }
 
 fn all() -> Result<Vec<GalleryEntry>> {
-    let offers: Vec<GalleryEntry> = json::parse_edited(include_str!("gallery.json"))?.view().to()?;
+    let offers: Vec<GalleryEntry> = parse_edited(include_str!("gallery.json"))?.view().to()?;
     Ok(offers
         .into_iter()
         .map(|server| GalleryEntry { hosted: server.entry.view().get("url").is_some(), ..server })

@@ -7,16 +7,17 @@ use serde::Serialize;
 
 use super::adopt::{self, Adoption, Conditions};
 use super::document::Document;
-pub use super::launch::Flag;
 use super::launch::{self, Launch};
 use super::{preview, quoted};
 use crate::config::clients::{self, Client, List, Scope};
 use crate::config::{self, Config, Expander, Places, SHARED_CONFIG};
-use crate::error::{Error, Result};
-use crate::json::{self, Json};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, word};
 use crate::method;
 use crate::policy::Policy;
 use crate::secrets::SecretProvider;
+
+pub use super::launch::Flag;
 
 pub struct Init<'a> {
     pub places: &'a Places,
@@ -129,7 +130,7 @@ impl Init<'_> {
             let existing: Vec<_> = lists.iter().filter(|list| list.path.exists()).take(most).cloned().collect();
             match lists.into_iter().next() {
                 _ if !existing.is_empty() => targets.extend(existing),
-                usual if self.clients.is_empty() => absent.extend(usual.map(|_| json::word(client))),
+                usual if self.clients.is_empty() => absent.extend(usual.map(|_| word(client))),
                 Some(usual) => targets.push(usual),
                 None if scope == Scope::User => return Err(Error::new("the home folder is not known").help("set HOME")),
                 None => {

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::document::Document;
 use crate::config::clients::{self, Client, GATEWAY, List, Scope};
 use crate::config::{Config, Entry, SHARED_CONFIG};
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
 
 /// What the gateway reads from its environment, apart from the config's references and the flags' variables.
 const OWN_VARIABLES: [&str; 6] = [

@@ -15,9 +15,10 @@ use std::path::{Path, PathBuf};
 
 use crate::config::clients::{self, Client, List};
 use crate::config::{Entry, Places, SHARED_CONFIG, Switches};
-use crate::error::{Error, Result};
-use crate::json::JsonBuf;
-use crate::{files, text};
+use crate::core::error::{Error, Result};
+use crate::core::json::JsonBuf;
+use crate::core::text;
+use crate::disk;
 
 /// What a program needs to reach the network from behind a company's proxy, or with its private CA.
 const PROXY_VARIABLES: [&str; 13] = [
@@ -54,7 +55,7 @@ fn gitignore_to_write(places: &Places) -> Option<PathBuf> {
 
 /// Gives a note that says what was written.
 fn write_gitignore(path: &Path) -> Result<String> {
-    files::create(path, GITIGNORE)?;
+    disk::create(path, GITIGNORE)?;
     Ok(format!("{} keeps the ledger and the cache out of version control", path.display()))
 }
 

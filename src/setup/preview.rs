@@ -11,8 +11,8 @@ use similar::TextDiff;
 
 use super::document::Document;
 use crate::config::{Entry, clients};
-use crate::error::Result;
-use crate::json::{Json, JsonBuf};
+use crate::core::error::Result;
+use crate::core::json::{Json, JsonBuf};
 
 const HIDDEN: &str = "[hidden]";
 

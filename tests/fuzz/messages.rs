@@ -1,12 +1,11 @@
 //! Any bytes, read as a client's message. Both transports read theirs this way.
 
-use rmcp::model::{GetExtensions, JsonRpcMessage};
-
-use crate::gateway::GatewayTool;
-use crate::gateway::surface::{CallInput, DiscoverInput, RunInput};
-use crate::json::Json;
+use crate::core::json::Json;
+use crate::core::record::GatewayTool;
+use crate::gateway::input::{read_call, read_input};
+use crate::gateway::surface::{DiscoverInput, RunInput};
 use crate::policy::Arguments;
-use crate::serve::relay::{self, Lifted};
+use crate::serve::message::{self, Message, Request, RequestBody, ToolCall};
 use crate::wire;
 
 pub fn messages(bytes: &[u8]) {
@@ -20,20 +19,21 @@ pub fn messages(bytes: &[u8]) {
 }
 
 fn read(text: &str) {
-    match relay::read(text) {
+    match message::read(text) {
         Err(error) => {
             let id = wire::leading_id(text);
-            let reply = relay::failure(id.as_ref().map_or(Json::NULL, |id| id.view()), &error);
+            let reply = message::failure(id.as_ref().map_or(Json::NULL, |id| id.view()), &error);
             assert!(Json::parse(&reply).is_ok(), "the refusal is no JSON");
         }
-        Ok(JsonRpcMessage::Request(request)) => {
-            if let Some(Ok(arguments)) = request.request.extensions().get().map(|Lifted(arguments)| &**arguments) {
-                assert!(arguments.text() == "{}" || text.contains(arguments.text()), "the arguments were changed");
-                let _ = GatewayTool::Call.read::<CallInput<'_>>(arguments.view());
-                let _ = GatewayTool::Run.read::<RunInput<'_>>(arguments.view());
-                let _ = GatewayTool::Discover.read::<DiscoverInput>(arguments.view());
-                let _ = Arguments::new(arguments.clone());
-            }
+        Ok(Message::Request(Request {
+            body: RequestBody::ToolCall(ToolCall { arguments: Ok(arguments), .. }),
+            ..
+        })) => {
+            assert!(arguments.text() == "{}" || text.contains(arguments.text()), "the arguments were changed");
+            let _ = read_call(arguments.view());
+            let _ = read_input::<RunInput<'_>>(GatewayTool::Run, arguments.view());
+            let _ = read_input::<DiscoverInput>(GatewayTool::Discover, arguments.view());
+            let _ = Arguments::new(arguments);
         }
         Ok(_) => {}
     }

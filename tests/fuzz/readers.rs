@@ -4,19 +4,22 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::evidence::{Expectations, Export, verify};
-use crate::json::{Json, JsonBuf};
-use crate::ledger::{Chain, Ledger, Settings};
-use crate::policy::PolicySnapshot;
+use crate::clock;
+use crate::core::chain::ChainHead;
+use crate::core::json::Json;
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::verify::{Expectations, verify};
+use crate::ledger::{Batch, Export, Ledger, Settings, store_at};
 
 pub fn readers(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let (file, out) = (&folder.path().join("ledger.jsonl"), &folder.path().join("bundle.json"));
     std::fs::write(file, bytes).unwrap();
-    verify(file, &Expectations::default(), &mut |_| {}).unwrap();
+    verify(file, &Expectations::default()).unwrap();
     export_and_verify(file, out);
 
-    let settings = Settings { path: file.clone(), sync_always: false, record_args: false, masker: Default::default() };
+    let settings =
+        Settings { store: store_at(file), sync_always: false, record_args: false, masker: Default::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let _ = runtime.block_on(Ledger::new(settings).check());
 
@@ -26,25 +29,30 @@ pub fn readers(bytes: &[u8]) {
 
 /// Whatever is exported must be readable as a bundle, though it need not pass.
 fn export_and_verify(ledger: &Path, out: &Path) {
+    let ledger = &*store_at(ledger);
     if (Export { ledger, out, key: None, since: None, until: None, after: None, policies: None }).run().is_ok() {
-        verify(out, &Expectations::default(), &mut |_| {}).unwrap();
+        verify(out, &Expectations::default()).unwrap();
     }
 }
 
 /// The lines that are records, with their hashes and digests made right, so that a mutation gets as far as the replay.
 fn resealed(bytes: &[u8]) -> String {
-    let (mut chain, mut digest) = (Chain::default(), Value::Null);
-    let mut seal = |line: &[u8]| {
-        let mut body: Map<String, Value> = Json::parse(str::from_utf8(line).ok()?).ok()?.to().ok()?;
-        let r#type = serde_json::from_value(body.remove("type")?).ok()?;
-        body.retain(|key, _| !["seq", "prev", "hash", "timestamp"].contains(&key.as_str()));
-        if let Ok(snapshot) = serde_json::from_value::<PolicySnapshot>(body.clone().into()) {
-            digest = snapshot.content_digest().into();
+    let mut batch = Batch::after(ChainHead::default());
+    let mut digest = Value::Null;
+    for mut record in bytes.split(|byte| *byte == b'\n').filter_map(object) {
+        record.retain(|key, _| !["seq", "prev", "hash", "timestamp"].contains(&key.as_str()));
+        let without_type: Map<_, _> = record.clone().into_iter().filter(|(key, _)| key != "type").collect();
+        if let Ok(snapshot) = serde_json::from_value::<PolicySnapshot>(without_type.into()) {
+            digest = snapshot.content_digest().as_str().into();
         }
-        body.iter_mut()
-            .filter(|(key, _)| *key == "digest" || *key == "policy")
-            .for_each(|(_, named)| *named = digest.clone());
-        Some(chain.seal(r#type, JsonBuf::of(&body).view()))
-    };
-    bytes.split(|byte| *byte == b'\n').filter_map(&mut seal).collect()
+        for (_, named) in record.iter_mut().filter(|(key, _)| *key == "digest" || *key == "policy") {
+            *named = digest.clone();
+        }
+        let _ = batch.push(&record, &clock::now());
+    }
+    batch.lines().to_owned()
+}
+
+fn object(line: &[u8]) -> Option<Map<String, Value>> {
+    Json::parse(str::from_utf8(line).ok()?).ok()?.to().ok()
 }

@@ -12,30 +12,29 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use self::service::{Role, Service, Settings};
-use self::store::Store;
+use self::store::VectorStore;
+use super::cached::CachedListing;
 use super::search::{self, Hit};
-use super::{CachedListing, terms};
-use crate::error::{Error, Result};
-use crate::json::sha256_hex;
-use crate::limits::KIB;
+use super::terms;
+use super::vector::{Vector, dot};
+use crate::core::digest::Digest;
+use crate::core::error::{Error, Result};
+use crate::core::limits::KIB;
+use crate::core::text;
 use crate::secrets::Masker;
-use crate::text;
 
 /// The share of meaning in the mix. Keywords have the rest.
 const MEANING: f32 = 0.7;
 /// Of one text. Small models read no further, and a batch stays within every service's token limit.
 const TEXT_BYTES: usize = KIB;
 /// How long a search waits, before it makes do with keywords.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a service that has hung is left alone, so that not every search waits for it.
-const REST: Duration = Duration::from_secs(60);
-
-/// Of length 1.
-pub type Vector = Arc<[f32]>;
+const COOLDOWN: Duration = Duration::from_secs(60);
 
 pub struct Semantic {
     service: Service,
-    store: Store,
+    store: VectorStore,
     /// Held while tools are embedded, so that none is paid for twice.
     filling: Arc<tokio::sync::Mutex<()>>,
     hung_at: Mutex<Option<Instant>>,
@@ -54,7 +53,7 @@ impl Semantic {
     pub fn from_environment(store: PathBuf) -> Option<Result<Arc<Self>>> {
         let variable = |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty());
         let service = Settings::read(variable)?.and_then(Service::new);
-        let store = Store(store);
+        let store = VectorStore(store);
         Some(
             service
                 .map(|service| Arc::new(Self { service, store, filling: Arc::default(), hung_at: Mutex::default() })),
@@ -75,7 +74,7 @@ impl Semantic {
         if shown.is_empty() {
             return Ok(Vec::new());
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let query = self.embed_query(&text::cut(&masker.text_and_patterns(query), TEXT_BYTES), deadline).await?;
         let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
         if !shown.iter().all(|place| vector(place).is_some()) {
@@ -102,7 +101,7 @@ impl Semantic {
     async fn embed_query(&self, query: &str, deadline: Instant) -> Result<Vector> {
         let hung_at = || self.hung_at.lock().unwrap_or_else(PoisonError::into_inner);
         let hung = || Error::new("the service did not answer in time").help("it is asked again after a minute");
-        if hung_at().is_some_and(|then| then.elapsed() < REST) {
+        if hung_at().is_some_and(|then| then.elapsed() < COOLDOWN) {
             return Err(hung());
         }
         let answered = timeout_at(deadline, self.service.embed(&[query], Role::Query)).await;
@@ -117,7 +116,12 @@ impl Semantic {
             [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_patterns(text).into_owned());
         let text = format!("{} {}: {}", terms::words(&server), terms::words(&name), description.trim());
         let text = text::cut(&text, TEXT_BYTES).into_owned();
-        Some(Missing { known: known.clone(), document, key: sha256_hex(&[&self.service.space(), "\n", &text]), text })
+        Some(Missing {
+            known: known.clone(),
+            document,
+            key: Digest::of(&[&self.service.space(), "\n", &text]).to_string(),
+            text,
+        })
     }
 
     /// Each batch is kept as it comes, so a failure or an exit loses little.
@@ -161,8 +165,4 @@ pub fn mix(keywords: Vec<Hit>, meaning: Vec<Hit>) -> Vec<Hit> {
         hits.into_iter().map(move |hit| Hit { confidence: scale * share * hit.confidence / best, ..hit })
     });
     search::merge(scaled.filter(|hit| hit.confidence > 0.0).chain(named).collect(), |a, b| a + b)
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

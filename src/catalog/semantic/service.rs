@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::Vector;
-use crate::error::{Error, Result};
-use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::catalog::vector::Vector;
+use crate::core::error::{Error, Result};
+use crate::core::limits::MIB;
+use crate::limits::MESSAGE_BYTES;
 use crate::web::{self, BodyError};
 
 const VOYAGE_MODEL: &str = "voyage-4-lite";

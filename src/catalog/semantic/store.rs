@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::Vector;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::catalog::vector::Vector;
+use crate::core::error::{Error, Result};
+use crate::disk;
 
 /// It only saves work, so if it fails, search goes on without it.
-pub struct Store(pub PathBuf);
+pub struct VectorStore(pub PathBuf);
 
-impl Store {
+impl VectorStore {
     /// The vector under each key, if it has `dimensions`. Nothing, if the file cannot be read.
     pub async fn load(&self, keys: Vec<String>, dimensions: usize) -> Vec<Option<Vector>> {
         let load = move |db: &Connection| {
@@ -52,7 +52,7 @@ impl Store {
 
 fn transact<T>(path: &Path, job: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
     // SQLite would make it readable by all. Closing a file drops this process's locks on it, so an old one is not opened.
-    let _ = files::private().write(true).create_new(true).open(path);
+    let _ = disk::private().write(true).create_new(true).open(path);
     let run = || {
         let mut db = Connection::open(path)?;
         db.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)", [])?;

@@ -1,7 +1,8 @@
 //! What a remote server sends back, as one message or as a stream of events, within the limit for one message.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -13,8 +14,9 @@ use sse_stream::{Sse, SseStream};
 
 use crate::children::inbox::Inbox;
 use crate::children::link::Fault;
-use crate::json::{Json, JsonBuf, Kind};
-use crate::limits::{MESSAGE_BYTES, MIB};
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::limits::MIB;
+use crate::limits::MESSAGE_BYTES;
 use crate::web::{self, BodyError, root_cause};
 
 /// An event is measured exactly once it is whole. Until then, this leaves room for its framing and a last chunk.

@@ -16,8 +16,8 @@ use super::peer::{Outgoing, Peer};
 use crate::children::inbox::Inbox;
 use crate::children::link::{Fault, Link, Request};
 use crate::config::Remote;
-use crate::error::Result;
-use crate::json::JsonBuf;
+use crate::core::error::Result;
+use crate::core::json::JsonBuf;
 use crate::secrets::Masker;
 
 const SESSION: &str = "mcp-session-id";

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::children::link::STATELESS;
-use crate::json::{Json, Kind};
+use crate::core::json::{Json, Kind};
 use crate::tool::Tool;
 
 pub const VERSION: &str = "mcp-protocol-version";

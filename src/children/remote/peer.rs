@@ -1,6 +1,7 @@
 //! One HTTP request to a remote server. Every way in which it goes out twice, or goes elsewhere, is in this file.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,8 +14,8 @@ use url::Url;
 use super::oauth::Tokens;
 use crate::children::link::Fault;
 use crate::config::Remote;
-use crate::error::{Error, Result};
-use crate::web::{self, root_cause};
+use crate::core::error::{Error, Result};
+use crate::web::{self, is_certificate_error, root_cause};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Node and uvicorn close an idle connection after 5 s. A call that met that close would end as `outcome_unknown`.
@@ -159,8 +160,9 @@ impl Peer {
             sending = sending.body(handover.body());
         }
         sending.send().await.map_err(|error| {
-            let cause = root_cause(&error.without_url());
-            let help = if cause.contains("certificate") { "; for a private CA, set SSL_CERT_FILE" } else { "" };
+            let error = error.without_url();
+            let cause = root_cause(&error);
+            let help = if is_certificate_error(&error) { "; for a private CA, set SSL_CERT_FILE" } else { "" };
             Fault::Lost(format!("the connection to {origin} failed: {cause}{help}"))
         })
     }

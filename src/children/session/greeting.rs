@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::Session;
 use crate::children::link::{CallOptions, Fault, STATELESS, WITH_HANDSHAKE};
-use crate::json::{Json, JsonBuf};
+use crate::config::ServerTransport;
+use crate::core::json::{Json, JsonBuf};
 
 /// How long a remote child may ignore `server/discover`.
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
@@ -27,7 +28,7 @@ impl Session {
     /// to ignore `server/discover` or die of it, so no timer has to guess whether a child is silent or slow to start.
     /// Over HTTP the newer era is tried first, since it leaves no session to expire.
     pub async fn greet(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
-        if self.server.transport() == "http"
+        if self.server.transport() == ServerTransport::Http
             && let Ok(name) = self.discover(&CallOptions::new(PROBE_LIMIT, options.cancel)).await
         {
             return Ok(name);
@@ -39,7 +40,7 @@ impl Session {
         }
     }
 
-    pub(super) async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
+    pub async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
         let (version, client) = (JsonBuf::of(&WITH_HANDSHAKE), JsonBuf::of(&client_info()));
         let params =
             [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];

@@ -1,30 +1,30 @@
 //! `mcp_discover`: search over what is known. It starts nothing, unless it is asked to refresh one server.
 
+mod describe;
 mod found;
 mod notes;
-mod refresh;
-
-pub use self::refresh::list_on_record;
 
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::found::{Describer, Detail};
+use self::describe::{Describer, Detail, VisibleServer};
+use super::Gateway;
+use super::caller::Caller;
+use super::input::read_input;
 use super::reply::Reply;
-use super::surface::{DiscoverInput, GatewayTool, ResultKind};
-use super::visible::ServerView;
-use super::{Caller, Gateway};
+use super::surface::{DiscoverInput, ResultKind};
 use crate::catalog::search::{self, Document, Hit, Index};
 use crate::catalog::semantic;
 use crate::children::CallOptions;
-use crate::config::Server;
-use crate::json::Json;
-use crate::limits::KIB;
+use crate::core::json::Json;
+use crate::core::limits::KIB;
+use crate::core::policy::entities::Effect;
+use crate::core::record::GatewayTool;
+use crate::core::text;
 use crate::method::Method;
-use crate::policy::{Effect, Requester};
-use crate::refusal::{Code, Refusal};
-use crate::text;
+use crate::policy::Requester;
+use crate::refusal::{Code, Delivery, Refusal};
 use crate::tool::Tool;
 
 pub use self::found::Found;
@@ -33,13 +33,6 @@ const DEFAULT_LIMIT: usize = 5;
 const QUERY_BYTES: usize = 4 * KIB;
 /// How long a running child gets to list tools that it says have changed.
 const CATCH_UP: Duration = Duration::from_secs(1);
-
-/// A server, as the caller sees it.
-struct VisibleServer<'a> {
-    server: &'a Server,
-    view: ServerView,
-    state: &'static str,
-}
 
 /// One request, and all that its caller may be shown.
 struct Discovery<'a> {
@@ -58,11 +51,11 @@ impl Gateway {
     pub(super) async fn discover(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let input = match read(arguments) {
             Ok(input) => input,
-            Err(refusal) => return self.refusal(refusal, None),
+            Err(refusal) => return self.refusal_reply(refusal, None),
         };
-        let decision_ref = match input.refresh {
+        let decision = match input.refresh {
             Some(true) => match self.refresh(input.server.as_deref(), caller).await {
-                Ok(decision_ref) => Some(decision_ref),
+                Ok(decision) => Some(decision),
                 Err(reply) => return *reply,
             },
             _ => None,
@@ -71,7 +64,7 @@ impl Gateway {
 
         let state = self.state();
         if let Some(name) = input.server.as_ref().filter(|name| !state.servers.active.contains_key(*name)) {
-            return self.refusal(self.unknown_server(caller, name).await, None);
+            return self.refusal_reply(self.unknown_server(caller, name).await, None);
         }
         let is_asked = |name: &String| input.server.as_ref().is_none_or(|asked| asked == name);
         let asked = state.servers.active.values().filter(|server| is_asked(&server.name));
@@ -95,18 +88,18 @@ impl Gateway {
 
         let describer = Describer { gateway: self, policy: &state.policy };
         let discovery = Discovery { gateway: self, describer, input: &input, seen, unusable, methods, writing_methods };
-        self.report(&discovery.find(caller).await, None, decision_ref)
+        self.own_reply(&discovery.find(caller).await, None, decision)
     }
 }
 
 fn read(arguments: Json<'_>) -> Result<DiscoverInput, Refusal> {
-    let input: DiscoverInput = GatewayTool::Discover.read(arguments)?;
+    let input: DiscoverInput = read_input(GatewayTool::Discover, arguments)?;
     // Some models fill in every argument, with an empty string for those that they do not mean.
     let query = input.query.map(|query| query.trim().to_owned()).filter(|query| !query.is_empty());
     if query.as_ref().is_some_and(|query| query.len() > QUERY_BYTES) {
         let message =
             format!("`query` is over the limit of {} KiB. Say what you want in a few words.", QUERY_BYTES / KIB);
-        return Err(Refusal::new(Code::TooLarge, message));
+        return Err(Refusal::new(Code::TooLarge, Delivery::NotACall, message));
     }
     Ok(DiscoverInput { query, server: input.server.filter(|server| !server.is_empty()), ..input })
 }
@@ -129,10 +122,10 @@ impl Discovery<'_> {
         found.tools.retain(|_| self.wants(ResultKind::Tool));
         found.methods.retain(|_| self.wants(ResultKind::Method));
 
-        if found.tools.iter().any(|tool| tool.is_abridged()) {
+        if found.tools.iter().any(|tool| tool.is_abridged) {
             found.notes.push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
         }
-        found.notes.extend(self.notes());
+        found.notes.extend(self.notes(caller.audience));
         found
     }
 
@@ -221,14 +214,4 @@ fn method_document(method: &Arc<Method>) -> Document {
 fn best<'a, T>(query: &str, items: &'a [T], most: usize, document: impl Fn(&T) -> Document) -> Vec<&'a T> {
     let hits = search::matches(query, &[&Index::new(items.iter().map(document))], |_, _| true);
     search::best(hits, most).iter().filter_map(|hit| items.get(hit.document)).collect()
-}
-
-impl VisibleServer<'_> {
-    fn source(&self) -> &'static str {
-        match (&self.view.known, self.state) {
-            (None, _) => "unknown",
-            (_, "idle" | "active") => "live",
-            _ => "cache",
-        }
-    }
 }

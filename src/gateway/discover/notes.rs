@@ -5,15 +5,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{DEFAULT_LIMIT, Discovery, VisibleServer, best, method_document};
+use super::describe::VisibleServer;
+use super::{DEFAULT_LIMIT, Discovery, best, method_document};
 use crate::catalog::search;
+use crate::core::text;
 use crate::gateway::surface::ResultKind;
 use crate::policy::Visibility;
-use crate::text;
+use crate::refusal::Audience;
 
 impl Discovery<'_> {
-    pub(super) fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.never_listed());
+    pub(super) fn notes(&self, audience: Audience) -> Vec<String> {
+        let mut notes = Vec::from_iter(self.never_listed(audience));
         for VisibleServer { server, .. } in &self.seen {
             let why = server
                 .unusable()
@@ -37,13 +39,15 @@ impl Discovery<'_> {
         self.seen.iter().chain(&self.unusable)
     }
 
-    fn never_listed(&self) -> Option<String> {
+    fn never_listed(&self, audience: Audience) -> Option<String> {
         let unlisted = self.seen.iter().filter(|seen| seen.view.known.is_none() && seen.server.unusable().is_none());
         let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
-        let (first, names) = (unlisted.first()?, unlisted.join(", "));
-        Some(format!(
-            r#"Never listed, so not searched: {names}. To list one, call mcp_discover with {{"server": "{first}", "refresh": true}}."#
-        ))
+        let first = unlisted.first()?;
+        let remedy = match audience {
+            Audience::Model => format!(r#"call mcp_discover with {{"server": "{first}", "refresh": true}}"#),
+            Audience::Shell => "run `metamcp refresh SERVER`".to_owned(),
+        };
+        Some(format!("Never listed, so not searched: {}. To list one, {remedy}.", unlisted.join(", ")))
     }
 
     fn needs_allow_writes(&self) -> Option<String> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use cedar_policy::SchemaFragment;
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::policy::cedar_json::ESCAPES;
+use crate::core::error::{Error, Result};
+use crate::core::policy::cedar_json::ESCAPES;
 
 /// Named types can nest without end, or double at each level.
 const MAX_DEPTH: usize = 16;

@@ -9,44 +9,66 @@ mod locators;
 use std::collections::BTreeMap;
 
 use self::declared::Field;
-pub use self::declared::{DeclaredArguments, Type};
-use super::request::Extension;
-use super::rule::ArgumentsRead;
-use crate::json::{Json, JsonBuf, Kind};
-use crate::limits::{EXACT_INTEGER, KIB, POLICY_ARGS_BYTES};
-use crate::refusal::{Code, Refusal};
+use super::reads::ArgumentsRead;
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::limits::EXACT_INTEGER;
+use crate::core::policy::request::Extension;
+use crate::limits::POLICY_ARGS_BYTES;
 use crate::secrets::Masker;
+
+pub use self::declared::{DeclaredArguments, Type};
+
+/// Why a call's arguments cannot be put to policy.
+#[derive(Debug)]
+pub enum ArgumentError {
+    NotAnObject,
+    DuplicateKey(String),
+    /// Those that policy reads are over their limit.
+    TooLarge,
+    WrongCase(WrongCase),
+    /// The tool would ignore it, and might act on another argument that policy does not read.
+    NotAParameter(String),
+    /// It would go into the ledger unmasked, since replay needs it whole.
+    HoldsCredential(String),
+    /// `fault` completes a sentence that starts with the argument's name.
+    WrongValue {
+        name: String,
+        fault: String,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{given}` differs from `{declared}` only by case, so write `{declared}`")]
+pub struct WrongCase {
+    given: String,
+    declared: String,
+}
 
 impl DeclaredArguments {
     /// `context.args` for a caller's `args`. `parameters` are those that the tool says it takes, if it says.
     pub fn select(
         &self,
-        reads: &ArgumentsRead,
+        read: &ArgumentsRead,
         args: Json<'_>,
         parameters: Option<&[String]>,
         masker: &Masker,
-    ) -> Result<JsonBuf, Refusal> {
-        let refuse = |why: String| Refusal::invalid(format!("Policy reads this argument: {why}. Nothing was sent."));
-        let read = self.fields.iter().filter(|(name, _)| reads.includes(name));
-        let given = given(read, args).map_err(refuse)?;
+    ) -> Result<JsonBuf, ArgumentError> {
+        let wanted = self.fields.iter().filter(|(name, _)| read.includes(name));
+        let given = given(wanted, args).map_err(ArgumentError::WrongCase)?;
         if given.iter().map(|(.., value)| value.text().len()).sum::<usize>() > POLICY_ARGS_BYTES {
-            let limit = POLICY_ARGS_BYTES / KIB;
-            let message = format!(
-                "The arguments that policy reads are over the limit of {limit} KiB; shorten them. Nothing was sent."
-            );
-            return Err(Refusal::new(Code::TooLarge, message));
+            return Err(ArgumentError::TooLarge);
         }
-        if let Some((name, ..)) = given.iter().find(|(name, ..)| parameters.is_some_and(|known| !known.contains(name)))
+        if let Some(parameters) = parameters
+            && let Some((name, ..)) = given.iter().find(|(name, ..)| !parameters.contains(name))
         {
-            return Err(refuse(format!("`{name}` is not a parameter of the tool, so leave it out")));
+            return Err(ArgumentError::NotAParameter(name.to_string()));
         }
-        // It would go into the ledger unmasked, since replay needs it whole.
-        let leak = |name| refuse(format!("`{name}` holds a credential, so remove that from it"));
         let mut selected = Vec::new();
         for (name, field, value) in given {
-            let converted = convert(&field.r#type, value).map_err(|why| refuse(format!("`{name}` {why}")))?;
+            let converted = convert(&field.r#type, value)
+                .map_err(|fault| ArgumentError::WrongValue { name: name.clone(), fault })?;
             if [value, converted.view()].into_iter().any(|json| masker.masked(json, false).is_some()) {
-                return Err(leak(name));
+                return Err(ArgumentError::HoldsCredential(name.clone()));
             }
             selected.push((name, converted));
         }
@@ -63,7 +85,7 @@ pub fn fold_case(key: &str) -> String {
 fn given<'f, 'j>(
     fields: impl Iterator<Item = (&'f String, &'f Field)>,
     object: Json<'j>,
-) -> Result<Vec<(&'f String, &'f Field, Json<'j>)>, String> {
+) -> Result<Vec<(&'f String, &'f Field, Json<'j>)>, WrongCase> {
     let fields: Vec<_> = fields.map(|(name, field)| (name, fold_case(name), field)).collect();
     let mut found = Vec::new();
     for (key, value) in object.members().take_while(|_| !fields.is_empty()) {
@@ -73,7 +95,7 @@ fn given<'f, 'j>(
         match (alike.clone().find(|field| *field.0 == key), alike.next()) {
             (Some((name, _, field)), _) => found.extend(value.present().map(|value| (*name, *field, value))),
             (None, Some((name, ..))) => {
-                return Err(format!("`{key}` differs from `{name}` only by case, so write `{name}`"));
+                return Err(WrongCase { given: key.into_owned(), declared: name.to_string() });
             }
             (None, None) => {}
         }

@@ -17,11 +17,13 @@ use cedar_policy::{ValidationMode, Validator};
 use serde::Serialize;
 
 use self::solver::{Answer, Solver};
-pub use self::witness::Witness;
 use super::cedar;
-use crate::error::Result;
-use crate::policy::{ARGS_FILE, Policy, fold_case};
-use crate::text::quoted;
+use crate::core::error::Result;
+use crate::core::policy::folder::ARGS_FILE;
+use crate::core::text::quoted;
+use crate::policy::{ArgumentsRead, Policy, fold_case};
+
+pub use self::witness::Witness;
 
 /// A reviewer who has read this many has seen enough to send the change back.
 const MOST_WITNESSES: usize = 20;
@@ -96,7 +98,7 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
 /// of `typed`, so each policy that reads the argument must have it both there and in its own folder.
 fn is_modelled(name: &str, folders: [&Policy; 2], typed: &Policy) -> bool {
     let declares = |policy: &Policy| policy.declared.fields.contains_key(name);
-    let reads = |policy: &Policy| policy.own_rules().iter().any(|rule| rule.reads.includes(name));
+    let reads = |policy: &Policy| policy.own_rules().iter().any(|rule| ArgumentsRead::by(rule).includes(name));
     !folders.into_iter().all(declares) && folders.into_iter().all(|it| !reads(it) || declares(it) && declares(typed))
 }
 

@@ -11,7 +11,8 @@
 
 use cedar_policy::pst::{BinaryOp, Effect, Expr, UnaryOp};
 
-use crate::policy::{Policy, Rule};
+use crate::core::policy::rule::Rule;
+use crate::policy::{ArgumentsRead, Policy};
 use crate::review::cedar::{self, Condition, all as all_of, any, not};
 
 /// Is there a request for which `premise` is true, and none of `excuses` is? One that fails to evaluate is not true.
@@ -30,7 +31,7 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(policy: &'a Policy) -> Self {
-        Self { rules: policy.rules.by_name.values().map(|rule| (&**rule, cedar::applies(rule))).collect() }
+        Self { rules: policy.rules.values().map(|rule| (&**rule, cedar::applies(rule))).collect() }
     }
 
     fn conditions(&self, effect: Effect) -> Vec<Condition> {
@@ -48,7 +49,7 @@ impl<'a> Side<'a> {
     fn scopes_that_read(&self, argument: &str) -> Vec<Condition> {
         self.rules
             .iter()
-            .filter(|(rule, _)| rule.reads.includes(argument))
+            .filter(|(rule, _)| ArgumentsRead::by(rule).includes(argument))
             .map(|(rule, _)| cedar::scope(rule))
             .collect()
     }

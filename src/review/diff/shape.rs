@@ -7,17 +7,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy::RequestEnv;
 
-use crate::error::Result;
-use crate::limits::EXACT_INTEGER;
-use crate::policy::{DeclaredArguments, Policy, Rule, Type};
+use crate::config;
+use crate::core::error::Result;
+use crate::core::json::word;
+use crate::core::limits::EXACT_INTEGER;
+use crate::core::policy::rule::Rule;
+use crate::policy::{ArgumentsRead, DeclaredArguments, Policy, Transport, Type};
 use crate::review::cedar::{self, Condition, entity, member, one_of, string};
-use crate::review::trial::TRANSPORTS;
-use crate::{config, json};
 
 pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &DeclaredArguments) -> Result<Condition> {
     let rules = [old.own_rules(), new.own_rules()].concat();
     let mut facts = vec![
-        one_of("context.transport", TRANSPORTS.map(string)),
+        one_of("context.transport", Transport::NAMES.map(string)),
         r#"datetime("0000-01-01") <= context.now && context.now <= datetime("9999-12-31T23:59:59.999Z")"#.to_owned(),
     ];
     let method = |method| one_of(&format!("{method}.effect"), ["read", "write", "mixed"].map(string));
@@ -29,7 +30,8 @@ pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &D
     } else {
         facts.push(method("resource"));
     }
-    let read = declared.fields.iter().filter(|(name, _)| rules.iter().any(|rule| rule.reads.includes(name)));
+    let read =
+        declared.fields.iter().filter(|(name, _)| rules.iter().any(|rule| ArgumentsRead::by(rule).includes(name)));
     facts.extend(read.map(|(name, field)| argument("context.args", name, &field.r#type)));
 
     let clauses: String =
@@ -86,7 +88,7 @@ fn terms(policy: &Policy) -> Vec<String> {
         let listed = one_of("resource.name", terms.effects.keys().filter(|tool| *tool != "*").map(|tool| string(tool)));
         for tool in terms.effects.keys() {
             let is_it = if tool == "*" { format!("!({listed})") } else { one_of("resource.name", [string(tool)]) };
-            let effect = folder.stated_effect(server, tool).map(|effect| string(&json::word(&effect)));
+            let effect = folder.stated_effect(server, tool).map(|effect| string(&word(&effect)));
             facts.push(implies(&format!("{} && {is_it}", is_on(server)), &one_of("resource.effect", effect)));
         }
     }
@@ -109,7 +111,7 @@ fn pins(policy: &Policy, declared: &DeclaredArguments) -> Vec<String> {
                 declared.fields.keys().filter(lacks).map(|name| format!("!({})", member("context.args", name).0));
             let hints = format!(
                 "resource.effect == {} && resource.destructive == {}",
-                string(&json::word(&known.effect)),
+                string(&word(&known.effect)),
                 known.destructive
             );
             absent.chain([hints]).for_each(|fact| alike.entry(fact).or_default().push(string(&tool.name)));

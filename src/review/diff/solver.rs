@@ -10,7 +10,7 @@ use cedar_policy_symcc::solver::LocalSolver;
 use cedar_policy_symcc::{CedarSymCompiler, CompiledPolicySet, CompiledSchema, Env};
 
 use super::questions::Question;
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 use crate::review::cedar::{self, Condition};
 
 const HOW_TO_GET_IT: &str = "install it with `apt install cvc5`, or from https://github.com/cvc5/cvc5/releases; then put it on PATH, or name it in the variable CVC5";

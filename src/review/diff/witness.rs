@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 use time::{Duration, UtcDateTime};
 
 use super::questions::Question;
-use crate::json::{self, JsonBuf};
-use crate::policy::{DeclaredArguments, Policy, Type, path_from};
+use crate::config;
+use crate::core::json::{JsonBuf, word};
+use crate::core::policy::rule::path_from;
+use crate::core::text::quoted;
+use crate::core::timestamp::Timestamp;
+use crate::policy::{DeclaredArguments, Policy, Type};
 use crate::review::cases::{Case, Expect, SOMEONE};
 use crate::review::inventory::Inventory;
 use crate::review::{cedar, values};
-use crate::text::quoted;
-use crate::{clock, config};
 
 const SOME_SERVER: &str = "some-server";
 
@@ -101,7 +103,7 @@ fn draft(model: &Env) -> Option<Value> {
         "scopes": get("principal.scopes")?,
         "allowWrites": get("context.allowWrites")?,
         "transport": get("context.transport"),
-        "now": clock::format(UtcDateTime::UNIX_EPOCH.checked_add(Duration::milliseconds(millis))?),
+        "now": Timestamp::new(UtcDateTime::UNIX_EPOCH.checked_add(Duration::milliseconds(millis))?),
         "server": server,
         "tool": of_tool("resource.name"),
         "effect": of_tool("resource.effect"),
@@ -158,8 +160,13 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
 
     let is_time = |expr: &_| path_from(Var::Context, expr).is_some_and(|path| path == ["now"]);
     if policies.into_iter().flat_map(Policy::own_rules).any(|rule| cedar::mentions(rule, is_time)) {
-        let times = draft.get("now").and_then(Value::as_str).and_then(clock::parse).into_iter().flat_map(nearby_times);
-        changes.extend(times.map(|time| ("/now".to_owned(), Some(json!(clock::format(time))))));
+        let times = draft
+            .get("now")
+            .and_then(Value::as_str)
+            .and_then(Timestamp::parse)
+            .into_iter()
+            .flat_map(|now| nearby_times(now.time()));
+        changes.extend(times.map(|time| ("/now".to_owned(), Some(json!(Timestamp::new(time))))));
     } else {
         changes.push(("/now".to_owned(), None));
     }
@@ -208,8 +215,7 @@ fn in_words(case: &Case) -> String {
     let mut words = case.principal.as_ref().map_or(SOMEONE.to_owned(), |name| format!("`{name}`"));
     words.extend((!case.groups.is_empty()).then(|| format!(" in {}", quoted(&case.groups))));
     words.extend((!case.scopes.is_empty()).then(|| format!(" who holds {}", quoted(&case.scopes))));
-    let effect =
-        |effect: Option<_>| effect.map(|effect| format!(" (effect: {})", json::word(&effect))).unwrap_or_default();
+    let effect = |effect: Option<_>| effect.map(|effect| format!(" (effect: {})", word(&effect))).unwrap_or_default();
     let method = case.method.as_ref().map(|name| format!("the Method `{name}`{}", effect(case.method_effect)));
     match case.server.as_ref().zip(case.tool.as_ref()) {
         Some((server, tool)) => {

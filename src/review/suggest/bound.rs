@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::json::Json;
+use crate::core::json::Json;
 use crate::policy::Type;
 use crate::review::{cedar, values};
 

@@ -10,9 +10,11 @@ use std::path::Path;
 use self::bound::Bound;
 use super::history::{self, PastRequest, Range};
 use super::{cedar, starter};
-use crate::error::{Error, Result};
-use crate::policy::{ARGS_FILE, Folder, Type, fold_case};
-use crate::{files, text};
+use crate::core::error::{Error, Result};
+use crate::core::policy::folder::ARGS_FILE;
+use crate::core::{files, text};
+use crate::ledger::Store;
+use crate::policy::{Folder, Type, fold_case};
 
 #[derive(Default)]
 pub struct Suggestion {
@@ -40,7 +42,7 @@ struct Use {
 }
 
 impl Suggestion {
-    pub fn draw(ledger: &Path, range: &Range) -> Result<Self> {
+    pub fn draw(ledger: &dyn Store, range: &Range) -> Result<Self> {
         let mut suggestion = Self::default();
         history::each_request(ledger, range, |past| {
             if past.allowed {
@@ -49,22 +51,22 @@ impl Suggestion {
             Ok(())
         })?;
         if suggestion.calls == 0 {
-            let error = Error::new(format!("{} has no allowed call to draw from", ledger.display()));
+            let error = Error::new(format!("{ledger} has no allowed call to draw from"));
             return Err(error.help("use the gateway for a while, or widen --since and --until"));
         }
         Ok(suggestion)
     }
 
     fn add(&mut self, past: &PastRequest<'_>) {
-        let method = past.about.method.as_ref().map(|method| method.name.clone());
-        let (key, step_of) = match &past.about.tool {
+        let method = past.entities.target.method().map(|method| method.name.clone());
+        let (key, step_of) = match past.entities.target.tool() {
             Some(_) => (("Tool", past.subject()), method),
             None => (("Method", method.unwrap_or_default()), None),
         };
         let used = self.uses.entry(key).or_default();
         self.calls += 1;
         used.calls += 1;
-        used.principals.insert(past.about.principal.name.clone());
+        used.principals.insert(past.entities.principal.name.clone());
         used.direct |= step_of.is_none();
         used.methods.extend(step_of);
         match past.unread() {

@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use tokio::time::{Duration, Instant, timeout_at};
 
 use super::reply::Rejection;
-use crate::limits::{BYTES_IN_FLIGHT, KIB, MESSAGE_BYTES, MIB};
+use crate::core::limits::{KIB, MIB};
+use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES};
 
 /// A request this small is read to its end once it has begun, so large ones give way to everyday ones.
 const SMALL: usize = 16 * KIB;
@@ -92,7 +93,7 @@ impl Drop for Reservation {
 }
 
 fn too_large() -> Rejection {
-    Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, crate::serve::relay::too_large())
+    Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, crate::serve::message::too_large())
 }
 
 fn too_slow(timeout: Duration) -> Rejection {

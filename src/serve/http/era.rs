@@ -5,9 +5,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, StatusCode};
 use rmcp::ErrorData;
-use rmcp::model::{ClientRequest, ErrorCode, GetMeta, ProtocolVersion};
+use rmcp::model::{ClientRequest, ErrorCode, ProtocolVersion};
 
-use super::header;
+use super::headers::header;
+use crate::serve::message::{Request, RequestBody, supported_version};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Era {
@@ -18,17 +19,18 @@ pub enum Era {
 }
 
 impl Era {
-    pub fn of(request: &ClientRequest, headers: &HeaderMap) -> Result<Self, ErrorData> {
-        let (meta, announced) = (request.get_meta(), header(headers, "mcp-protocol-version"));
+    pub fn of(request: &Request, headers: &HeaderMap) -> Result<Self, ErrorData> {
+        let (meta, announced) = (&request.meta, header(headers, "mcp-protocol-version"));
         let declared = meta.protocol_version();
         if let Some(declared) = &declared {
             agree("MCP-Protocol-Version", announced, declared.as_str())?;
-        } else if matches!(request, ClientRequest::InitializeRequest(_)) {
+        } else if matches!(request.other(), Some(ClientRequest::InitializeRequest(_))) {
             // The version is in its parameters, and open to negotiation.
             return Ok(Self::Handshake);
         }
-        let version = announced.map(supported).transpose()?;
-        if version.is_none_or(ProtocolVersion::has_initialize) && !matches!(request, ClientRequest::DiscoverRequest(_))
+        let version = announced.map(supported_version).transpose()?;
+        if version.is_none_or(ProtocolVersion::has_initialize)
+            && !matches!(request.other(), Some(ClientRequest::DiscoverRequest(_)))
         {
             return Ok(Self::Handshake);
         }
@@ -52,13 +54,6 @@ impl Era {
     }
 }
 
-fn supported(version: &str) -> Result<&'static ProtocolVersion, ErrorData> {
-    let known = ProtocolVersion::KNOWN_VERSIONS;
-    known.iter().find(|known| known.as_str() == version).ok_or_else(|| {
-        ErrorData::unsupported_protocol_version(serde_json::from_value(version.into()).unwrap_or_default(), known)
-    })
-}
-
 fn agree(name: &str, header: Option<&str>, body: &str) -> Result<(), ErrorData> {
     match header {
         Some(header) if header == body => Ok(()),
@@ -67,11 +62,13 @@ fn agree(name: &str, header: Option<&str>, body: &str) -> Result<(), ErrorData> 
     }
 }
 
-fn name_in(request: &ClientRequest) -> Option<&str> {
-    match request {
-        ClientRequest::CallToolRequest(call) => Some(&call.params.name),
-        ClientRequest::GetPromptRequest(get) => Some(&get.params.name),
-        _ => None,
+fn name_in(request: &Request) -> Option<&str> {
+    match &request.body {
+        RequestBody::ToolCall(call) => Some(&call.name),
+        RequestBody::Other(other) => match &**other {
+            ClientRequest::GetPromptRequest(get) => Some(&get.params.name),
+            _ => None,
+        },
     }
 }
 

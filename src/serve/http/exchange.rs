@@ -6,17 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderName, Request, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use hyper::body::Incoming;
-use rmcp::model::{
-    ClientNotification, ClientRequest, GetExtensions, GetMeta, InitializeRequestParams, InitializeResultMethod,
-    JsonRpcMessage, JsonRpcRequest, ServerResult,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, Service};
+use rmcp::ErrorData;
+use rmcp::model::{ClientRequest, InitializeResultMethod};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -24,11 +19,11 @@ use super::budget::{ByteBudget, Reservation};
 use super::era::Era;
 use super::reply::{self, EVENTS, JSON, Rejection, Response};
 use super::session::{self, CancellableRequests, RequestKey};
+use crate::core::json::JsonBuf;
 use crate::gateway::Gateway;
-use crate::json::JsonBuf;
 use crate::policy::Requester;
-use crate::serve::handler::{self, Handler, Notify};
-use crate::serve::relay;
+use crate::serve::handler::{self, Client, Handler, Notify};
+use crate::serve::message::{self, Message, Request};
 use crate::{wire, workers};
 
 /// Progress that a slow client has not taken is dropped past this, and never holds up a call.
@@ -37,12 +32,10 @@ const PROGRESS_BACKLOG: usize = 256;
 const QUIET: Duration = Duration::from_secs(15);
 
 pub struct Exchanges {
-    gateway: Arc<Gateway>,
-    /// rmcp's handlers must be given one. It leads nowhere and is never told of a client, so all requests can share it.
-    peer: Peer<RoleServer>,
+    handler: Handler,
     budget: ByteBudget,
     running: CancellableRequests,
-    patience: Duration,
+    timeout: Duration,
     tasks: TaskTracker,
     /// Cancels every request.
     halt: CancellationToken,
@@ -59,16 +52,12 @@ struct RunningRequest {
 }
 
 impl Exchanges {
-    pub fn new(gateway: Arc<Gateway>, patience: Duration, tasks: TaskTracker, halt: CancellationToken) -> Arc<Self> {
-        struct Nobody;
-        impl ServerHandler for Nobody {}
-        let peer = rmcp::service::serve_directly(Nobody, (tokio::io::empty(), tokio::io::sink()), None).peer().clone();
+    pub fn new(gateway: Arc<Gateway>, timeout: Duration, tasks: TaskTracker, halt: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
-            gateway,
-            peer,
+            handler: Handler::new(gateway),
             budget: ByteBudget::default(),
             running: CancellableRequests::default(),
-            patience,
+            timeout,
             tasks,
             halt,
         })
@@ -76,25 +65,23 @@ impl Exchanges {
 
     pub async fn take(
         self: &Arc<Self>,
-        request: Request<Incoming>,
+        request: http::Request<Incoming>,
         requester: Arc<Requester>,
     ) -> Result<Response, Rejection> {
         let (head, body) = request.into_parts();
         let headers = &head.headers;
         check_media_types(headers)?;
-        let (body, reservation) = self.budget.read(body, self.patience).await?;
+        let (body, reservation) = self.budget.read(body, self.timeout).await?;
         match workers::sized(body.len(), move || read(body)).await? {
-            JsonRpcMessage::Request(request) => self.answer(request, headers, requester, reservation).await,
-            JsonRpcMessage::Notification(notice) => {
-                if let ClientNotification::CancelledNotification(cancelled) = notice.notification
-                    && let Some(key) =
-                        cancelled.params.request_id.and_then(|id| RequestKey::new(&requester, headers, &id))
-                {
+            Message::Request(request) => self.answer(request, headers, requester, reservation).await,
+            Message::Cancellation(id) => {
+                if let Some(key) = RequestKey::new(&requester, headers, &id) {
                     self.running.cancel(&key);
                 }
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
             }
-            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => {
+            Message::Notification => Ok(reply::whole(StatusCode::ACCEPTED, [], "")),
+            Message::Response => {
                 Err(Rejection::new(StatusCode::BAD_REQUEST, "This is a response, and the gateway asked nothing."))
             }
         }
@@ -102,42 +89,56 @@ impl Exchanges {
 
     async fn answer(
         self: &Arc<Self>,
-        request: JsonRpcRequest<ClientRequest>,
+        request: Request,
         headers: &HeaderMap,
         requester: Arc<Requester>,
         reservation: Reservation,
     ) -> Result<Response, Rejection> {
-        let JsonRpcRequest { id, mut request, .. } = request;
-        let id_json = JsonBuf::of(&id);
-        let bad = |error| Rejection::bad(Some(id_json.clone()), error);
+        let id = JsonBuf::of(&request.id);
+        let bad = |error| Rejection::bad(Some(id.clone()), error);
         let era = Era::of(&request, headers).map_err(bad)?;
         let streams = lists(headers, ACCEPT, &[EVENTS]);
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
+        let cancel = self.halt.child_token();
         let notify = self.notify(streams.then_some(notices));
-        let handler = Handler { gateway: self.gateway.clone(), requester, client: session::client(headers), notify };
-        if let ClientRequest::InitializeRequest(initialize) = &request {
-            return Ok(greet(&handler, &id_json, &initialize.params, era));
+        let client = Client { requester, name: session::client(headers), notify, cancel: cancel.clone() };
+        if let Some(ClientRequest::InitializeRequest(initialize)) = request.other() {
+            let client_name = handler::client_name(&initialize.params.client_info);
+            return Ok(self.initialize(request, client, &client_name, era).await);
         }
 
-        let cancel = self.halt.child_token();
-        let key = RequestKey::new(&handler.requester, headers, &id).filter(|_| era == Era::Handshake);
-        let listed = key.map(|key| self.running.register(key, &cancel).ok_or_else(|| bad(relay::id_in_use())));
-        let held = (reservation, listed.transpose()?);
+        let registration = match RequestKey::new(&client.requester, headers, &request.id) {
+            Some(key) if era == Era::Handshake => {
+                Some(self.running.register(key, &cancel).ok_or_else(|| bad(message::id_in_use()))?)
+            }
+            _ => None,
+        };
         let _cancel_on_drop = (era == Era::Stateless).then(|| cancel.clone().drop_guard());
-
-        let mut context = RequestContext::new(id, self.peer.clone());
-        context.ct = cancel.clone();
-        context.meta = std::mem::take(request.get_meta_mut());
-        context.extensions = std::mem::take(request.extensions_mut());
         let this = self.clone();
         let response = self.tasks.spawn(async move {
-            let result = handler.handle_request(request, context).await;
-            drop(held);
-            let is_owed = !cancel.is_cancelled() || this.halt.is_cancelled();
-            let (status, text) = is_owed.then(|| response(&id_json, result, era))?;
+            let result = this.handler.handle(request, client).await;
+            drop((reservation, registration));
+            if cancel.is_cancelled() && !this.halt.is_cancelled() {
+                return None;
+            }
+            let (status, text) = response(&id, result, era);
             Some((status, this.budget.hold(wire::one_line(text))))
         });
         Ok(RunningRequest { progress, response, _cancel_on_drop }.deliver(streams).await)
+    }
+
+    /// The response to `initialize` gives the client its session id.
+    async fn initialize(&self, request: Request, client: Client, client_name: &str, era: Era) -> Response {
+        let id = JsonBuf::of(&request.id);
+        let result = match era {
+            Era::Handshake => self.handler.handle(request, client).await,
+            Era::Stateless => Err(ErrorData::method_not_found::<InitializeResultMethod>()),
+        };
+        let session = if result.is_ok() { session::new_id(client_name) } else { None };
+        let (status, text) = response(&id, result, era);
+        let mut response = reply::json(status, text);
+        response.headers_mut().extend(session.map(|id| (session::HEADER, id)));
+        response
     }
 
     fn notify(&self, notices: Option<mpsc::Sender<Bytes>>) -> Notify {
@@ -173,35 +174,20 @@ impl RunningRequest {
 
     /// What there is to send before the response: progress or, with none, a sign of life.
     async fn interim(&mut self) -> Option<Option<Bytes>> {
-        timeout(QUIET, self.progress.recv()).await.map_or(Some(None), |notice| notice.map(Some))
+        tokio::time::timeout(QUIET, self.progress.recv()).await.map_or(Some(None), |notice| notice.map(Some))
     }
 }
 
-fn read(body: Vec<u8>) -> Result<rmcp::model::ClientJsonRpcMessage, Rejection> {
+fn read(body: Vec<u8>) -> Result<Message, Rejection> {
     let not_text = |_| Rejection::bad(None, ErrorData::parse_error("The message was not read: it is not UTF-8.", None));
     let text = String::from_utf8(body).map_err(not_text)?;
-    let text = text.trim_start_matches(crate::files::BOM);
-    relay::read(text).map_err(|error| Rejection::bad(wire::leading_id(text), error))
+    let text = text.trim_start_matches(crate::core::files::BOM);
+    message::read(text).map_err(|error| Rejection::bad(wire::leading_id(text), error))
 }
 
-/// Answers `initialize`. rmcp's own way would note the client in the shared peer.
-fn greet(handler: &Handler, id: &JsonBuf, hello: &InitializeRequestParams, era: Era) -> Response {
-    let result = match era {
-        Era::Handshake => handler.negotiate_initialize(hello).map(ServerResult::InitializeResult),
-        Era::Stateless => Err(ErrorData::method_not_found::<InitializeResultMethod>()),
-    };
-    let session = result.is_ok().then(|| session::new_id(&handler::client_name(&hello.client_info))).flatten();
-    let (status, text) = response(id, result, era);
-    let mut response = reply::json(status, text);
-    response.headers_mut().extend(session.map(|id| (session::HEADER, id)));
-    response
-}
-
-fn response(id: &JsonBuf, result: Result<ServerResult, ErrorData>, era: Era) -> (StatusCode, String) {
-    match result {
-        Ok(result) => (StatusCode::OK, relay::success(id.view(), result)),
-        Err(error) => (era.status(&error), relay::failure(id.view(), &error)),
-    }
+fn response(id: &JsonBuf, result: Result<JsonBuf, ErrorData>, era: Era) -> (StatusCode, String) {
+    let status = result.as_ref().err().map_or(StatusCode::OK, |error| era.status(error));
+    (status, handler::response(id.view(), result))
 }
 
 fn check_media_types(headers: &HeaderMap) -> Result<(), Rejection> {

@@ -11,18 +11,18 @@ mod budget;
 mod connection;
 mod era;
 mod exchange;
+mod headers;
 mod metrics;
 mod reply;
 mod routes;
 mod session;
+mod settings;
 mod sites;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderMap;
-use http::header::AsHeaderName;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -31,25 +31,15 @@ use self::auth::Auth;
 use self::exchange::Exchanges;
 use self::routes::Routes;
 use self::sites::Sites;
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 use crate::gateway::Gateway;
 use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 
+pub use self::settings::Settings;
+
 /// How long the replies to cancelled calls get to leave.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
-
-pub struct Settings {
-    pub host: String,
-    pub port: u16,
-    pub path: String,
-    pub origins: Vec<String>,
-    pub hosts: Vec<String>,
-    /// How long a client gets for each of: a request's headers, its body, and taking the reply.
-    pub timeout: Duration,
-    /// How long calls may go on once the gateway has been told to stop.
-    pub grace: Duration,
-}
 
 pub struct Server {
     listener: TcpListener,
@@ -111,12 +101,4 @@ fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
     found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
         Error::new(format!("--host `{host}` is not an address or a known name")).help("write it as in 127.0.0.1 or ::1")
     })
-}
-
-/// A header's text, if it came. One that came twice, or is not ASCII, reads as empty, which no check accepts: a proxy
-/// in front may have read it differently.
-fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    let mut values = headers.get_all(name).into_iter();
-    let first = values.next()?.to_str().ok();
-    Some(first.filter(|_| values.next().is_none()).unwrap_or_default())
 }

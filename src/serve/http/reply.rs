@@ -12,8 +12,8 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use rmcp::ErrorData;
 
-use crate::json::{Json, JsonBuf};
-use crate::serve::relay;
+use crate::core::json::{Json, JsonBuf};
+use crate::serve::message;
 
 pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
@@ -65,7 +65,7 @@ impl Display for Rejection {
 impl From<Rejection> for Response {
     fn from(rejection: Rejection) -> Self {
         let Details { status, id, error, header } = *rejection.0;
-        let mut response = json(status, relay::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), &error));
+        let mut response = json(status, message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), &error));
         response.headers_mut().extend(header);
         response
     }

@@ -14,7 +14,7 @@ use super::exchange::Exchanges;
 use super::metrics::{self, Metrics};
 use super::reply::{self, Rejection, Response};
 use super::sites::{self, Sites};
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 use crate::gateway::Gateway;
 
 const HEALTH: &str = "/healthz";
@@ -83,7 +83,7 @@ impl Routes {
         match self.gateway.check_ledger().await {
             Ok(()) => reply::json(StatusCode::OK, r#"{"ok":true}"#),
             Err(refusal) => {
-                tracing::warn!("{HEALTH} fails: {}", refusal.message);
+                tracing::warn!("{HEALTH} fails: {}", refusal.message());
                 reply::json(StatusCode::SERVICE_UNAVAILABLE, r#"{"ok":false,"error":"ledger_unavailable"}"#)
             }
         }

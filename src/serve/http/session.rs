@@ -13,8 +13,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
+use super::headers::header;
+use crate::core::text;
 use crate::policy::Requester;
-use crate::text;
 
 pub const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 const CLIENT_BYTES: usize = 128;
@@ -28,7 +29,7 @@ pub fn new_id(client: &str) -> Option<HeaderValue> {
 
 /// The client's name, from the id that it was given.
 pub fn client(headers: &HeaderMap) -> Option<String> {
-    let (_, client) = super::header(headers, HEADER)?.split_once('.')?;
+    let (_, client) = header(headers, HEADER)?.split_once('.')?;
     String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(client).ok()?).ok()
 }
 
@@ -43,7 +44,7 @@ pub struct RequestKey {
 impl RequestKey {
     /// `None` with no session id: callers who share a token could not be told apart.
     pub fn new(requester: &Requester, headers: &HeaderMap, request: &RequestId) -> Option<Self> {
-        let session = super::header(headers, HEADER).filter(|session| !session.is_empty())?;
+        let session = header(headers, HEADER).filter(|session| !session.is_empty())?;
         Some(Self {
             principal: requester.principal.name.clone(),
             session: session.to_owned(),

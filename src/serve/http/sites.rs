@@ -11,9 +11,10 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use url::{Position, Url};
 
+use super::headers::header;
 use super::reply::{self, Rejection, Response};
-use super::{Settings, header};
-use crate::error::{Error, Result};
+use super::settings::Settings;
+use crate::core::error::{Error, Result};
 
 pub struct Sites {
     origins: Vec<HeaderValue>,

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::{Doctor, Level, Report};
 use crate::config::clients::{self, Client, List, Scope};
 use crate::config::{Config, Entry};
-use crate::error::Result;
-use crate::json::{self, JsonBuf};
+use crate::core::error::Result;
+use crate::core::json::{JsonBuf, word};
 use crate::method;
 use crate::policy::Policy;
 use crate::setup::{self, launch, quoted};
@@ -115,5 +115,5 @@ fn lacks(client: Client, entry: &Entry, config: &Config) -> Option<(String, bool
 /// The `init` that edits `list`.
 fn init(list: &List) -> String {
     let project = if list.scope == Scope::Project { " --project" } else { "" };
-    format!("init --client {}{project}", json::word(&list.client))
+    format!("init --client {}{project}", word(&list.client))
 }

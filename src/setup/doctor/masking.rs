@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Doctor, Level, Report};
 use crate::config::{Config, Expander};
+use crate::core::text::quoted;
 use crate::secrets::Masking;
-use crate::text::quoted;
 
 impl Doctor<'_> {
     pub(super) fn masking(&self, config: &Config, expander: &Expander<'_>, report: &mut Report<'_>) {

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::catalog::Catalog;
 use crate::config::{Expander, Places};
-use crate::error::Error;
+use crate::core::error::Error;
 use crate::secrets::{Masker, SecretProvider};
 
 pub struct Doctor<'a> {
@@ -101,9 +101,7 @@ impl<'a> Report<'a> {
         result.map_err(|error| self.add(level, error.message, error.help.as_deref().unwrap_or("correct it there"))).ok()
     }
 
-    /// A warning of the form "what is wrong; what to do".
-    fn warn(&mut self, warning: &str) {
-        let (message, remedy) = warning.rsplit_once("; ").unwrap_or((warning, "correct it, or remove it"));
-        self.add(Level::Warning, message, remedy);
+    fn warn(&mut self, warning: &Error) {
+        self.add(Level::Warning, &warning.message, warning.help.as_deref().unwrap_or("correct it, or remove it"));
     }
 }

@@ -3,11 +3,13 @@
 use super::{Doctor, Level, Report};
 use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::core::policy::entities::Pin;
+use crate::core::text::count;
 use crate::method;
-use crate::policy::{Pin, Policy};
+use crate::policy::Policy;
 use crate::review::{self, Inventory};
 use crate::setup::{quoted, unannotated_warning};
-use crate::text::{count, did_you_mean};
+use crate::spelling::did_you_mean;
 
 impl Doctor<'_> {
     pub(super) fn policies(&self, report: &mut Report<'_>) -> Option<Policy> {

@@ -6,10 +6,10 @@ use super::{Doctor, Level, Report};
 use crate::catalog::Catalog;
 use crate::children;
 use crate::config::{Config, Endpoint, Entry, Expander, Local, Server};
-use crate::error::{Error, Result};
-use crate::json::JsonBuf;
+use crate::core::error::{Error, Result};
+use crate::core::json::JsonBuf;
+use crate::core::text::{self, count};
 use crate::setup::{PROXY_VARIABLES, quoted, set_here};
-use crate::text::{self, count};
 
 impl Doctor<'_> {
     pub(super) fn config(&self, report: &mut Report<'_>) -> Option<Config> {

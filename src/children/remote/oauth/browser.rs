@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::{Host, Url};
 
-use crate::error::{Error, Result};
+use crate::core::error::{Error, ExitStatus, Result};
 use crate::web::is_loopback;
 
 const PATIENCE_MINUTES: u64 = 10;
@@ -69,8 +69,8 @@ impl Callback {
             }
             Some(error) => {
                 let description = parameter(&answer, "error_description").unwrap_or_default();
-                let refused =
-                    Error::new(format!("the sign-in was refused: {error} {description}").trim_end()).negative();
+                let refused = Error::new(format!("the sign-in was refused: {error} {description}").trim_end())
+                    .exit_with(ExitStatus::No);
                 let help = "set `oauthScope`, or forget the scopes of earlier sign-ins with `metamcp logout`";
                 Err(if error == "invalid_scope" { refused.help(help) } else { refused })
             }

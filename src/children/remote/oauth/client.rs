@@ -14,9 +14,9 @@ use rmcp::transport::OAuthAddressPolicy;
 use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest};
 use url::Url;
 
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
-use crate::limits::MIB;
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::limits::MIB;
 use crate::web::{self, BodyError};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

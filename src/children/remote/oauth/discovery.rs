@@ -7,7 +7,7 @@ use url::Url;
 
 use super::client::Client;
 use super::{explain, require_tls};
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 
 /// How the issuer of one server is found.
 pub struct Discovery<'a> {

@@ -16,7 +16,7 @@ use super::{explain, issuer, remote, require_tls};
 use crate::children::remote::mirror;
 use crate::children::remote::peer::{self, Outgoing, Peer};
 use crate::config::{Remote, Server};
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 use crate::secrets::Masker;
 
 const CHALLENGE_LIMIT: Duration = Duration::from_secs(30);

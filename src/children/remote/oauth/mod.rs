@@ -10,13 +10,14 @@ mod tokens;
 use rmcp::transport::auth::{AuthError, AuthorizationMetadata};
 use url::Url;
 
+use self::store::Store;
+use crate::config::{Endpoint, Remote, Server};
+use crate::core::error::{Error, Result};
+use crate::web::{self, root_cause};
+
 pub use self::browser::open_browser;
 pub use self::login::{Options, login};
-use self::store::Store;
 pub(super) use self::tokens::Tokens;
-use crate::config::{Endpoint, Remote, Server};
-use crate::error::{Error, Result};
-use crate::web::{self, root_cause};
 
 /// Whether `login` has stored tokens for `server`. It asks nobody whether they still work.
 pub fn is_logged_in(server: &Server) -> Result<bool> {

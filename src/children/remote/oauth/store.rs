@@ -8,9 +8,10 @@ use rmcp::transport::auth::OAuthTokenResponse;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::json::{JsonBuf, sha256_hex};
+use crate::core::digest::Digest;
+use crate::core::error::{Error, Result};
+use crate::core::json::JsonBuf;
+use crate::disk;
 use crate::secrets::Masker;
 
 /// A token is refreshed this long before it expires, or at half its life if that is later.
@@ -79,7 +80,7 @@ impl Store {
     pub fn new(server: &str, url: &Url) -> Result<Self> {
         let folders = etcetera::choose_base_strategy()
             .map_err(|cause| Error::new(format!("there is nowhere to keep OAuth tokens: {cause}")).help("set HOME"))?;
-        let name = format!("{server}-{:.32}.json", sha256_hex(&[url.as_str()]));
+        let name = format!("{server}-{:.32}.json", Digest::of(&[url.as_str()]));
         Ok(Self { path: folders.config_dir().join("metamcp").join("oauth").join(name) })
     }
 
@@ -103,8 +104,8 @@ impl Store {
             std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
             let lock = folder
                 .recursive(true)
-                .create(files::parent(&path))
-                .and_then(|()| files::private().write(true).create(true).open(&path));
+                .create(disk::parent(&path))
+                .and_then(|()| disk::private().write(true).create(true).open(&path));
             lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|cause| Error::io("lock", &path, &cause))
         });
         Ok(Locked { store: self, _lock: locking.await.map_err(Error::new)?? })
@@ -113,7 +114,7 @@ impl Store {
 
 impl Locked<'_> {
     pub fn write(&self, grant: &Grant) -> Result<()> {
-        files::replace(&self.store.path, JsonBuf::of(grant).text().as_bytes())
+        disk::replace(&self.store.path, JsonBuf::of(grant).text().as_bytes())
     }
 
     /// Says whether there was anything to delete.

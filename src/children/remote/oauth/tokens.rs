@@ -19,8 +19,8 @@ use super::store::{Grant, Store};
 use super::{explain, issuer};
 use crate::children::link::Fault;
 use crate::config::Remote;
-use crate::error::{Error, Result};
-use crate::json::JsonBuf;
+use crate::core::error::{Error, Result};
+use crate::core::json::JsonBuf;
 use crate::secrets::Masker;
 
 /// How long a stop waits for a refresh.

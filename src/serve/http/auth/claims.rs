@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::jwt::TokenError;
-use crate::policy::Principal;
+use super::token::TokenError;
+use crate::core::policy::entities::Principal;
 
 pub type Claims = Map<String, Value>;
 

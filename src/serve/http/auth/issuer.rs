@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::jwt::Keys;
-use crate::error::{Error, Result};
-use crate::json::{Json, JsonBuf};
-use crate::limits::MIB;
-use crate::text;
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::limits::MIB;
+use crate::core::text;
 use crate::web::{self, BodyError, is_loopback, root_cause};
 
 /// How soon a key that the issuer has withdrawn stops working.

@@ -9,9 +9,9 @@ use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
 
 use super::claims::{ClaimNames, Claims};
-use super::{Fingerprint, fingerprint};
-use crate::error::{Error, Result};
-use crate::json::{Json, Kind};
+use super::token::{Fingerprint, TokenError, fingerprint};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, Kind};
 use crate::policy::Requester;
 
 /// How far the issuer's clock may be ahead, in seconds. It applies to `nbf` only: a client renews an expired token.
@@ -44,23 +44,6 @@ pub struct Expected {
     validation: Validation,
     names: ClaimNames,
     terms: Requester,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum TokenError {
-    Malformed,
-    /// No fault of the token's.
-    NoKeys,
-    UnknownKey,
-    Signature,
-    Issuer,
-    Audience,
-    Expired,
-    Early,
-    Claims,
-    Principal,
-    GroupsLeftOut,
-    Bound,
 }
 
 impl Keys {

@@ -1,23 +1,24 @@
 //! Who is calling. There is one way to tell at a time, or the weaker would decide who gets in.
 //!
-//! A caller's token stops here: only an [`Requester`] leaves this module, and no message quotes a token or a part of one.
+//! A caller's token stops here: only a [`Requester`] leaves this module, and no message quotes a token or a part of one.
 
 mod claims;
 mod issuer;
 mod jwt;
 mod oauth;
+mod token;
 
 use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use self::oauth::ResourceServer;
-use super::header;
+use self::token::{Fingerprint, fingerprint, variable};
+use super::headers::header;
 use super::reply::Rejection;
-use crate::error::{Error, Result};
+use crate::core::error::{Error, Result};
 use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 
@@ -31,9 +32,6 @@ pub enum Auth {
     Shared { digest: Fingerprint, requester: Arc<Requester> },
     Jwt(Box<ResourceServer>),
 }
-
-/// A token's SHA-256. Comparing these takes the same time for a guess of any length.
-type Fingerprint = [u8; 32];
 
 impl Auth {
     /// `requester` is who calls, unless an OAuth token says.
@@ -100,17 +98,7 @@ impl Auth {
     }
 }
 
-/// A variable that is set and not blank.
-fn variable(secrets: &dyn SecretProvider, name: &str) -> Result<Option<String>> {
-    let value = secrets.get(name).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
-    Ok(value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()))
-}
-
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = header(headers, AUTHORIZATION)?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-fn fingerprint(token: &str) -> Fingerprint {
-    Sha256::digest(token).into()
 }

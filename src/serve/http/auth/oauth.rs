@@ -10,9 +10,9 @@ use url::{Position, Url};
 
 use super::claims::ClaimNames;
 use super::issuer::{self, Issuer};
-use super::jwt::{Expected, TokenError};
-use super::variable;
-use crate::error::{Error, Result};
+use super::jwt::Expected;
+use super::token::{TokenError, variable};
+use crate::core::error::{Error, Result};
 use crate::policy::Requester;
 use crate::secrets::SecretProvider;
 use crate::serve::http::reply::Rejection;

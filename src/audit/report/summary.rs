@@ -1,0 +1,244 @@
+//! What a bundle's records add up to. Totals count every record; lists stop at a limit.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use time::UtcDateTime;
+
+use super::chart::Timeline;
+use super::policies::Policies;
+use crate::audit::join::Join;
+use crate::audit::row::{Entry, Row, to_the_second};
+use crate::core::bundle::error::BundleError;
+use crate::core::bundle::original::OriginalEntry;
+use crate::core::bundle::read::{Part, read_bundle};
+use crate::core::chain::{ChainHead, SealedRecord};
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::policy::entities::Effect;
+use crate::core::record::{Status, Verdict};
+use crate::core::text::cut;
+use crate::core::verify::Verification;
+
+const LISTED: usize = 250;
+/// Distinct names in one tally.
+const NAMES: usize = 10_000;
+const NAME_BYTES: usize = 200;
+
+#[derive(Default)]
+pub struct Summary {
+    pub allowed: u64,
+    pub denied: u64,
+    pub rejected: u64,
+    /// The TypeScript MetaMCP's entries, which have no decision.
+    pub undecided: u64,
+    /// Records whose fields do not have the types that the gateway writes.
+    pub unreadable: u64,
+    pub period: Option<(UtcDateTime, UtcDateTime)>,
+    pub timeline: Timeline,
+    pub principals: Counts,
+    pub targets: Counts,
+    pub denials: Counts,
+    pub rejections: Counts,
+    pub writes: List<Call>,
+    /// Allowed calls of tools that do not say whether they write.
+    pub possible_writes: Counts,
+    pub unknown: List<Call>,
+    pub policies: Policies,
+}
+
+/// A row, cut down to what the page shows.
+pub struct Call {
+    pub seq: Option<u64>,
+    pub time: String,
+    pub principal: String,
+    pub target: String,
+    pub detail: String,
+    pub decided_by: String,
+    pub ending: String,
+}
+
+/// The first items, and how many there were.
+pub struct List<T> {
+    pub first: Vec<T>,
+    pub total: u64,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    /// How often each name came, and its latest example.
+    pub names: BTreeMap<String, (u64, String)>,
+    pub total: u64,
+}
+
+impl Summary {
+    /// Reads as much of the bundle as can be read.
+    ///
+    /// This is a second pass over the file, so its records are hashed again: under a good verdict, the page shows only
+    /// records that lead to the verified head.
+    pub fn read(path: &Path, verification: &Verification) -> Result<Self> {
+        let mut summary = Self::default();
+        let mut join = Join::default();
+        let mut head = ChainHead::default();
+        let mut is_intact = true;
+        let read = read_bundle(path, |part| {
+            match part {
+                Part::Manifest(manifest) => head = manifest.start(),
+                Part::Policy(snapshot) => summary.policies.add(&snapshot),
+                Part::Record(json) => match SealedRecord::read(json) {
+                    Ok(record) => {
+                        is_intact &= head.advance(&record).is_ok();
+                        summary.take(&mut join, record.json());
+                    }
+                    Err(_) => {
+                        is_intact = false;
+                        if let Ok(canonical) = json.unambiguous() {
+                            summary.take(&mut join, canonical.view());
+                        }
+                    }
+                },
+                Part::OriginalEntry(json) => {
+                    let line = json.get("entry").unwrap_or(Json::NULL);
+                    OriginalEntry::link(&mut head, line);
+                    summary.take(&mut join, line);
+                }
+                Part::Signature(_) | Part::OriginalMember(..) => {}
+            }
+            Ok(())
+        });
+        match read {
+            Ok(_) => {}
+            Err(BundleError::Malformed(_)) => is_intact = false,
+            Err(BundleError::Unreadable(error)) => return Err(error),
+        }
+        if verification.is_ok() && !(is_intact && head.hash.as_str() == verification.findings().head) {
+            let error = Error::new(format!("{} changed while it was read", path.display()));
+            return Err(error.help("report on a file that nothing is writing to"));
+        }
+        join.end();
+        for row in join.rows() {
+            summary.add(&row);
+        }
+        Ok(summary)
+    }
+
+    fn take(&mut self, join: &mut Join, line: Json<'_>) {
+        match Entry::read(line) {
+            Ok(Entry::Attempt(row)) => join.attempt(row, line.text().len()),
+            Ok(Entry::Outcome(row)) => join.outcome(row),
+            Ok(Entry::Recovery { orphan: Some(row), .. }) => join.outcome(*row),
+            Ok(Entry::Recovery { orphan: None, .. }) => {}
+            Ok(Entry::Policy(snapshot)) => self.policies.add(&snapshot),
+            Ok(Entry::Unknown(_)) | Err(_) => self.unreadable += 1,
+        }
+        for row in join.rows() {
+            self.add(&row);
+        }
+    }
+
+    fn add(&mut self, row: &Row) {
+        if row.is_open() || row.status() == Some(Status::Unknown) {
+            self.unknown.add(|| Call::new(row));
+        }
+        if row.is_outcome_alone() {
+            return;
+        }
+        let time = row.timestamp.time();
+        let target = row.target();
+        let principal = row.principal().unwrap_or("(not recorded)");
+        let (first, last) = self.period.unwrap_or((time, time));
+        self.period = Some((first.min(time), last.max(time)));
+        self.timeline.add(time, row.verdict());
+        self.principals.add(principal, "");
+        self.targets.add(&target, "");
+
+        let Some(decision) = &row.decision else {
+            self.undecided += 1;
+            return;
+        };
+        if let Some(digest) = &decision.policy {
+            self.policies.count_decision(digest, time);
+        }
+        let example = || format!("{target} by {principal}, record {}", row.seq.unwrap_or_default());
+        match decision.verdict {
+            Verdict::Allow => {
+                self.allowed += 1;
+                match row.effect.filter(|_| decision.child_tool.is_some()) {
+                    Some(Effect::Write | Effect::Mixed) => self.writes.add(|| Call::new(row)),
+                    Some(Effect::Unknown) => self.possible_writes.add(&target, &example()),
+                    Some(Effect::Read) | None => {}
+                }
+            }
+            Verdict::Deny => {
+                self.denied += 1;
+                let example = example();
+                for policy in row.decided_by() {
+                    self.denials.add(&policy, &example);
+                }
+            }
+            Verdict::Reject => {
+                self.rejected += 1;
+                self.rejections.add(decision.code.as_deref().unwrap_or_default(), &example());
+            }
+        }
+    }
+
+    pub fn attempts(&self) -> u64 {
+        self.allowed + self.denied + self.rejected + self.undecided
+    }
+}
+
+impl Call {
+    fn new(row: &Row) -> Self {
+        let step = row.decision.as_ref().and_then(|decision| decision.step.as_ref().zip(decision.method.as_ref()));
+        let step = step.map(|(step, method)| format!("step {step} of {method}"));
+        let detail = step.as_deref().into_iter().chain(row.policy_args.as_ref().map(JsonBuf::text));
+        Self {
+            seq: row.seq,
+            time: to_the_second(row.timestamp.time()),
+            principal: short(row.principal().unwrap_or("(before this bundle)")),
+            target: short(&row.target()),
+            detail: short(&detail.collect::<Vec<_>>().join(" ")),
+            decided_by: short(&row.decided_by().join(", ")),
+            ending: row.ending().unwrap_or_default(),
+        }
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self { first: Vec::new(), total: 0 }
+    }
+}
+
+impl<T> List<T> {
+    fn add(&mut self, item: impl FnOnce() -> T) {
+        self.total += 1;
+        if self.first.len() < LISTED {
+            self.first.push(item());
+        }
+    }
+}
+
+impl Counts {
+    fn add(&mut self, name: &str, example: &str) {
+        self.total += 1;
+        let name = short(name);
+        if self.names.len() < NAMES || self.names.contains_key(&name) {
+            let entry = self.names.entry(name).or_default();
+            *entry = (entry.0 + 1, short(example));
+        }
+    }
+
+    /// The commonest names, each with its count and example.
+    pub fn top(&self, most: usize) -> Vec<(&str, u64, &str)> {
+        let mut all: Vec<_> = self.names.iter().map(|(name, (count, example))| (&**name, *count, &**example)).collect();
+        all.sort_by_key(|(_, count, _)| std::cmp::Reverse(*count));
+        all.truncate(most);
+        all
+    }
+}
+
+fn short(text: &str) -> String {
+    cut(text, NAME_BYTES).into_owned()
+}

@@ -1,0 +1,151 @@
+//! One child's life, run by its own task: wait for a place in the pool, start, serve, stop.
+//!
+//! The start belongs to that task and not to a caller, so a caller who stops waiting does not end a slow start.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::sleep;
+
+use super::Children;
+use super::child::Child;
+use super::connection::Connection;
+use super::inbox::Inbox;
+use super::link::{CallOptions, Fault, Link};
+use super::refusals::unavailable;
+use super::remote::Http;
+use super::session::Session;
+use super::stdio::{Stderr, Stdio};
+use crate::config::{Endpoint, Lifecycle, Server};
+use crate::core::error::Result;
+
+/// Long enough for a launcher to download its package.
+const START_LIMIT: Duration = Duration::from_secs(300);
+
+impl Children {
+    /// `predecessor` is the server's last child, which may not have ended yet.
+    pub(super) async fn supervise(self: Arc<Self>, child: Arc<Child>, predecessor: Option<Arc<Child>>) {
+        let _ended = child.ended.clone().drop_guard();
+        // A predecessor that is on its way out may still hold a port or a lock.
+        if let Some(predecessor) = predecessor.filter(|predecessor| !predecessor.is_claimed()) {
+            predecessor.ended.cancelled().await;
+        }
+        child.awaits_capacity.store(true, Relaxed);
+        if let Some(Some(_permit)) = self.stopping.run_until_cancelled(self.wait_for_capacity(&child)).await {
+            child.awaits_capacity.store(false, Relaxed);
+            self.run(&child).await;
+        }
+        let _ = child.started.set(Err(unavailable(&child.server.name, "was stopped before it was ready.")));
+    }
+
+    /// Evicts an idle child if need be. `None` if nobody wants this child any more.
+    async fn wait_for_capacity(&self, child: &Child) -> Option<OwnedSemaphorePermit> {
+        let mut permit = std::pin::pin!(self.capacity.clone().acquire_owned());
+        loop {
+            let evict_one = async {
+                match self.evict() {
+                    Some(evicted) => evicted.ended.cancelled().await,
+                    None => sleep(Duration::from_millis(10)).await,
+                }
+            };
+            tokio::select! {
+                biased;
+                permit = &mut permit => return permit.ok(),
+                () = evict_one => {}
+            }
+            if self.retire_if_unclaimed(child) {
+                return None;
+            }
+        }
+    }
+
+    async fn run(&self, child: &Child) {
+        let inbox = Arc::new(Inbox::default());
+        let link = match self.open_link(&child.server, &inbox) {
+            Ok(link) => link,
+            Err(error) => return child.fail(&self.masker.text(&error.to_string())),
+        };
+        let session = Session::new(child.server.clone(), link.clone(), inbox);
+        let connection = Connection::new(session, self.masker.clone(), self.catalog.clone());
+        self.stopping.run_until_cancelled(self.serve(child, connection)).await;
+        child.retire();
+        link.close().await;
+        tracing::info!("server `{}` has stopped", child.server.name);
+    }
+
+    fn open_link(&self, server: &Server, inbox: &Arc<Inbox>) -> Result<Arc<dyn Link>> {
+        match &server.endpoint {
+            Endpoint::Local(local) => {
+                let is_for_the_log = self.settings.is_shared;
+                let stderr = Stderr { server: server.name.clone(), masker: self.masker.clone(), is_for_the_log };
+                Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
+            }
+            Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), &self.masker)?)),
+            Endpoint::Unusable { why, .. } => Err(why.clone()),
+        }
+    }
+
+    async fn serve(&self, child: &Child, mut connection: Connection) {
+        let name = &child.server.name;
+        let options = CallOptions::new(START_LIMIT.max(child.server.timeout), &self.stopping);
+        let mut claims = child.claims.subscribe();
+        let abandoned = async {
+            child.retired.cancelled().await;
+            claims.wait_for(|(count, _)| *count == 0).await.map(drop)
+        };
+        let greeted = tokio::select! {
+            greeted = connection.session.greet(&options) => greeted,
+            _ = abandoned => return,
+        };
+        match greeted {
+            // The breaker would hide the remedy, and then keep a user who has just signed in waiting.
+            Err(fault @ Fault::Unauthorized(_)) => {
+                let why = format!("cannot be used yet: {}", connection.describe(&fault));
+                let _ = child.started.set(Err(unavailable(name, why)));
+            }
+            Err(fault) => child.fail(&connection.describe(&fault)),
+            Ok(peer) if peer == "metamcp" && matches!(child.server.endpoint, Endpoint::Local(_)) => {
+                tracing::warn!("server `{name}` is metamcp itself, so it is skipped");
+                child.breaker.skip();
+                let _ = child.started.set(Err(unavailable(name, child.breaker.check().err().unwrap_or_default())));
+            }
+            Ok(_) => {
+                tracing::info!("server `{name}` has started");
+                let connection = Arc::new(connection);
+                let _ = child.started.set(Ok(connection.clone()));
+                tokio::select! {
+                    () = connection.session.closed() => {}
+                    () = self.until_unwanted(child) => {}
+                }
+            }
+        }
+    }
+
+    async fn until_unwanted(&self, child: &Child) {
+        let limit = match child.server.lifecycle {
+            Lifecycle::Default => self.settings.idle_timeout,
+            Lifecycle::KeepAlive => Duration::MAX,
+            Lifecycle::IdleFor(limit) => limit,
+        };
+        let mut claims = child.claims.subscribe();
+        while claims.wait_for(|(count, _)| *count == 0).await.is_ok() {
+            // A child whose first caller gave up on it stays for the retry.
+            let limit = if child.has_served.load(Relaxed) { limit } else { limit.max(START_LIMIT) };
+            let claimed = child.retired.run_until_cancelled(tokio::time::timeout(limit, claims.changed())).await;
+            if !matches!(claimed, Some(Ok(_))) && self.retire_if_unclaimed(child) {
+                return;
+            }
+        }
+    }
+
+    fn retire_if_unclaimed(&self, child: &Child) -> bool {
+        let _slots = self.slots();
+        let is_unclaimed = !child.is_claimed();
+        if is_unclaimed {
+            child.retire();
+        }
+        is_unclaimed
+    }
+}

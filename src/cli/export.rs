@@ -1,0 +1,117 @@
+//! `metamcp export-evidence`.
+
+use std::path::{Path, PathBuf};
+
+use time::UtcDateTime;
+
+use super::flags::Context;
+use crate::clock;
+use crate::config::Places;
+use crate::core::command::{Checks, describe};
+use crate::core::error::{Error, Result};
+use crate::core::json::JsonBuf;
+use crate::core::output::{self, Answer};
+use crate::core::text::{count, printable};
+use crate::ledger::{Export, check_ledger_holds, keys, store_at};
+
+#[derive(clap::Args)]
+pub struct ExportEvidence {
+    /// The bundle [default: STATE/evidence-bundle.json]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Sign with this private key
+    #[arg(long, value_name = "KEY", conflicts_with = "verify")]
+    sign_key: Option<PathBuf>,
+    /// Start at this UTC date or RFC 3339 time
+    #[arg(long, value_name = "T", value_parser = clock::since, conflicts_with_all = ["verify", "after"])]
+    since: Option<UtcDateTime>,
+    /// End with this UTC date or RFC 3339 time, itself included
+    #[arg(long, value_name = "T", value_parser = clock::until, conflicts_with = "verify")]
+    until: Option<UtcDateTime>,
+    /// Verify the bundle at --out, and write nothing. With --ledger, check that the ledger still holds it
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    checks: Checks,
+}
+
+impl ExportEvidence {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let places = context.places_with(context.flags.policies.first())?;
+        let out = self.out.clone().unwrap_or_else(|| places.state.join("evidence-bundle.json"));
+        if self.verify { self.check(context, &out) } else { self.export(context, &places, &out) }
+    }
+
+    fn export(&self, context: &Context, places: &Places, out: &Path) -> Result<Answer> {
+        let ledger = places.ledger.as_path();
+        if !self.checks.keys.is_empty() {
+            return Err(Error::new("--key is for verifying").help("sign with --sign-key, or add --verify"));
+        }
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::new("--since is later than --until").help("swap them"));
+        }
+        let inputs = [Some(ledger), self.sign_key.as_deref(), self.checks.after.as_deref()];
+        crate::disk::refuse_to_overwrite(out, inputs.into_iter().flatten())?;
+        let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
+        let done = Export {
+            ledger: &*store_at(ledger),
+            out,
+            key: key.as_ref(),
+            since: self.since,
+            until: self.until,
+            after: self.checks.after.as_deref(),
+            policies: places.policies.present(),
+        }
+        .run()?;
+        done.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
+        if done.unfinished_bytes > 0 {
+            output::remark(&format!(
+                "note: an unfinished last line of {} is left out",
+                count(done.unfinished_bytes, "byte")
+            ));
+        }
+        let signed = if done.signed { "signed" } else { "not signed" };
+        Answer::Yes.saying(&match context.flags.json {
+            true => JsonBuf::of(&done).view().with("out", Some(JsonBuf::of(&out.to_string_lossy()).view())).into_text(),
+            false => format!(
+                "Exported {} to {}, {signed}\n  head {}",
+                count(done.records, "record"),
+                out.display(),
+                done.head
+            ),
+        })
+    }
+
+    fn check(&self, context: &Context, bundle: &Path) -> Result<Answer> {
+        if !bundle.exists() {
+            let flag = |name, path: &Option<PathBuf>| {
+                path.as_ref().map(|path| format!(" --{name} {}", path.display())).unwrap_or_default()
+            };
+            let flags = &context.flags;
+            let flags = [
+                flag("config", &flags.config),
+                flag("state-dir", &flags.state_dir),
+                flag("ledger", &flags.ledger),
+                flag("out", &self.out),
+            ];
+            let help = format!("export one first, with `metamcp export-evidence{}`", flags.concat());
+            return Err(Error::new(format!("there is no bundle at {}", bundle.display())).help(help));
+        }
+        let mut verification = self.checks.run(bundle, &context.flags.policies)?;
+        let unexported = match &context.flags.ledger {
+            Some(ledger) => check_ledger_holds(&*store_at(ledger), &mut verification)?,
+            None => None,
+        };
+        let text = if context.flags.json {
+            let unexported = unexported.map(|newer| JsonBuf::of(&newer));
+            verification.to_json().view().with("unexported", unexported.as_ref().map(JsonBuf::view)).into_text()
+        } else {
+            let mut text = describe(bundle, &verification);
+            if let Some(newer) = unexported {
+                text += &format!("\n  the ledger holds these, and {} not exported", count(newer, "newer record"));
+            }
+            text
+        };
+        Answer::of(verification.is_ok()).saying(&text)
+    }
+}

@@ -1,0 +1,223 @@
+//! The flags that subcommands share, resolved once into checked settings.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use clap::parser::ValueSource;
+use clap::{ArgAction, ArgMatches, Command};
+
+use super::logging::{LogFormat, LogLevel};
+use crate::config::Places;
+use crate::core::error::{Error, Result};
+use crate::core::policy::entities::Principal;
+use crate::policy::{Requester, Transport};
+use crate::secrets::{Masker, SecretProvider};
+use crate::setup::init::Flag;
+use crate::{children, gateway};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Print JSON
+    #[arg(long, global = true, help_heading = None::<&str>)]
+    pub json: bool,
+
+    /// The config [default: .metamcp/mcp.json if it exists, else .mcp.json] [env: METAMCP_CONFIG]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Places")]
+    pub config: Option<PathBuf>,
+    /// The state folder [default: .metamcp beside the config]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
+    pub state_dir: Option<PathBuf>,
+    /// The ledger [default: STATE/ledger.jsonl]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Places")]
+    pub ledger: Option<PathBuf>,
+    /// The Method manifests [default: STATE/methods] [env: METAMCP_METHODS_DIR]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
+    pub methods: Option<PathBuf>,
+    /// The policy folder [default: STATE/policies]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
+    pub policies: Vec<PathBuf>,
+
+    /// Let tools and Methods that write be permitted [env: METAMCP_ALLOW_WRITES=1]
+    #[arg(long, global = true, help_heading = "The caller")]
+    allow_writes: bool,
+    /// Who calls [default: the OS user]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "The caller")]
+    pub principal: Option<String>,
+    /// A group of the caller (repeatable)
+    #[arg(long = "group", global = true, value_name = "NAME", help_heading = "The caller")]
+    groups: Vec<String>,
+    /// A scope of the caller (repeatable)
+    #[arg(long = "scope", global = true, value_name = "NAME", help_heading = "The caller")]
+    scopes: Vec<String>,
+
+    /// Load only the servers with one of these toolsets, and those with none
+    #[arg(
+        long,
+        global = true,
+        env = "METAMCP_TOOLSETS",
+        value_name = "A,B",
+        value_delimiter = ',',
+        help_heading = "The gateway"
+    )]
+    toolsets: Vec<String>,
+    /// Also load the servers that installed clients list
+    #[arg(long, global = true, help_heading = "The gateway")]
+    import: bool,
+    /// Keep the config, policies and Methods as they were at the start
+    #[arg(long, global = true, help_heading = "The gateway")]
+    pub no_reload: bool,
+    /// The most children that live at once
+    #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
+    max_connections: usize,
+    /// Stop a child that has been idle this long
+    #[arg(long, global = true, value_name = "MS", default_value_t = 300_000, help_heading = "The gateway")]
+    idle_timeout: u64,
+    /// The failures in a row that open a server's circuit breaker
+    #[arg(long, global = true, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..), help_heading = "The gateway")]
+    failure_threshold: u32,
+    /// How long the circuit breaker stays open
+    #[arg(long, global = true, value_name = "MS", default_value_t = 30_000, help_heading = "The gateway")]
+    cooldown: u64,
+    /// Which decisions are on disk before their call is sent
+    #[arg(long, global = true, value_enum, default_value_t = LedgerSync::Writes, help_heading = "The gateway")]
+    ledger_sync: LedgerSync,
+    /// Keep each call's arguments, masked, in the ledger
+    #[arg(long, global = true, help_heading = "The gateway")]
+    record_args: bool,
+    /// Mask token-shaped text in results too, not only known credentials
+    #[arg(long, global = true, help_heading = "The gateway")]
+    redact_patterns: bool,
+
+    /// How much to log on stderr
+    #[arg(long, global = true, env = "METAMCP_LOG", value_enum, ignore_case = true, default_value_t = LogLevel::Warn, help_heading = "Logs")]
+    pub log_level: LogLevel,
+    /// The form of the logs
+    #[arg(long, global = true, env = "METAMCP_LOG_FORMAT", value_enum, ignore_case = true, default_value_t = LogFormat::Text, help_heading = "Logs")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LedgerSync {
+    Writes,
+    Always,
+}
+
+/// What every subcommand is given.
+pub struct Context {
+    pub flags: Flags,
+    pub secrets: Arc<dyn SecretProvider>,
+    pub masker: Masker,
+}
+
+/// A variable that is set and not empty.
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Refuses a repeatable flag on both sides of a subcommand. clap would keep one side, and a lost `--group` could
+/// take a caller past a policy that forbids that group.
+pub fn check_none_is_lost(program: &Command, matches: &ArgMatches) -> Result<()> {
+    let repeatable = |flag: &&clap::Arg| flag.is_global_set() && matches!(flag.get_action(), ArgAction::Append);
+    for flag in program.get_arguments().filter(repeatable) {
+        let name = format!("--{}", flag.get_long().unwrap_or_default());
+        let arguments = std::env::args_os().take_while(|argument| argument != "--");
+        let typed = arguments.filter(|argument| argument.to_string_lossy().split('=').next() == Some(&name)).count();
+        if typed > matches.get_raw_occurrences(flag.get_id().as_str()).map_or(0, Iterator::count) {
+            return Err(
+                Error::new(format!("{name} is given before and after the subcommand")).help("put them all after it")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The shared flags that were typed, but for `--config`, as a gateway that starts in another folder needs them.
+pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>> {
+    let mut flags = Vec::new();
+    for flag in program.get_arguments().filter(|flag| flag.is_global_set()) {
+        let (id, name) = (flag.get_id().as_str(), format!("--{}", flag.get_long().unwrap_or_default()));
+        if matches!(id, "json" | "config") || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        let values = matches.get_raw(id).filter(|_| flag.get_action().takes_values()).into_iter().flatten();
+        let is_place = flag.get_help_heading() == Some("Places");
+        let values = values.map(|value| if is_place { std::path::absolute(value).ok() } else { Some(value.into()) });
+        let values: Option<_> = values.map(|value| value?.into_os_string().into_string().ok()).collect();
+        let not_text = || Error::new(format!("{name} is not UTF-8, so no client's file can hold it")).help("rename it");
+        flags.push(Flag { values: values.ok_or_else(not_text)?, name });
+    }
+    Ok(flags)
+}
+
+impl Context {
+    pub fn places(&self) -> Result<Places> {
+        match self.flags.policies.as_slice() {
+            [] | [_] => self.places_with(self.flags.policies.first()),
+            _ => Err(Error::new("--policies is given more than once").help("only verification takes several folders")),
+        }
+    }
+
+    /// The places, for a command that reads `--policies` in its own way.
+    pub fn places_with(&self, policies: Option<&PathBuf>) -> Result<Places> {
+        let Flags { config, state_dir, ledger, methods, .. } = &self.flags;
+        let or_variable = |flag: &Option<PathBuf>, name| flag.clone().or_else(|| variable(name).map(PathBuf::from));
+        let (config, methods) = (or_variable(config, "METAMCP_CONFIG"), or_variable(methods, "METAMCP_METHODS_DIR"));
+        let places = Places::new(
+            config.as_deref(),
+            state_dir.as_deref(),
+            ledger.as_deref(),
+            methods.as_deref(),
+            policies.map(PathBuf::as_path),
+        )?;
+        Ok(Places { import: self.flags.import, ..places })
+    }
+
+    pub fn toolsets(&self) -> Vec<String> {
+        self.flags.toolsets.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+    }
+
+    /// The caller that the flags describe.
+    pub fn requester(&self, transport: Transport) -> Result<Requester> {
+        let flags = &self.flags;
+        let from_variable = match variable("METAMCP_ALLOW_WRITES")
+            .map(|value| value.to_string_lossy().trim().to_lowercase())
+            .as_deref()
+        {
+            None | Some("0" | "false") => false,
+            Some("1" | "true") => true,
+            Some(other) => {
+                return Err(Error::new(format!("METAMCP_ALLOW_WRITES is `{other}`")).help("set it to 1 or 0"));
+            }
+        };
+        let name =
+            flags.principal.clone().unwrap_or_else(|| whoami::username().unwrap_or_else(|_| "unknown".to_owned()));
+        let principal = Principal {
+            name,
+            groups: flags.groups.iter().cloned().collect(),
+            scopes: flags.scopes.iter().cloned().collect(),
+        };
+        Ok(Requester { principal, allow_writes: flags.allow_writes || from_variable, transport })
+    }
+
+    pub fn settings(&self) -> Result<gateway::Settings> {
+        let flags = &self.flags;
+        Ok(gateway::Settings {
+            places: self.places()?,
+            toolsets: self.toolsets(),
+            secrets: self.secrets.clone(),
+            masker: self.masker.clone(),
+            redact_patterns: flags.redact_patterns,
+            sync_always: flags.ledger_sync == LedgerSync::Always,
+            record_args: flags.record_args,
+            children: children::Settings {
+                max_connections: flags.max_connections,
+                idle_timeout: Duration::from_millis(flags.idle_timeout),
+                failure_threshold: flags.failure_threshold,
+                cooldown: Duration::from_millis(flags.cooldown),
+                is_shared: false,
+            },
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! `metamcp keygen`.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::flags::Context;
+use crate::core::bundle::signature::key_name;
+use crate::core::error::Result;
+use crate::core::output::{self, Answer};
+use crate::ledger::keys;
+
+#[derive(clap::Args)]
+pub struct Keygen {
+    /// The private key to write. The public key goes beside it, as NAME.pub.pem
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+impl Keygen {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let (key, public) = keys::generate(&self.out)?;
+        let (key, private, public) = (key_name(&key), self.out.display().to_string(), public.display().to_string());
+        Answer::Yes.saying(&match context.flags.json {
+            true => output::json(&json!({"privateKeyFile": private, "publicKeyFile": public, "publicKey": key})),
+            false => format!("Wrote {private}. Keep it where the gateway cannot read it.\nWrote {public}, for auditors. Its key is {key}"),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! `metamcp refresh`.
+
+use futures_util::StreamExt;
+use serde_json::json;
+
+use super::flags::Context;
+use super::{gateway_tools, runtime};
+use crate::core::error::{Error, ExitStatus, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::output::{self, Answer};
+use crate::core::record::GatewayTool;
+use crate::core::text::{count, printable};
+use crate::limits::STARTS_AT_ONCE;
+use crate::setup;
+
+#[derive(clap::Args)]
+pub struct Refresh {
+    #[arg(value_name = "SERVER", required_unless_present = "all", conflicts_with = "all")]
+    servers: Vec<String>,
+    /// Every configured server
+    #[arg(long)]
+    all: bool,
+}
+
+impl Refresh {
+    pub fn run(self, context: &Context) -> Result<Answer> {
+        let replies: Vec<_> = runtime::with_gateway(context, async |gateway, caller| {
+            let names = if self.all { gateway.state().servers.active.keys().cloned().collect() } else { self.servers };
+            let refreshes = names.into_iter().map(async |name| {
+                let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
+                let reply = gateway.answer(GatewayTool::Discover, Ok(arguments), caller).await;
+                let unannotated = if reply.refusal().is_none() { gateway.unguarded(&name) } else { Vec::new() };
+                (name, reply, unannotated)
+            });
+            Ok(futures_util::stream::iter(refreshes).buffered(STARTS_AT_ONCE).collect().await)
+        })?;
+        let (mut rows, mut lines) = (Vec::new(), Vec::new());
+        let places = context.places()?;
+        for (name, reply, unannotated) in &replies {
+            if let Some(warning) = setup::unannotated_warning(&places, name, unannotated) {
+                output::remark(&context.masker.text(&printable(&format!("warning: {warning}"))));
+            }
+            let tools = reply
+                .facts()
+                .and_then(|found| found.follow(&["servers", "0", "toolCount"]))
+                .and_then(Json::as_u64)
+                .unwrap_or(0);
+            rows.push(match reply.refusal() {
+                Some(refusal) => json!({"name": name, "error": refusal}),
+                None if unannotated.is_empty() => json!({"name": name, "toolCount": tools}),
+                None => json!({"name": name, "toolCount": tools, "unannotated": unannotated}),
+            });
+            let listed = format!("{} that policy lets you see", count(tools, "tool"));
+            lines.push(format!("{name}: {}", reply.refusal().map_or(listed, ToString::to_string)));
+        }
+        let failures: Vec<_> =
+            replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(gateway_tools::as_error)).collect();
+        let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
+            output::json(&json!({"servers": rows}))
+        } else {
+            lines.join("\n")
+        })?;
+        match failures.iter().all(|failure| failure.exit_status == ExitStatus::No) {
+            true => Ok(answer),
+            false => Err(Error::new(format!("{} could not be listed", count(failures.len(), "server")))),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The async runtime, and the signals that stop it.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::flags::Context;
+use crate::core::error::{Error, Result};
+use crate::gateway::{Caller, Gateway};
+use crate::policy::Transport;
+use crate::refusal::Audience;
+
+/// Runs `job`, whose token is cancelled by a signal to stop.
+///
+/// One thread does it all. A call is a few tens of microseconds of work, less than handing it to another thread costs.
+pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::new)?;
+    let stop = CancellationToken::new();
+    let done = runtime.block_on(async {
+        stop_on_signals(&stop).map_err(Error::new)?;
+        job(stop).await
+    });
+    // A blocking read of stdin cannot be interrupted, and must not keep the process alive.
+    runtime.shutdown_background();
+    done
+}
+
+/// Runs `job` on a gateway for the shell's user, and then stops its children.
+pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &Caller) -> Result<T>) -> Result<T> {
+    let (gateway, requester) = (Gateway::new(context.settings()?)?, context.requester(Transport::Cli)?);
+    block_on(async |stop| {
+        // With `--json`, a script gets just what a model would.
+        let audience = if context.flags.json { Audience::Model } else { Audience::Shell };
+        let done = job(&gateway, &Caller { audience, ..Caller::new(Arc::new(requester), stop) }).await;
+        gateway.shut_down().await;
+        done
+    })
+}
+
+fn stop_on_signals(stop: &CancellationToken) -> std::io::Result<()> {
+    macro_rules! stop_on {
+        ($signal:expr) => {
+            let (mut signal, stop) = ($signal?, stop.clone());
+            tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
+        };
+    }
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        stop_on!(signal(SignalKind::terminate()));
+        stop_on!(signal(SignalKind::interrupt()));
+    }
+    #[cfg(windows)]
+    {
+        stop_on!(tokio::signal::windows::ctrl_c());
+        stop_on!(tokio::signal::windows::ctrl_close());
+    }
+    Ok(())
+}

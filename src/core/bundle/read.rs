@@ -1,0 +1,116 @@
+//! Reading a bundle from start to end, one part at a time.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::error::{BundleError, FormError};
+use super::manifest::Manifest;
+use super::original::ORIGINAL_MEMBERS;
+use super::signature::Signature;
+use super::stream::Stream;
+use crate::core::error::Error;
+use crate::core::json::{Ambiguity, Json, Kind};
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::progress::Progress;
+use crate::core::text::cut;
+
+/// One piece of a bundle. The manifest and the policies always come before the records.
+pub enum Part<'a> {
+    Manifest(Manifest),
+    Policy(PolicySnapshot),
+    Record(Json<'a>),
+    Signature(Signature),
+    OriginalMember(&'a str, Json<'a>),
+    OriginalEntry(Json<'a>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum BundleFormat {
+    EvidenceV1,
+    Original,
+}
+
+/// Gives each part of the bundle at `path` to `take`.
+pub fn read_bundle(
+    path: &Path,
+    mut take: impl FnMut(Part<'_>) -> Result<(), FormError>,
+) -> Result<BundleFormat, BundleError> {
+    let mut records_come_too_early = false;
+    let keys = each_member(path, |key, earlier_keys, stream| match key {
+        "manifest" => Ok(take(Part::Manifest(read_strictly(stream.value()?, key)?))?),
+        "signature" => Ok(take(Part::Signature(read_strictly(stream.value()?, key)?))?),
+        "policies" => each_item(stream, |policy| take(Part::Policy(read_strictly(policy, key)?))),
+        "records" if earlier_keys.contains("manifest") && earlier_keys.contains("policies") => {
+            each_item(stream, |record| take(Part::Record(record)))
+        }
+        "records" => {
+            records_come_too_early = true;
+            each_item(stream, |_| Ok(()))
+        }
+        "entries" => each_item(stream, |entry| take(Part::OriginalEntry(entry))),
+        _ if ORIGINAL_MEMBERS.contains(&key) => Ok(take(Part::OriginalMember(key, stream.value()?))?),
+        _ if earlier_keys.is_empty() => Err(FormError::UnknownFirstMember(cut(key, 100).into_owned()).into()),
+        _ => Err(FormError::UnknownMember(cut(key, 100).into_owned()).into()),
+    })?;
+
+    let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+    match keys.as_slice() {
+        ["manifest", "policies", "records"] | ["manifest", "policies", "records", "signature"] => {}
+        original if original == ORIGINAL_MEMBERS => return Ok(BundleFormat::Original),
+        _ => return Err(FormError::WrongMembers.into()),
+    }
+    if records_come_too_early {
+        each_member(path, |key, _, stream| match key {
+            "records" => each_item(stream, |record| take(Part::Record(record))),
+            "policies" => each_item(stream, |_| Ok(())),
+            _ => stream.value().map(drop),
+        })?;
+    }
+    Ok(BundleFormat::EvidenceV1)
+}
+
+/// Calls `visit` with each key, the keys before it, and the stream standing before its value. It gives all the keys.
+fn each_member(
+    path: &Path,
+    mut visit: impl FnMut(&str, &BTreeSet<String>, &mut Stream) -> Result<(), BundleError>,
+) -> Result<BTreeSet<String>, BundleError> {
+    let mut stream = Stream::open(path)?;
+    let mut keys = BTreeSet::new();
+    stream.expect(b'{')?;
+    while stream.has_more(b'}', keys.is_empty())? {
+        let key: String = read_strictly(stream.value()?, "a key")?;
+        if keys.contains(&key) {
+            return Err(FormError::Ambiguous(Ambiguity::DuplicateKey(key)).into());
+        }
+        stream.expect(b':')?;
+        visit(&key, &keys, &mut stream)?;
+        keys.insert(key);
+    }
+    stream.expect_end()?;
+    Ok(keys)
+}
+
+fn each_item(stream: &mut Stream, mut visit: impl FnMut(Json<'_>) -> Result<(), FormError>) -> Result<(), BundleError> {
+    let mut progress = Progress::new("verifying", stream.size);
+    let mut is_first = true;
+    stream.expect(b'[')?;
+    while stream.has_more(b']', is_first)? {
+        visit(stream.value()?)?;
+        progress.update(stream.offset);
+        is_first = false;
+    }
+    Ok(())
+}
+
+/// Reads a value that has one meaning only. `place` is what an error calls it.
+pub fn read_strictly<T: DeserializeOwned>(json: Json<'_>, place: &str) -> Result<T, FormError> {
+    let value = match json.unambiguous() {
+        Err(ambiguity) => Err(Error::new(ambiguity)),
+        // serde would take an array for a struct.
+        Ok(_) if json.kind() == Kind::Array => Err(Error::new("it is an array")),
+        Ok(canonical) => canonical.view().to(),
+    };
+    value.map_err(|error| FormError::Part(error.at(place)))
+}

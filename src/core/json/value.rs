@@ -1,0 +1,328 @@
+//! A JSON value as a view of its text, and the ways to look inside one.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::ops::Range;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::scan;
+use crate::core::error::Result;
+use crate::core::limits::DEPTH;
+
+/// One valid JSON value, with no space around it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Json<'a>(pub(super) &'a str);
+
+/// An owned [`Json`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct JsonBuf(pub(super) String);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Invalid {
+    #[error("not valid JSON: {0}")]
+    Syntax(serde_json::Error),
+    #[error("nested past the limit of {DEPTH} levels")]
+    TooDeep,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Json<'a> {
+    pub const NULL: Json<'static> = Json("null");
+    pub const EMPTY_OBJECT: Json<'static> = Json("{}");
+
+    pub fn parse(text: &'a str) -> Result<Self, Invalid> {
+        if scan::deeper_than(text.as_bytes(), DEPTH) {
+            return Err(Invalid::TooDeep);
+        }
+        serde_json::from_str::<IgnoredAny>(text).map_err(Invalid::Syntax)?;
+        Ok(Self(text.trim_ascii()))
+    }
+
+    /// For looking at the top levels only: [`Self::canonical`] recurses, and must not be given the result.
+    pub fn parse_any_depth(text: &'a str) -> Option<Self> {
+        serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text.trim_ascii()))
+    }
+
+    /// Only a value from [`Self::parse_any_depth`] can be.
+    pub fn is_too_deep(self) -> bool {
+        scan::deeper_than(self.0.as_bytes(), DEPTH)
+    }
+
+    /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
+    pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
+        let found = Self(text.trim_ascii()).get(key)?.0;
+        let whole = !text.trim_ascii_end().ends_with(found);
+        Self::parse(found).ok().filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
+    }
+
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub fn to_buf(self) -> JsonBuf {
+        JsonBuf(self.0.to_owned())
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.0.as_bytes().first() {
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'n') | None => Kind::Null,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    /// `None` for `null`.
+    pub fn present(self) -> Option<Self> {
+        (self.kind() != Kind::Null).then_some(self)
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.0.parse().ok()
+    }
+
+    /// A number written as plain digits.
+    pub fn as_u64(self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+
+    /// A number, also if it was written as a string.
+    pub fn as_number(self) -> Option<f64> {
+        self.as_str().unwrap_or(self.0.into()).trim().parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// A string's text, with U+FFFD for each lone surrogate.
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        self.exact_str().or_else(|| scan::decode_lossy(self.0).map(Cow::Owned))
+    }
+
+    /// A string's text, unless it holds a lone surrogate.
+    pub fn exact_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if scan::special(inner.as_bytes()).is_some() {
+            serde_json::from_str(self.0).ok().map(Cow::Owned)
+        } else {
+            Some(inner.into())
+        }
+    }
+
+    /// An array's items. Any other value has none.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        scan::values(self.0.strip_prefix('[').unwrap_or_default()).map(Self)
+    }
+
+    /// An object's keys and values, in order, duplicates too. Any other value has none.
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        self.pairs().filter_map(|(key, value)| Some((key.as_str()?, value)))
+    }
+
+    /// [`Self::members`], with each key as it was written.
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut values = scan::values(self.0.strip_prefix('{').unwrap_or_default()).map(Self);
+        std::iter::from_fn(move || values.next().zip(values.next()))
+    }
+
+    /// The member `key`. Of duplicates it is the last, as in most JSON readers.
+    pub fn get(self, key: &str) -> Option<Self> {
+        let [value] = self.pick([key]);
+        value
+    }
+
+    /// Several members, in one pass.
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [None; N];
+        for (key, value) in self.members() {
+            if let Some((_, slot)) = keys.iter().zip(&mut found).find(|(wanted, _)| **wanted == key) {
+                *slot = Some(value);
+            }
+        }
+        found
+    }
+
+    pub fn get_str(self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.as_str()
+    }
+
+    /// Follows object keys and array indexes.
+    pub fn follow(self, path: &[impl AsRef<str>]) -> Option<Self> {
+        path.iter().try_fold(self, |value, part| match value.kind() {
+            Kind::Array => value.items().nth(part.as_ref().parse().ok()?),
+            _ => value.get(part.as_ref()),
+        })
+    }
+
+    /// This object with `key` set to `value` at its end, or with no `key`.
+    pub fn with(self, key: &str, value: Option<Json<'_>>) -> JsonBuf {
+        let mut object = JsonBuf::open(self.0.len() + value.map_or(0, |value| value.0.len()) + 128);
+        let kept = self.pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
+        kept.for_each(|(name, value)| object.push(&[name.0], value));
+        value.into_iter().for_each(|value| object.push(&quote(key), value));
+        object.close()
+    }
+
+    /// This object's members, and then those of the object `other`.
+    pub fn joined(self, other: Json<'_>) -> JsonBuf {
+        let [ours, theirs] =
+            [self.0, other.0].map(|object| object.get(1..object.len() - 1).unwrap_or_default().trim_ascii());
+        JsonBuf(["{", ours, if ours.is_empty() || theirs.is_empty() { "" } else { "," }, theirs, "}"].concat())
+    }
+
+    /// The text of each string, key and number, at any depth.
+    pub fn scalars(self) -> impl Iterator<Item = Cow<'a, str>> {
+        scan::scalars(self.0).map(move |span| self.scalar_at(span))
+    }
+
+    /// Each key, at any depth.
+    pub fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
+        let is_key = move |end: usize| self.0.get(end..).is_some_and(|rest| rest.trim_ascii_start().starts_with(':'));
+        scan::scalars(self.0).filter(move |span| is_key(span.end)).map(move |span| self.scalar_at(span))
+    }
+
+    fn scalar_at(self, span: Range<usize>) -> Cow<'a, str> {
+        let token = self.0.get(span).unwrap_or_default();
+        Self(token).as_str().unwrap_or(token.into())
+    }
+
+    /// Whether this holds more than `limit` values at any depth, itself included. It stops counting there.
+    pub fn has_more_values_than(self, limit: usize) -> bool {
+        // A value and its comma are at least two bytes, so a short text need not be counted.
+        self.0.len() >= 2 * limit && scan::value_starts(self.0.as_bytes()).nth(limit).is_some()
+    }
+
+    /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
+    /// `change` is given the text of each, and of the one before it.
+    pub fn rewrite(self, mut change: impl FnMut(&str, &str) -> Option<String>) -> Option<JsonBuf> {
+        let (mut out, mut copied, mut previous) = (String::new(), 0, Cow::default());
+        for span in scan::scalars(self.0) {
+            let text = self.scalar_at(span.clone());
+            if let Some(changed) = change(&text, &previous) {
+                out.push_str(self.0.get(copied..span.start)?);
+                out.push_str(&JsonBuf::of(&changed).0);
+                copied = span.end;
+            }
+            previous = text;
+        }
+        (copied > 0).then(|| JsonBuf(out + self.0.get(copied..).unwrap_or_default()))
+    }
+
+    /// This value with no white space between its tokens.
+    pub fn compact(self) -> JsonBuf {
+        let (mut out, mut copied) = (String::with_capacity(self.0.len()), 0);
+        for span in scan::scalars(self.0).chain(std::iter::once(self.0.len()..self.0.len())) {
+            out.extend(self.0.get(copied..span.start).unwrap_or_default().split_ascii_whitespace());
+            copied = span.end;
+            out.push_str(self.0.get(span).unwrap_or_default());
+        }
+        JsonBuf(out)
+    }
+
+    /// Reads this value as a `T` that cannot hold a lone surrogate.
+    pub fn to_lossy<T: DeserializeOwned>(self) -> Result<T> {
+        self.to().or_else(|_| self.canonical().json.view().to())
+    }
+}
+
+impl JsonBuf {
+    /// The JSON of one of our own types.
+    #[expect(clippy::expect_used, reason = "only a path or a map key that is not text fails, and none is given")]
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::to_string(value).expect("the value can be written as JSON"))
+    }
+
+    pub fn object<'a, K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json<'a>)>) -> Self {
+        let mut object = Self::open(256);
+        members.into_iter().for_each(|(key, value)| object.push(&quote(key.as_ref()), value));
+        object.close()
+    }
+
+    /// An object that is being written, and is no JSON until it is closed.
+    fn open(capacity: usize) -> Self {
+        Self(String::with_capacity(capacity) + "{")
+    }
+
+    fn push(&mut self, key: &[impl AsRef<str>], value: Json<'_>) {
+        self.0.reserve(value.0.len() + 64);
+        self.0.push_str(if self.0.len() > 1 { "," } else { "" });
+        self.0.extend(key.iter().map(AsRef::as_ref).chain([":", value.0]));
+    }
+
+    fn close(self) -> Self {
+        Self(self.0 + "}")
+    }
+
+    pub fn view(&self) -> Json<'_> {
+        Json(&self.0)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn into_text(self) -> String {
+        self.0
+    }
+}
+
+/// The parts of `text` as a JSON string. Most keys need no escape, and then no allocation.
+fn quote(text: &str) -> [Cow<'_, str>; 3] {
+    match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        true => ["\"".into(), text.into(), "\"".into()],
+        false => [JsonBuf::of(&text).0.into(), "".into(), "".into()],
+    }
+}
+
+/// The word that a plain enum is written as.
+pub fn word(value: &impl Serialize) -> String {
+    JsonBuf::of(value).view().as_str().unwrap_or_default().into_owned()
+}
+
+impl Display for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match (serde_json::from_str::<&RawValue>(self.0), self.kind()) {
+            (Ok(raw), _) => raw.serialize(serializer),
+            // It refuses an object whose first key is its own marker, at any depth.
+            (Err(_), Kind::Object) => serializer.collect_map(self.members()),
+            (Err(_), Kind::Array) => serializer.collect_seq(self.items()),
+            (Err(cause), _) => Err(serde::ser::Error::custom(cause)),
+        }
+    }
+}
+
+impl Serialize for JsonBuf {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.view().serialize(serializer)
+    }
+}
+
+/// For use under [`Json::to`], whose text is already within the depth limit.
+impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonBuf {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer).map(Json::to_buf)
+    }
+}

@@ -1,0 +1,50 @@
+//! Times as the ledger and Cedar write them: RFC 3339, in UTC, with milliseconds.
+
+use std::fmt::{self, Display};
+
+use serde::{Serialize, Serializer};
+use time::format_description::well_known::Rfc3339;
+use time::macros::format_description;
+use time::{OffsetDateTime, UtcDateTime};
+
+/// A time, with the text that stands for it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Timestamp {
+    time: UtcDateTime,
+    text: String,
+}
+
+impl Timestamp {
+    pub fn new(time: UtcDateTime) -> Self {
+        let format = format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
+        #[expect(clippy::expect_used, reason = "a date and time has every part that this format names")]
+        let text = time.format(format).expect("a time can be formatted");
+        Self { time, text }
+    }
+
+    /// Reads an RFC 3339 time in any offset, and keeps its text as it was written.
+    pub fn parse(text: &str) -> Option<Self> {
+        let time = OffsetDateTime::parse(text, &Rfc3339).ok()?.checked_to_utc()?;
+        Some(Self { time, text: text.to_owned() })
+    }
+
+    pub fn time(&self) -> UtcDateTime {
+        self.time
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}

@@ -1,0 +1,104 @@
+//! What a verification found.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::core::bundle::manifest::Manifest;
+use crate::core::recovery::RecoverySummary;
+use crate::core::text;
+
+/// Lists are cut to this length, so that a hostile bundle cannot fill memory or a terminal.
+pub const MAX_LISTED: usize = 100;
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Findings {
+    pub records: u64,
+    pub head: String,
+    pub signature: Signed,
+    pub replayed: u64,
+    /// How many allowed calls have no outcome.
+    pub open: usize,
+    /// The first problems, in the bundle's order.
+    pub problems: Vec<Problem>,
+    /// The `seq` of the first open calls.
+    pub open_calls: Vec<u64>,
+    /// The first `recovery` records, and how many there are.
+    pub recoveries: Vec<RecoverySummary>,
+    pub recovery_count: u64,
+    /// The first of what is odd and fails nothing, and how much there is.
+    pub warnings: Vec<Problem>,
+    pub warning_count: u64,
+    /// The signer's public key, if the signature is good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<String>,
+    /// Whether it was held against an earlier bundle, and against approved folders.
+    #[serde(skip)]
+    pub continued: bool,
+    #[serde(skip)]
+    pub approved: bool,
+    /// `None` for a bundle of the TypeScript MetaMCP, and for one too malformed to have it.
+    #[serde(skip)]
+    pub manifest: Option<Manifest>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signed {
+    #[default]
+    None,
+    /// There is a signature, and no key was given that it matches.
+    Unchecked,
+    Trusted,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Problem {
+    pub code: ProblemCode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemCode {
+    Form,
+    Chain,
+    Manifest,
+    Signature,
+    Policy,
+    Replay,
+    Outcome,
+    Continuity,
+    UnapprovedPolicy,
+    #[allow(dead_code, reason = "only `export-evidence --verify` has a ledger to hold a bundle against")]
+    Ledger,
+    /// Only of warnings.
+    Clock,
+}
+
+impl Findings {
+    pub fn add_problem(&mut self, code: ProblemCode, seq: Option<u64>, message: impl Display) {
+        if self.problems.len() < MAX_LISTED {
+            self.problems.push(Problem { code, seq, message: text::cut(&message.to_string(), 1000).into_owned() });
+        }
+    }
+
+    pub fn add_warning(&mut self, seq: u64, message: String) {
+        self.warning_count += 1;
+        if self.warnings.len() < MAX_LISTED {
+            self.warnings.push(Problem { code: ProblemCode::Clock, seq: Some(seq), message });
+        }
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(seq) = self.seq {
+            write!(f, "record {seq}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}

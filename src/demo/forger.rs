@@ -1,0 +1,22 @@
+//! What the demo's dishonest operator does to the evidence.
+
+use crate::clock;
+use crate::core::chain::ChainHead;
+use crate::core::error::{Error, Result};
+use crate::core::json::Json;
+use crate::core::record::Record;
+use crate::ledger::Batch;
+
+pub fn allow_every_denial(records: &str) -> String {
+    records.replace(r#""decision":"deny""#, r#""decision":"allow""#)
+}
+
+/// `ledger` with every hash made anew, so that an edit leaves no break in the chain.
+pub fn rechain(ledger: &str) -> Result<String> {
+    let mut batch = Batch::after(ChainHead::default());
+    for line in ledger.lines() {
+        let record = Record::read(Json::parse(line).map_err(Error::new)?).map_err(Error::new)?;
+        batch.push(&record, &clock::now()).map_err(Error::new)?;
+    }
+    Ok(batch.lines().to_owned())
+}

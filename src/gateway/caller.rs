@@ -1,0 +1,35 @@
+//! Who makes a request.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::children::ProgressSink;
+use crate::core::record::GatewayTool;
+use crate::ledger::Attempt;
+use crate::policy::Requester;
+use crate::refusal::Audience;
+
+/// Who makes a request, and how to reach them while it runs.
+#[derive(Clone)]
+pub struct Caller {
+    pub requester: Arc<Requester>,
+    /// What the client says it is.
+    pub client: Option<String>,
+    /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
+    pub cancel: CancellationToken,
+    pub progress: Option<ProgressSink>,
+    pub audience: Audience,
+    /// W3C trace context, passed on to children.
+    pub trace: Vec<(&'static str, String)>,
+}
+
+impl Caller {
+    pub fn new(requester: Arc<Requester>, cancel: CancellationToken) -> Self {
+        Self { requester, client: None, cancel, progress: None, audience: Audience::Model, trace: Vec::new() }
+    }
+
+    pub(super) fn attempt(&self, tool: GatewayTool) -> Attempt<'_> {
+        Attempt::new(tool, &self.requester.principal.name, self.client.as_deref())
+    }
+}

@@ -1,0 +1,118 @@
+//! Putting policy's denials into words for the caller.
+
+use crate::core::limits::KIB;
+use crate::core::policy::entities::Target;
+use crate::core::text::{cut, quoted};
+use crate::limits::POLICY_ARGS_BYTES;
+use crate::policy::{ArgumentError, Denial, DenialCause, Evaluation, Explanation, MissingArguments, PermitInReach};
+use crate::refusal::{Code, Refusal};
+
+/// A refusal that has yet to be recorded.
+#[derive(Debug)]
+pub struct Refused {
+    pub refusal: Refusal,
+    /// What Cedar was asked, if it came to that.
+    pub evaluation: Option<Box<Evaluation>>,
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, evaluation: None }
+    }
+}
+
+impl From<Denial> for Refused {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::ByPolicy { evaluation, explanation } => {
+                Self { refusal: Refusal::from(*explanation), evaluation: Some(evaluation) }
+            }
+            Denial::Arguments(error) => Refusal::from(error).into(),
+            Denial::Unevaluable(error) => {
+                Refusal::not_sent(Code::PolicyError, format!("The request could not be put to policy: {error}.")).into()
+            }
+        }
+    }
+}
+
+impl From<ArgumentError> for Refusal {
+    fn from(error: ArgumentError) -> Self {
+        let read_by_policy = |why: String| Self::invalid_arguments(format!("Policy reads this argument: {why}."));
+        match error {
+            ArgumentError::NotAnObject => Self::invalid_arguments("The arguments must be a JSON object."),
+            ArgumentError::DuplicateKey(key) => {
+                Self::invalid_arguments(format!("The key `{key}` appears twice in one object; give it once."))
+            }
+            ArgumentError::TooLarge => {
+                let limit = POLICY_ARGS_BYTES / KIB;
+                let cause = format!("The arguments that policy reads are over the limit of {limit} KiB; shorten them.");
+                Self::not_sent(Code::TooLarge, cause)
+            }
+            ArgumentError::WrongCase(error) => read_by_policy(error.to_string()),
+            ArgumentError::NotAParameter(name) => {
+                read_by_policy(format!("`{name}` is not a parameter of the tool, so leave it out"))
+            }
+            ArgumentError::HoldsCredential(name) => {
+                read_by_policy(format!("`{name}` holds a credential, so remove that from it"))
+            }
+            ArgumentError::WrongValue { name, fault } => read_by_policy(format!("`{name}` {fault}")),
+        }
+    }
+}
+
+impl From<Explanation> for Refusal {
+    fn from(explanation: Explanation) -> Self {
+        let code = match explanation.cause {
+            DenialCause::EvaluationError => Code::PolicyError,
+            _ => Code::Denied,
+        };
+        let mut cause = cut(&describe_cause(&explanation), 2000).into_owned();
+        if let Some(missing) = &explanation.missing {
+            cause += " ";
+            cause += &cut(&describe_missing(missing), 1000);
+        }
+        Self { policies: explanation.policies, ..Self::not_sent(code, cause) }
+    }
+}
+
+fn describe_cause(explanation: &Explanation) -> String {
+    let what = match &explanation.target {
+        Target::Call { tool, .. } => format!("`{}/{}`", tool.server, tool.name),
+        Target::Run(method) => format!("the Method `{}`", method.name),
+    };
+    let policies = quoted(&explanation.policies);
+    let not_permitted = format!("No policy permits {what} for `{}` as it was asked.", explanation.principal);
+    match &explanation.cause {
+        DenialCause::EvaluationError => format!(
+            "The policy {policies} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
+        ),
+        DenialCause::Forbidden { reasons } if reasons.iter().all(String::is_empty) => {
+            format!("The policy {policies} forbids {what}. Only a reviewer can change that.")
+        }
+        DenialCause::Forbidden { reasons } => format!("The policy {policies} forbids {what}. {}", reasons.join(" ")),
+        DenialCause::PermitsNotMet(permits) => {
+            let permits = permits.iter().map(describe_permit).collect::<Vec<_>>().join(" or ");
+            format!("{not_permitted} With other arguments or at another time, it may be permitted by {permits}.")
+        }
+        DenialCause::NeedsAllowWrites => {
+            format!("{not_permitted} It needs a gateway that was started with --allow-writes.")
+        }
+        DenialCause::NoPermit => format!("{not_permitted} A reviewer would have to add a permit to the policy folder."),
+    }
+}
+
+fn describe_permit(permit: &PermitInReach) -> String {
+    match &permit.reason {
+        Some(reason) => format!("`{}` ({})", permit.name, reason.trim_end_matches('.')),
+        None => format!("`{}`", permit.name),
+    }
+}
+
+fn describe_missing(missing: &MissingArguments) -> String {
+    match missing {
+        MissingArguments::RequiredByTool { required, missing } => {
+            format!("The tool requires {}, and the call lacks {}.", quoted(required), quoted(missing))
+        }
+        MissingArguments::ReadByPolicy(names) => format!("Policy reads {}, which the call lacks.", quoted(names)),
+    }
+}

@@ -1,0 +1,99 @@
+//! Which records an export takes, and which policies must go with them.
+//!
+//! A bundle is an unbroken run of records, and a clock can jump. So the run reaches from the first record in the dates to
+//! the last, whatever is stamped on those between.
+
+use std::collections::{BTreeMap, HashMap};
+
+use time::UtcDateTime;
+
+use crate::core::chain::{ChainHead, SealedRecord};
+use crate::core::digest::Digest;
+use crate::core::record::{Record, RecordError};
+
+#[derive(Default)]
+pub struct Range {
+    since: Option<UtcDateTime>,
+    until: Option<UtcDateTime>,
+    /// The `seq` at which an earlier bundle ends.
+    not_before: u64,
+    /// The chain's head just before the run and just after it, once a record has been seen.
+    pub ends: Option<(ChainHead, ChainHead)>,
+    /// The `seq` of the run's first record.
+    first_seq: Option<u64>,
+    /// How many of the run's records are stamped outside the dates, and how many such have come since its last.
+    pub outside_dates: u64,
+    trailing: u64,
+    /// The first record that is stamped too late to come before the run, or too early to come after its start.
+    pub out_of_order: Option<u64>,
+    /// The first record from the run's start on that cannot be read.
+    pub unreadable: Option<(u64, RecordError)>,
+    /// The `seq` of each policy's latest record.
+    stated: HashMap<Digest, u64>,
+    /// For each policy, the first decision that names it before the run has stated it.
+    wanted: BTreeMap<Digest, u64>,
+}
+
+impl Range {
+    pub fn new(since: Option<UtcDateTime>, until: Option<UtcDateTime>, not_before: u64) -> Self {
+        Self { since, until, not_before, ..Self::default() }
+    }
+
+    /// Takes in the ledger's next record.
+    pub fn take(&mut self, record: &SealedRecord) {
+        self.move_ends(record);
+        self.note_policies(record);
+    }
+
+    fn move_ends(&mut self, record: &SealedRecord) {
+        let time = record.timestamp.time();
+        let is_early = record.seq < self.not_before || self.since.is_some_and(|since| time < since);
+        let is_in_dates = !is_early && self.until.is_none_or(|until| time <= until);
+        let empty_run = |head: ChainHead| (head.clone(), head);
+        let ends = self.ends.get_or_insert_with(|| empty_run(ChainHead::before(record)));
+
+        if self.first_seq.is_none() && is_early {
+            *ends = empty_run(ChainHead::after(record));
+        } else if self.first_seq.is_none() && (is_in_dates || self.since.is_none()) {
+            *ends = empty_run(ChainHead::before(record));
+            self.first_seq = Some(record.seq);
+        }
+        let has_started = self.first_seq.is_some();
+        if !is_in_dates && is_early == has_started {
+            self.out_of_order.get_or_insert(record.seq);
+        }
+        if has_started {
+            self.trailing += u64::from(!is_in_dates);
+            if is_in_dates || self.until.is_none() {
+                ends.1 = ChainHead::after(record);
+                self.outside_dates += std::mem::take(&mut self.trailing);
+            }
+        }
+    }
+
+    fn note_policies(&mut self, sealed: &SealedRecord) {
+        match (sealed.record(), self.first_seq) {
+            (Ok(Record::Policy(snapshot)), _) => {
+                self.stated.insert(snapshot.digest.clone(), sealed.seq);
+            }
+            (Ok(Record::Decision(decision)), Some(first_seq)) => {
+                if let Some(digest) = decision.policy
+                    && self.stated.get(&digest).is_none_or(|seq| *seq < first_seq)
+                {
+                    self.wanted.entry(digest).or_insert(sealed.seq);
+                }
+            }
+            (Err(error), Some(_)) => {
+                self.unreadable.get_or_insert((sealed.seq, error));
+            }
+            _ => {}
+        }
+    }
+
+    /// The policies that the bundle must carry, each with the `seq` of a record that states it, if there is one.
+    pub fn carried(&self) -> impl Iterator<Item = (&Digest, Option<u64>)> {
+        let end_seq = self.ends.as_ref().map_or(0, |(_, after)| after.next_seq);
+        let wanted = self.wanted.iter().filter(move |(_, seq)| **seq < end_seq);
+        wanted.map(|(digest, _)| (digest, self.stated.get(digest).copied()))
+    }
+}

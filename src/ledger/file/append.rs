@@ -1,0 +1,200 @@
+//! Appending to the ledger's file.
+//!
+//! Guarantee: a line is written only under the file's lock, to the file that has the ledger's name, after the record that
+//! really is its last.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::MutexGuard;
+
+use super::handle::{FileLock, Handle, Named};
+use super::repair;
+use super::sync::Syncer;
+use super::tail::{self, LastRecord, Tail};
+use crate::core::chain::ChainHead;
+use crate::core::record::{Recovery, RecoveryReason};
+use crate::disk;
+use crate::ledger::batch::Batch;
+use crate::ledger::store::{Generation, StoreError, Turn};
+
+/// What this process remembers of the file between its turns.
+pub struct Appender {
+    path: PathBuf,
+    handle: Option<Handle>,
+    last: LastRecord,
+    /// The size at which `last` is known to be the last. `None` if the file must be looked at again.
+    known_size: Option<u64>,
+    generation: Generation,
+    /// A loss that has been noticed and not yet recorded.
+    unrecorded_loss: Option<Recovery>,
+    /// The length of the last batch, if it could not be written.
+    failed_write: Option<usize>,
+}
+
+pub struct FileTurn<'a> {
+    _lock: FileLock,
+    appender: MutexGuard<'a, Appender>,
+    file: Arc<File>,
+    syncer: &'a Syncer,
+    placement: Placement,
+    recoveries: Vec<Recovery>,
+}
+
+/// Where the next batch goes.
+#[derive(Clone, Copy)]
+enum Placement {
+    AtTheEnd { offset: u64 },
+    OverTornLine { offset: u64 },
+    InNewFile,
+}
+
+impl Appender {
+    pub fn new(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            handle: None,
+            last: LastRecord::default(),
+            known_size: None,
+            generation: Generation::default(),
+            unrecorded_loss: None,
+            failed_write: None,
+        }
+    }
+
+    /// Locks the file that has the ledger's name, and gives it with its size. `None` means that it must be tried again.
+    fn try_lock(&mut self) -> Result<Option<(FileLock, Arc<File>, u64)>, StoreError> {
+        let handle = match &self.handle {
+            Some(handle) => handle,
+            None => self.handle.insert(Handle::open(&self.path)?),
+        };
+        let Some(lock) = handle.try_lock()? else { return Ok(None) };
+        let reason = match handle.look_up(&self.path)? {
+            Named::ThisFile { size } => return Ok(Some((lock, handle.file.clone(), size))),
+            Named::AnotherFile => RecoveryReason::Replaced,
+            Named::Nothing => RecoveryReason::Moved,
+        };
+        self.note_loss(reason);
+        self.handle = None;
+        Ok(None)
+    }
+
+    /// The records that this process has seen are no longer under the ledger's name.
+    fn note_loss(&mut self, reason: RecoveryReason) {
+        let lost = std::mem::take(&mut self.last).head;
+        if lost.next_seq > 0 && self.unrecorded_loss.is_none() {
+            let last_seq = Some(lost.next_seq - 1);
+            self.unrecorded_loss = Some(Recovery { last_seq, last_hash: Some(lost.hash), ..Recovery::new(reason) });
+        }
+        self.known_size = None;
+        self.generation.0 += 1;
+    }
+
+    /// Takes in whatever has happened to the file since the last turn. It gives the record of a repair, if one is needed.
+    fn catch_up(&mut self, mut file: &File, size: u64) -> Result<(Placement, Option<Recovery>), StoreError> {
+        if !self.last.is_still_in(file, size) {
+            let has_shrunk = self.known_size.is_some_and(|known| size < known);
+            self.note_loss(if has_shrunk { RecoveryReason::Truncated } else { RecoveryReason::Replaced });
+        }
+        if self.known_size == Some(size) {
+            return Ok((Placement::AtTheEnd { offset: size }, None));
+        }
+        match tail::inspect(file, size)? {
+            Tail::Whole { last, lacks_line_end } => {
+                if lacks_line_end {
+                    file.write_all(b"\n")?;
+                }
+                let offset = size + u64::from(lacks_line_end);
+                self.last = last;
+                self.known_size = Some(offset);
+                Ok((Placement::AtTheEnd { offset }, None))
+            }
+            Tail::Torn { last, offset } => {
+                let recovery = repair::copy_aside(&self.path, file, offset, RecoveryReason::TornLine)?;
+                self.last = last;
+                self.known_size = None;
+                Ok((Placement::OverTornLine { offset }, Some(recovery)))
+            }
+            Tail::Original => {
+                let recovery = repair::copy_aside(&self.path, file, 0, RecoveryReason::OriginalLedger)?;
+                self.last = LastRecord::default();
+                Ok((Placement::InNewFile, Some(recovery)))
+            }
+            Tail::Damaged(why) => Err(StoreError::Damaged(why)),
+        }
+    }
+
+    /// Writes `lines`, and gives the offset at which they start.
+    fn write(&mut self, mut file: &File, placement: Placement, lines: &[u8]) -> io::Result<u64> {
+        match placement {
+            Placement::AtTheEnd { offset } => file.write_all(lines).map(|()| offset),
+            Placement::OverTornLine { offset } => repair::overwrite_end(&self.path, offset, lines).map(|()| offset),
+            Placement::InNewFile => {
+                self.handle = None;
+                repair::replace_file(&self.path, lines).map(|()| 0)
+            }
+        }
+    }
+}
+
+impl<'a> FileTurn<'a> {
+    /// `None` means that it must be tried again.
+    pub fn try_begin(mut appender: MutexGuard<'a, Appender>, syncer: &'a Syncer) -> Result<Option<Self>, StoreError> {
+        let Some((lock, file, size)) = appender.try_lock()? else { return Ok(None) };
+        let (placement, repair) = appender.catch_up(&file, size)?;
+        let recoveries = repair.into_iter().chain(appender.unrecorded_loss.clone()).collect();
+        Ok(Some(Self { _lock: lock, appender, file, syncer, placement, recoveries }))
+    }
+}
+
+#[async_trait::async_trait]
+impl Turn for FileTurn<'_> {
+    fn head(&self) -> &ChainHead {
+        &self.appender.last.head
+    }
+
+    fn generation(&self) -> Generation {
+        self.appender.generation
+    }
+
+    fn recoveries(&self) -> &[Recovery] {
+        &self.recoveries
+    }
+
+    /// A full disk still lets the file be opened and locked. So this writes as many bytes as the batch that failed, at the
+    /// same offset, to a scratch file beside it.
+    fn check_space(&mut self) -> Result<(), StoreError> {
+        let Some(length) = self.appender.failed_write else { return Ok(()) };
+        let mut scratch = tempfile::tempfile_in(disk::parent(&self.appender.path))?;
+        scratch.seek(SeekFrom::Start(self.file.metadata()?.len()))?;
+        scratch.write_all(&vec![b' '; length])?;
+        self.appender.failed_write = None;
+        Ok(())
+    }
+
+    async fn append(self: Box<Self>, batch: &Batch) -> Result<(), StoreError> {
+        if batch.start() != self.head() {
+            return Err(StoreError::WrongHead);
+        }
+        let lines = batch.lines().as_bytes();
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let Self { _lock: lock, mut appender, file, syncer, placement, .. } = *self;
+        // After a failed write, any part of the lines may be there.
+        appender.known_size = None;
+        appender.failed_write = Some(lines.len());
+        let written = appender.write(&file, placement, lines);
+        drop(lock);
+        syncer.note_write(&file)?;
+        let offset = written?;
+
+        appender.last = LastRecord::ending(offset, lines, batch.end().clone());
+        appender.known_size = Some(offset + lines.len() as u64);
+        appender.failed_write = None;
+        appender.unrecorded_loss = None;
+        Ok(())
+    }
+}

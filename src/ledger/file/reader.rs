@@ -1,0 +1,185 @@
+//! Reading a ledger file line by line, while gateways may be appending to it.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use super::line::{may_be_torn, parse, trim};
+use crate::core::error::{Error, Result};
+use crate::core::json::Json;
+use crate::core::limits::{KIB, LEDGER_LINE_BYTES};
+use crate::ledger::store::{Change, ReadError, Reader};
+
+const MAX_LINE_BYTES: u64 = (LEDGER_LINE_BYTES + "\r\n".len()) as u64;
+
+pub struct FileReader {
+    path: PathBuf,
+    file: BufReader<File>,
+    /// The file's size when it was last looked at. No line that starts later is given.
+    size: u64,
+    /// Where the next line starts.
+    offset: u64,
+    /// The line that was read last, which ends at `offset`. A file that has the same line in the same place is the same
+    /// ledger, whatever its inode.
+    line: Vec<u8>,
+    /// That line's number, from 1. It is not known after a seek.
+    line_number: Option<u64>,
+    /// A line is read into this, and becomes `line` once it is known to be finished.
+    spare: Vec<u8>,
+}
+
+impl FileReader {
+    /// `None` if no file has the name.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let Some(file) = open_if_present(path)? else { return Ok(None) };
+        Ok(Some(Self {
+            path: path.to_owned(),
+            size: file_size(&file),
+            file,
+            offset: 0,
+            line: Vec::new(),
+            line_number: Some(0),
+            spare: Vec::new(),
+        }))
+    }
+
+    fn unreadable(&self, cause: &io::Error) -> Error {
+        Error::io("read the ledger", &self.path, cause)
+    }
+
+    /// Reads the next line into `line`, and says whether there was one.
+    ///
+    /// An unfinished last line is being written, or was torn. It is not given, and is tried again after a refresh.
+    fn read_line(&mut self) -> io::Result<bool> {
+        if self.offset >= self.size {
+            return Ok(false);
+        }
+        self.spare.clear();
+        let length = self.file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.spare)?;
+        if may_be_torn(&self.spare) && parse(&self.spare).is_err() {
+            self.file.seek(SeekFrom::Start(self.offset))?;
+            return Ok(false);
+        }
+        std::mem::swap(&mut self.line, &mut self.spare);
+        self.offset += length as u64;
+        self.line_number = self.line_number.map(|number| number + 1);
+        Ok(true)
+    }
+
+    fn go_to(&mut self, offset: u64) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.offset = offset;
+        self.line.clear();
+        self.line_number = (offset == 0).then_some(0);
+        Ok(())
+    }
+
+    /// A binary search, in which every record that starts before `low` comes before `seq`.
+    fn find(&mut self, seq: u64) -> io::Result<u64> {
+        let mut low = 0;
+        let mut high = if seq == 0 { 0 } else { self.size };
+        while low < high {
+            let middle = low.midpoint(high);
+            if middle == low {
+                self.go_to(low)?;
+            } else {
+                self.go_to(middle - 1)?;
+                self.offset += self.file.skip_until(b'\n')? as u64;
+            }
+            match self.next_seq()? {
+                Some(found) if found < seq => low = self.offset,
+                _ => high = middle,
+            }
+        }
+        Ok(low)
+    }
+
+    fn next_seq(&mut self) -> io::Result<Option<u64>> {
+        while self.read_line()? {
+            if !trim(&self.line).is_empty() {
+                // An editor may have saved the number as `7.0`.
+                let seq = parse(&self.line).ok().and_then(|line| line.get("seq"));
+                return Ok(seq.and_then(|seq| seq.canonical().json.view().as_u64()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether `file` has the line that was read last in the same place. If so, it then stands after that line.
+    fn is_continued_by(file: &mut BufReader<File>, line: &[u8], end: u64) -> io::Result<bool> {
+        file.seek(SeekFrom::Start(end - line.len() as u64))?;
+        let mut found = Vec::new();
+        file.take(line.len() as u64).read_to_end(&mut found)?;
+        Ok(found == line)
+    }
+
+    fn catch_up(&mut self, named: Option<BufReader<File>>) -> io::Result<Change> {
+        // What was written before a move is read from the old file first.
+        let size = file_size(&self.file);
+        if size > self.size && Self::is_continued_by(&mut self.file, &self.line, self.offset)? {
+            self.size = size;
+            return Ok(Change::Continued);
+        }
+        let Some(named) = named else {
+            self.file.seek(SeekFrom::Start(self.offset))?;
+            return Ok(Change::Continued);
+        };
+        self.file = named;
+        self.size = file_size(&self.file);
+        if Self::is_continued_by(&mut self.file, &self.line, self.offset)? {
+            return Ok(Change::Continued);
+        }
+        self.go_to(0)?;
+        Ok(Change::Restarted)
+    }
+}
+
+impl Reader for FileReader {
+    fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError> {
+        while self.read_line().map_err(|cause| ReadError::Unreadable(self.unreadable(&cause)))? {
+            if !trim(&self.line).is_empty() {
+                return parse(&self.line).map(Some).map_err(|error| ReadError::Broken(self.broken(&error)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn seek(&mut self, seq: u64) -> Result<()> {
+        self.find(seq).and_then(|offset| self.go_to(offset)).map_err(|cause| self.unreadable(&cause))
+    }
+
+    fn refresh(&mut self) -> Result<Change> {
+        let named = open_if_present(&self.path)?;
+        self.catch_up(named).map_err(|cause| self.unreadable(&cause))
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.offset
+    }
+
+    fn bytes_total(&self) -> u64 {
+        self.size
+    }
+
+    fn broken(&self, cause: &dyn Display) -> Error {
+        let place = match self.line_number {
+            Some(number) => format!("line {number}"),
+            None => format!("byte {}", self.offset - self.line.len() as u64),
+        };
+        Error::new(format!("{} is broken at {place}: {cause}", self.path.display()))
+            .help("keep it as it is, and find out what changed it")
+    }
+}
+
+fn open_if_present(path: &Path) -> Result<Option<BufReader<File>>> {
+    match File::open(path) {
+        Ok(file) => Ok(Some(BufReader::with_capacity(256 * KIB, file))),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::io("read the ledger", path, &cause)),
+    }
+}
+
+fn file_size(file: &BufReader<File>) -> u64 {
+    file.get_ref().metadata().map_or(0, |metadata| metadata.len())
+}

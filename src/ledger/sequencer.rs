@@ -1,0 +1,198 @@
+//! The one place in a process where records get their order.
+//!
+//! Work waits in a queue, as data. Whoever gets the next turn at the store takes all that is waiting, turns it into records
+//! and appends them as one batch. So records that are ready together share one lock and one write.
+//!
+//! Guarantee: [`Sequencer::submit`] succeeds only once its record is in the store. Work whose caller has been told of a
+//! failure is never appended afterwards.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+
+use tokio::sync::oneshot;
+
+use super::batch::Batch;
+use super::store::{Generation, Store, StoreError, Turn};
+use crate::clock;
+use crate::core::digest::Digest;
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::record::{Decision, Outcome, Record, Recovery, RecoveryReason};
+use crate::core::timestamp::Timestamp;
+
+/// Something to be put on record.
+pub enum Work {
+    Decision {
+        decision: Box<Decision>,
+        /// The policy that it names, which must be on record before it.
+        policy: Option<Arc<PolicySnapshot>>,
+        /// For a step of a Method, the decision of its run.
+        run: Option<Position>,
+    },
+    Outcome {
+        outcome: Box<Outcome>,
+        decision: Position,
+    },
+}
+
+/// Where a record stands.
+#[derive(Debug, Clone)]
+pub struct Position {
+    pub seq: u64,
+    pub hash: Digest,
+    generation: Generation,
+}
+
+pub struct Sequencer {
+    store: Arc<dyn Store>,
+    queue: Mutex<Vec<Queued>>,
+    state: Mutex<State>,
+}
+
+struct Queued {
+    work: Work,
+    reply: oneshot::Sender<Result<Position, StoreError>>,
+}
+
+/// What this process knows to be in the store.
+#[derive(Default)]
+struct State {
+    generation: Generation,
+    /// The policies that it has recorded in that generation.
+    policies: HashSet<Digest>,
+}
+
+/// The batch of one turn, as it is put together.
+struct Draft {
+    batch: Batch,
+    generation: Generation,
+    now: Timestamp,
+    /// The policies that it states.
+    policies: Vec<Digest>,
+}
+
+impl Sequencer {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, queue: Mutex::default(), state: Mutex::default() }
+    }
+
+    pub async fn submit(&self, work: Work) -> Result<Position, StoreError> {
+        let (reply, mut position) = oneshot::channel();
+        self.queue().push(Queued { work, reply });
+        // The other calls that are ready get this far too. The first to come back appends for all.
+        yield_in_order().await;
+        let turn = tokio::select! {
+            biased;
+            position = &mut position => return position.unwrap_or(Err(StoreError::Abandoned)),
+            turn = self.store.begin_turn() => turn?,
+        };
+        let appended = self.take_turn(turn).await;
+        // An earlier turn may have taken this work already, so its own answer counts before that of this turn.
+        if let Ok(position) = position.try_recv() {
+            return position;
+        }
+        appended?;
+        position.await.unwrap_or(Err(StoreError::Abandoned))
+    }
+
+    /// Opens and repairs the store, and says whether it can be appended to.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        let mut turn = self.store.begin_turn().await?;
+        turn.check_space()?;
+        self.take_turn(turn).await
+    }
+
+    async fn take_turn(&self, turn: Box<dyn Turn + '_>) -> Result<(), StoreError> {
+        let mut draft = Draft {
+            batch: Batch::after(turn.head().clone()),
+            generation: turn.generation(),
+            now: clock::now(),
+            policies: Vec::new(),
+        };
+        for recovery in turn.recoveries() {
+            draft.push(&Record::Recovery(Box::new(recovery.clone())))?;
+        }
+        let queued = std::mem::take(&mut *self.queue());
+        let placed: Vec<_> =
+            queued.into_iter().map(|Queued { work, reply }| (self.add(&mut draft, work), reply)).collect();
+        let appended = turn.append(&draft.batch).await;
+        if appended.is_ok() {
+            self.state().note_policies(draft.generation, draft.policies);
+        }
+        for (position, reply) in placed {
+            let _ = reply.send(appended.clone().and(position));
+        }
+        appended
+    }
+
+    /// Adds the records that `work` calls for, given what is in the store at this turn.
+    fn add(&self, draft: &mut Draft, work: Work) -> Result<Position, StoreError> {
+        match work {
+            Work::Decision { run: Some(run), .. } if run.generation != draft.generation => Err(StoreError::RunLost),
+            Work::Decision { decision, policy, .. } => {
+                if let Some(policy) = policy
+                    && !draft.policies.contains(&policy.digest)
+                    && !self.state().has_policy(draft.generation, &policy.digest)
+                {
+                    draft.push(&Record::Policy(policy.clone()))?;
+                    draft.policies.push(policy.digest.clone());
+                }
+                draft.push(&Record::Decision(decision))
+            }
+            Work::Outcome { outcome, decision } if decision.generation == draft.generation => {
+                draft.push(&Record::Outcome(Box::new(Outcome { call: Some(decision.seq), ..*outcome })))
+            }
+            // In the new file, the decision's `seq` would point at another record.
+            Work::Outcome { outcome, decision } => draft.push(&Record::Recovery(Box::new(Recovery {
+                outcome: Some(*outcome),
+                decision_hash: Some(decision.hash),
+                ..Recovery::new(RecoveryReason::OrphanOutcome)
+            }))),
+        }
+    }
+
+    /// The work whose callers still wait.
+    fn queue(&self) -> MutexGuard<'_, Vec<Queued>> {
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        queue.retain(|queued| !queued.reply.is_closed());
+        queue
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn has_policy(&self, generation: Generation, digest: &Digest) -> bool {
+        self.generation == generation && self.policies.contains(digest)
+    }
+
+    fn note_policies(&mut self, generation: Generation, policies: Vec<Digest>) {
+        if self.generation != generation {
+            *self = Self { generation, policies: HashSet::new() };
+        }
+        self.policies.extend(policies);
+    }
+}
+
+impl Draft {
+    fn push(&mut self, record: &Record) -> Result<Position, StoreError> {
+        let (seq, hash) = self.batch.push(record, &self.now)?;
+        Ok(Position { seq, hash, generation: self.generation })
+    }
+}
+
+/// Goes on after the tasks that are ready now. Tokio's `yield_now` would resume them in reverse, and so reorder calls.
+async fn yield_in_order() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if has_yielded {
+            return Poll::Ready(());
+        }
+        has_yielded = true;
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,167 @@
+//! Where a ledger is kept. Every reader and writer goes through a [`Store`].
+//!
+//! Each store keeps this contract, and the suite in `tests.rs` holds it to that.
+//!
+//! - **One turn at a time.** While a [`Turn`] lives, no other turn begins, in this process or any other.
+//! - **Only after the head.** A batch is appended only if it follows the record that really is the store's last, whatever
+//!   that record's type.
+//! - **Appended, then durable.** Once [`Turn::append`] succeeds, the batch survives the end of this process. It survives a
+//!   power cut once [`Store::sync`] succeeds, and in any case within 100 ms.
+//! - **An error tells nothing.** After a failed append, any part of the batch may be there. After a failed sync, no turn
+//!   begins again.
+//! - **Nothing is discarded, and nothing is mended in silence.** A store never makes a record. If it finds damage or a loss,
+//!   it asks for a `recovery` record, and repairs nothing until that is appended.
+//! - **Records come back as they went in**, byte for byte and in order. A reader changes nothing and holds up no turn.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::Arc;
+
+use super::batch::{Batch, RecordTooLarge};
+use crate::core::chain::ChainHead;
+use crate::core::error::{Error, ExitStatus, Result};
+use crate::core::json::Json;
+use crate::core::record::{Recovery, RecoveryReason};
+
+/// A store is displayed as the name by which its user knows it.
+#[async_trait::async_trait]
+pub trait Store: Display + Send + Sync {
+    /// Waits for the sole right to append, for a bounded time. Dropping the future loses nothing.
+    async fn begin_turn(&self) -> Result<Box<dyn Turn + '_>, StoreError>;
+
+    /// Waits until all that has been appended would survive a power cut.
+    async fn sync(&self) -> Result<(), StoreError>;
+
+    /// A reader at the first record. `None` if there is no ledger yet.
+    fn try_read(&self) -> Result<Option<Box<dyn Reader>>>;
+
+    /// Whether this process could append, and who else has access. It creates and changes nothing.
+    fn check_access(&self) -> Result<Privacy>;
+
+    /// [`Self::try_read`], for a job that needs a ledger.
+    fn read(&self) -> Result<Box<dyn Reader>> {
+        self.try_read()?.ok_or_else(|| {
+            Error::new(format!("there is no ledger at {self}"))
+                .help("a gateway makes it at its first call; name another with --config or --ledger")
+        })
+    }
+}
+
+/// The sole right to append. Dropping it ends the turn.
+#[async_trait::async_trait]
+pub trait Turn: Send {
+    /// Where the next batch must start.
+    fn head(&self) -> &ChainHead;
+
+    fn generation(&self) -> Generation;
+
+    /// The records with which the next batch must start.
+    fn recoveries(&self) -> &[Recovery];
+
+    /// Fails if the last append that failed for lack of space would fail again.
+    fn check_space(&mut self) -> Result<(), StoreError>;
+
+    async fn append(self: Box<Self>, batch: &Batch) -> Result<(), StoreError>;
+}
+
+/// It changes whenever the records that this process has appended may no longer be in the store.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Generation(pub u64);
+
+/// Reads the lines that a store had when the reader was made, or last refreshed.
+pub trait Reader {
+    /// The next line. After a [`ReadError::Broken`], reading goes on with the line that follows.
+    fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError>;
+
+    /// Goes to the first record whose `seq` is at least this one. Past 0, it relies on the records being in order.
+    fn seek(&mut self, seq: u64) -> Result<()>;
+
+    /// Takes in what has been written since.
+    fn refresh(&mut self) -> Result<Change>;
+
+    /// How many bytes have been read, and how many there are. If the two differ at the end, a last line is unfinished.
+    fn bytes_read(&self) -> u64;
+    fn bytes_total(&self) -> u64;
+
+    /// `cause`, as a fault of the line that was given last.
+    fn broken(&self, cause: &dyn Display) -> Error;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Change {
+    /// The store still holds what has been read, and reading goes on from there.
+    Continued,
+    /// It does not, so reading starts again from its first record.
+    Restarted,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Privacy {
+    OwnerOnly,
+    OpenToOthers,
+}
+
+#[derive(Debug)]
+pub enum ReadError {
+    /// The store could not be read, so nothing is known of the ledger.
+    Unreadable(Error),
+    /// The ledger is not what a gateway wrote.
+    Broken(Error),
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Unreadable(error) => error,
+            ReadError::Broken(error) => error.exit_with(ExitStatus::No),
+        }
+    }
+}
+
+/// Why a record was not appended, or may not be durable. Each completes a sentence about the ledger.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Io(Arc<io::Error>),
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("another process holds its lock; resume or end that process")]
+    Locked,
+    #[error(
+        "its last line is not a sound record ({0}); \
+         keep the file as evidence and move it aside, and a new ledger will start"
+    )]
+    Damaged(String),
+    #[error("a sync failed ({0}); check the disk, then restart the gateway")]
+    SyncFailed(Arc<io::Error>),
+    #[error("the records do not follow its last one")]
+    WrongHead,
+    #[error(transparent)]
+    TooLarge(#[from] RecordTooLarge),
+    #[error("it was moved or replaced while the Method ran, so the Method stops")]
+    RunLost,
+    #[error("the task that was writing to it ended")]
+    Abandoned,
+}
+
+impl From<io::Error> for StoreError {
+    fn from(cause: io::Error) -> Self {
+        Self::Io(Arc::new(cause))
+    }
+}
+
+impl Recovery {
+    /// One with no details.
+    pub fn new(reason: RecoveryReason) -> Self {
+        Self {
+            reason,
+            last_seq: None,
+            last_hash: None,
+            file: None,
+            bytes: None,
+            sha256: None,
+            outcome: None,
+            decision_hash: None,
+        }
+    }
+}

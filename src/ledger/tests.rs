@@ -1,0 +1,147 @@
+//! The contract at the top of `store.rs`, as one suite that each store must pass.
+//!
+//! What a store does when its medium is damaged, full or taken away is tested through the binary, in `tests/ledger`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::batch::Batch;
+use super::store::{Change, Reader, Store, StoreError};
+use crate::clock;
+use crate::core::chain::{ChainHead, SealedRecord};
+
+/// One empty ledger. Each store that it opens stands for another process.
+trait Backend: Default {
+    fn open(&self) -> Arc<dyn Store>;
+}
+
+struct FileBackend(tempfile::TempDir);
+
+impl Default for FileBackend {
+    fn default() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+}
+
+impl Backend for FileBackend {
+    fn open(&self) -> Arc<dyn Store> {
+        super::store_at(&self.0.path().join("state/ledger.jsonl"))
+    }
+}
+
+macro_rules! suite {
+    ($store:ident: $backend:ty) => {
+        suite!($store: $backend,
+            reading_and_checking_create_nothing,
+            records_come_back_as_they_went_in,
+            a_batch_that_does_not_follow_the_head_is_refused,
+            a_turn_keeps_every_other_out_until_it_ends,
+            a_reader_finds_any_seq,
+            a_reader_sees_later_records_only_after_a_refresh);
+    };
+    ($store:ident: $backend:ty, $($test:ident),+) => {
+        mod $store {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(<$backend>::default()).await;
+            }
+        )+}
+    };
+}
+
+suite!(file: super::FileBackend);
+
+/// Records of a type that no release knows, each with so many bytes of text.
+fn batch_after(head: ChainHead, sizes: &[usize]) -> Batch {
+    let mut batch = Batch::after(head);
+    for size in sizes {
+        batch.push(&json!({"type": "note", "text": "é".repeat(size / 2)}), &clock::now()).unwrap();
+    }
+    batch
+}
+
+async fn append(store: &dyn Store, sizes: &[usize]) -> Batch {
+    let turn = store.begin_turn().await.unwrap();
+    assert!(turn.recoveries().is_empty());
+    let batch = batch_after(turn.head().clone(), sizes);
+    turn.append(&batch).await.unwrap();
+    batch
+}
+
+fn rest_of(reader: &mut dyn Reader) -> String {
+    let mut lines = String::new();
+    while let Some(line) = reader.next_line().unwrap() {
+        lines.extend([line.text(), "\n"]);
+    }
+    lines
+}
+
+async fn reading_and_checking_create_nothing(backend: impl Backend) {
+    let store = backend.open();
+    store.check_access().unwrap();
+    assert!(store.try_read().unwrap().is_none());
+    assert!(store.read().is_err());
+}
+
+async fn records_come_back_as_they_went_in(backend: impl Backend) {
+    let ours = backend.open();
+    let theirs = backend.open();
+    let mut head = ChainHead::default();
+    let mut written = String::new();
+    for store in [&ours, &theirs, &theirs, &ours] {
+        let batch = append(&**store, &[0, 10, 100_000]).await;
+        assert_eq!(*batch.start(), head);
+        head = batch.end().clone();
+        written += batch.lines();
+        store.sync().await.unwrap();
+    }
+    assert_eq!(rest_of(&mut *backend.open().read().unwrap()), written);
+}
+
+async fn a_batch_that_does_not_follow_the_head_is_refused(backend: impl Backend) {
+    let store = backend.open();
+    let stale = batch_after(append(&*store, &[1]).await.end().clone(), &[1]);
+    append(&*backend.open(), &[2]).await;
+    let before = rest_of(&mut *store.read().unwrap());
+    let refused = store.begin_turn().await.unwrap().append(&stale).await;
+    assert!(matches!(refused, Err(StoreError::WrongHead)));
+    assert_eq!(rest_of(&mut *store.read().unwrap()), before);
+}
+
+async fn a_turn_keeps_every_other_out_until_it_ends(backend: impl Backend) {
+    let ours = backend.open();
+    let theirs = backend.open();
+    let turn = ours.begin_turn().await.unwrap();
+    for store in [&ours, &theirs] {
+        assert!(tokio::time::timeout(Duration::from_millis(50), store.begin_turn()).await.is_err());
+    }
+    drop(turn);
+    append(&*theirs, &[1]).await;
+    assert_eq!(append(&*ours, &[1]).await.end().next_seq, 2);
+}
+
+async fn a_reader_finds_any_seq(backend: impl Backend) {
+    let mut random = fastrand::Rng::with_seed(3);
+    let sizes: Vec<_> = (0..60).map(|_| 1 << random.usize(..15)).collect();
+    let store = backend.open();
+    append(&*store, &sizes).await;
+    let mut reader = store.read().unwrap();
+    for seq in (0..63).rev() {
+        reader.seek(seq).unwrap();
+        let found = reader.next_line().unwrap().map(|line| SealedRecord::read(line).unwrap().seq);
+        assert_eq!(found, (seq < 60).then_some(seq));
+    }
+}
+
+async fn a_reader_sees_later_records_only_after_a_refresh(backend: impl Backend) {
+    let store = backend.open();
+    let first = append(&*store, &[1, 2]).await;
+    let mut reader = store.read().unwrap();
+    let second = append(&*backend.open(), &[3]).await;
+    assert_eq!(rest_of(&mut *reader), first.lines());
+    assert_eq!(reader.refresh().unwrap(), Change::Continued);
+    assert_eq!(rest_of(&mut *reader), second.lines());
+    assert_eq!(reader.bytes_read(), reader.bytes_total());
+}

@@ -1,0 +1,45 @@
+//! A call that someone wants to make.
+
+use std::sync::Arc;
+
+use super::args::ArgumentError;
+use crate::core::digest::Digest;
+use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::policy::entities::MethodFacts;
+
+#[derive(Debug)]
+pub struct Call {
+    pub server: String,
+    pub tool: String,
+    pub args: Arguments,
+    /// The Method that it is a step of.
+    pub step_of: Option<Arc<MethodFacts>>,
+}
+
+/// A JSON object that every reader understands alike.
+#[derive(Debug)]
+pub struct Arguments {
+    json: JsonBuf,
+    digest: Digest,
+}
+
+impl Arguments {
+    pub fn new(json: JsonBuf) -> Result<Self, ArgumentError> {
+        if json.view().kind() != Kind::Object {
+            return Err(ArgumentError::NotAnObject);
+        }
+        let canonical = json.view().canonical();
+        match canonical.duplicate_key {
+            Some(key) => Err(ArgumentError::DuplicateKey(key)),
+            None => Ok(Self { digest: canonical.digest(), json }),
+        }
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        self.json.view()
+    }
+
+    pub fn digest(&self) -> &Digest {
+        &self.digest
+    }
+}

@@ -1,0 +1,122 @@
+//! Why policy denied a request, and what would change the answer.
+
+use std::collections::BTreeSet;
+
+use super::context::Requester;
+use super::load::Policy;
+use super::reads::ArgumentsRead;
+use crate::core::json::Json;
+use crate::core::policy::entities::Target;
+use crate::core::policy::rule::Rule;
+use crate::core::policy::slice::{Authorization, AuthorizationResult, PolicySlice};
+use crate::tool::Tool;
+
+/// How many permits are named as being within reach.
+const MAX_PERMITS_NAMED: usize = 3;
+
+#[derive(Debug)]
+pub struct Explanation {
+    pub principal: String,
+    pub target: Target,
+    /// The policies that forbid the request, or that failed on it.
+    pub policies: Vec<String>,
+    pub cause: DenialCause,
+    pub missing: Option<MissingArguments>,
+}
+
+#[derive(Debug)]
+pub enum DenialCause {
+    EvaluationError,
+    /// With the `@reason` of each policy that has one.
+    Forbidden {
+        reasons: Vec<String>,
+    },
+    /// No permit applies, and these could, with other arguments or at another time.
+    PermitsNotMet(Vec<PermitInReach>),
+    /// No permit applies, and one would on a gateway with `--allow-writes`.
+    NeedsAllowWrites,
+    NoPermit,
+}
+
+#[derive(Debug)]
+pub struct PermitInReach {
+    pub name: String,
+    pub reason: Option<String>,
+}
+
+/// A call that gives `file` for `path` is denied by a policy on `path`, and its caller needs to hear of that name.
+#[derive(Debug)]
+pub enum MissingArguments {
+    RequiredByTool {
+        required: Vec<String>,
+        missing: BTreeSet<String>,
+    },
+    /// The call has none of the arguments that the deciding policies read.
+    ReadByPolicy(Vec<String>),
+}
+
+impl Policy {
+    /// `call` is the arguments of the denied call, and its tool's definition if one can be trusted.
+    pub(super) fn explain(
+        &self,
+        requester: &Requester,
+        target: Target,
+        slice: &PolicySlice,
+        denial: Authorization,
+        call: Option<(Json<'_>, Option<&Tool>)>,
+    ) -> Explanation {
+        let permits_for = |requester: &Requester| {
+            let best_case = self.partial().best_case_in(slice, requester, &target)?;
+            best_case.is_allowed().then_some(best_case.reasons)
+        };
+        let has_failed = denial.result == AuthorizationResult::Error;
+        let in_reach = if has_failed { None } else { permits_for(requester) };
+        let cause = match &in_reach {
+            _ if has_failed => DenialCause::EvaluationError,
+            _ if !denial.reasons.is_empty() => {
+                DenialCause::Forbidden { reasons: self.named(&denial.reasons).filter_map(reason_of).collect() }
+            }
+            Some(permits) => {
+                let first = self.named(permits).take(MAX_PERMITS_NAMED);
+                let permits = first.map(|rule| PermitInReach { name: rule.name.clone(), reason: reason_of(rule) });
+                DenialCause::PermitsNotMet(permits.collect())
+            }
+            None if permits_for(&requester.with_writes()).is_some() => DenialCause::NeedsAllowWrites,
+            None => DenialCause::NoPermit,
+        };
+        // A caller whom no arguments could help is told nothing of the tool.
+        let missing = call.zip(in_reach).and_then(|((args, tool), permits)| {
+            let deciding = if denial.reasons.is_empty() { &permits } else { &denial.reasons };
+            self.missing_arguments(args, tool, deciding)
+        });
+        Explanation { principal: requester.principal.name.clone(), target, policies: denial.reasons, cause, missing }
+    }
+
+    fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Rule> {
+        names.iter().filter_map(|name| self.rules.get(name)).map(|rule| &**rule)
+    }
+
+    fn missing_arguments(&self, args: Json<'_>, tool: Option<&Tool>, deciding: &[String]) -> Option<MissingArguments> {
+        let required = tool.and_then(|tool| tool.input_schema().get("required")?.to::<Vec<String>>().ok());
+        if let Some(required) = required {
+            let missing = absent_from(args, &required);
+            return (!missing.is_empty()).then_some(MissingArguments::RequiredByTool { required, missing });
+        }
+        let read = self.named(deciding).map(ArgumentsRead::by).fold(ArgumentsRead::default(), ArgumentsRead::union);
+        let read: Vec<_> = self.declared.fields.keys().filter(|name| read.includes(name)).cloned().collect();
+        let has_none = !read.is_empty() && absent_from(args, &read).len() == read.len();
+        has_none.then_some(MissingArguments::ReadByPolicy(read))
+    }
+}
+
+fn reason_of(rule: &Rule) -> Option<String> {
+    rule.policy.annotation("reason").map(str::to_owned)
+}
+
+fn absent_from(args: Json<'_>, names: &[String]) -> BTreeSet<String> {
+    let mut absent: BTreeSet<_> = names.iter().cloned().collect();
+    for (name, _) in args.members() {
+        absent.remove(&*name);
+    }
+    absent
+}

@@ -1,0 +1,91 @@
+//! Which arguments the policies read. Only those enter a request, and so the ledger.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use cedar_policy::pst::{self, Expr, Var};
+
+use crate::core::error::Result;
+use crate::core::policy::cache::EntityCache;
+use crate::core::policy::entities::RequestEntities;
+use crate::core::policy::index::{Index, Requirements, Resource};
+use crate::core::policy::request::EntitiesJson;
+use crate::core::policy::rule::{Rule, condition, path_from};
+use crate::core::policy::slice::ParsedEntities;
+
+/// The arguments that policies read.
+#[derive(Debug, Clone, Default)]
+pub struct ArgumentsRead {
+    /// `context.args` is used whole, as in a comparison with a record.
+    all: bool,
+    names: BTreeSet<String>,
+}
+
+impl ArgumentsRead {
+    pub fn includes(&self, name: &str) -> bool {
+        self.all || self.names.contains(name)
+    }
+
+    pub fn any(&self) -> bool {
+        self.all || !self.names.is_empty()
+    }
+
+    pub fn union(mut self, other: Self) -> Self {
+        self.names.extend(other.names);
+        Self { all: self.all || other.all, names: self.names }
+    }
+
+    pub fn by(rule: &Rule) -> Self {
+        rule.body.clauses().iter().map(|clause| Self::of(condition(clause))).fold(Self::default(), Self::union)
+    }
+
+    pub fn of(expr: &Expr) -> Self {
+        let found = |expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
+            ["args", name, ..] => Some(Self { all: false, names: BTreeSet::from([name.to_string()]) }),
+            ["args"] => Some(Self { all: !matches!(expr, Expr::HasAttr { .. }), ..Self::default() }),
+            path => Some(Self { all: path.is_empty(), ..Self::default() }),
+        };
+        expr.reduce(&found, &Self::union, Self::default())
+    }
+}
+
+/// The policies that read arguments, found by their scopes.
+#[derive(Debug)]
+pub struct ArgumentReaders {
+    /// Each distinct scope as a permit, with all that the policies of that scope read.
+    scopes: Index<(cedar_policy::Policy, ArgumentsRead)>,
+    cache: EntityCache<ArgumentsRead>,
+}
+
+impl ArgumentReaders {
+    pub fn new(rules: &BTreeMap<String, Arc<Rule>>) -> Result<Self> {
+        let mut by_scope = HashMap::<_, (&Rule, ArgumentsRead)>::new();
+        for rule in rules.values() {
+            let read = ArgumentsRead::by(rule);
+            if read.any() {
+                // Cedar's constraints cannot be hashed.
+                let scope = format!("{:?}", (&rule.body.principal, &rule.body.action, &rule.body.resource));
+                let (_, together) = by_scope.entry(scope).or_insert((rule, ArgumentsRead::default()));
+                *together = std::mem::take(together).union(read);
+            }
+        }
+        let mut scopes = Vec::new();
+        for (rule, read) in by_scope.into_values() {
+            scopes.push((Requirements::of_scope(rule), (rule.with_clauses(pst::Effect::Permit, Vec::new())?, read)));
+        }
+        Ok(Self { scopes: Index::new(scopes.into_iter()), cache: EntityCache::default() })
+    }
+
+    /// The arguments that some policy reads whose scope matches `entities`.
+    pub fn read_for(&self, entities: &RequestEntities) -> Result<Arc<ArgumentsRead>> {
+        self.cache.get(entities, || {
+            let json = EntitiesJson::new(entities);
+            let candidates = self.scopes.find(&entities.principal, Resource::of(&entities.target));
+            let matching = ParsedEntities::new(&json)?.not_ruled_out(candidates, |(scope, _)| Ok(scope.clone()))?;
+            let read =
+                matching.into_iter().map(|(_, read)| read.clone()).fold(ArgumentsRead::default(), ArgumentsRead::union);
+            let weight = (json.entities.text().len() + 32 * read.names.len()) / 100;
+            Ok((read, weight))
+        })
+    }
+}

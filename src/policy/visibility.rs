@@ -1,0 +1,93 @@
+//! What a caller could ever be allowed, going by [partial evaluation](super::partial).
+
+use super::best_case::Unknown;
+use super::context::Requester;
+use super::explain::Explanation;
+use super::load::Policy;
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, Target, ToolFacts};
+use crate::core::policy::slice::AuthorizationResult;
+use crate::tool::Tool;
+
+/// Whether a caller is shown a tool and, if only a guard hides it, which.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Visibility {
+    Shown,
+    NeedsAllowWrites,
+    ChangedSincePinned,
+    Hidden,
+}
+
+impl Policy {
+    /// A tool is shown if some arguments, at some time, may let `requester` call it directly.
+    pub fn visibility(&self, requester: &Requester, server: &str, tool: &Tool) -> Visibility {
+        if !tool.is_for_a_model() {
+            return Visibility::Hidden;
+        }
+        let facts = self.facts(server, tool);
+        let may_call = |requester: &Requester, facts| {
+            self.partial().may_allow(requester, self.call_target(server, &tool.name, facts, None), Unknown::Arguments)
+        };
+        // The guard says the same. But a best case that fails shows the tool, and unreviewed text must never be shown.
+        if facts.pin == Pin::Changed {
+            let would_be_shown = may_call(requester, ToolFacts { pin: Pin::Match, ..facts });
+            return if would_be_shown { Visibility::ChangedSincePinned } else { Visibility::Hidden };
+        }
+        if may_call(requester, facts) {
+            Visibility::Shown
+        } else if facts.effect == Effect::Write && !requester.allow_writes && may_call(&requester.with_writes(), facts)
+        {
+            Visibility::NeedsAllowWrites
+        } else {
+            Visibility::Hidden
+        }
+    }
+
+    pub fn may_run(&self, requester: &Requester, method: &MethodFacts) -> bool {
+        self.partial().may_allow(requester, Target::Run(method.clone()), Unknown::Arguments)
+    }
+
+    /// Whether `server` could have a tool that `requester` may call, directly or as a step of `step_of`.
+    pub fn may_use(&self, requester: &Requester, server: &str, step_of: Option<&MethodFacts>) -> bool {
+        let may_call = |tool: &str, unknown| {
+            self.possible_facts(server, tool).into_iter().any(|(facts, _)| {
+                self.partial().may_allow(requester, self.call_target(server, tool, facts, step_of), unknown)
+            })
+        };
+        // Policy cannot tell apart the tools that it never names, so the empty name stands for them all.
+        if may_call("", Unknown::Name) {
+            return true;
+        }
+        let in_policies = self.partial().named_tools(&self.rules, server);
+        let in_settings = self.folder.servers.get(server).into_iter().flat_map(|settings| settings.effects.keys());
+        let pinned = self.folder.pins.get(server).into_iter().flat_map(|pins| pins.keys());
+        in_policies.chain(in_settings).chain(pinned).any(|tool| may_call(tool, Unknown::Arguments))
+    }
+
+    /// Why a call is denied, if no arguments could get it allowed. With no `definition`, that must hold for every
+    /// definition that the tool could have.
+    pub fn certain_denial(
+        &self,
+        requester: &Requester,
+        server: &str,
+        tool: &str,
+        definition: Option<&Tool>,
+        step_of: Option<&MethodFacts>,
+    ) -> Option<Explanation> {
+        let possible = match definition {
+            Some(definition) => vec![(self.facts(server, definition), None)],
+            None => self.possible_facts(server, tool),
+        };
+        let mut first_denial = None;
+        for (facts, _) in possible {
+            let entities = requester.entities(self.call_target(server, tool, facts, step_of));
+            let slice = self.compiled.slice(&entities).ok()?;
+            let best_case = self.partial().best_case_in(&slice, requester, &entities.target)?;
+            if best_case.result != AuthorizationResult::Deny {
+                return None;
+            }
+            first_denial.get_or_insert((entities.target, slice, best_case));
+        }
+        let (target, slice, denial) = first_denial?;
+        Some(self.explain(requester, target, &slice, denial, None))
+    }
+}

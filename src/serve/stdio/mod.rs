@@ -1,0 +1,179 @@
+//! Serving one client over stdin and stdout. Nothing but protocol is written to stdout.
+
+mod lifecycle;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rmcp::ErrorData;
+use rmcp::model::RequestId;
+use rmcp::transport::io::{StdioReader, stdio_pipes};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::lifecycle::Lifecycle;
+use super::handler::{self, Client, Handler, Notify};
+use super::message::{self, Message, Request};
+use crate::core::files::BOM;
+use crate::core::json::{Json, JsonBuf};
+use crate::gateway::Gateway;
+use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES, SHUTDOWN_GRACE};
+use crate::policy::Requester;
+use crate::wire::{self, Frame, Frames, Outbox};
+
+/// Serves until stdin or stdout closes, or `stop` is cancelled.
+pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: CancellationToken) {
+    let (stdin, stdout) = stdio_pipes();
+    let (outbox, writing) = Outbox::new(stdout);
+    let writing = tokio::spawn({
+        let stop = stop.clone();
+        async move { writing.await.inspect_err(|_| stop.cancel()) }
+    });
+    let tasks = TaskTracker::new();
+    let connection = Connection {
+        shared: Arc::new(Shared {
+            handler: Handler::new(gateway.clone()),
+            outbox: outbox.clone(),
+            running: Mutex::default(),
+        }),
+        requester: Arc::new(requester),
+        notify: notifier(outbox),
+        lifecycle: Lifecycle::Undecided,
+        bytes_in_flight: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)),
+        tasks: tasks.clone(),
+        stop: stop.clone(),
+    };
+    // In a task, it takes its turn among the requests. The runtime polls its own main future far less often.
+    let _ = tokio::spawn(stop.clone().run_until_cancelled_owned(connection.read(Frames::new(stdin)))).await;
+
+    // A script may send its last request and close stdin at once, so calls in flight get a moment to end.
+    tasks.close();
+    stop.run_until_cancelled(timeout(SHUTDOWN_GRACE, tasks.wait())).await;
+    stop.cancel();
+    let _ = timeout(SHUTDOWN_GRACE, tasks.wait()).await;
+    let _ = tokio::join!(gateway.shut_down(), timeout(SHUTDOWN_GRACE, writing));
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    requester: Arc<Requester>,
+    notify: Notify,
+    lifecycle: Lifecycle,
+    /// One permit for each byte of the requests that have been read and not yet answered.
+    bytes_in_flight: Arc<Semaphore>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// What the task of each request needs.
+struct Shared {
+    handler: Handler,
+    outbox: Outbox,
+    /// The requests that are owed a response.
+    running: Mutex<HashMap<RequestId, Arc<CancellationToken>>>,
+}
+
+impl Connection {
+    async fn read(mut self, mut frames: Frames<StdioReader>) {
+        // Whether the oversized line that is being dropped has had a refusal with its id.
+        let mut is_refused = false;
+        loop {
+            // Back-pressure: nothing more is read while the client is not taking its replies.
+            self.shared.outbox.room().await;
+            match frames.next().await {
+                Some(Frame::Line(line)) => self.take_line(&line).await,
+                Some(Frame::Overflow { id, times: 1 }) => {
+                    is_refused = id.is_some();
+                    self.refuse(id, &ErrorData::invalid_request(message::too_large(), None));
+                }
+                Some(Frame::OverflowEnd { id: id @ Some(_) }) if !is_refused => {
+                    self.refuse(id, &ErrorData::invalid_request(message::too_large(), None));
+                }
+                Some(Frame::Overflow { .. } | Frame::OverflowEnd { .. }) => {}
+                None => return,
+            }
+        }
+    }
+
+    async fn take_line(&mut self, line: &str) {
+        let line = line.trim_start_matches(BOM).trim_ascii();
+        if line.is_empty() {
+            return;
+        }
+        let reservation = self.bytes_in_flight.clone().acquire_many_owned(line.len().min(MESSAGE_BYTES) as u32).await;
+        match message::read(line) {
+            Ok(Message::Request(request)) => self.start(request, reservation.ok()),
+            Ok(Message::Cancellation(id)) => {
+                if let Some(cancel) = self.shared.running().remove(&id) {
+                    cancel.cancel();
+                }
+            }
+            Ok(Message::Notification | Message::Response) => {}
+            Err(_) if is_notification(line) => {}
+            Err(error) => self.refuse(wire::leading_id(line), &error),
+        }
+    }
+
+    /// Runs `request` in a task of its own, which holds `reservation` until it ends.
+    fn start(&mut self, request: Request, reservation: Option<OwnedSemaphorePermit>) {
+        let id = request.id.clone();
+        if self.shared.running().contains_key(&id) {
+            return self.refuse(Some(JsonBuf::of(&id)), &message::id_in_use());
+        }
+        if let Err(error) = self.lifecycle.admit(&request) {
+            return self.refuse(Some(JsonBuf::of(&id)), &error);
+        }
+        let cancel = Arc::new(self.stop.child_token());
+        self.shared.running().insert(id.clone(), cancel.clone());
+        let client = Client {
+            requester: self.requester.clone(),
+            name: self.lifecycle.client_name(),
+            notify: self.notify.clone(),
+            cancel: CancellationToken::clone(&cancel),
+        };
+        let shared = self.shared.clone();
+        self.tasks.spawn(async move {
+            let result = shared.handler.handle(request, client).await;
+            drop(reservation);
+            if shared.finish(&id, &cancel) {
+                shared.outbox.push(handler::response(JsonBuf::of(&id).view(), result));
+            }
+        });
+    }
+
+    fn refuse(&self, id: Option<JsonBuf>, error: &ErrorData) {
+        self.shared.outbox.push(message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), error));
+    }
+}
+
+impl Shared {
+    fn running(&self) -> MutexGuard<'_, HashMap<RequestId, Arc<CancellationToken>>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends a request, and says whether it is still owed a response. One that its client has cancelled is not, and a later
+    /// request may by now have its id.
+    fn finish(&self, id: &RequestId, cancel: &Arc<CancellationToken>) -> bool {
+        let mut running = self.running();
+        let is_owed = running.get(id).is_some_and(|listed| Arc::ptr_eq(listed, cancel));
+        if is_owed {
+            running.remove(id);
+        }
+        is_owed
+    }
+}
+
+fn notifier(outbox: Outbox) -> Notify {
+    Arc::new(move |notice| {
+        if outbox.has_room() {
+            outbox.push(notice);
+        }
+    })
+}
+
+/// A notification gets no response, even if it cannot be read.
+fn is_notification(line: &str) -> bool {
+    Json::parse(line).is_ok_and(|json| matches!(json.pick(["id", "method"]), [None, Some(_)]))
+}
