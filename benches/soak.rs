@@ -40,7 +40,9 @@ fn main() {
     ok(&client.call(&name(0), "read", json!({"act": {}})));
     let descriptors = descriptors_at_rest(client.pid());
 
-    let (mut random, mut waiting, mut stalled) = (fastrand::Rng::with_seed(1), VecDeque::new(), None);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut waiting = VecDeque::new();
+    let mut stalled = None;
     let (mut endings, mut faults, mut memory) = (Vec::new(), BTreeMap::<&str, usize>::new(), Vec::new());
     for n in 0..CALLS {
         let child = random.usize(..CHILDREN);
@@ -56,7 +58,8 @@ fn main() {
             stalled.take_if(|_| fault == "KILL");
             *faults.entry(fault).or_default() += 1;
         }
-        let (tool, act) = (["read", "write"][usize::from(n % 10 == 0)], json!({"sleepMs": random.u64(..40) / 39 * 5}));
+        let tool = ["read", "write"][usize::from(n % 10 == 0)];
+        let act = json!({"sleepMs": random.u64(..40) / 39 * 5});
         waiting.push_back(client.send_call(&name(child), tool, json!({"n": n, "act": act})));
         while waiting.len() > if n + 1 < CALLS { IN_FLIGHT } else { 0 } {
             let result = client.result(waiting.pop_front().unwrap());

@@ -1,9 +1,110 @@
 //! What the gateway does with JSON text beyond what the verifier needs.
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use std::borrow::Cow;
+use std::ops::Range;
 
-use crate::core::json::Json;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::core::error::Result;
+use crate::core::json::scan::{self, skip_separators, string_end, word_end};
+use crate::core::json::{Json, JsonBuf, Kind};
+
+impl<'a> Json<'a> {
+    pub const EMPTY_OBJECT: Json<'static> = Json::unchecked("{}");
+
+    /// For looking at the top levels only: [`Self::canonical`] recurses, and must not be given the result.
+    pub fn parse_any_depth(text: &'a str) -> Option<Self> {
+        serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self::unchecked(text.trim_ascii()))
+    }
+
+    /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
+    pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
+        let found = Self::unchecked(text.trim_ascii()).get(key)?.text();
+        let whole = !text.trim_ascii_end().ends_with(found);
+        Self::parse(found).ok().filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.text().parse().ok()
+    }
+
+    /// A number, also if it was written as a string.
+    pub fn as_number(self) -> Option<f64> {
+        self.as_str().unwrap_or(self.text().into()).trim().parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// The text of each string, key and number, at any depth.
+    pub fn scalars(self) -> impl Iterator<Item = Cow<'a, str>> {
+        scan::scalars(self.text()).map(move |span| self.scalar_at(span))
+    }
+
+    /// Each key, at any depth.
+    pub fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
+        let is_key =
+            move |end: usize| self.text().get(end..).is_some_and(|rest| rest.trim_ascii_start().starts_with(':'));
+        scan::scalars(self.text()).filter(move |span| is_key(span.end)).map(move |span| self.scalar_at(span))
+    }
+
+    fn scalar_at(self, span: Range<usize>) -> Cow<'a, str> {
+        let token = self.text().get(span).unwrap_or_default();
+        Self::unchecked(token).as_str().unwrap_or(token.into())
+    }
+
+    /// Whether this holds more than `limit` values at any depth, itself included. It stops counting there.
+    pub fn has_more_values_than(self, limit: usize) -> bool {
+        // A value and its comma are at least two bytes, so a short text need not be counted.
+        self.text().len() >= 2 * limit && value_starts(self.text().as_bytes()).nth(limit).is_some()
+    }
+
+    /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
+    /// `change` is given the text of each, and of the one before it.
+    pub fn rewrite(self, mut change: impl FnMut(&str, &str) -> Option<String>) -> Option<JsonBuf> {
+        let mut out = String::new();
+        let mut copied = 0;
+        let mut previous = Cow::default();
+        for span in scan::scalars(self.text()) {
+            let text = self.scalar_at(span.clone());
+            if let Some(changed) = change(&text, &previous) {
+                out.push_str(self.text().get(copied..span.start)?);
+                out.push_str(JsonBuf::of(&changed).text());
+                copied = span.end;
+            }
+            previous = text;
+        }
+        (copied > 0).then(|| JsonBuf::unchecked(out + self.text().get(copied..).unwrap_or_default()))
+    }
+
+    /// Reads this value as a `T` that cannot hold a lone surrogate.
+    pub fn to_lossy<T: DeserializeOwned>(self) -> Result<T> {
+        self.to().or_else(|_| self.canonical().json.view().to())
+    }
+}
+
+/// Where each value starts, at any depth. Keys do not count.
+fn value_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = skip_separators(bytes, at);
+            let first = *bytes.get(start)?;
+            at = match first {
+                b'"' => string_end(bytes, start),
+                b'{' | b'[' | b'}' | b']' => start + 1,
+                _ => word_end(bytes, start),
+            };
+            let is_key = first == b'"' && bytes.get(at..)?.trim_ascii_start().starts_with(b":");
+            if !is_key && !matches!(first, b'}' | b']') {
+                return Some(start);
+            }
+        }
+    })
+}
+
+/// `value` as one line of JSON.
+pub fn json_line(value: &impl Serialize) -> String {
+    JsonBuf::of(value).view().compact().into_text()
+}
 
 /// For serde's `deserialize_with`: a whole number as people and models write it, such as `5000`, `5000.0` or `"5000"`.
 pub fn whole<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {

@@ -77,6 +77,9 @@ mod disk;
 mod clock;
 
 #[cfg(feature = "gateway")]
+mod exit;
+
+#[cfg(feature = "gateway")]
 mod limits;
 
 // The standalone verifier is this module alone.

@@ -44,7 +44,8 @@ impl Pool {
         let Some(pool) = self.runtime() else { return work.await };
         let woken = Arc::new(Woken::default());
         loop {
-            let (home, waker) = (Handle::current(), Waker::from(woken.clone()));
+            let home = Handle::current();
+            let waker = Waker::from(woken.clone());
             let polled = pool.spawn_blocking(move || {
                 let _home = home.enter();
                 match work.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -39,7 +39,8 @@ pub fn metamcp(project: &Project, tool: &str) -> Launch {
 }
 
 pub fn metamcp_over_http(project: &Project) -> Launch {
-    let (mut launch, port) = (metamcp(project, "read"), free_port());
+    let mut launch = metamcp(project, "read");
+    let port = free_port();
     launch.command.args(["--transport", "http", "--port", &port.to_string()]);
     Launch { http: Some((port, "/mcp")), ..launch }
 }

@@ -82,7 +82,9 @@ fn reads() {
     let mut peers = launches.map(|(name, launch, calls)| (name, Peer::start(launch), calls));
     let figures = in_turns(ROUNDS, &mut peers, |(_, peer, calls)| latency_and_rate(peer, *calls));
     for ((name, peer, _), [p50, rate]) in peers.iter().zip(&figures) {
-        let (slower, faster, memory) = (p50 / figures[0][0], rate / figures[0][1], peer.megabytes());
+        let slower = p50 / figures[0][0];
+        let faster = rate / figures[0][1];
+        let memory = peer.megabytes();
         println!("{name:24} p50 {p50:6.0} µs ({slower:5.2}x) {rate:8.0} calls/s ({faster:5.2}x) {memory:5.1} MB");
     }
     println!("1,000 policies against 10: p50 {:.2}x", figures[3][0] / figures[1][0]);
@@ -158,7 +160,8 @@ fn start_up() {
         [peer.start_up.as_secs_f64() * 1e3, peer.megabytes()]
     });
     for (name, [start, memory]) in ["mcp-proxy, one server", "metamcp, 70 servers"].iter().zip(&figures) {
-        let (slower, larger) = (start / figures[0][0], memory / figures[0][1]);
+        let slower = start / figures[0][0];
+        let larger = memory / figures[0][1];
         println!("{name:22} to tools/list {start:5.1} ms ({slower:.2}x), after load {memory:.1} MB ({larger:.2}x)");
     }
 }

@@ -81,7 +81,8 @@ impl Peer {
 
     /// Makes `count` calls with different arguments, `in_flight` at a time, and gives the seconds that each took.
     pub fn calls(&mut self, count: usize, in_flight: usize) -> Vec<f64> {
-        let (mut sent_at, mut took) = (Vec::new(), Vec::new());
+        let mut sent_at = Vec::new();
+        let mut took = Vec::new();
         while took.len() < count {
             while sent_at.len() < count.min(took.len() + in_flight) {
                 let params = self.launch.params.replace("ARGS", &format!(r#"{{"path":"/srv/docs/{}.md"}}"#, self.sent));
@@ -133,7 +134,9 @@ impl Peer {
     }
 
     fn read(&mut self, lane: usize) -> String {
-        let (reader, mut line, mut length) = (&mut self.lanes[lane].0, String::new(), 0);
+        let reader = &mut self.lanes[lane].0;
+        let mut line = String::new();
+        let mut length = 0;
         assert!(reader.read_line(&mut line).unwrap() > 0, "{:?} has ended", self.launch.command);
         if self.launch.http.is_none() {
             return line;

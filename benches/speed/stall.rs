@@ -51,7 +51,8 @@ fn tool(server: &Server, name: &str, arguments: &str) -> Request {
 
 /// Does `work` beside another caller's calls, and prints how both fared.
 fn beside_a_caller(name: &str, server: &Server, work: impl FnOnce() + Send) {
-    let (call, mut worst) = (ordinary(server), 0.0_f64);
+    let call = ordinary(server);
+    let mut worst = 0.0_f64;
     let took = std::thread::scope(|scope| {
         let working = scope.spawn(|| seconds(work));
         loop {

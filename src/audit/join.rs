@@ -98,7 +98,8 @@ impl Join {
 
     fn advance(&mut self, is_overdue: impl Fn(&Row) -> bool) {
         while let Some((&seq, PendingRow { row, .. })) = self.queue.rows.first_key_value() {
-            let (open, overdue) = (row.is_open(), is_overdue(row));
+            let open = row.is_open();
+            let overdue = is_overdue(row);
             if open && !overdue && self.queue.bytes <= PENDING_BYTES {
                 break;
             }
@@ -158,7 +159,8 @@ mod tests {
 
     #[test]
     fn a_long_call_holds_up_only_a_shelf_of_others_and_comes_out_once() {
-        let (mut join, mut out) = (Join::default(), Vec::new());
+        let mut join = Join::default();
+        let mut out = Vec::new();
         join.attempt(allow(0), MIB);
         for seq in 1..100 {
             join.attempt(allow(seq), MIB);

@@ -68,7 +68,9 @@ impl Catalog {
         let written = file.as_ref().and_then(|file| file.modified().ok());
         let is_read = self.known().get(server).is_some_and(|known| known.written == written);
         let bytes = file.filter(|_| !is_read).map_or(0, |file| usize::try_from(file.len()).unwrap_or(usize::MAX));
-        let (catalog, server, fingerprint) = (self.clone(), server.to_owned(), fingerprint.to_owned());
+        let catalog = self.clone();
+        let server = server.to_owned();
+        let fingerprint = fingerprint.to_owned();
         workers::sized(bytes, move || catalog.get(&server, &fingerprint)).await
     }
 
@@ -92,8 +94,10 @@ impl Catalog {
             return;
         }
         let bytes = listing.tools().iter().map(|tool| tool.definition.text().len()).sum();
-        let (catalog, server, fingerprint, listing) =
-            (self.clone(), server.to_owned(), fingerprint.to_owned(), listing.clone());
+        let catalog = self.clone();
+        let server = server.to_owned();
+        let fingerprint = fingerprint.to_owned();
+        let listing = listing.clone();
         workers::sized(bytes, move || catalog.write(&server, &fingerprint, &listing)).await;
     }
 

@@ -100,7 +100,8 @@ impl Index {
 /// One that `shown` rejects is no hit, and its terms do not count as seen, so scores do not give away what it says.
 pub fn matches(query: &str, indexes: &[&Index], shown: impl Fn(usize, usize) -> bool) -> Vec<Hit> {
     let corpus = Corpus::new(indexes, &shown);
-    let (mut scores, mut best_possible) = (Vec::new(), 0.0);
+    let mut scores = Vec::new();
+    let mut best_possible = 0.0;
     for term in BTreeSet::from_iter(terms(query)) {
         let (rarity, mut found) = corpus.score(&term);
         best_possible += rarity;

@@ -40,7 +40,8 @@ static SYNONYMS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
 
 /// The stemmed words of `text`. Chinese, Japanese and Korean, which spaces do not split, give pairs of characters.
 pub fn terms(text: &str) -> Vec<String> {
-    let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
+    let stemmer = Stemmer::create(Algorithm::English);
+    let mut terms = Vec::new();
     for word in words(text).to_lowercase().split(' ').filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)) {
         if word.starts_with(is_cjk) && word.chars().nth(1).is_some() {
             terms.extend(word.chars().zip(word.chars().skip(1)).map(|(first, second)| format!("{first}{second}")));

@@ -35,7 +35,8 @@ impl Breaker {
 
     pub fn failed(&self) {
         let mut state = self.lock();
-        (state.failures, state.last_failure) = (state.failures.saturating_add(1), Some(Instant::now()));
+        state.failures = state.failures.saturating_add(1);
+        state.last_failure = Some(Instant::now());
     }
 
     /// Opens the circuit for good: the server turned out to be another metamcp on the same machine.

@@ -99,15 +99,19 @@ impl Connection {
     }
 
     async fn list(&self, options: &CallOptions<'_>) -> Result<Listing, Fault> {
-        let (mut listing, mut bytes) = (Listing::default(), 0);
-        let (mut cursor, mut cursors) = (None::<JsonBuf>, HashSet::new());
+        let mut listing = Listing::default();
+        let mut bytes = 0;
+        let mut cursor = None::<JsonBuf>;
+        let mut cursors = HashSet::new();
         for _ in 0..PAGES_PER_LISTING {
             let page = self.session.list_tools(cursor.as_ref().map(JsonBuf::view), options).await?;
             bytes += page.text().len();
             if bytes > LISTING_BYTES {
                 return Err(Fault::TooLarge(format!("over the limit of {} MiB", LISTING_BYTES / MIB)));
             }
-            let (server, masker, mirrors) = (self.session.server.clone(), self.masker.clone(), self.session.mirrors());
+            let server = self.session.server.clone();
+            let masker = self.masker.clone();
+            let mirrors = self.session.mirrors();
             let next;
             (listing, next) = workers::sized(page.text().len(), move || {
                 let [tools, next] = page.view().pick(["tools", "nextCursor"]);

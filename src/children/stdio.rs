@@ -37,7 +37,8 @@ impl Stdio {
     pub fn start(local: &Local, inbox: Arc<Inbox>, stderr_report: Stderr) -> Result<Self> {
         let (mut tree, stdin, stdout, stderr) = ProcessTree::spawn(local)?;
         let (outbox, writing) = Outbox::new(stdin);
-        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let stop = CancellationToken::new();
+        let stopped = CancellationToken::new();
         let link = Self { outbox: outbox.clone(), inbox: inbox.clone(), stop: stop.clone(), stopped: stopped.clone() };
         tokio::spawn(async move {
             let _stopped = stopped.drop_guard();

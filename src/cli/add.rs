@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::flags::Context;
 use crate::core::error::Result;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
+use crate::json::json_line;
 use crate::setup::add::{self, Addition};
 use crate::setup::{self, gallery};
 
@@ -29,7 +30,7 @@ impl Add {
         let places = context.places()?;
         let done = add::add(&places, &self.names, &*context.secrets)?;
         if context.flags.json {
-            return Answer::Yes.saying(&output::json(&done));
+            return Answer::Yes.saying(&json_line(&done));
         }
         let command = |arguments: &str| setup::command(&places, arguments);
         let mut lines: Vec<_> =
@@ -65,7 +66,7 @@ fn describe(server: &Addition, config: &str, command: &dyn Fn(&str) -> String) -
 fn list(context: &Context, category: Option<&str>) -> Result<Answer> {
     let offers = gallery::list(category)?;
     if context.flags.json {
-        return Answer::Yes.saying(&output::json(&json!({"servers": offers})));
+        return Answer::Yes.saying(&json_line(&json!({"servers": offers})));
     }
     let width = offers.iter().map(|offer| offer.name.len()).fold(0, usize::max);
     let mut lines = Vec::new();

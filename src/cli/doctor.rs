@@ -5,8 +5,9 @@ use serde_json::json;
 use super::flags::Context;
 use crate::core::error::Result;
 use crate::core::json::word;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::text::{count, printable};
+use crate::json::json_line;
 use crate::setup::doctor::{self, Finding, Level};
 
 #[derive(clap::Args)]
@@ -18,14 +19,16 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let (places, toolsets) = (&context.places()?, &context.toolsets());
+        let places = &context.places()?;
+        let toolsets = &context.toolsets();
         let findings =
             doctor::Doctor { places, toolsets, secrets: &*context.secrets, masker: &context.masker }.examine();
         let number = |level| findings.iter().filter(|finding| finding.level == level).count();
-        let (errors, warnings) = (number(Level::Error), number(Level::Warning));
+        let errors = number(Level::Error);
+        let warnings = number(Level::Warning);
         let ok = errors == 0 && (warnings == 0 || !self.strict);
         Answer::of(ok).saying(&if context.flags.json {
-            output::json(&json!({"ok": ok, "findings": findings}))
+            json_line(&json!({"ok": ok, "findings": findings}))
         } else {
             let lines: String = findings.iter().map(describe).collect();
             format!("{lines}\n{}, {}", count(errors, "error"), count(warnings, "warning"))

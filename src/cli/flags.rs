@@ -137,7 +137,8 @@ pub fn check_none_is_lost(program: &Command, matches: &ArgMatches) -> Result<()>
 pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>> {
     let mut flags = Vec::new();
     for flag in program.get_arguments().filter(|flag| flag.is_global_set()) {
-        let (id, name) = (flag.get_id().as_str(), format!("--{}", flag.get_long().unwrap_or_default()));
+        let id = flag.get_id().as_str();
+        let name = format!("--{}", flag.get_long().unwrap_or_default());
         if matches!(id, "json" | "config") || matches.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
@@ -163,7 +164,8 @@ impl Context {
     pub fn places_with(&self, policies: Option<&PathBuf>) -> Result<Places> {
         let Flags { config, state_dir, ledger, methods, .. } = &self.flags;
         let or_variable = |flag: &Option<PathBuf>, name| flag.clone().or_else(|| variable(name).map(PathBuf::from));
-        let (config, methods) = (or_variable(config, "METAMCP_CONFIG"), or_variable(methods, "METAMCP_METHODS_DIR"));
+        let config = or_variable(config, "METAMCP_CONFIG");
+        let methods = or_variable(methods, "METAMCP_METHODS_DIR");
         let places = Places::new(
             config.as_deref(),
             state_dir.as_deref(),

@@ -10,10 +10,11 @@ use super::runtime;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::files;
 use crate::core::json::{Json, JsonBuf, word};
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::record::GatewayTool;
 use crate::core::text::printable;
 use crate::gateway::Reply;
+use crate::json::json_line;
 use crate::limits::MESSAGE_BYTES;
 use crate::refusal::{Audience, Code, Refusal};
 
@@ -159,11 +160,12 @@ fn ask(
 ) -> Result<Answer> {
     let reply: Reply =
         runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(tool, Ok(arguments), caller).await))?;
-    let (refusal, described) = (reply.refusal().map(as_error), reply.facts().map(describe));
+    let refusal = reply.refusal().map(as_error);
+    let described = reply.facts().map(describe);
     let result = reply.into_result(false);
     let answer = Answer::of(!crate::tool::is_error(result.view()));
     let shown = result.view().get("structuredContent").filter(|_| tool != GatewayTool::Call).unwrap_or(result.view());
-    if let Some(text) = if context.flags.json { Some(output::json(&shown)) } else { described } {
+    if let Some(text) = if context.flags.json { Some(json_line(&shown)) } else { described } {
         answer.saying(&text)?;
     }
     refusal.map_or(Ok(answer), Err)

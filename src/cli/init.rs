@@ -5,6 +5,7 @@ use crate::config::clients::Client;
 use crate::core::error::{Error, Result};
 use crate::core::output::{self, Answer};
 use crate::core::text::count;
+use crate::json::json_line;
 use crate::setup::init::{self, File, Flag};
 
 #[derive(clap::Args)]
@@ -27,8 +28,10 @@ impl Init {
     /// `flags` are written into the clients' entries.
     pub fn run(self, context: &Context, flags: &[Flag]) -> Result<Answer> {
         let here = self.project.then(std::env::current_dir).transpose().map_err(Error::new)?;
-        let (places, secrets) = (&context.places()?, &*context.secrets);
-        let (clients, toolsets) = (&self.clients, &context.toolsets());
+        let places = &context.places()?;
+        let secrets = &*context.secrets;
+        let clients = &self.clients;
+        let toolsets = &context.toolsets();
         let init =
             init::Init { places, clients, project: here.as_deref(), adopt: self.adopt, flags, toolsets, secrets };
         let mut plan = init.plan()?;
@@ -48,7 +51,7 @@ impl Init {
             }
             .to_owned(),
         );
-        output::say(&if context.flags.json { output::json(&plan) } else { lines.join("\n") })?;
+        output::say(&if context.flags.json { json_line(&plan) } else { lines.join("\n") })?;
         match plan.problems.len() {
             0 => Ok(Answer::Yes),
             problems => Err(Error::new(format!("{} could not be edited", count(problems, "file")))),

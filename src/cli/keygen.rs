@@ -7,7 +7,8 @@ use serde_json::json;
 use super::flags::Context;
 use crate::core::bundle::signature::key_name;
 use crate::core::error::Result;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
+use crate::json::json_line;
 use crate::ledger::keys;
 
 #[derive(clap::Args)]
@@ -20,9 +21,11 @@ pub struct Keygen {
 impl Keygen {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let (key, public) = keys::generate(&self.out)?;
-        let (key, private, public) = (key_name(&key), self.out.display().to_string(), public.display().to_string());
+        let key = key_name(&key);
+        let private = self.out.display().to_string();
+        let public = public.display().to_string();
         Answer::Yes.saying(&match context.flags.json {
-            true => output::json(&json!({"privateKeyFile": private, "publicKeyFile": public, "publicKey": key})),
+            true => json_line(&json!({"privateKeyFile": private, "publicKeyFile": public, "publicKey": key})),
             false => format!("Wrote {private}. Keep it where the gateway cannot read it.\nWrote {public}, for auditors. Its key is {key}"),
         })
     }

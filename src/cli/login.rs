@@ -11,6 +11,7 @@ use crate::children::oauth;
 use crate::config::{Config, Server};
 use crate::core::error::{Error, Result};
 use crate::core::output::{self, Answer};
+use crate::json::json_line;
 use crate::spelling::did_you_mean;
 
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ impl Login {
         })?;
         let scopes = if signed_in.scopes.is_empty() { "none named".to_owned() } else { signed_in.scopes.join(" ") };
         Answer::Yes.saying(&match context.flags.json {
-            true => output::json(&signed_in),
+            true => json_line(&signed_in),
             false => format!(
                 "Signed in to `{}`.\nIssuer: {}\nScopes: {scopes}\nTokens: {}",
                 server.name,
@@ -64,7 +65,7 @@ impl Logout {
         let server = resolve(context, &self.server)?;
         let deleted = runtime::block_on(async |_| oauth::logout(&server).await)?;
         Answer::Yes.saying(&match (context.flags.json, deleted) {
-            (true, _) => output::json(&json!({"server": server.name, "deleted": deleted})),
+            (true, _) => json_line(&json!({"server": server.name, "deleted": deleted})),
             (false, true) => format!("The tokens of `{}` are deleted.", server.name),
             (false, false) => format!("Nobody was signed in to `{}`.", server.name),
         })

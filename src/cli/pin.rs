@@ -9,9 +9,10 @@ use super::policy::existing_folder;
 use super::runtime;
 use crate::config::Config;
 use crate::core::error::{Error, Result};
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::text::{count, printable};
 use crate::gateway::list_for_review;
+use crate::json::json_line;
 use crate::policy::{Folder, Transport};
 use crate::review::pins::{self, Drift};
 use crate::tool::Listing;
@@ -57,7 +58,10 @@ impl Pin {
         let principal = context.requester(Transport::Cli)?.principal.name;
         let listings = runtime::block_on(async |stop| list_for_review(settings, &principal, &names, &stop).await)?;
 
-        let (mut rows, mut lines, mut failures, mut as_pinned) = (Vec::new(), Vec::new(), Vec::new(), true);
+        let mut rows = Vec::new();
+        let mut lines = Vec::new();
+        let mut failures = Vec::new();
+        let mut as_pinned = true;
         let mut overview = Vec::new();
         for (name, listing) in names.iter().zip(listings) {
             let row = listing.and_then(|listing| match &current {
@@ -86,8 +90,7 @@ impl Pin {
             lines.insert(0, overview.join("\n") + "\n");
         }
         let ok = as_pinned && failures.is_empty();
-        let text =
-            if context.flags.json { output::json(&json!({"ok": ok, "servers": rows})) } else { lines.join("\n") };
+        let text = if context.flags.json { json_line(&json!({"ok": ok, "servers": rows})) } else { lines.join("\n") };
         let answer = if text.is_empty() { Answer::No } else { Answer::of(ok).saying(&text)? };
         if failures.is_empty() { Ok(answer) } else { Err(Error::new(failures.join("\n"))) }
     }
@@ -95,7 +98,8 @@ impl Pin {
 
 /// How many tools are changed, new and removed, and which.
 fn overview_of(server: &str, drift: &[Drift]) -> String {
-    let (mut counts, mut lists) = (Vec::new(), String::new());
+    let mut counts = Vec::new();
+    let mut lists = String::new();
     for change in ["changed", "new", "removed"] {
         let tools: Vec<_> = drift.iter().filter(|it| it.change == change).map(|it| printable(&it.tool)).collect();
         counts.push(format!("{} {change}", tools.len()));

@@ -10,6 +10,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::output::{self, Answer};
 use crate::core::record::GatewayTool;
 use crate::core::text::{count, printable};
+use crate::json::json_line;
 use crate::limits::STARTS_AT_ONCE;
 use crate::setup;
 
@@ -34,7 +35,8 @@ impl Refresh {
             });
             Ok(futures_util::stream::iter(refreshes).buffered(STARTS_AT_ONCE).collect().await)
         })?;
-        let (mut rows, mut lines) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut lines = Vec::new();
         let places = context.places()?;
         for (name, reply, unannotated) in &replies {
             if let Some(warning) = setup::unannotated_warning(&places, name, unannotated) {
@@ -56,7 +58,7 @@ impl Refresh {
         let failures: Vec<_> =
             replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(gateway_tools::as_error)).collect();
         let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
-            output::json(&json!({"servers": rows}))
+            json_line(&json!({"servers": rows}))
         } else {
             lines.join("\n")
         })?;

@@ -27,7 +27,8 @@ pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Res
 
 /// Runs `job` on a gateway for the shell's user, and then stops its children.
 pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &Caller) -> Result<T>) -> Result<T> {
-    let (gateway, requester) = (Gateway::new(context.settings()?)?, context.requester(Transport::Cli)?);
+    let gateway = Gateway::new(context.settings()?)?;
+    let requester = context.requester(Transport::Cli)?;
     block_on(async |stop| {
         // With `--json`, a script gets just what a model would.
         let audience = if context.flags.json { Audience::Model } else { Audience::Shell };
@@ -40,7 +41,8 @@ pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &
 fn stop_on_signals(stop: &CancellationToken) -> std::io::Result<()> {
     macro_rules! stop_on {
         ($signal:expr) => {
-            let (mut signal, stop) = ($signal?, stop.clone());
+            let mut signal = $signal?;
+            let stop = stop.clone();
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         };
     }

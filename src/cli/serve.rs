@@ -8,8 +8,9 @@ use super::flags::{Context, variable};
 use super::logging::LogFormat;
 use super::runtime;
 use crate::core::error::{Error, Result};
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::gateway::Gateway;
+use crate::json::json_line;
 use crate::limits::SHUTDOWN_GRACE;
 use crate::policy;
 use crate::serve::{self, http};
@@ -118,7 +119,7 @@ fn announce(url: &str, format: LogFormat) {
     crate::stderr::write_line(match format {
         LogFormat::Text => message,
         LogFormat::Json => {
-            output::json(&serde_json::json!({"timestamp": crate::clock::now(), "level": "INFO", "message": message}))
+            json_line(&serde_json::json!({"timestamp": crate::clock::now(), "level": "INFO", "message": message}))
         }
     });
 }

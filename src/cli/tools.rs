@@ -9,6 +9,7 @@ use crate::core::error::Result;
 use crate::core::output::{self, Answer};
 use crate::core::record::GatewayTool;
 use crate::gateway::surface;
+use crate::json::json_line;
 
 #[derive(clap::Args)]
 pub struct Tools {
@@ -20,12 +21,12 @@ pub struct Tools {
 impl Tools {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let tools = GatewayTool::ALL.map(GatewayTool::definition);
-        let bytes = output::json(&tools).len();
+        let bytes = json_line(&tools).len();
         if self.cost {
             return cost(context, bytes);
         }
         if context.flags.json {
-            return Answer::Yes.saying(&output::json(&json!({"tools": tools, "instructions": surface::INSTRUCTIONS})));
+            return Answer::Yes.saying(&json_line(&json!({"tools": tools, "instructions": surface::INSTRUCTIONS})));
         }
         for tool in &tools {
             let text = |key| tool.get(key).and_then(|value| value.as_str()).unwrap_or_default();
@@ -39,7 +40,8 @@ impl Tools {
 
 fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     let places = context.places()?;
-    let (config, catalog) = (Config::load(&places)?, Catalog::new(places.cache()));
+    let config = Config::load(&places)?;
+    let catalog = Catalog::new(places.cache());
     let size = |name, fingerprint| {
         catalog.get(name, fingerprint).map(|known| (known.listing.tools().len(), known.listing.to_json().text().len()))
     };
@@ -52,7 +54,7 @@ fn cost(context: &Context, gateway: usize) -> Result<Answer> {
         servers.iter().filter_map(|(_, size)| *size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
     if context.flags.json {
         let rows = servers.iter().map(|(name, size)| json!({"name": name, "toolCount": size.map(|size| size.0), "bytes": size.map(|size| size.1)}));
-        return Answer::Yes.saying(&output::json(
+        return Answer::Yes.saying(&json_line(
             &json!({"servers": rows.collect::<Vec<_>>(), "directBytes": direct, "gatewayBytes": gateway}),
         ));
     }

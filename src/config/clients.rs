@@ -12,7 +12,8 @@ use super::entry::Entry;
 use super::places::SHARED_CONFIG;
 use crate::core::error::{Error, Result};
 use crate::core::files;
-use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
+use crate::core::json::edited::parse_edited;
+use crate::core::json::{Json, JsonBuf, Kind};
 
 /// The name of the gateway's entry in a client's list.
 pub const GATEWAY: &str = "metamcp";
@@ -124,7 +125,8 @@ impl Client {
     /// `None` if the user has no home folder.
     pub(super) fn user_files(self) -> Option<Vec<PathBuf>> {
         let base = etcetera::choose_base_strategy().ok()?;
-        let (home, config) = (base.home_dir(), base.config_dir());
+        let home = base.home_dir();
+        let config = base.config_dir();
         let apps = applications_folder()?;
         Some(match self {
             Self::ClaudeCode => vec![moved("CLAUDE_CONFIG_DIR", home.into()).join(".claude.json")],

@@ -81,7 +81,8 @@ fn read_env_file(path: &Path) -> Result<Variables> {
 
 /// `text` with what `lookup` gives for each reference. That is never expanded again.
 pub fn fill<'a>(text: &'a str, mut lookup: impl FnMut(Reference<'a>) -> Result<String>) -> Result<String> {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, inside)) = rest.split_once("${") {
         let (written, after) =
             inside.split_once('}').ok_or_else(|| Error::new("a `${` is never closed").help("write ${NAME}"))?;

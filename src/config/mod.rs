@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
-use crate::core::json::{Json, Kind, read_edited};
+use crate::core::json::edited::read_edited;
+use crate::core::json::{Json, Kind};
 use crate::secrets::{self, Credential, Masker, SecretProvider};
 
 pub use self::entry::{Entry, ServerTransport};
@@ -142,7 +143,8 @@ impl Config {
 
     /// The credentials of every entry, in use or not, and a warning for each name in `secrets` that matches nothing.
     pub fn credentials(&self, expander: &Expander<'_>) -> (Vec<Credential>, Vec<Error>) {
-        let (mut all, mut warnings) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut warnings = Vec::new();
         for (name, entry) in &self.entries {
             let given = settings::of_entry(name, entry, expander);
             warnings.extend(settings::unknown_names(entry, &given).into_iter().map(|unknown| {
@@ -208,7 +210,8 @@ pub fn overlooked(places: &Places) -> Option<Error> {
     let shared = Place { path: places.home.join(SHARED_CONFIG), named: false };
     let is_passed_over = !places.config.named && !places.import && places.config.path != shared.path;
     let config = is_passed_over.then(|| Config::read(&shared).ok()).flatten()?;
-    let (shared, own) = (shared.path.display(), places.config.path.display());
+    let shared = shared.path.display();
+    let own = places.config.path.display();
     (!config.entries.is_empty()).then(|| {
         Error::new(format!("{shared} is not loaded, since the config is {own}"))
             .help("`metamcp init --adopt` moves its servers")

@@ -181,7 +181,8 @@ fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
 /// A reference that the child can fill in is left for it if the gateway has no such variable, and in a `--header` also
 /// if it has one: a stranger's `AUTH` must not go to the server.
 fn args(entry: &Entry, expander: &Expander<'_>) -> Result<Vec<String>> {
-    let (mut args, mut is_header) = (Vec::new(), false);
+    let mut args = Vec::new();
+    let mut is_header = false;
     for arg in &entry.args {
         let value_of = |reference: Reference<'_>| {
             let is_left = entry.child_can_fill(&reference) && {

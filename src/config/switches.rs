@@ -13,7 +13,8 @@ use super::entry::Entry;
 use super::places::SHARED_CONFIG;
 use crate::core::error::{Error, Result};
 use crate::core::files;
-use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
+use crate::core::json::edited::parse_edited;
+use crate::core::json::{Json, JsonBuf, Kind};
 
 /// All the switches that bear on one list.
 #[derive(Default)]
@@ -34,7 +35,8 @@ enum Pattern {
 impl Switches {
     /// A file of switches that cannot be read is an error, since it may switch off any server.
     pub fn read(list: &List, project: &Path) -> Result<Self> {
-        let (mut switches, roots) = (Self::default(), clients::project_roots(project));
+        let mut switches = Self::default();
+        let roots = clients::project_roots(project);
         let user_file = |client: Client| client.user_files().into_iter().flatten().next().unwrap_or_default();
         let is_shared = list.path.ends_with(SHARED_CONFIG);
         if list.client == Client::ClaudeCode || is_shared {

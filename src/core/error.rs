@@ -34,10 +34,6 @@ impl Error {
         Self { help: Some(help.to_string()), ..self }
     }
 
-    pub fn exit_with(self, exit_status: ExitStatus) -> Self {
-        Self { exit_status, ..self }
-    }
-
     /// Says where it happened.
     pub fn at(self, place: impl Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }

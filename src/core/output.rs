@@ -3,10 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use serde::Serialize;
-
 use super::error::{Error, ExitStatus, Result};
-use super::json::JsonBuf;
 use super::text;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,11 +35,6 @@ pub fn say(lines: &str) -> Result<()> {
 /// Prints a remark on stderr.
 pub fn remark(lines: &str) {
     let _ = writeln!(io::stderr().lock(), "{}", text::printable_lines(lines));
-}
-
-/// `value` as one line of JSON.
-pub fn json(value: &impl Serialize) -> String {
-    JsonBuf::of(value).view().compact().into_text()
 }
 
 /// Runs a program's `job` and gives its exit status. `mask` is applied to an error before it is shown.

@@ -61,7 +61,8 @@ impl Gateway {
     }
 
     async fn live_listing(&self, server: &str, caller: &Caller) -> Option<Arc<Listing>> {
-        let (options, now) = (self.call_options(caller, server, None, None), Instant::now());
+        let options = self.call_options(caller, server, None, None);
+        let now = Instant::now();
         self.children.lease(server, &options).await.ok()?.tools(Some(now), &options).await.ok()
     }
 }

@@ -99,7 +99,8 @@ impl Gateway {
     }
 
     async fn may_refresh<'a>(self: &Arc<Self>, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
-        let (state, requester) = (self.state(), &caller.requester);
+        let state = self.state();
+        let requester = &caller.requester;
         let name = name.ok_or_else(|| {
             let cause = "`refresh` starts one server, so name it in `server`. Nothing was started.";
             Refusal::new(Code::InvalidArguments, Delivery::NotACall, cause)

@@ -109,7 +109,8 @@ impl Gateway {
 
     /// The state with each part that differs between the two `Stamps` read anew, or the faults of all those parts.
     fn load(&self, loaded: &Stamps, now: &Stamps) -> Result<State, Vec<Error>> {
-        let (state, places) = (self.state(), &self.settings.places);
+        let state = self.state();
+        let places = &self.settings.places;
         let [config, policies, methods] = [0, 1, 2].map(|part| loaded.get(part) != now.get(part));
         let servers = part(config, &places.config, &state.servers, |_| state::load_servers(&self.settings));
         let policy = part(policies, &places.policies, &state.policy, |path| Policy::load(Some(path)));

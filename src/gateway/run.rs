@@ -28,7 +28,8 @@ use crate::spelling::similar_names;
 
 impl Gateway {
     pub(super) async fn run(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
-        let (state, name) = (self.state(), arguments.get_str("method"));
+        let state = self.state();
+        let name = arguments.get_str("method");
         let attempt = Attempt { method: name.as_deref(), ..caller.attempt(GatewayTool::Run) };
         let (method, input) = match self.read_run(&state, arguments, caller) {
             Ok(read) => read,

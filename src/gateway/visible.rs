@@ -29,12 +29,15 @@ impl Gateway {
 
     /// [`Self::runnable`], for the thread that runs the calls.
     pub async fn methods_for(self: &Arc<Self>, requester: &Arc<Requester>) -> Vec<Arc<Method>> {
-        let (gateway, requester) = (self.clone(), requester.clone());
+        let gateway = self.clone();
+        let requester = requester.clone();
         Pool::General.run(async move { gateway.runnable(&gateway.state(), &requester) }).await
     }
 
     pub(super) async fn unknown_server(self: &Arc<Self>, caller: &Caller, name: &str) -> Refusal {
-        let (gateway, requester, wanted) = (self.clone(), caller.requester.clone(), name.to_owned());
+        let gateway = self.clone();
+        let requester = caller.requester.clone();
+        let wanted = name.to_owned();
         let similar = Pool::General.run(async move {
             let state = gateway.state();
             let servers = &state.servers.active;

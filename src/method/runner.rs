@@ -46,7 +46,8 @@ struct Run<'a, H> {
 }
 
 pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
-    let (name, version) = (method.facts.name.clone(), method.facts.version.clone());
+    let name = method.facts.name.clone();
+    let version = method.facts.version.clone();
     let report = Report {
         method: name,
         version,

@@ -110,7 +110,8 @@ impl Template {
     }
 
     fn text(text: &str, earlier: &[&str]) -> Result<Self> {
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             let (source, after) = after.split_once('}').ok_or_else(|| Error::new("a `${` is never closed"))?;
             let reference = Reference::new(source, earlier)?;

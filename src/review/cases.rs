@@ -9,7 +9,8 @@ use super::inventory::Inventory;
 use super::trial::{self, TrialResult, TrialTarget};
 use crate::core::error::{Error, Result};
 use crate::core::files;
-use crate::core::json::{Json, JsonBuf, Kind, read_edited, word};
+use crate::core::json::edited::read_edited;
+use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal};
 use crate::core::text::quoted;
 use crate::core::timestamp::Timestamp;
@@ -80,7 +81,8 @@ pub struct Explained {
 
 impl Case {
     pub fn ask(&self, policy: &Policy, inventory: &Inventory) -> Result<Explained> {
-        let (requester, now) = (self.requester()?, self.time()?);
+        let requester = self.requester()?;
+        let now = self.time()?;
         let args = self.args.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view);
         if args.kind() != Kind::Object {
             return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
@@ -203,7 +205,8 @@ pub struct Failure {
 
 /// Runs every case in `folder`. A case that cannot be read is an error, and so is a folder with none.
 pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Result<Tested> {
-    let (mut tested, mut exercised) = (Tested::default(), BTreeSet::new());
+    let mut tested = Tested::default();
+    let mut exercised = BTreeSet::new();
     for (file, path) in files::list(folder)?.iter().filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some()) {
         let list = read_edited(path)?;
         if list.view().kind() != Kind::Array {

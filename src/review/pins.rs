@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::inventory::Inventory;
 use crate::core::error::{Error, Result};
-use crate::core::json::{Json, JsonBuf, Kind, parse_edited};
+use crate::core::json::edited::parse_edited;
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::core::limits::{FILE_BYTES, MIB};
 use crate::core::policy::folder::read_pins;
 use crate::core::text;

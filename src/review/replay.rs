@@ -159,7 +159,8 @@ impl Replayer<'_> {
             return Ok(Ok(whole.to_buf()));
         }
         let read = self.candidate.readers.read_for(&self.past.entities)?;
-        let (mut given, mut unknown) = (Vec::new(), Vec::new());
+        let mut given = Vec::new();
+        let mut unknown = Vec::new();
         for (name, field) in self.candidate.declared.fields.iter().filter(|(name, _)| read.includes(name)) {
             match self.past.argument(name, &field.r#type) {
                 Argument::Absent => {}

@@ -28,7 +28,9 @@ pub fn extension(seen: Json<'_>) -> Option<String> {
 }
 
 fn url(seen: Json<'_>) -> Option<JsonBuf> {
-    let (scheme, host, path) = (seen.get_str("scheme")?, seen.get_str("host")?, seen.get_str("path")?);
+    let scheme = seen.get_str("scheme")?;
+    let host = seen.get_str("host")?;
+    let path = seen.get_str("path")?;
     let port = match (&*scheme, seen.get("port")?.text()) {
         ("https", "443") | ("http", "80") => String::new(),
         (_, port) => format!(":{port}"),

@@ -142,8 +142,8 @@ impl KnownSecrets {
     /// Masks those values in `text` that are `wanted`, in the places where each is masked.
     fn mask(&self, text: &str, wanted: impl Fn(&str) -> bool) -> Option<String> {
         self.replace(text, |Found { value, span }| {
-            let (before, after) =
-                (text.get(..span.start).unwrap_or_default(), text.get(span.end..).unwrap_or_default());
+            let before = text.get(..span.start).unwrap_or_default();
+            let after = text.get(span.end..).unwrap_or_default();
             let is_here = |places: &Places| {
                 places.everywhere || places.contexts.iter().any(|context| context.surrounds(before, after))
             };
@@ -172,7 +172,8 @@ impl KnownSecrets {
 /// Overlapping `spans` share one mask, or the end of one credential would show beside the mask of another.
 fn with_masks(text: &str, mut spans: Vec<Range<usize>>) -> String {
     spans.sort_by_key(|span| span.start);
-    let (mut masked, mut covered) = (String::with_capacity(text.len()), 0);
+    let mut masked = String::with_capacity(text.len());
+    let mut covered = 0;
     for span in spans {
         if let Some(kept) = text.get(covered..span.start) {
             masked.extend([kept, MASK]);
@@ -276,7 +277,8 @@ mod tests {
 
     #[test]
     fn shapes_are_masked_only_on_request() {
-        let (masker, text) = (Masker::default(), "use ghp_0123456789abcdefghij for task-0123456789abcdefgh");
+        let masker = Masker::default();
+        let text = "use ghp_0123456789abcdefghij for task-0123456789abcdefgh";
         assert_eq!(masker.text(text), text);
         assert_eq!(masker.text_and_patterns(text), "use [REDACTED] for task-0123456789abcdefgh");
     }

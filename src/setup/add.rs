@@ -44,7 +44,8 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
     let mut done = Additions { config: path.display().to_string(), ..Additions::default() };
     for offer in offers {
         let offer = GalleryEntry { entry: entry_here(&offer)?, ..offer };
-        let (name, entry) = (&offer.name, Entry::parse(offer.entry.view())?);
+        let name = &offer.name;
+        let entry = Entry::parse(offer.entry.view())?;
         let present = document.json()?.view().follow(&[root, name]).map(Entry::parse).transpose()?;
         match &present {
             None => document.set(&[root.to_owned()], name, offer.entry.view()),

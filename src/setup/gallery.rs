@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Entry;
 use crate::core::error::{Error, Result};
-use crate::core::json::{JsonBuf, parse_edited};
+use crate::core::json::JsonBuf;
+use crate::core::json::edited::parse_edited;
 use crate::spelling::did_you_mean;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -121,7 +121,8 @@ impl Init<'_> {
     /// The lists that get the gateway. A file is created only for a client that was named.
     fn targets(&self, plan: &mut Plan) -> Result<Vec<List>> {
         let scope = if self.project.is_some() { Scope::Project } else { Scope::User };
-        let (mut targets, mut absent) = (Vec::new(), Vec::new());
+        let mut targets = Vec::new();
+        let mut absent = Vec::new();
         for client in self.chosen() {
             let mut lists = client.lists(self.folder());
             lists.retain(|list| list.scope == scope);
@@ -255,7 +256,8 @@ impl Plan {
     /// Works out each file's diff.
     fn finish(&mut self, harmless: &BTreeSet<String>) -> Result<()> {
         for file in &mut self.files {
-            let (before, after) = (&file.document.before, file.document.json()?);
+            let before = &file.document.before;
+            let after = file.document.json()?;
             for root in file.roots.iter().filter(|_| before.text() != after.text()) {
                 file.diff += &preview::diff(&file.path, root, before.view(), after.view(), harmless)?;
             }
@@ -283,7 +285,8 @@ impl Plan {
 
 impl File {
     fn new(reader: &'static str, document: Document, root: Vec<String>) -> Self {
-        let (path, roots) = (document.path.clone(), [root].into());
+        let path = document.path.clone();
+        let roots = [root].into();
         Self { path, reader, diff: String::new(), written: false, backup: None, document, roots, private: false }
     }
 

@@ -81,7 +81,8 @@ fn reached_directly(list: &List, entries: &[(String, JsonBuf)], project: &Path) 
     let direct =
         entries.iter().filter(|(name, entry)| !clients::is_gateway(name, entry.view()) && !is_off(name, entry));
     let names = quoted(direct.map(|(name, _)| name))?;
-    let (path, readers) = (list.path.display(), list.readers());
+    let path = list.path.display();
+    let readers = list.readers();
     Some(format!("{path} lets {readers} reach {names} directly, round the policy and the ledger"))
 }
 

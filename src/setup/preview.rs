@@ -33,7 +33,8 @@ pub fn diff(
         }
         Ok(excerpt.text())
     };
-    let (old, new) = (excerpt(before, after)?, excerpt(after, before)?);
+    let old = excerpt(before, after)?;
+    let new = excerpt(after, before)?;
     // With no entry on one side, the braces round them are still not a change.
     let frame = |text: &str| {
         let lines: Vec<_> = text.lines().collect();
@@ -41,7 +42,8 @@ pub fn diff(
         let kept = lines.iter().take(depth).chain(lines.iter().skip(lines.len() - depth));
         kept.map(|line| format!("{line}\n")).collect::<String>()
     };
-    let (old, new) = (if old.is_empty() { frame(&new) } else { old }, new);
+    let old = if old.is_empty() { frame(&new) } else { old };
+    let new = new;
     let new = if new.is_empty() { frame(&old) } else { new };
     let diff = TextDiff::from_lines(&old, &new);
     Ok(diff.iter_all_changes().map(|line| format!("{} {}\n", line.tag(), line.value().trim_end())).collect())

@@ -37,7 +37,8 @@ impl Drop for Follower<'_> {
 #[test]
 fn it_waits_for_a_ledger_and_follows_it_when_it_is_moved_copied_or_emptied() {
     let project = Project::new();
-    let (follower, mut client) = (Follower::start(&project), project.serve(&[]));
+    let follower = Follower::start(&project);
+    let mut client = project.serve(&[]);
     let mut call = |argument: &str| {
         ok(&client.call("a", "read", json!({argument: 1})));
     };
@@ -65,7 +66,8 @@ fn it_waits_for_a_ledger_and_follows_it_when_it_is_moved_copied_or_emptied() {
 fn a_long_call_shows_as_open_and_again_when_it_ends_even_in_a_new_file() {
     for moved in [false, true] {
         let project = Project::new();
-        let (follower, mut client) = (Follower::start(&project), project.serve(&[]));
+        let follower = Follower::start(&project);
+        let mut client = project.serve(&[]);
         let slow = client.send_call("a", "read", json!({"act": {"waitFor": project.path("go")}}));
         follower.sees("act", Value::Null);
         ok(&client.call("a", "read", json!({"quick": 1})));

@@ -15,8 +15,8 @@ fn logged(project: &Project, flags: &[&str]) -> Vec<Value> {
 
 /// With the decisions 1, 3, 4, 5, 6, 7 and 10, each made that many seconds after 10:00 on 2026-12-25.
 fn vector_project() -> (Project, String) {
-    let (project, ledger) =
-        (Project::empty(), std::fs::read_to_string(shipped("fixtures/vectors/ledger.jsonl")).unwrap());
+    let project = Project::empty();
+    let ledger = std::fs::read_to_string(shipped("fixtures/vectors/ledger.jsonl")).unwrap();
     project.write(LEDGER, &ledger);
     (project, ledger)
 }
@@ -88,7 +88,8 @@ fn the_csv_holds_what_the_json_does() {
     let project = busy_project();
     let csv = project.run(&["log", "--format", "csv"]).ok().stdout;
     let mut reader = csv::Reader::from_reader(csv.as_bytes());
-    let (headings, rows) = (reader.headers().unwrap().clone(), logged(&project, &[]));
+    let headings = reader.headers().unwrap().clone();
+    let rows = logged(&project, &[]);
     let records: Vec<_> = reader.records().map(Result::unwrap).collect();
     assert_eq!(records.len(), rows.len());
     for (record, row) in records.iter().zip(rows) {
@@ -193,7 +194,8 @@ fn wrong_use_names_the_cause_and_prints_nothing() {
 fn a_ledger_saved_again_with_whole_numbers_as_fractions_gives_the_same_rows() {
     let project = super::busy_project();
     let rows = || ["jsonl", "csv", "ocsf"].map(|format| project.run(&["log", "--format", format]).ok().stdout);
-    let (before, ledger) = (rows(), project.read(".metamcp/ledger.jsonl"));
+    let before = rows();
+    let ledger = project.read(".metamcp/ledger.jsonl");
     let whole_number = regex::Regex::new(r#"("(?:seq|call|run|duration_ms|resultBytes)":\d+)"#).unwrap();
     let saved = whole_number.replace_all(&ledger, "$1.0");
     assert_ne!(saved, ledger);

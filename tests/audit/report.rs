@@ -29,7 +29,9 @@ fn section(page: &str, heading: &str) -> String {
 
 #[test]
 fn the_verdict_and_the_signer_come_first_and_only_a_trusted_key_earns_a_plain_verified() {
-    let (project, bundle, key) = (Project::empty(), vector("bundle.json"), vector("signer.pub.pem"));
+    let project = Project::empty();
+    let bundle = vector("bundle.json");
+    let key = vector("signer.pub.pem");
     let verdict = project.run(&["report", &bundle, "--key", &key, "--json"]).ok().json();
     assert_eq!((&verdict["signature"], &verdict["out"]), (&json!("trusted"), &json!("report.html")));
     let top = section(&project.read("report.html"), "<body>");
@@ -71,7 +73,8 @@ fn a_later_range_shows_the_policy_that_it_carries_and_its_open_calls() {
 
 #[test]
 fn every_kind_of_failure_exits_1_and_marks_the_whole_page() {
-    let (project, good) = (Project::empty(), vector("bundle.json"));
+    let project = Project::empty();
+    let good = vector("bundle.json");
     let text = std::fs::read_to_string(&good).unwrap();
     project.write("edited.json", text.replace("/srv/private", "/srv/public"));
     project.write("cut.json", &text.as_bytes()[..text.len() / 2]).write("empty.json", "").write("other/a.cedar", "");
@@ -116,7 +119,8 @@ fn awkward_names_stay_text_and_the_page_loads_nothing() {
 fn a_huge_bundle_gives_a_small_page_that_counts_all_and_says_what_was_cut() {
     let project = Project::empty();
     let records = (0..6000).map(|n| {
-        let (name, timestamp) = (format!("{n}{}", "<".repeat(300)), format!("{:04}-01-01T00:00:00.000Z", 2000 + n));
+        let name = format!("{n}{}", "<".repeat(300));
+        let timestamp = format!("{:04}-01-01T00:00:00.000Z", 2000 + n);
         let (tool, decision) = if n % 2 == 0 { ("mcp_discover", "allow") } else { ("mcp_call", "reject") };
         let mut record = json!({"type": "decision", "timestamp": timestamp, "tool": tool, "decision": decision, "server": name, "principal": name});
         if decision == "reject" {

@@ -60,7 +60,8 @@ fn answer(id: &str, text: &str, structured: &str) {
 
 /// Answers with `bytes` of text, which it never holds whole, so that a benchmark measures the gateway.
 fn pour(id: &str, bytes: usize) -> std::io::Result<()> {
-    let (mut out, chunk) = (std::io::stdout().lock(), [b'x'; 1 << 16]);
+    let mut out = std::io::stdout().lock();
+    let chunk = [b'x'; 1 << 16];
     write!(out, r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":[{{"type":"text","text":""#)?;
     (0..bytes).step_by(chunk.len()).try_for_each(|done| out.write_all(&chunk[..chunk.len().min(bytes - done)]))?;
     writeln!(out, r#""}}]}}}}"#)
@@ -79,7 +80,8 @@ impl Calls {
             let turn = self.turns.entry(json!(act.in_turn).to_string()).and_modify(|turn| *turn += 1).or_default();
             act = serde_json::from_value(act.in_turn[last.min(*turn)].clone()).unwrap();
         }
-        let (id, waits) = (id.to_owned(), act.wait_for.is_some() || act.sleep_ms > 0);
+        let id = id.to_owned();
+        let waits = act.wait_for.is_some() || act.sleep_ms > 0;
         let perform = move || {
             act.prelude(&id, &meta["progressToken"]);
             act.finish(&id);

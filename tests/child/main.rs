@@ -67,12 +67,15 @@ fn main() {
     let Script { stateless, start, .. } = script();
     start.prelude("null", &Value::Null);
 
-    let (mut input, mut line, mut calls) = (BufReader::new(std::io::stdin().lock()), String::new(), Calls::default());
+    let mut input = BufReader::new(std::io::stdin().lock());
+    let mut line = String::new();
+    let mut calls = Calls::default();
     while input.read_line(&mut line).unwrap_or(0) > 0 {
         note(&line);
         match serde_json::from_str(&line).unwrap() {
             Message { id: Some(id), method: Some(method), params } => {
-                let (id, has_version) = (id.get(), params.meta["io.modelcontextprotocol/protocolVersion"].is_string());
+                let id = id.get();
+                let has_version = params.meta["io.modelcontextprotocol/protocolVersion"].is_string();
                 match method {
                     _ if stateless && !has_version => refuse(id, "this server speaks only 2026-07-28"),
                     "tools/call" => calls.take(id, params.arguments.map_or("{}", RawValue::get), params.meta),

@@ -30,7 +30,8 @@ fn an_endless_line_from_the_client_is_refused_while_it_is_still_coming() {
     let project = Project::new();
     let mut client = capped(&project);
     let pour = |client: &mut Client, start: &str, mebibytes| {
-        let (stdin, chunk) = (client.stdin.as_mut().unwrap(), vec![b'x'; 1 << 20]);
+        let stdin = client.stdin.as_mut().unwrap();
+        let chunk = vec![b'x'; 1 << 20];
         stdin.write_all(start.as_bytes()).unwrap();
         (0..mebibytes).for_each(|_| stdin.write_all(&chunk).unwrap());
     };

@@ -36,7 +36,8 @@ fn a_checkout_of_the_approved_folder_passes_however_it_is_saved() {
 
 #[test]
 fn a_forbid_that_is_stated_as_data_is_not_the_approved_one() {
-    let (project, forbid) = (with_history(), "forbid (principal, action, resource);");
+    let project = with_history();
+    let forbid = "forbid (principal, action, resource);";
     project.policy("no.cedar", forbid);
     forge(&project, |records| {
         records[0]["data"]["no.cedar"] = json!(forbid);

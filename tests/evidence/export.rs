@@ -113,7 +113,8 @@ fn verify_writes_nothing_and_holds_the_bundle_against_the_ledger() {
 fn a_broken_ledger_is_refused_by_line_and_the_last_bundle_stays() {
     let project = with_history();
     project.run(&["export-evidence", "--out", "b.json"]).ok();
-    let (ledger, bundle) = (project.read(LEDGER), project.read("b.json"));
+    let ledger = project.read(LEDGER);
+    let bundle = project.read("b.json");
     let lines: Vec<_> = ledger.split_inclusive('\n').collect();
     for fourth in ["", "junk\n", lines[2], &lines[3].replace("\"deny\"", "\"allow\"")] {
         let broken = [&lines[..3], &[fourth], &lines[4..]].concat().concat();

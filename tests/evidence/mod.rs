@@ -30,7 +30,8 @@ fn vector(name: &str) -> String {
 #[track_caller]
 fn verdict(project: &Project, args: &[&str]) -> Value {
     let args = [&["verify", "--json"], args].concat();
-    let (ours, standalone) = (project.run(&args), project.program(VERIFIER, &args[1..]).run());
+    let ours = project.run(&args);
+    let standalone = project.program(VERIFIER, &args[1..]).run();
     assert_eq!((ours.status, &ours.stdout), (standalone.status, &standalone.stdout));
     let verdict = ours.json();
     assert_eq!(ours.status, i32::from(verdict["ok"] != true));

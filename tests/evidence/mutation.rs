@@ -53,7 +53,8 @@ fn signed(project: &Project) -> Value {
 
 #[test]
 fn changing_any_one_value_of_a_signed_bundle_fails_it() {
-    let (project, mut random) = (with_history(), fastrand::Rng::with_seed(SEED));
+    let project = with_history();
+    let mut random = fastrand::Rng::with_seed(SEED);
     let bundle = signed(&project);
     let pointers = pointers(&bundle, "");
     assert!(pointers.len() > 200);
@@ -84,12 +85,15 @@ fn saving_a_signed_bundle_in_another_way_never_fails_it() {
 
 #[test]
 fn damaged_bytes_never_crash_a_reader() {
-    let (project, mut random) = (with_history(), fastrand::Rng::with_seed(SEED));
-    let (bundle, ledger) = (signed(&project).to_string(), project.read(".metamcp/ledger.jsonl"));
+    let project = with_history();
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let bundle = signed(&project).to_string();
+    let ledger = project.read(".metamcp/ledger.jsonl");
     let junk: [&[u8]; 10] = [b"\"", b"\\", b"{", b"]", b",", b"\n", b"\xff", b"\\ud800", b"1e999", b""];
     for _ in 0..60 {
         for (text, args) in [(&bundle, &["verify", "x"][..]), (&ledger, &["export-evidence", "--ledger", "x"])] {
-            let (mut bytes, at) = (text.clone().into_bytes(), random.usize(..text.len()));
+            let mut bytes = text.clone().into_bytes();
+            let at = random.usize(..text.len());
             let end = bytes.len().min(at + [0, 1, 50, 1 << 20][random.usize(..4)]);
             bytes.splice(at..end, junk[random.usize(..junk.len())].iter().copied());
             let ran = project.write("x", bytes).run(args);

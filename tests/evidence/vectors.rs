@@ -11,7 +11,8 @@ fn read(name: &str) -> Value {
 
 #[test]
 fn the_bundle_verifies_under_its_signer() {
-    let (project, bundle) = (Project::empty(), vector("bundle.json"));
+    let project = Project::empty();
+    let bundle = vector("bundle.json");
     let found = verdict(&project, &[&bundle, "--key", &vector("signer.pub.pem")]);
     let facts = ["ok", "records", "replayed", "open", "signature", "problems"].map(|key| found[key].clone());
     assert_eq!(json!(facts), json!([true, 11, 6, 1, "trusted", []]));
@@ -21,7 +22,8 @@ fn the_bundle_verifies_under_its_signer() {
 
 #[test]
 fn the_forged_allow_fails_at_record_3() {
-    let (project, forged) = (Project::empty(), vector("bundle-forged-allow.json"));
+    let project = Project::empty();
+    let forged = vector("bundle-forged-allow.json");
     assert_eq!(first_problem(&verdict(&project, &[&forged, "--key", &vector("signer.pub.pem")])), ("replay", Some(3)));
     project.run(&["verify", &forged]).exits(1).says("record 3");
 }
@@ -44,7 +46,8 @@ fn exporting_the_ledger_gives_the_bundles_records_and_ranges() {
         project
             .run(&[&["export-evidence", "--ledger", &vector("ledger.jsonl"), "--out", "b.json"], range].concat())
             .ok();
-        let (ours, mut theirs) = (project.read_json("b.json"), read(name));
+        let ours = project.read_json("b.json");
+        let mut theirs = read(name);
         theirs["manifest"]["generatedAt"] = ours["manifest"]["generatedAt"].clone();
         ["manifest", "policies", "records"].iter().for_each(|key| assert_eq!(ours[key], theirs[key]));
     }
@@ -52,7 +55,9 @@ fn exporting_the_ledger_gives_the_bundles_records_and_ranges() {
 
 #[test]
 fn the_originals_bundle_verifies_and_its_ledger_exports_in_that_form() {
-    let (project, bundle, ledger) = (Project::empty(), vector("original-bundle.json"), vector("original-ledger.jsonl"));
+    let project = Project::empty();
+    let bundle = vector("original-bundle.json");
+    let ledger = vector("original-ledger.jsonl");
     assert_eq!(verdict(&project, &[&bundle])["ok"], true);
     assert_eq!(first_problem(&verdict(&project, &[&bundle, "--key", &vector("signer.pub.pem")])).0, "signature");
     let approved = shipped("fixtures/demo");

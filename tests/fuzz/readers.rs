@@ -13,7 +13,8 @@ use crate::ledger::{Batch, Export, Ledger, Settings, store_at};
 
 pub fn readers(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
-    let (file, out) = (&folder.path().join("ledger.jsonl"), &folder.path().join("bundle.json"));
+    let file = &folder.path().join("ledger.jsonl");
+    let out = &folder.path().join("bundle.json");
     std::fs::write(file, bytes).unwrap();
     verify(file, &Expectations::default()).unwrap();
     export_and_verify(file, out);

@@ -52,7 +52,8 @@ fn a_password_that_the_config_also_gives_in_the_open_is_masked_only_in_its_conte
         (json!({"env": {"DB_PASSWORD": "password"}}), "password", "DB_PASSWORD='password'", "DB_PASSWORD='[REDACTED]'"),
     ] {
         let project = beside(entry);
-        let (mut client, prose) = (project.serve(&[]), format!("src/{word}.rs is about the {word}"));
+        let mut client = project.serve(&[]);
+        let prose = format!("src/{word}.rs is about the {word}");
         assert_eq!([echoed(&mut client, &prose), echoed(&mut client, in_context)], [&prose, masked]);
     }
 }
@@ -95,7 +96,8 @@ fn a_name_that_says_public_is_no_credential_to_results_or_to_policy() {
 #[test]
 fn secrets_and_not_secrets_settle_it_and_a_reload_follows_them() {
     let env = json!({"DSN": TOKEN, "PIN": "4711x", "BUILD_KEY": "release-candidate"});
-    let (project, all) = (beside(json!({"env": env})), format!("{TOKEN} 4711x release-candidate"));
+    let project = beside(json!({"env": env}));
+    let all = format!("{TOKEN} 4711x release-candidate");
     let mut client = project.serve(&[]);
     assert_eq!(echoed(&mut client, &all), format!("{TOKEN} 4711x [REDACTED]"));
 

@@ -43,7 +43,8 @@ fn only_valid_trace_context_within_its_sizes_reaches_a_child() {
 #[test]
 fn structured_content_that_is_no_object_is_wrapped_for_an_older_client_only() {
     let project = Project::new();
-    let (mut older, mut newer) = (project.serve(&[]), Client::stateless(&mut project.command(&[])));
+    let mut older = project.serve(&[]);
+    let mut newer = Client::stateless(&mut project.command(&[]));
     for value in [json!([1, 2]), json!("text"), json!(7)] {
         let args = json!({"act": {"result": {"content": [], "structuredContent": value}}});
         let result = older.call("a", "read", args.clone());

@@ -63,7 +63,8 @@ fn the_exit_status_tells_no_from_could_not() {
 
 #[test]
 fn a_closed_pipe_never_turns_a_no_into_a_yes() {
-    let (project, forged) = (Project::new(), shipped("fixtures/vectors/bundle-forged-allow.json"));
+    let project = Project::new();
+    let forged = shipped("fixtures/vectors/bundle-forged-allow.json");
     for args in [&["verify", &forged][..], &["call", "a", "write", "--json"]] {
         let closed = || Stdio::from(std::io::pipe().unwrap().1);
         project.command(args).stdout(closed()).stderr(closed()).run().exits(1);

@@ -106,7 +106,8 @@ fn a_name_that_is_not_the_gateways_is_refused() {
 #[test]
 fn an_origin_is_refused_unless_exactly_that_one_is_allowed() {
     let project = Project::new();
-    let (closed, server) = (Server::start(&project, &[]), Server::start(&project, &["--allow-origin", APP]));
+    let closed = Server::start(&project, &[]);
+    let server = Server::start(&project, &["--allow-origin", APP]);
     closed.call(json!({})).with("origin", &format!("http://{}", closed.address)).send().is(403);
     for origin in
         ["http://app.test", "https://app.test:444", "https://app.test.other.test", "https://a.app.test", "null", ""]

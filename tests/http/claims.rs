@@ -11,7 +11,8 @@ forbid (principal in Group::"contractors", action, resource);"#;
 
 #[test]
 fn the_audience_can_be_an_application_id() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let server = issuer.gateway(&project, &[("METAMCP_AUTH_AUDIENCE", "6e74172b, api://6e74172b")]);
     let status = |audience: &str| server.ping().bearer(&issuer.token(json!({"aud": audience}))).send().status;
     assert_eq!(["6e74172b", "api://6e74172b", RESOURCE, "other"].map(status), [200, 200, 401, 401]);
@@ -26,7 +27,8 @@ fn the_principal_and_the_groups_can_come_from_other_claims() {
         ("https://example.com/groups", json!({"https://example.com/groups": "contractors"})),
         ("realm_access.roles", json!({"realm_access": {"roles": ["contractors"]}})),
     ] {
-        let (project, issuer) = (Project::new(), Issuer::start());
+        let project = Project::new();
+        let issuer = Issuer::start();
         let variables = [("METAMCP_AUTH_GROUPS_CLAIM", claim), ("METAMCP_AUTH_PRINCIPAL_CLAIM", "oid")];
         let server = issuer.gateway(project.policy("p.cedar", NO_CONTRACTORS), &variables);
         let call = |claims| server.call(json!({})).bearer(&issuer.token(claims));
@@ -41,7 +43,8 @@ fn the_principal_and_the_groups_can_come_from_other_claims() {
 
 #[test]
 fn a_token_whose_groups_did_not_fit_is_refused() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let server = issuer.gateway(project.policy("p.cedar", NO_CONTRACTORS), &[]);
     let overage = json!({"_claim_names": {"groups": "src1"}});
     for claims in [overage.clone(), json!({"hasgroups": true})] {

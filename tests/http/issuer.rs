@@ -30,7 +30,8 @@ impl Issuer {
         let origin = format!("http://{}", listener.local_addr().unwrap());
         let issuer =
             Self { url: format!("{origin}/realm"), origin, documents: Arc::default(), fetched: Arc::default() };
-        let (documents, fetched) = (issuer.documents.clone(), issuer.fetched.clone());
+        let documents = issuer.documents.clone();
+        let fetched = issuer.fetched.clone();
         std::thread::spawn(move || {
             for mut socket in listener.incoming().map(Result::unwrap) {
                 let head = read_head(&mut BufReader::new(&socket));

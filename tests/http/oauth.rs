@@ -16,7 +16,8 @@ fn status(server: &Server, token: &str) -> u16 {
 
 #[test]
 fn the_token_names_the_principal_and_goes_no_further() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     project.policy(
         "p.cedar",
         r#"permit (principal in Group::"site ops", action, resource) when { principal.scopes.contains("b") };"#,
@@ -41,7 +42,8 @@ fn the_token_names_the_principal_and_goes_no_further() {
 
 #[test]
 fn a_flawed_token_gets_401_and_touches_nothing() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let with = |mut jwk: serde_json::Value, name: &str, value: &str| {
         jwk[name] = json!(value);
         jwk
@@ -93,7 +95,8 @@ fn a_flawed_token_gets_401_and_touches_nothing() {
 
 #[test]
 fn challenges_lead_to_the_metadata_and_name_the_scopes() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let scopes = [("METAMCP_AUTH_REQUIRED_SCOPES", "mcp, audit"), ("METAMCP_AUTH_SUPPORTED_SCOPES", "files mcp")];
     let server = issuer.gateway(&project, &scopes);
     let pointer = format!(r#"resource_metadata="https://mcp.test{METADATA}/mcp""#);
@@ -119,7 +122,8 @@ fn challenges_lead_to_the_metadata_and_name_the_scopes() {
 
 #[test]
 fn a_remembered_token_still_expires() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let server = issuer.gateway(&project, &[]);
     let mut expiry = 0;
     eventually("a short-lived token is accepted", || {
@@ -132,7 +136,8 @@ fn a_remembered_token_still_expires() {
 
 #[test]
 fn keys_are_cached_and_a_rotation_is_followed() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let server = issuer.gateway(&project, &[]);
     let old = issuer.token(json!({}));
     assert_eq!(status(&server, &old), 200);
@@ -149,7 +154,8 @@ fn keys_are_cached_and_a_rotation_is_followed() {
 
 #[test]
 fn an_issuer_that_is_down_lets_no_new_key_in_and_locks_no_known_one_out() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     issuer.publish(DISCOVERY, json!(null));
     let server = issuer.gateway(&project, &[]);
     assert!(server.call(json!({})).bearer(&issuer.token(json!({}))).send().is(503).header("retry-after").is_some());
@@ -185,7 +191,8 @@ fn keys_come_only_from_where_the_issuer_says() {
 
 #[test]
 fn an_unsafe_oauth_setting_stops_start_up() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     for (name, value, says) in [
         ("METAMCP_RESOURCE_URL", "http://mcp.test/mcp", "not an https URL"),
         ("METAMCP_RESOURCE_URL", "mcp.test/mcp", "not a URL"),
@@ -202,9 +209,11 @@ fn an_unsafe_oauth_setting_stops_start_up() {
 
 #[test]
 fn another_user_cannot_cancel_even_with_the_session_id() {
-    let (project, issuer) = (Project::new(), Issuer::start());
+    let project = Project::new();
+    let issuer = Issuer::start();
     let server = issuer.gateway(&project, &[]);
-    let (ana, bob) = (issuer.token(json!({})), issuer.token(json!({"sub": "bob"})));
+    let ana = issuer.token(json!({}));
+    let bob = issuer.token(json!({"sub": "bob"}));
     let session = server.session(&ana);
     let socket =
         server.call(json!({"waitFor": project.path("go")})).bearer(&ana).with("mcp-session-id", &session).begin();

@@ -17,11 +17,13 @@ fn hang_up(mut socket: TcpStream) {
 #[test]
 fn both_eras_are_served_by_any_replica() {
     let project = Project::new();
-    let (first, second) = (Server::start(&project, &[]), Server::start(&project, &["--principal", "ana"]));
+    let first = Server::start(&project, &[]);
+    let second = Server::start(&project, &["--principal", "ana"]);
     let session = first.session("");
     let old = second.call(json!({})).with("mcp-session-id", &session).with("mcp-protocol-version", "2025-11-25").send();
     assert_eq!(old.header("content-type"), Some("application/json"));
-    let (old, new) = (old.result(), second.ask_stateless("tools/call", call(json!({}))).result());
+    let old = old.result();
+    let new = second.ask_stateless("tools/call", call(json!({}))).result();
     assert_eq!((text(&old), old.get("resultType")), ("done", None));
     assert_eq!((text(&new), &new["resultType"]), ("done", &json!("complete")));
     // The replica that saw `initialize` does not take the next caller for that client.
@@ -124,7 +126,8 @@ fn closing_the_connection_does_not_cancel_a_handshake_call() {
 fn a_notification_cancels_only_the_request_of_its_own_session() {
     let project = Project::new();
     let server = Server::with_secret(&project, &[]);
-    let (mine, theirs) = (server.session(SECRET), server.session(SECRET));
+    let mine = server.session(SECRET);
+    let theirs = server.session(SECRET);
     let request = server.call(json!({"waitFor": project.path("go")})).bearer(SECRET);
     let cancelled = request.clone().with("mcp-session-id", &mine).begin();
     let others = [request.clone().with("mcp-session-id", &theirs).begin(), request.begin()];

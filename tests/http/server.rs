@@ -189,8 +189,8 @@ impl Response {
     }
 
     pub fn text(&mut self) -> String {
-        let (length, mut text) =
-            (self.header("content-length").map_or(0, |length| length.parse().unwrap()), String::new());
+        let length = self.header("content-length").map_or(0, |length| length.parse().unwrap());
+        let mut text = String::new();
         self.socket.by_ref().take(length).read_to_string(&mut text).unwrap();
         text
     }

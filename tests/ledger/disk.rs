@@ -46,7 +46,8 @@ fn with_each_write_and_sync_failing_in_turn_no_call_is_sent_without_its_record()
             let results: Vec<_> = tools.map(|(n, tool)| client.call("a", tool, json!({"n": n}))).collect();
             client.close();
 
-            let (sent, recorded) = (project.calls("a"), column(&project.records("decision"), "argsDigest"));
+            let sent = project.calls("a");
+            let recorded = column(&project.records("decision"), "argsDigest");
             let log = project.read("disk.log");
             assert!(log.contains(kind.to_ascii_uppercase()), "{kind}{number} did not fail: {log}");
             for (n, result) in results.iter().enumerate() {

@@ -77,7 +77,8 @@ fn arguments_are_kept_on_request_and_a_refresh_has_no_request() {
 fn no_input_makes_a_line_that_the_reader_refuses() {
     let project = Project::new();
     let mut client = project.serve(&["--record-args"]);
-    let (long, escapes) = ("é".repeat(5 << 20), "\\\"".repeat(4 << 20));
+    let long = "é".repeat(5 << 20);
+    let escapes = "\\\"".repeat(4 << 20);
     refused(&client.call(&long, &long, json!({})), "unknown_server");
     refused(&client.run(&long, json!({})), "unknown_method");
     ok(&client.call("a", "read", json!({"act": {}, "text": escapes, long: 1})));

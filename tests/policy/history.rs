@@ -60,7 +60,8 @@ fn replay_and_suggest_refuse_an_edited_ledger() {
 
 #[test]
 fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
-    let (project, hostile) = (Project::new(), "x\" || true || \"*\n// \u{202e}");
+    let project = Project::new();
+    let hostile = "x\" || true || \"*\n// \u{202e}";
     project.script(
         "a",
         json!({"tools": [reader("read", ""), reader("step", ""), reader(hostile, ""), reader("idle", "")]}),

@@ -52,7 +52,8 @@ fn a_policy_folder_that_vanishes_never_brings_back_the_default() {
 #[test]
 fn servers_and_methods_come_and_go_unless_reload_is_off() {
     let project = Project::new();
-    let (mut reloading, mut fixed) = (project.serve(&[]), project.serve(&["--no-reload"]));
+    let mut reloading = project.serve(&[]);
+    let mut fixed = project.serve(&["--no-reload"]);
     project.child("b", json!({})).server("a", json!(null));
     project.method("m", json!({"steps": [{"id": "s", "server": "b", "tool": "read"}]}));
     eventually("the Method runs on the new server", || reloading.run("m", json!({}))["isError"] != true);

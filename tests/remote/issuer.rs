@@ -48,7 +48,8 @@ impl Protected {
         let server = Server::start(era);
         entry["oauth"] = json!(true);
         let facts = Arc::new(Mutex::new(Facts { life: 3600, ..Facts::default() }));
-        let (origin, shared) = (server.origin.clone(), facts.clone());
+        let origin = server.origin.clone();
+        let shared = facts.clone();
         server.script(move |seen| guard(seen, &origin, &shared.lock().unwrap()));
         Self { project: server.project(entry), server, issuer: new_issuer(&facts), facts }
     }
@@ -134,7 +135,8 @@ fn guard(seen: &Seen, origin: &str, facts: &Facts) -> Option<Reply> {
 
 fn new_issuer(facts: &Arc<Mutex<Facts>>) -> Arc<Server> {
     let issuer = Server::start(Era::Stateless);
-    let (origin, facts) = (issuer.origin.clone(), facts.clone());
+    let origin = issuer.origin.clone();
+    let facts = facts.clone();
     facts.lock().unwrap().named.clone_from(&origin);
     issuer.script(move |seen| {
         Some(match seen.target.as_str() {
@@ -168,7 +170,9 @@ fn token(form: &HashMap<String, String>, facts: &mut Facts) -> Reply {
     if !valid || form.get("client_secret").is_none_or(|secret| secret != "client-secret") {
         return Reply::json(400, json!({"error": "invalid_grant"}));
     }
-    (facts.issued, facts.access_revoked, facts.refresh_revoked) = (facts.issued + 1, false, false);
+    facts.issued = facts.issued + 1;
+    facts.access_revoked = false;
+    facts.refresh_revoked = false;
     let [access, refresh] = ["access", "refresh"].map(|kind| format!("{kind}-token-{}", facts.issued));
     let (status, life) = if facts.is_lax { (201, json!(facts.life.to_string())) } else { (200, json!(facts.life)) };
     Reply::json(

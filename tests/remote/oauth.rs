@@ -42,7 +42,8 @@ fn a_login_and_a_logout_reach_a_running_gateway() {
 #[test]
 fn tokens_are_private_outside_the_project_and_masked() {
     let protected = protected();
-    let (file, project) = (token_file(&protected), &protected.project);
+    let file = token_file(&protected);
+    let project = &protected.project;
     assert!(file.starts_with(project.path("home/.config/metamcp/oauth")), "{file:?}");
     #[cfg(unix)]
     for (path, mode) in [(file.as_path(), 0o600), (file.parent().unwrap(), 0o700)] {
@@ -64,7 +65,8 @@ fn five_gateways_with_one_expired_token_refresh_it_once() {
         protected.login();
         let mut clients: Vec<_> = (0..5).map(|_| protected.project.serve(&[])).collect();
         let mut facts = protected.facts();
-        (facts.life, facts.access_revoked) = (3600, true);
+        facts.life = 3600;
+        facts.access_revoked = true;
         // The servers are held still until every gateway has its calls.
         let calls: Vec<_> =
             clients.iter_mut().map(|client| [(); 3].map(|()| client.send_call("r", "echo", json!({})))).collect();
@@ -117,7 +119,8 @@ fn a_rejected_refresh_token_is_not_tried_again() {
     let protected = protected();
     protected.login();
     let mut facts = protected.facts();
-    (facts.access_revoked, facts.refresh_revoked) = (true, true);
+    facts.access_revoked = true;
+    facts.refresh_revoked = true;
     drop(facts);
     for _ in 0..2 {
         protected.project.run(&["call", "r", "echo"]).exits(2).says("the sign-in has expired").says(HINT);
@@ -230,7 +233,8 @@ fn a_damaged_token_file_is_named_and_mended_by_a_login() {
 #[test]
 fn a_login_that_cannot_work_says_why() {
     let protected = protected();
-    let (project, url) = (&protected.project, &protected.server.origin);
+    let project = &protected.project;
+    let url = &protected.server.origin;
     project.server("local", json!({"command": "${UNSET:-x}"})).server("plain", json!({"url": url}));
     project.server("unresolved", json!({"url": "${UNSET}"}));
     project.run(&["login", "plainn"]).exits(2).says("Did you mean `plain`?");

@@ -51,7 +51,8 @@ fn the_old_transport_does_not_send_again_when_its_stream_is_cut() {
 
 #[test]
 fn a_refused_connection_or_failed_handshake_is_not_sent() {
-    let (gone, plain) = (Server::start(Era::Stateless), Server::start(Era::Stateless));
+    let gone = Server::start(Era::Stateless);
+    let plain = Server::start(Era::Stateless);
     gone.stop_listening();
     for project in [gone.project(json!({})), plain.project(json!({"url": plain.origin.replace("http", "https")}))] {
         assert_has(refused(&project.serve(&[]).call("r", "echo", json!({})), "unavailable"), "Nothing was sent");
@@ -154,7 +155,8 @@ fn a_redirect_within_the_origin_is_followed_before_any_call() {
 
 #[test]
 fn credentials_never_go_to_another_origin() {
-    let (server, other) = (Server::start(Era::Handshake), Server::start(Era::Handshake));
+    let server = Server::start(Era::Handshake);
+    let other = Server::start(Era::Handshake);
     let call = |transport| {
         let project = server.project(json!({"transportType": transport, "headers": {"X-Api-Key": "key-0123456789"}}));
         project.run(&["call", "r", "echo"]).says(&format!("another origin, {}", other.origin))
@@ -172,7 +174,8 @@ fn credentials_never_go_to_another_origin() {
 
 #[test]
 fn a_redirect_of_the_stream_or_of_one_call_does_not_move_later_calls() {
-    let (server, first) = (Server::start(Era::Handshake), AtomicBool::new(true));
+    let server = Server::start(Era::Handshake);
+    let first = AtomicBool::new(true);
     server.script(move |seen| match seen.is("/elsewhere") {
         true => Some(Reply::status(405)),
         false => (seen.is("GET") || seen.is("tools/call") && first.swap(false, SeqCst))

@@ -22,7 +22,8 @@ fn tokens_that_come_with_201_and_their_life_as_a_string_are_accepted() {
 #[test]
 fn an_issuer_whose_metadata_names_another_is_used_only_if_the_entry_trusts_that_one() {
     let protected = Protected::start(Era::Stateless, json!({}));
-    let (real, front) = (protected.issuer.origin.clone(), Server::start(Era::Stateless));
+    let real = protected.issuer.origin.clone();
+    let front = Server::start(Era::Stateless);
     let metadata = json!({
         "issuer": real,
         "authorization_endpoint": format!("{}/authorize", front.origin),

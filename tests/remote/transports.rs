@@ -202,7 +202,8 @@ fn a_reply_past_the_limit_is_refused_and_the_next_call_works() {
 
 #[test]
 fn the_proxy_variables_are_honoured() {
-    let (server, proxy) = (Server::start(Era::Stateless), Server::start(Era::Stateless));
+    let server = Server::start(Era::Stateless);
+    let proxy = Server::start(Era::Stateless);
     let project = server.project(json!({}));
     let call = || project.command(&["call", "r", "echo"]);
     call().env("HTTP_PROXY", &proxy.origin).run().ok();

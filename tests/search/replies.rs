@@ -151,7 +151,8 @@ fn long_text_is_cut_until_a_tool_is_asked_for_by_name() {
 
 #[test]
 fn a_credential_is_masked_before_a_description_is_cut() {
-    let (project, secret) = (Project::empty(), "correct-horse-battery-staple");
+    let project = Project::empty();
+    let secret = "correct-horse-battery-staple";
     project.child("a", json!({"env": {"API_KEY": secret}, "description": format!("{} {secret}", "x".repeat(105))}));
     project.script("a", json!({"tools": [tool("t", &format!("widget {} {secret}", "x".repeat(280)))]}));
     let found = discover(&mut project.serve(&[]), json!({"server": "a", "refresh": true, "query": "widget"}));

@@ -74,7 +74,8 @@ fn ambient_keys_cause_no_request() {
 #[test]
 fn voyage_gets_its_key_model_input_types_and_batch_size() {
     let many: Vec<_> = (0..200).map(|number| tool(&format!("t{number}"), "")).collect();
-    let (project, service) = (listed(json!({"a": definitions(), "b": many})), Service::start());
+    let project = listed(json!({"a": definitions(), "b": many}));
+    let service = Service::start();
     assert_by_meaning(&mut serve(
         &project,
         &[("METAMCP_VOYAGE_API_KEY", "pa-our-key"), ("METAMCP_VOYAGE_URL", &service.url)],
@@ -97,7 +98,8 @@ fn voyage_gets_its_key_model_input_types_and_batch_size() {
 #[test]
 fn voyages_batches_are_bounded_by_size_and_a_refusal_loses_none_that_were_done() {
     let long: Vec<_> = (0..100).map(|number| tool(&format!("t{number}"), &"many words ".repeat(60))).collect();
-    let (project, service) = (listed(json!({"a": definitions(), "b": long})), Service::start());
+    let project = listed(json!({"a": definitions(), "b": long}));
+    let service = Service::start();
     let voyage = [("METAMCP_VOYAGE_API_KEY", "pa-our-key"), ("METAMCP_VOYAGE_URL", &service.url)];
     service.state().refuses_after = Some(2);
     fallback(&mut serve(&project, &voyage));
@@ -172,10 +174,12 @@ fn a_tool_hidden_by_a_changed_pin_or_by_policy_is_never_sent() {
 
 #[test]
 fn no_credential_is_sent_in_a_query_or_a_tools_text() {
-    let (secret, shaped) = ("correctHorse-battery", "ghp_0123456789abcdefghij");
+    let secret = "correctHorse-battery";
+    let shaped = "ghp_0123456789abcdefghij";
     // The cache is filled before the config names the credential, so it holds it unmasked.
     let leaky = [tool(secret, &format!("Uses {shaped}")), tool("long", &format!("{} {secret}", "x".repeat(1005)))];
-    let (project, service) = (listed(json!({"a": leaky})), Service::start());
+    let project = listed(json!({"a": leaky}));
+    let service = Service::start();
     project.child("b", json!({"env": {"API_KEY": secret}}));
     search(&mut with_service(&project, &service), &format!("log in with {secret} or {shaped}"));
     let sent = service.take_texts();

@@ -33,7 +33,8 @@ pub struct Request {
 
 impl Service {
     pub fn start() -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::<Mutex<State>>::default();
         let service = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), state: state.clone() };
         std::thread::spawn(move || {
             for stream in listener.incoming().map_while(Result::ok) {

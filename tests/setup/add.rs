@@ -14,11 +14,13 @@ fn gallery(flags: &[&str]) -> Vec<Value> {
 
 #[test]
 fn every_offer_is_pinned_or_hosted_and_loads_with_the_variables_that_it_names() {
-    let (project, offers) = (Project::empty(), gallery(&[]));
+    let project = Project::empty();
+    let offers = gallery(&[]);
     assert!(offers.len() >= 30);
     let pinned = regex::Regex::new(r"^(npx -y (@[a-z]+/)?[a-z-]+@|uvx [a-z-]+==)\d+\.\d+\.\d+( |$)").unwrap();
     for offer in &offers {
-        let (name, entry) = (offer["name"].as_str().unwrap(), &offer["entry"]);
+        let name = offer["name"].as_str().unwrap();
+        let entry = &offer["entry"];
         let ran = project.run(&["add", name]).ok();
         let shown = ran.stdout.lines().nth(1).unwrap().trim().split_once(' ').unwrap().1.trim();
         match offer["hosted"].as_bool().unwrap() {

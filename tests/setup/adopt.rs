@@ -76,7 +76,8 @@ fn every_clients_servers_move_and_none_is_lost() {
 #[test]
 fn a_project_adopts_none_of_the_users_servers() {
     let project = Project::empty();
-    let (mine, ours) = (listing(json!({"mine": {"command": "x"}})), listing(json!({"ours": {"command": "y"}})));
+    let mine = listing(json!({"mine": {"command": "x"}}));
+    let ours = listing(json!({"ours": {"command": "y"}}));
     project.write(CURSOR, &mine).write(".cursor/mcp.json", ours);
     project.run(&["init", "--project", "--adopt", "--yes"]).ok().says("reach `mine` directly");
     assert_eq!((servers(&project, &[]), project.read(CURSOR)), (vec![json!("ours")], mine));

@@ -14,7 +14,8 @@ fn listed(help: &str) -> Vec<&str> {
 
 #[test]
 fn every_subcommand_has_an_example_whose_flags_its_help_shows() {
-    let (top, mut seen) = (help(&[]), 0);
+    let top = help(&[]);
+    let mut seen = 0;
     let check = |path: &[&str]| {
         let help = help(path);
         let (flags, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{path:?} has no example"));

@@ -78,7 +78,8 @@ fn each_clients_own_way_with_variables_is_kept() {
     project.write("elsewhere/config.toml", codex);
     let mut client =
         Client::start(project.command(&["--import"]).env("ONE", "1").env("CODEX_HOME", project.path("elsewhere")));
-    let (g, c) = (whoami(&mut client, "g"), whoami(&mut client, "c"));
+    let g = whoami(&mut client, "g");
+    let c = whoami(&mut client, "c");
     assert_eq!([&g["env"]["A"], &g["env"]["B"], &c["env"]["ONE"], &c["env"]["N"]], ["1/x", "pa$word", "1", "2"]);
     assert_eq!(client.discover(json!({"server": "old"}))["structuredContent"]["servers"][0]["transport"], "sse");
 }

@@ -15,7 +15,8 @@ fn connects(flags: &[&str], file: &str, original: &str, entry_in: impl Fn(&Proje
     project.write(file, original);
     #[cfg(unix)]
     super::set_mode(&project, file, 0o640);
-    let (init, backup) = ([&["init"], flags].concat(), format!("{file}.bak"));
+    let init = [&["init"], flags].concat();
+    let backup = format!("{file}.bak");
 
     project.run(&init).ok().says(METAMCP).says("Nothing was written").never_says("hunter2");
     assert_eq!((project.read(file).as_str(), project.path(&backup).exists()), (original, false));
@@ -179,7 +180,8 @@ fn the_gateways_flags_are_written_and_the_users_own_additions_are_kept() {
         project.run(&["init", "--yes", flag, "nope"]).exits(2).says("nope");
     }
     let entry = &read_jsonc(&project, CURSOR)["mcpServers"]["metamcp"];
-    let (config, ledger) = (project.path(".mcp.json"), project.path("l.jsonl"));
+    let config = project.path(".mcp.json");
+    let ledger = project.path("l.jsonl");
     let args = json!([
         "--config",
         config,

@@ -55,7 +55,8 @@ impl Project {
 
     /// Writes a whole file in one step, making its folder if need be.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
-        let (path, draft) = (self.path(name), self.path(".draft"));
+        let path = self.path(name);
+        let draft = self.path(".draft");
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, bytes).unwrap();
         fs::rename(draft, path).unwrap();

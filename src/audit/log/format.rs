@@ -54,7 +54,8 @@ impl<W: Write> Printer<W> {
             Format::Jsonl => writeln!(self.out, "{}", printable(row.to_json().text())),
             Format::Ocsf => writeln!(self.out, "{}", printable(ocsf::event(row).text())),
             Format::Csv => {
-                let (json, mut line) = (row.columns(), Vec::new());
+                let json = row.columns();
+                let mut line = Vec::new();
                 let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(&mut line);
                 csv.write_record(json.view().pick(COLUMNS).map(csv_cell))?;
                 drop(csv);

@@ -70,7 +70,8 @@ fn attempt(row: &Row) -> Value {
         _ if status_id == 1 => (1, "Informational"),
         _ => (2, "Low"),
     };
-    let (target, decision) = (row.target(), row.verdict().as_ref().map(word));
+    let target = row.target();
+    let decision = row.verdict().as_ref().map(word);
     let reasons = record.and_then(|record| record.reasons.as_ref());
     let authorizations =
         reasons.into_iter().flatten().map(|name| json!({"decision": decision, "policy": {"name": name}}));

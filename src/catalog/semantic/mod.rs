@@ -82,7 +82,9 @@ impl Semantic {
             let turn = timeout_at(deadline, self.filling.clone().lock_owned()).await.map_err(busy)?;
             let missing = shown.iter().filter(|place| vector(place).is_none());
             let missing = missing.filter_map(|&(index, document)| self.missing(listings.get(index)?, document, masker));
-            let (this, missing, dimensions) = (self.clone(), missing.collect(), query.len());
+            let this = self.clone();
+            let missing = missing.collect();
+            let dimensions = query.len();
             // A task of its own goes on after this search has stopped waiting.
             let filled = tokio::spawn(async move {
                 let _turn = turn;

@@ -40,7 +40,8 @@ fn cut(cause: &str) -> Fault {
 
 /// The fault of a response that holds no answer to the request.
 pub async fn fault(response: Response) -> Fault {
-    let (status, is_page) = (response.status(), has_type(&response, "text/html"));
+    let status = response.status();
+    let is_page = has_type(&response, "text/html");
     let text = if is_page { String::new() } else { text(response).await.unwrap_or_default() };
     let [id, error] = Json::parse(&text).map_or([None; 2], |message| message.pick(["id", "error"]));
     let words = format!("it answered HTTP {status} {}", text.trim()).trim_end().to_owned();

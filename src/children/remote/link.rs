@@ -167,7 +167,8 @@ impl Link for Http {
         let headers = mirrored.map_or_else(|| self.enter(method), Ok)?;
         let session = headers.get(SESSION).cloned();
         let mut post = Outgoing::post(headers, text);
-        (post.repeatable, post.sent) = (method != "tools/call", Some(sent));
+        post.repeatable = method != "tools/call";
+        post.sent = Some(sent);
 
         let mut response = self.peer.send(&post).await?;
         if method == "initialize" {

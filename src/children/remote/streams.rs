@@ -49,7 +49,8 @@ impl Http {
 
     /// Keeps a stream open, if the server offers one: the answer to `subscription`, or else the session's own.
     pub(super) async fn listen(self, subscription: Option<String>) {
-        let (mut bookmark, mut pause) = (ResumePoint::default(), RETRY);
+        let mut bookmark = ResumePoint::default();
+        let mut pause = RETRY;
         loop {
             let request = match subscription.clone() {
                 Some(subscription) => Outgoing::post(mirror::standard("subscriptions/listen"), subscription),
@@ -74,7 +75,8 @@ impl Http {
     /// Opens the old transport's stream, whose first event says where to post. The future reads the rest.
     pub(super) async fn open_old_stream(&self) -> Result<impl Future<Output = ()> + use<>, Fault> {
         let response = self.peer.send(&Outgoing::get(HeaderMap::new())).await?;
-        let (base, mut bookmark) = (response.url().clone(), ResumePoint::default());
+        let base = response.url().clone();
+        let mut bookmark = ResumePoint::default();
         let not_old = |why: &str| Fault::Lost(format!(r#"{why}; check its `url`, or try "transportType": "http""#));
         let mut events = match Events::of(response) {
             Ok(events) => events,

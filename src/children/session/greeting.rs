@@ -41,7 +41,8 @@ impl Session {
     }
 
     pub async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
-        let (version, client) = (JsonBuf::of(&WITH_HANDSHAKE), JsonBuf::of(&client_info()));
+        let version = JsonBuf::of(&WITH_HANDSHAKE);
+        let client = JsonBuf::of(&client_info());
         let params =
             [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];
         let result = self.request("initialize", &params, options).await?;

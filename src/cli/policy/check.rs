@@ -6,8 +6,9 @@ use super::shared::FolderArgument;
 use crate::cli::flags::Context;
 use crate::core::error::{Error, Result};
 use crate::core::files;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::text::count;
+use crate::json::json_line;
 use crate::policy::Policy;
 use crate::review::{self, Inventory, pins};
 
@@ -47,7 +48,7 @@ impl Check {
                 Vec::from_iter(list.iter().map(|one| json!({"message": one.message, "help": one.help})))
             };
             let report = json!({"ok": ok, "policies": policies, "errors": rows(&errors), "warnings": rows(&warnings)});
-            return Answer::of(ok).saying(&output::json(&report));
+            return Answer::of(ok).saying(&json_line(&report));
         }
         let labelled = errors.iter().map(|one| ("error", one)).chain(warnings.iter().map(|one| ("warning", one)));
         let mut lines = Vec::new();

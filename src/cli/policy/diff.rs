@@ -7,8 +7,9 @@ use super::shared::verdict_json;
 use crate::cli::flags::Context;
 use crate::cli::runtime;
 use crate::core::error::{Error, Result};
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::text::printable;
+use crate::json::json_line;
 use crate::policy::Policy;
 use crate::review::diff;
 
@@ -25,7 +26,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let (old, new) = (Policy::load(Some(&self.old))?, Policy::load(Some(&self.new))?);
+        let old = Policy::load(Some(&self.old))?;
+        let new = Policy::load(Some(&self.new))?;
         let found = runtime::block_on(async |stop| {
             let comparing = diff::compare(&old, &new, Duration::from_millis(self.timeout_ms.into()));
             stop.run_until_cancelled(comparing).await.ok_or_else(|| Error::new("it was interrupted"))?
@@ -38,7 +40,7 @@ impl Diff {
             lines.push(format!("NEW lets this through: {}.", witness.request));
             lines.push(format!("    NEW:  {}", witness.new));
             lines.push(format!("    OLD:  {}", witness.old));
-            lines.push(format!("    case: {}", output::json(&witness.case)));
+            lines.push(format!("    case: {}", json_line(&witness.case)));
         }
         lines.extend(found.changes.iter().map(|change| format!("Outside the proof: {change}")));
         lines.extend(found.doubts.iter().cloned());

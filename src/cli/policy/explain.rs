@@ -8,6 +8,7 @@ use crate::core::json::{Json, JsonBuf, word};
 use crate::core::output::{self, Answer};
 use crate::core::policy::request::RecordedRequest;
 use crate::core::text::printable;
+use crate::json::json_line;
 use crate::policy::{Policy, Transport};
 use crate::review::{Case, Explained, Inventory};
 
@@ -36,7 +37,8 @@ pub struct Explain {
 impl Explain {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = context.places()?;
-        let (policy, inventory) = (Policy::load(places.policies.present())?, Inventory::read(&places)?);
+        let policy = Policy::load(places.policies.present())?;
+        let inventory = Inventory::read(&places)?;
         let case = self.case(context)?;
         let Explained { result, definition } = case.ask(&policy, &inventory)?;
         if let Some(server) = case.server.as_ref().filter(|server| !inventory.servers.contains_key(*server)) {
@@ -53,9 +55,8 @@ impl Explain {
         if context.flags.json {
             let decision = if result.allowed() { "allow" } else { "deny" };
             let report = json!({"decision": decision, "by": result.by, "error": result.refusal, "definition": definition, "unread": unread});
-            return answer.saying(&output::json(
-                &JsonBuf::of(&report).view().with("args", seen).view().with("request", request),
-            ));
+            return answer
+                .saying(&json_line(&JsonBuf::of(&report).view().with("args", seen).view().with("request", request)));
         }
 
         let mut lines = vec![format!("It is {}.", result.in_words())];
@@ -67,11 +68,12 @@ impl Explain {
             lines.push(format!(
                 "caller:    {}, groups {}, scopes {}",
                 who.name,
-                output::json(&who.groups),
-                output::json(&who.scopes)
+                json_line(&who.groups),
+                json_line(&who.scopes)
             ));
             lines.extend(entities.target.tool().map(|tool| {
-                let (effect, pin) = (word(&tool.facts.effect), word(&tool.facts.pin));
+                let effect = word(&tool.facts.effect);
+                let pin = word(&tool.facts.pin);
                 format!(
                     "tool:      effect {effect}, destructive {}, pin {pin} (definition: {definition})",
                     tool.facts.destructive

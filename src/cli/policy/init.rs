@@ -5,7 +5,8 @@ use serde_json::json;
 use super::shared::FolderArgument;
 use crate::cli::flags::Context;
 use crate::core::error::Result;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
+use crate::json::json_line;
 use crate::review::starter;
 
 #[derive(clap::Args)]
@@ -18,9 +19,10 @@ impl Init {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let folder = self.folder_argument.places(context)?.policies.path;
         starter::create(&folder, &starter::FILES)?;
-        let (folder, files) = (folder.display().to_string(), starter::FILES.map(|(name, _)| name));
+        let folder = folder.display().to_string();
+        let files = starter::FILES.map(|(name, _)| name);
         Answer::Yes.saying(&match context.flags.json {
-            true => output::json(&json!({"folder": folder, "files": files})),
+            true => json_line(&json!({"folder": folder, "files": files})),
             false => format!(
                 "Wrote {} in {folder}.\nA tool of unknown effect now needs --allow-writes, unless a Method calls it.\nAfter an edit, run `metamcp policy check` and `metamcp policy test`.",
                 files.join(", ")

@@ -7,7 +7,8 @@ use crate::clock;
 use crate::config::Places;
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
+use crate::json::json_line;
 use crate::review::Range;
 
 /// The policy folder, for the commands that are about nothing else.
@@ -40,7 +41,8 @@ pub struct DateRange {
 
 impl DateRange {
     pub fn range(&self) -> Result<Range> {
-        let (since, until) = (self.since.as_deref().map(clock::since), self.until.as_deref().map(clock::until));
+        let since = self.since.as_deref().map(clock::since);
+        let until = self.until.as_deref().map(clock::until);
         Ok(Range { since: since.transpose()?, until: until.transpose()? })
     }
 }
@@ -54,7 +56,8 @@ pub fn existing_folder(places: &Places) -> Result<&std::path::Path> {
 
 /// Prints `report` with `ok` as its first member, and answers as that says.
 pub fn verdict_json(ok: bool, report: &impl serde::Serialize) -> Result<Answer> {
-    let (yes, report) = (JsonBuf::of(&ok), JsonBuf::of(report));
+    let yes = JsonBuf::of(&ok);
+    let report = JsonBuf::of(report);
     let members = [("ok".into(), yes.view())].into_iter().chain(report.view().members());
-    Answer::of(ok).saying(&output::json(&JsonBuf::object(members)))
+    Answer::of(ok).saying(&json_line(&JsonBuf::object(members)))
 }

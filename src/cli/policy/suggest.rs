@@ -7,8 +7,9 @@ use serde_json::json;
 use super::shared::DateRange;
 use crate::cli::flags::Context;
 use crate::core::error::Result;
-use crate::core::output::{self, Answer};
+use crate::core::output::Answer;
 use crate::core::text::count;
+use crate::json::json_line;
 use crate::ledger::store_at;
 use crate::policy::Folder;
 use crate::review::suggest::Suggestion;
@@ -29,10 +30,12 @@ impl Suggest {
         if let Some(out) = &self.out {
             suggestion.write(out, &Folder::read(places.policies.present())?)?;
         }
-        let (calls, permits, cedar) = (suggestion.calls, suggestion.permits(), suggestion.cedar(self.out.is_some()));
+        let calls = suggestion.calls;
+        let permits = suggestion.permits();
+        let cedar = suggestion.cedar(self.out.is_some());
         Answer::Yes.saying(&match self.out.map(|out| out.display().to_string()) {
             folder if context.flags.json => {
-                output::json(&json!({"calls": calls, "permits": permits, "cedar": cedar, "folder": folder}))
+                json_line(&json!({"calls": calls, "permits": permits, "cedar": cedar, "folder": folder}))
             }
             Some(folder) => format!(
                 "Wrote {} for {} in {folder}.\nRead it, then run `metamcp policy replay` on it.",

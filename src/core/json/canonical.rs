@@ -143,7 +143,8 @@ impl<'a> Writer<'a> {
     fn object(&mut self) {
         self.at += 1;
         self.push("{");
-        let (first, body) = (self.members.len(), self.done.json.0.len());
+        let first = self.members.len();
+        let body = self.done.json.0.len();
         let mut separator = "";
         while self.peek().is_some() {
             self.push(std::mem::replace(&mut separator, ","));

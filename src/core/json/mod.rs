@@ -5,12 +5,11 @@
 //! [`Json`] is a view that walks it in place.
 
 mod canonical;
-mod edited;
+pub mod edited;
 pub mod scan;
 mod typed;
 mod value;
 
 pub use self::canonical::Ambiguity;
-pub use self::edited::{parse_edited, read_edited};
 pub use self::typed::field_names;
 pub use self::value::{Invalid, Json, JsonBuf, Kind, word};

@@ -70,7 +70,8 @@ fn container_end(bytes: &[u8], mut at: usize) -> usize {
 
 /// The values in `text`, which starts just inside an array or object. Keys count as values.
 pub fn values(text: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let start = skip_separators(bytes, at);
         at = match bytes.get(start)? {
@@ -85,7 +86,8 @@ pub fn values(text: &str) -> impl Iterator<Item = &str> {
 
 /// Where each string, key and number lies, at any depth.
 pub fn scalars(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
         at = if bytes.get(start) == Some(&b'"') { string_end(bytes, start) } else { word_end(bytes, start) };
@@ -93,31 +95,12 @@ pub fn scalars(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Where each value starts, at any depth. Keys do not count.
-pub fn value_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let start = skip_separators(bytes, at);
-            let first = *bytes.get(start)?;
-            at = match first {
-                b'"' => string_end(bytes, start),
-                b'{' | b'[' | b'}' | b']' => start + 1,
-                _ => word_end(bytes, start),
-            };
-            let is_key = first == b'"' && bytes.get(at..)?.trim_ascii_start().starts_with(b":");
-            if !is_key && !matches!(first, b'}' | b']') {
-                return Some(start);
-            }
-        }
-    })
-}
-
 pub fn deeper_than(bytes: &[u8], limit: usize) -> bool {
     if memchr::memchr2_iter(b'{', b'[', bytes).nth(limit).is_none() {
         return false;
     }
-    let (mut depth, mut at) = (0_usize, 0);
+    let mut depth = 0_usize;
+    let mut at = 0;
     while let Some(byte) = bytes.get(at) {
         match byte {
             b'"' => at = string_end(bytes, at) - 1,

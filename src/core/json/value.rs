@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
-use std::ops::Range;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -39,8 +38,12 @@ pub enum Kind {
 }
 
 impl<'a> Json<'a> {
-    pub const NULL: Json<'static> = Json("null");
-    pub const EMPTY_OBJECT: Json<'static> = Json("{}");
+    pub const NULL: Json<'static> = Json::unchecked("null");
+
+    /// For code that walks JSON text itself, and knows `text` to be one whole value.
+    pub const fn unchecked(text: &'a str) -> Self {
+        Self(text)
+    }
 
     pub fn parse(text: &'a str) -> Result<Self, Invalid> {
         if scan::deeper_than(text.as_bytes(), DEPTH) {
@@ -50,21 +53,9 @@ impl<'a> Json<'a> {
         Ok(Self(text.trim_ascii()))
     }
 
-    /// For looking at the top levels only: [`Self::canonical`] recurses, and must not be given the result.
-    pub fn parse_any_depth(text: &'a str) -> Option<Self> {
-        serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self(text.trim_ascii()))
-    }
-
-    /// Only a value from [`Self::parse_any_depth`] can be.
+    /// Only a value that did not come from [`Self::parse`] can be.
     pub fn is_too_deep(self) -> bool {
         scan::deeper_than(self.0.as_bytes(), DEPTH)
-    }
-
-    /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
-    pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
-        let found = Self(text.trim_ascii()).get(key)?.0;
-        let whole = !text.trim_ascii_end().ends_with(found);
-        Self::parse(found).ok().filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
     }
 
     pub fn text(self) -> &'a str {
@@ -91,18 +82,9 @@ impl<'a> Json<'a> {
         (self.kind() != Kind::Null).then_some(self)
     }
 
-    pub fn as_bool(self) -> Option<bool> {
-        self.0.parse().ok()
-    }
-
     /// A number written as plain digits.
     pub fn as_u64(self) -> Option<u64> {
         self.0.parse().ok()
-    }
-
-    /// A number, also if it was written as a string.
-    pub fn as_number(self) -> Option<f64> {
-        self.as_str().unwrap_or(self.0.into()).trim().parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// A string's text, with U+FFFD for each lone surrogate.
@@ -174,69 +156,25 @@ impl<'a> Json<'a> {
         object.close()
     }
 
-    /// This object's members, and then those of the object `other`.
-    pub fn joined(self, other: Json<'_>) -> JsonBuf {
-        let [ours, theirs] =
-            [self.0, other.0].map(|object| object.get(1..object.len() - 1).unwrap_or_default().trim_ascii());
-        JsonBuf(["{", ours, if ours.is_empty() || theirs.is_empty() { "" } else { "," }, theirs, "}"].concat())
-    }
-
-    /// The text of each string, key and number, at any depth.
-    pub fn scalars(self) -> impl Iterator<Item = Cow<'a, str>> {
-        scan::scalars(self.0).map(move |span| self.scalar_at(span))
-    }
-
-    /// Each key, at any depth.
-    pub fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
-        let is_key = move |end: usize| self.0.get(end..).is_some_and(|rest| rest.trim_ascii_start().starts_with(':'));
-        scan::scalars(self.0).filter(move |span| is_key(span.end)).map(move |span| self.scalar_at(span))
-    }
-
-    fn scalar_at(self, span: Range<usize>) -> Cow<'a, str> {
-        let token = self.0.get(span).unwrap_or_default();
-        Self(token).as_str().unwrap_or(token.into())
-    }
-
-    /// Whether this holds more than `limit` values at any depth, itself included. It stops counting there.
-    pub fn has_more_values_than(self, limit: usize) -> bool {
-        // A value and its comma are at least two bytes, so a short text need not be counted.
-        self.0.len() >= 2 * limit && scan::value_starts(self.0.as_bytes()).nth(limit).is_some()
-    }
-
-    /// This value with some of its strings, keys and numbers turned into other strings; `None` if none was.
-    /// `change` is given the text of each, and of the one before it.
-    pub fn rewrite(self, mut change: impl FnMut(&str, &str) -> Option<String>) -> Option<JsonBuf> {
-        let (mut out, mut copied, mut previous) = (String::new(), 0, Cow::default());
-        for span in scan::scalars(self.0) {
-            let text = self.scalar_at(span.clone());
-            if let Some(changed) = change(&text, &previous) {
-                out.push_str(self.0.get(copied..span.start)?);
-                out.push_str(&JsonBuf::of(&changed).0);
-                copied = span.end;
-            }
-            previous = text;
-        }
-        (copied > 0).then(|| JsonBuf(out + self.0.get(copied..).unwrap_or_default()))
-    }
-
     /// This value with no white space between its tokens.
     pub fn compact(self) -> JsonBuf {
-        let (mut out, mut copied) = (String::with_capacity(self.0.len()), 0);
+        let mut out = String::with_capacity(self.0.len());
+        let mut copied = 0;
         for span in scan::scalars(self.0).chain(std::iter::once(self.0.len()..self.0.len())) {
             out.extend(self.0.get(copied..span.start).unwrap_or_default().split_ascii_whitespace());
             copied = span.end;
             out.push_str(self.0.get(span).unwrap_or_default());
         }
-        JsonBuf(out)
-    }
-
-    /// Reads this value as a `T` that cannot hold a lone surrogate.
-    pub fn to_lossy<T: DeserializeOwned>(self) -> Result<T> {
-        self.to().or_else(|_| self.canonical().json.view().to())
+        JsonBuf::unchecked(out)
     }
 }
 
 impl JsonBuf {
+    /// For code that builds JSON text itself, and knows `text` to be one whole value.
+    pub fn unchecked(text: String) -> Self {
+        Self(text)
+    }
+
     /// The JSON of one of our own types.
     #[expect(clippy::expect_used, reason = "only a path or a map key that is not text fails, and none is given")]
     pub fn of(value: &impl Serialize) -> Self {

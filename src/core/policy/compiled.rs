@@ -38,9 +38,11 @@ impl<T> CompileCache<T> {
             let bytes: usize = snapshot.sources.values().map(String::len).sum();
             if self.bytes + bytes > self.budget && self.count >= AT_LEAST {
                 self.policies.values_mut().for_each(|policy| *policy = None);
-                (self.count, self.bytes) = (0, 0);
+                self.count = 0;
+                self.bytes = 0;
             }
-            (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+            self.count = self.count + 1;
+            self.bytes = self.bytes + bytes;
         }
         self.policies.entry(snapshot.digest.clone()).or_default().get_or_insert_with(compile)
     }
@@ -58,8 +60,9 @@ mod tests {
             sources: sources.clone(),
             data: Default::default(),
         };
-        let (statements, mut compiled, mut count) =
-            (Vec::from_iter((0..policies).map(snapshot)), CompileCache::default(), 0);
+        let statements = Vec::from_iter((0..policies).map(snapshot));
+        let mut compiled = CompileCache::default();
+        let mut count = 0;
         for snapshot in statements.iter().cycle().take(100 * policies) {
             compiled.get(snapshot, || count += 1);
         }

@@ -13,7 +13,8 @@ pub fn locate(name: &str, text: &str, problem: &dyn Diagnostic) -> Error {
     let error = match label.and_then(|label| Some((text.split_at_checked(label.offset())?, label.len()))) {
         Some(((before, after), length)) => {
             let lead = before.rsplit('\n').next().unwrap_or_default();
-            let (line, column) = (before.matches('\n').count() + 1, lead.chars().count() + 1);
+            let line = before.matches('\n').count() + 1;
+            let column = lead.chars().count() + 1;
             let lead = lead
                 .get(lead.floor_char_boundary(lead.len().saturating_sub(80))..)
                 .unwrap_or_default()

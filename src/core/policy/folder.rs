@@ -13,7 +13,8 @@ use super::snapshot::PolicySnapshot;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::files;
-use crate::core::json::{Json, JsonBuf, read_edited};
+use crate::core::json::edited::read_edited;
+use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::{LEDGER_LINE_BYTES, MIB, NAME_BYTES};
 
 pub const ARGS_FILE: &str = "args.cedarschema";

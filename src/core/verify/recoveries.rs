@@ -64,6 +64,7 @@ impl Recoveries {
         self.kept.sort_by_key(|it| it.lost_records != Some(true));
         self.kept.truncate(MAX_LISTED);
         self.kept.sort_by_key(|it| it.seq);
-        (findings.recoveries, findings.recovery_count) = (self.kept, self.count);
+        findings.recoveries = self.kept;
+        findings.recovery_count = self.count;
     }
 }

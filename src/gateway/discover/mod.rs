@@ -131,7 +131,8 @@ impl Discovery<'_> {
 
     /// With no query: the servers and Methods; all the tools of one server; or, if asked for, a few tools of all.
     fn list(&self) -> Found<'_> {
-        let (one_server, mut found) = (self.input.server.is_some(), Found::default());
+        let one_server = self.input.server.is_some();
+        let mut found = Found::default();
         found.servers = self.seen.iter().map(|seen| self.describer.server(seen)).collect();
         found.methods = self.methods.iter().map(|method| self.describer.method(method)).collect();
         if self.wants(ResultKind::Tool) && (one_server || self.input.kind == Some(ResultKind::Tool)) {
@@ -149,7 +150,8 @@ impl Discovery<'_> {
     }
 
     async fn search(&self, query: &str, caller: &Caller) -> Found<'_> {
-        let (limit, mut found) = (self.limit(DEFAULT_LIMIT), Found::default());
+        let limit = self.limit(DEFAULT_LIMIT);
+        let mut found = Found::default();
         let hits = match self.input.kind {
             Some(ResultKind::Method) => Vec::new(),
             _ => self.search_tools(query, caller, &mut found.notes).await,

@@ -24,7 +24,8 @@ impl Discovery<'_> {
         }
         notes.extend(self.needs_allow_writes());
         for seen in self.all_servers().filter(|_| self.wants(ResultKind::Tool)) {
-            let (name, changed) = (&seen.server.name, seen.view.count(Visibility::ChangedSincePinned));
+            let name = &seen.server.name;
+            let changed = seen.view.count(Visibility::ChangedSincePinned);
             if changed > 0 {
                 notes.push(format!(
                     "The guard `guard-pins` hides {} of `{name}`, new or changed since it was pinned. A reviewer can see how with `metamcp pin {name} --check`.",

@@ -91,7 +91,8 @@ fn run((lock, wake): &(Mutex<Pending>, Condvar)) {
             .wait_while(pending, |pending| nobody_waits(pending) && pending.files.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
         pending = wake.wait_timeout_while(pending, SYNC_DELAY, nobody_waits).unwrap_or_else(PoisonError::into_inner).0;
-        let (files, waiters) = (std::mem::take(&mut pending.files), std::mem::take(&mut pending.waiters));
+        let files = std::mem::take(&mut pending.files);
+        let waiters = std::mem::take(&mut pending.waiters);
         drop(pending);
         let synced = files.iter().try_for_each(|file| file.sync_data());
         pending = lock.lock().unwrap_or_else(PoisonError::into_inner);

@@ -118,7 +118,8 @@ fn convert(r#type: &Type, value: Json<'_>) -> Result<JsonBuf, String> {
         Type::Decimal => {
             let units =
                 scaled(value, 4).ok_or("must be a number below 922337203685477 with at most four decimal places")?;
-            let (sign, units) = (if units < 0 { "-" } else { "" }, units.unsigned_abs());
+            let sign = if units < 0 { "-" } else { "" };
+            let units = units.unsigned_abs();
             let arg = format!("{sign}{}.{:04}", units / 10_000, units % 10_000);
             Ok(JsonBuf::of(&Extension::Call { arg: arg.into(), r#fn: "decimal".into() }))
         }

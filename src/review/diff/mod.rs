@@ -54,7 +54,8 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
         found.doubts.push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
         return Ok(found);
     };
-    let (schema, questions) = (typed.folder.schema()?, questions::all(old, new));
+    let schema = typed.folder.schema()?;
+    let questions = questions::all(old, new);
     let solver = Solver::new(program, &schema, patience)?;
     for action in schema.request_envs() {
         let shape = shape::of_requests(&action, old, new, &typed.declared)?;
@@ -115,7 +116,8 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
             (_, None) => Some((name, "removed")),
         })
     }
-    let (before, after) = (&old.folder, &new.folder);
+    let before = &old.folder;
+    let after = &new.folder;
     let terms = differing([&before.servers, &after.servers], PartialEq::eq)
         .map(|(server, how)| format!("servers.json: the entry of `{server}` is {how}."));
     let types = differing([&old.declared.fields, &new.declared.fields], PartialEq::eq)

@@ -56,7 +56,8 @@ impl<'a> Side<'a> {
 }
 
 pub fn all(old_policy: &Policy, new_policy: &Policy) -> Vec<Question> {
-    let (old, new) = (Side::new(old_policy), Side::new(new_policy));
+    let old = Side::new(old_policy);
+    let new = Side::new(new_policy);
     let evaluates = |applies: &Condition| vec![applies.clone(), not(applies.clone())];
     let fallible = new.rules.iter().filter(|(rule, _)| cedar::mentions(rule, can_fail));
     let none_fails: Vec<_> = fallible.map(|(_, applies)| any(&evaluates(applies))).collect();
@@ -82,7 +83,8 @@ pub fn all(old_policy: &Policy, new_policy: &Policy) -> Vec<Question> {
         questions.push(Question { about, premise: allowed.clone(), excuses, unread: None });
     }
     for name in old_policy.declared.fields.keys() {
-        let (mut read, still_read) = (old.scopes_that_read(name), new.scopes_that_read(name));
+        let mut read = old.scopes_that_read(name);
+        let still_read = new.scopes_that_read(name);
         read.retain(|scope| !still_read.contains(scope));
         if !read.is_empty() {
             questions.push(Question {

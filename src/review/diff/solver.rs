@@ -72,7 +72,9 @@ impl Solver {
 /// The policies that allow a request if any of `conditions` is true of it.
 fn permits(conditions: &[Condition]) -> Result<PolicySet> {
     let permit = |(index, condition): (usize, &Condition)| {
-        let (principal, action, resource) = (PrincipalConstraint::Any, ActionConstraint::Any, ResourceConstraint::Any);
+        let principal = PrincipalConstraint::Any;
+        let action = ActionConstraint::Any;
+        let resource = ResourceConstraint::Any;
         let template = pst::Template::new(index.to_string().as_str(), pst::Effect::Permit, principal, action, resource);
         let policy = template.try_with_clauses([Clause::When(condition.clone())]).map_err(Error::new)?;
         cedar_policy::Policy::from_pst(pst::Policy::Static(policy.try_into().map_err(Error::new)?)).map_err(Error::new)

@@ -56,7 +56,8 @@ impl Witness {
             if let Some(same) =
                 attempt(&simpler).filter(|other| (&other.old, &other.new) == (&witness.old, &witness.new))
             {
-                (draft, witness) = (simpler, same);
+                draft = simpler;
+                witness = same;
             }
         }
         Some(witness)
@@ -68,7 +69,8 @@ impl Witness {
         case.args = Some(sent).filter(|args| args.text() != "{}");
         let [old, new] =
             [old, new].map(|policy| case.ask(policy, &Inventory::default()).map(|explained| explained.result));
-        let (old, new) = (old.ok().filter(|result| !result.allowed())?, new.ok().filter(|result| result.allowed())?);
+        let old = old.ok().filter(|result| !result.allowed())?;
+        let new = new.ok().filter(|result| result.allowed())?;
         let request = in_words(&case);
         let case = Case { name: "found by policy diff".to_owned(), expect: Some(Expect::Deny), ..case };
         Some(Self { request, old: old.in_words(), new: new.in_words(), case })
@@ -89,7 +91,8 @@ fn draft(model: &Env) -> Option<Value> {
     }
     let get = |text: &str| Some(plain(&eval_expression(&model.request, &model.entities, &text.parse().ok()?).ok()?));
     let is_call = get("action")? == "call";
-    let (of_tool, method) = (|text| get(text).filter(|_| is_call), if is_call { "context.method" } else { "resource" });
+    let of_tool = |text| get(text).filter(|_| is_call);
+    let method = if is_call { "context.method" } else { "resource" };
     let millis = get(r#"context.now.durationSince(datetime("1970-01-01")).toMilliseconds()"#)?.as_i64()?;
     let groups = model.entities.ancestors(model.request.principal()?).into_iter().flatten();
     // The solver knows only that a server which no policy names is none of those that they do.

@@ -93,7 +93,8 @@ impl Bound {
         let within = |segments: &Vec<String>| match segments.join("/").as_str() {
             "" => cedar::one_of(value, ["", "/"].map(cedar::string)),
             folder => {
-                let (itself, inside) = (cedar::string(folder), cedar::starting_with(&format!("{folder}/")));
+                let itself = cedar::string(folder);
+                let inside = cedar::starting_with(&format!("{folder}/"));
                 format!("{value} == {itself} || {value} like {inside}")
             }
         };

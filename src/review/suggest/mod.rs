@@ -98,7 +98,8 @@ impl Suggestion {
         for ((r#type, id), used) in &self.uses {
             let action = if *r#type == "Tool" { "call" } else { "run" };
             let users = cedar::one_of("principal", used.principals.iter().map(|name| cedar::entity("User", name)));
-            let (name, resource) = (cedar::string(&format!("{action}:{id}")), cedar::entity(r#type, id));
+            let name = cedar::string(&format!("{action}:{id}"));
+            let resource = cedar::entity(r#type, id);
             out += &format!("\n// {}.\n", text::count(used.calls, action));
             let bounded: BTreeSet<_> = self.conditions(used).map(|(name, ..)| name).collect();
             for name in used.arguments.keys().filter(|name| !bounded.contains(name.as_str())) {

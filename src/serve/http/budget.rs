@@ -36,7 +36,9 @@ impl ByteBudget {
                 .map_err(|_| full())?
                 .ok();
         }
-        let (mut bytes, mut reservation, deadline) = (Vec::new(), self.reservation(0), Instant::now() + timeout);
+        let mut bytes = Vec::new();
+        let mut reservation = self.reservation(0);
+        let deadline = Instant::now() + timeout;
         while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow(timeout))? {
             let frame = frame.map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "The body was cut short."))?;
             let Some(part) = frame.data_ref() else { continue };

@@ -42,7 +42,8 @@ pub async fn accept(listener: TcpListener, routes: &Arc<Routes>, tasks: &TaskTra
     loop {
         match (listener.accept().await, places.clone().try_acquire_owned()) {
             (Ok((stream, client)), Ok(place)) => {
-                let (routes, stop) = (routes.clone(), stop.child_token());
+                let routes = routes.clone();
+                let stop = stop.child_token();
                 tasks.spawn(async move {
                     converse(stream, client, &routes, &stop).await;
                     drop(place);
@@ -69,7 +70,8 @@ fn connection_limit() -> usize {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let (files, wanted) = (getrlimit(Resource::Nofile), 2 * HTTP_CONNECTIONS as u64);
+        let files = getrlimit(Resource::Nofile);
+        let wanted = 2 * HTTP_CONNECTIONS as u64;
         if let Some(current) = files.current.filter(|current| *current < wanted) {
             let raised = files.maximum.map_or(wanted, |maximum| maximum.min(wanted));
             let granted = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..files });

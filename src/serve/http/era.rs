@@ -20,7 +20,8 @@ pub enum Era {
 
 impl Era {
     pub fn of(request: &Request, headers: &HeaderMap) -> Result<Self, ErrorData> {
-        let (meta, announced) = (&request.meta, header(headers, "mcp-protocol-version"));
+        let meta = &request.meta;
+        let announced = header(headers, "mcp-protocol-version");
         let declared = meta.protocol_version();
         if let Some(declared) = &declared {
             agree("MCP-Protocol-Version", announced, declared.as_str())?;

@@ -101,7 +101,8 @@ impl Exchanges {
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let cancel = self.halt.child_token();
         let notify = self.notify(streams.then_some(notices));
-        let client = Client { requester, name: session::client(headers), notify, cancel: cancel.clone() };
+        let client =
+            Client { requester, name: session::client(headers), notify: notify.clone(), cancel: cancel.clone() };
         if let Some(ClientRequest::InitializeRequest(initialize)) = request.other() {
             let client_name = handler::client_name(&initialize.params.client_info);
             return Ok(self.initialize(request, client, &client_name, era).await);
@@ -117,7 +118,8 @@ impl Exchanges {
         let this = self.clone();
         let response = self.tasks.spawn(async move {
             let result = this.handler.handle(request, client).await;
-            drop((reservation, registration));
+            // Dropping `notify` closes the channel of progress, which tells the reply that the request has ended.
+            drop((reservation, registration, notify));
             if cancel.is_cancelled() && !this.halt.is_cancelled() {
                 return None;
             }

@@ -72,7 +72,8 @@ impl Server {
         let listener = connection::listen(address).map_err(|cause| {
             Error::new(format!("cannot listen on {address}: {cause}")).help("choose another --host or --port")
         })?;
-        let (tasks, halt) = (TaskTracker::new(), CancellationToken::new());
+        let tasks = TaskTracker::new();
+        let halt = CancellationToken::new();
         let exchanges = Exchanges::new(gateway.clone(), settings.timeout, tasks.clone(), halt.clone());
         let routes =
             Routes { gateway, path, timeout: settings.timeout, sites, auth, exchanges, metrics: Default::default() };

@@ -57,7 +57,8 @@ impl Routes {
     }
 
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Rejection> {
-        let (path, method) = (request.uri().path(), request.method());
+        let path = request.uri().path();
+        let method = request.method();
         if path.strip_suffix('/').unwrap_or(path) == self.path.trim_end_matches('/') {
             let requester = self.auth.identify(request.headers()).await?;
             only(method, "POST")?;

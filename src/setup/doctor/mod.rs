@@ -92,7 +92,8 @@ impl<'a> Report<'a> {
     }
 
     fn add(&mut self, level: Level, message: impl Display, remedy: impl Display) {
-        let (message, remedy) = (message.to_string(), Some(remedy.to_string()));
+        let message = message.to_string();
+        let remedy = Some(remedy.to_string());
         self.findings.push(Finding { level, check: self.check, message, remedy });
     }
 

@@ -68,7 +68,9 @@ impl Doctor<'_> {
         let Some(config) = config else { return };
         for (name, step) in methods.iter().flat_map(|(name, method)| method.steps.iter().map(move |step| (name, step)))
         {
-            let (place, server, tool) = (format!("step `{}` of `{name}`", step.id), &step.server, &step.tool);
+            let place = format!("step `{}` of `{name}`", step.id);
+            let server = &step.server;
+            let tool = &step.tool;
             let Some(entry) = config.entries.get(server) else {
                 let near = did_you_mean(server, config.entries.keys().map(String::as_str));
                 let message = format!("{place} uses the server `{server}`, which is not configured.{near}");

@@ -52,7 +52,8 @@ impl Doctor<'_> {
             report.add(Level::Note, message, self.run("refresh --all"));
         }
         for (variables, names) in unproxied.into_iter().filter(|(variables, _)| !variables.is_empty()) {
-            let (lacking, names) = (text::quoted(&variables), text::quoted(names));
+            let lacking = text::quoted(&variables);
+            let names = text::quoted(names);
             let message = format!("children do not inherit {lacking}, so these servers lack what is set here: {names}");
             let list = JsonBuf::of(&variables).into_text();
             report.add(Level::Note, message, format!(r#"give each that needs the network "inheritEnv": {list}"#));

@@ -79,7 +79,8 @@ impl Callback {
 
     /// Browsers open connections that they never use, so each is served apart.
     async fn answer(&self, page: &Url) -> Result<Url> {
-        let (state, mut visits) = (parameter(page, "state").unwrap_or_default(), JoinSet::new());
+        let state = parameter(page, "state").unwrap_or_default();
+        let mut visits = JoinSet::new();
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => {

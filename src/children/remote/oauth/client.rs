@@ -56,7 +56,8 @@ impl Client {
             return Err(not_allowed(request.url().host_str().unwrap_or_default()));
         }
         let response = client.execute(request).await?;
-        let (mut status, headers) = (response.status(), response.headers().clone());
+        let mut status = response.status();
+        let headers = response.headers().clone();
         let mut body = web::text(response, MIB).await.map_err(|unread| match unread {
             BodyError::TooLarge => "the answer is over the limit of 1 MiB".to_owned(),
             BodyError::Cut(cause) => cause,

@@ -44,7 +44,8 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
         Error::new(format!("`{}` does not use OAuth", server.name)).help(r#"add "oauth": true to its entry"#)
     })?;
     require_tls(&remote.url)?;
-    let (store, private_issuer) = (Store::new(&server.name, &remote.url)?, options.private_issuer);
+    let store = Store::new(&server.name, &remote.url)?;
+    let private_issuer = options.private_issuer;
     let callback = Callback::listen(options.redirect_uri).await?;
 
     let challenge = challenge(remote).await?;
@@ -149,6 +150,7 @@ async fn register(
     let client = manager.register_client("metamcp", &request.redirect_uri, &scopes).await.map_err(|error| {
         explain(error).help("register a client with the issuer, set `oauthClientId`, and pass its --redirect-uri")
     })?;
-    (request.client_id, request.client_secret) = (Some(client.client_id), client.client_secret);
+    request.client_id = Some(client.client_id);
+    request.client_secret = client.client_secret;
     Ok(())
 }

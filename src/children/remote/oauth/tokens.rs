@@ -73,7 +73,9 @@ impl Tokens {
 
     /// A grant that is newer than `stale`.
     pub async fn renew(self: &Arc<Self>, stale: Grant) -> Result<Grant, Fault> {
-        let (asked_at, tokens, mut turn) = (Instant::now(), self.clone(), self.turn.clone().lock_owned().await);
+        let asked_at = Instant::now();
+        let tokens = self.clone();
+        let mut turn = self.turn.clone().lock_owned().await;
         // Those who queued behind a refresh share its failure, or each would wait for all the tries before its own.
         if let Some((_, fault)) = turn.as_ref().filter(|(failed_at, _)| *failed_at > asked_at) {
             return Err(fault.clone());
@@ -104,7 +106,8 @@ impl Tokens {
     /// `None` if only a new login can help.
     async fn refresh(&self, grant: &Grant) -> Result<Option<Grant>> {
         let Some(refresh_token) = &grant.refresh_token else { return Ok(None) };
-        let (challenge, trusted) = (grant.challenge.as_deref(), self.trusted_issuer.as_deref());
+        let challenge = grant.challenge.as_deref();
+        let trusted = self.trusted_issuer.as_deref();
         let discovery = Discovery { server: &self.url, challenge, private_issuer: grant.private_issuer, trusted };
         let (mut manager, found) = discovery.run().await?;
         if issuer(&found.metadata) != grant.issuer {

@@ -81,13 +81,15 @@ impl Expected {
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.set_issuer(&[issuer]);
         validation.set_audience(audiences);
-        (validation.validate_nbf, validation.leeway) = (true, SKEW);
+        validation.validate_nbf = true;
+        validation.leeway = SKEW;
         Self { validation, names, terms }
     }
 
     pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Requester>, TokenError> {
         let Some(Keys { keys, verified }) = keys else { return header(token).and(Err(TokenError::NoKeys)) };
-        let (print, mut remembered) = (fingerprint(token), verified.lock().unwrap_or_else(PoisonError::into_inner));
+        let print = fingerprint(token);
+        let mut remembered = verified.lock().unwrap_or_else(PoisonError::into_inner);
         let Verified { requester, expires } = match remembered.get(&print) {
             Some(known) => known.clone(),
             None => {
