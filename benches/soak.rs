@@ -1,6 +1,12 @@
 //! 100,000 calls over 20 children that are killed, stalled and reloaded meanwhile. Linux only.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::print_stdout)]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::print_stdout
+)]
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/support/mod.rs"]
@@ -35,8 +41,15 @@ fn main() {
     let configure =
         |index, edition: usize| project.child(&name(index), json!({"timeoutMs": 400, "env": {"EDITION": edition}}));
     (0..CHILDREN).for_each(|index| _ = configure(index, 0));
-    let mut client =
-        project.serve(&["--allow-writes", "--idle-timeout", "2000", "--cooldown", "20", "--max-connections", "21"]);
+    let mut client = project.serve(&[
+        "--allow-writes",
+        "--idle-timeout",
+        "2000",
+        "--cooldown",
+        "20",
+        "--max-connections",
+        "21",
+    ]);
     ok(&client.call(&name(0), "read", json!({"act": {}})));
     let descriptors = descriptors_at_rest(client.pid());
 
@@ -47,7 +60,11 @@ fn main() {
     for n in 0..CALLS {
         let child = random.usize(..CHILDREN);
         if n % 500 == 499 {
-            stalled.take().into_iter().filter(|pid| is_alive(*pid)).for_each(|pid| signal(pid, "CONT"));
+            stalled
+                .take()
+                .into_iter()
+                .filter(|pid| is_alive(*pid))
+                .for_each(|pid| signal(pid, "CONT"));
             let pid = client.call(&name(child), "read", json!({"act": {"whoami": true}}))["structuredContent"]["pid"]
                 .as_u64();
             let fault = pid.map_or("reload", |_| ["KILL", "STOP", "reload"][random.usize(..3)]);
@@ -63,28 +80,45 @@ fn main() {
         waiting.push_back(client.send_call(&name(child), tool, json!({"n": n, "act": act})));
         while waiting.len() > if n + 1 < CALLS { IN_FLIGHT } else { 0 } {
             let result = client.result(waiting.pop_front().unwrap());
-            endings.push(result["structuredContent"]["error"]["code"].as_str().unwrap_or("ok").to_owned());
+            endings.push(
+                result["structuredContent"]["error"]["code"]
+                    .as_str()
+                    .unwrap_or("ok")
+                    .to_owned(),
+            );
         }
         if n % 10_000 == 9_999 {
             memory.push(resident_megabytes(client.pid()));
         }
     }
-    assert_eq!(descriptors_at_rest(client.pid()), descriptors, "file descriptors were left");
+    assert_eq!(
+        descriptors_at_rest(client.pid()),
+        descriptors,
+        "file descriptors were left"
+    );
     client.close();
     while client.read() {}
-    assert!(!(0..2 * CALLS as u64).any(|id| client.has_reply(id)), "a request was answered twice");
+    assert!(
+        !(0..2 * CALLS as u64).any(|id| client.has_reply(id)),
+        "a request was answered twice"
+    );
 
     let starts: Vec<_> = (0..CHILDREN).flat_map(|index| project.starts(&name(index))).collect();
     assert!(!starts.iter().any(|pid| is_alive(*pid)), "a process was left");
     let received = (0..CHILDREN).flat_map(|index| project.calls(&name(index)));
     let mut ran = HashSet::new();
     assert!(
-        received.filter_map(|call| call["arguments"]["n"].as_u64()).all(|n| ran.insert(n as usize)),
+        received
+            .filter_map(|call| call["arguments"]["n"].as_u64())
+            .all(|n| ran.insert(n as usize)),
         "a call ran twice"
     );
     let mut counts = BTreeMap::<&str, usize>::new();
     for (n, ending) in endings.iter().enumerate() {
-        assert!(ending == "outcome_unknown" || ran.contains(&n) == (ending == "ok"), "call {n} was told as {ending}");
+        assert!(
+            ending == "outcome_unknown" || ran.contains(&n) == (ending == "ok"),
+            "call {n} was told as {ending}"
+        );
         *counts.entry(ending).or_default() += 1;
     }
     assert!(memory[9] < memory[1] * 1.1, "memory grew: {memory:.1?}");
@@ -94,5 +128,8 @@ fn main() {
     println!("faults: {faults:?}; children started: {}", starts.len());
     println!("replies: {counts:?}");
     println!("MB after each 10,000 calls: {memory:.1?}");
-    println!("{} records verify; {descriptors} descriptors before and after", verdict["records"]);
+    println!(
+        "{} records verify; {descriptors} descriptors before and after",
+        verdict["records"]
+    );
 }

@@ -9,7 +9,9 @@ use crate::core::files::read_text;
 
 /// The folder that holds `path`.
 pub fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Options for a file that only its owner may read.
@@ -23,7 +25,11 @@ pub fn private() -> fs::OpenOptions {
 
 /// Makes the name of a new or renamed file survive a power cut. Windows offers no such call.
 pub fn sync_name(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(parent(path))?.sync_all()
+    } else {
+        Ok(())
+    }
 }
 
 /// Refuses an output that is one of the command's own inputs, or a key.
@@ -33,7 +39,9 @@ pub fn refuse_to_overwrite<'a>(out: &'a Path, inputs: impl IntoIterator<Item = &
     }
     let Ok(target) = out.canonicalize() else { return Ok(()) };
     let is_key = target.is_file() && read_text(&target).is_ok_and(|text| text.trim_start().starts_with("-----BEGIN"));
-    let input = inputs.into_iter().find(|input| input.canonicalize().is_ok_and(|input| input == target));
+    let input = inputs
+        .into_iter()
+        .find(|input| input.canonicalize().is_ok_and(|input| input == target));
     match input.or(is_key.then_some(out)) {
         Some(input) => {
             Err(Error::new(format!("the output would replace {}", input.display())).help("choose another --out"))
@@ -63,7 +71,9 @@ pub fn replace_with<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -
 
 /// [`replace_with`], for bytes at hand.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace_with(path, |file| io::Write::write_all(file, bytes).map_err(|cause| Error::io("write", path, &cause)))
+    replace_with(path, |file| {
+        io::Write::write_all(file, bytes).map_err(|cause| Error::io("write", path, &cause))
+    })
 }
 
 /// Writes a new file that others may read, and its folder if need be. It fails if the file exists.

@@ -15,14 +15,18 @@ impl<'a> Json<'a> {
 
     /// For looking at the top levels only: [`Self::canonical`] recurses, and must not be given the result.
     pub fn parse_any_depth(text: &'a str) -> Option<Self> {
-        serde_json::from_str::<IgnoredAny>(text).ok().map(|_| Self::unchecked(text.trim_ascii()))
+        serde_json::from_str::<IgnoredAny>(text)
+            .ok()
+            .map(|_| Self::unchecked(text.trim_ascii()))
     }
 
     /// The string or number under `key` in the top object of `text`, which may be cut short or otherwise invalid.
     pub fn salvage(text: &'a str, key: &str) -> Option<Self> {
         let found = Self::unchecked(text.trim_ascii()).get(key)?.text();
         let whole = !text.trim_ascii_end().ends_with(found);
-        Self::parse(found).ok().filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
+        Self::parse(found)
+            .ok()
+            .filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
     }
 
     pub fn as_bool(self) -> Option<bool> {
@@ -31,7 +35,12 @@ impl<'a> Json<'a> {
 
     /// A number, also if it was written as a string.
     pub fn as_number(self) -> Option<f64> {
-        self.as_str().unwrap_or(self.text().into()).trim().parse().ok().filter(|number: &f64| number.is_finite())
+        self.as_str()
+            .unwrap_or(self.text().into())
+            .trim()
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
     }
 
     /// The text of each string, key and number, at any depth.
@@ -41,9 +50,14 @@ impl<'a> Json<'a> {
 
     /// Each key, at any depth.
     pub fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
-        let is_key =
-            move |end: usize| self.text().get(end..).is_some_and(|rest| rest.trim_ascii_start().starts_with(':'));
-        scan::scalars(self.text()).filter(move |span| is_key(span.end)).map(move |span| self.scalar_at(span))
+        let is_key = move |end: usize| {
+            self.text()
+                .get(end..)
+                .is_some_and(|rest| rest.trim_ascii_start().starts_with(':'))
+        };
+        scan::scalars(self.text())
+            .filter(move |span| is_key(span.end))
+            .map(move |span| self.scalar_at(span))
     }
 
     fn scalar_at(self, span: Range<usize>) -> Cow<'a, str> {
@@ -109,9 +123,15 @@ pub fn json_line(value: &impl Serialize) -> String {
 /// For serde's `deserialize_with`: a whole number as people and models write it, such as `5000`, `5000.0` or `"5000"`.
 pub fn whole<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     let value = Json::deserialize(deserializer)?;
-    let number = value.as_number().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+    let number = value
+        .as_number()
+        .filter(|number| *number >= 0.0 && number.fract() == 0.0);
     let whole = number.map(|number| (number as u64).to_string());
     // The value is not quoted, since in a config it may be a credential.
-    let fault = if whole.is_some() { "the number is out of range" } else { "expected a whole number" };
+    let fault = if whole.is_some() {
+        "the number is out of range"
+    } else {
+        "expected a whole number"
+    };
     serde_json::from_str(whole.as_deref().unwrap_or(value.text())).map_err(|_| serde::de::Error::custom(fault))
 }

@@ -68,7 +68,14 @@ pub enum Audience {
 
 impl Refusal {
     pub fn new(code: Code, delivery: Delivery, cause: impl Display) -> Self {
-        Self { code, delivery, cause: cause.to_string(), similar_names: Vec::new(), hint: None, policies: Vec::new() }
+        Self {
+            code,
+            delivery,
+            cause: cause.to_string(),
+            similar_names: Vec::new(),
+            hint: None,
+            policies: Vec::new(),
+        }
     }
 
     pub fn not_sent(code: Code, cause: impl Display) -> Self {
@@ -81,7 +88,11 @@ impl Refusal {
 
     /// `what` could not be read as JSON.
     pub fn unreadable(what: &str, invalid: &Invalid) -> Self {
-        let code = if matches!(invalid, Invalid::TooDeep) { Code::TooLarge } else { Code::InvalidArguments };
+        let code = if matches!(invalid, Invalid::TooDeep) {
+            Code::TooLarge
+        } else {
+            Code::InvalidArguments
+        };
         Self::not_sent(code, format!("{what} is {invalid}."))
     }
 
@@ -133,6 +144,10 @@ struct RefusalJson {
 
 impl From<Refusal> for RefusalJson {
     fn from(refusal: Refusal) -> Self {
-        Self { code: refusal.code, message: refusal.message(), policies: refusal.policies }
+        Self {
+            code: refusal.code,
+            message: refusal.message(),
+            policies: refusal.policies,
+        }
     }
 }

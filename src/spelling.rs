@@ -16,11 +16,18 @@ pub fn similar_names<'a>(
 ) -> Vec<String> {
     let fold = |name: &str| cut(name.trim(), 128).to_lowercase();
     let wanted = fold(wanted);
-    let mut scored: Vec<_> = names.into_iter().map(|name| (strsim::jaro_winkler(&wanted, &fold(name)), name)).collect();
+    let mut scored: Vec<_> = names
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&wanted, &fold(name)), name))
+        .collect();
     scored.retain(|(similarity, _)| *similarity > MIN_SIMILARITY);
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     let closest = scored.into_iter().take(MAX_CHECKED).map(|(_, name)| name);
-    closest.filter(|name| is_shown(name)).take(MAX_OFFERED).map(str::to_owned).collect()
+    closest
+        .filter(|name| is_shown(name))
+        .take(MAX_OFFERED)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A sentence that offers `names`, with a leading space. It is empty if there are none.

@@ -21,8 +21,12 @@ struct Backlog {
     dropped: u64,
 }
 
-static BACKLOG: Mutex<Backlog> =
-    Mutex::new(Backlog { lines: VecDeque::new(), bytes: 0, is_stalled: false, dropped: 0 });
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+    lines: VecDeque::new(),
+    bytes: 0,
+    is_stalled: false,
+    dropped: 0,
+});
 static CHANGED: Condvar = Condvar::new();
 
 fn backlog() -> MutexGuard<'static, Backlog> {
@@ -58,14 +62,21 @@ pub fn dropped() -> u64 {
 }
 
 fn wait_until_written(backlog: MutexGuard<'static, Backlog>, limit: Duration) -> MutexGuard<'static, Backlog> {
-    CHANGED.wait_timeout_while(backlog, limit, |backlog| backlog.bytes > 0).unwrap_or_else(PoisonError::into_inner).0
+    CHANGED
+        .wait_timeout_while(backlog, limit, |backlog| backlog.bytes > 0)
+        .unwrap_or_else(PoisonError::into_inner)
+        .0
 }
 
 fn keep_writing() {
     let mut reported = 0;
     loop {
         let waiting = CHANGED.wait_while(backlog(), |backlog| backlog.lines.is_empty());
-        let line = waiting.unwrap_or_else(PoisonError::into_inner).lines.pop_front().unwrap_or_default();
+        let line = waiting
+            .unwrap_or_else(PoisonError::into_inner)
+            .lines
+            .pop_front()
+            .unwrap_or_default();
         let _ = std::io::stderr().write_all(line.as_bytes());
 
         let mut backlog = backlog();
@@ -75,7 +86,10 @@ fn keep_writing() {
             reported = backlog.dropped;
             drop(backlog);
             // Stderr still counts as stalled, so this thread does not wait for itself.
-            tracing::error!("{} dropped, since nobody read stderr", crate::core::text::count(unreported, "log line"));
+            tracing::error!(
+                "{} dropped, since nobody read stderr",
+                crate::core::text::count(unreported, "log line")
+            );
         } else {
             backlog.is_stalled &= backlog.bytes > 0;
             CHANGED.notify_all();

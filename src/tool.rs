@@ -32,12 +32,17 @@ impl Tool {
     pub fn new(definition: Json<'_>) -> Option<Self> {
         // The digest covers only the last of duplicate keys, so the others could change under a pin and still be shown.
         let canonical = definition.canonical();
-        let definition = if canonical.duplicate_key.is_some() { canonical.json.view() } else { definition };
+        let definition = if canonical.duplicate_key.is_some() {
+            canonical.json.view()
+        } else {
+            definition
+        };
         let [name, annotations, schema] = definition.pick(["name", "annotations", "inputSchema"]);
         let name = tool_name(name?)?;
         let hint = |key| annotations?.get(key)?.as_bool();
-        let properties =
-            schema.and_then(|schema| schema.get("properties")).filter(|value| value.kind() == Kind::Object);
+        let properties = schema
+            .and_then(|schema| schema.get("properties"))
+            .filter(|value| value.kind() == Kind::Object);
         let parameters = properties.map(|value| value.members().map(|(key, _)| key.into_owned()).collect());
         // A name that was stored with a mask in it could be any name.
         let parameters = parameters.filter(|names: &Vec<String>| !names.iter().any(|name| name.contains(MASK)));
@@ -56,9 +61,21 @@ impl Tool {
 
     /// This tool with the definition `masked`. A pin of any of `other_forms` of the definition matches it too.
     pub fn shown_as(self, masked: Json<'_>, other_forms: &[JsonBuf]) -> Option<Self> {
-        let Self { name, definition, digest, .. } = Self::new(masked)?;
+        let Self {
+            name,
+            definition,
+            digest,
+            ..
+        } = Self::new(masked)?;
         let aliases = other_forms.iter().map(|form| identity(form.view())).collect();
-        Some(Self { name, definition, digest, aliases, unmasked: Some(self.definition), ..self })
+        Some(Self {
+            name,
+            definition,
+            digest,
+            aliases,
+            unmasked: Some(self.definition),
+            ..self
+        })
     }
 
     /// Whether this is the tool that was `pinned`.
@@ -76,10 +93,12 @@ impl Tool {
     /// Whether a model can use it. Some tools are for an app's own page, and some run only as tasks.
     pub fn is_for_a_model(&self) -> bool {
         let [execution, meta] = self.definition.view().pick(["execution", "_meta"]);
-        let needs_tasks =
-            execution.and_then(|it| it.get_str("taskSupport")).is_some_and(|support| support == "required");
-        let visibility =
-            meta.and_then(|meta| meta.follow(&["ui", "visibility"])).filter(|list| list.kind() == Kind::Array);
+        let needs_tasks = execution
+            .and_then(|it| it.get_str("taskSupport"))
+            .is_some_and(|support| support == "required");
+        let visibility = meta
+            .and_then(|meta| meta.follow(&["ui", "visibility"]))
+            .filter(|list| list.kind() == Kind::Array);
         let is_model = |viewer: Json<'_>| viewer.as_str().is_some_and(|viewer| viewer == "model");
         !needs_tasks && visibility.is_none_or(|viewers| viewers.items().any(is_model))
     }
@@ -90,7 +109,11 @@ impl Tool {
     }
 
     pub fn description(&self) -> String {
-        self.definition.view().get_str("description").unwrap_or_default().into_owned()
+        self.definition
+            .view()
+            .get_str("description")
+            .unwrap_or_default()
+            .into_owned()
     }
 
     pub fn input_schema(&self) -> Json<'_> {
@@ -142,7 +165,11 @@ fn with_sorted_sets(schema: Json<'_>) -> JsonBuf {
         _ => with_sorted_sets(value),
     };
     match schema.kind() {
-        Kind::Object => object(schema.members().map(|(keyword, value)| (keyword.clone(), member(&keyword, value)))),
+        Kind::Object => object(
+            schema
+                .members()
+                .map(|(keyword, value)| (keyword.clone(), member(&keyword, value))),
+        ),
         Kind::Array => JsonBuf::of(&schema.items().map(with_sorted_sets).collect::<Vec<_>>()),
         _ => schema.to_buf(),
     }

@@ -13,7 +13,11 @@ pub fn client() -> reqwest::ClientBuilder {
 
 /// [`client`], for `url` alone. A proxy's loopback is not ours, so that is reached directly.
 pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
-    if is_loopback(url) { client().no_proxy() } else { client() }
+    if is_loopback(url) {
+        client().no_proxy()
+    } else {
+        client()
+    }
 }
 
 pub enum BodyError {
@@ -33,7 +37,10 @@ pub async fn text(response: reqwest::Response, limit: usize) -> Result<String, B
 
 /// The outer errors of an HTTP stack say only that a request failed.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 pub fn is_certificate_error(error: &(dyn std::error::Error + 'static)) -> bool {

@@ -39,7 +39,11 @@ pub struct Frames<R> {
 
 impl<R: AsyncRead + Unpin> Frames<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader: BufReader::with_capacity(64 * KIB, reader), line: Vec::new(), dropped: 0 }
+        Self {
+            reader: BufReader::with_capacity(64 * KIB, reader),
+            line: Vec::new(),
+            dropped: 0,
+        }
     }
 
     /// `None` at the end of the stream. Cancelling it loses nothing.
@@ -58,7 +62,11 @@ impl<R: AsyncRead + Unpin> Frames<R> {
 
             if self.dropped > 0 || self.line.len() > MESSAGE_BYTES {
                 let before = self.dropped / (MESSAGE_BYTES - TAIL_BYTES);
-                let id = (self.dropped == 0).then(|| leading_id(&String::from_utf8_lossy(&self.line))).flatten();
+                let id = if self.dropped == 0 {
+                    leading_id(&String::from_utf8_lossy(&self.line))
+                } else {
+                    None
+                };
                 let excess = self.line.len().saturating_sub(TAIL_BYTES);
                 self.line = self.line.split_off(excess);
                 self.dropped += excess;
@@ -92,7 +100,9 @@ fn trailing_id(tail: &str) -> Option<JsonBuf> {
     static LAST_MEMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r#"[^\\]"id" *: *(-?[0-9]+|"[^"\\]*") *(, *"jsonrpc" *: *"2\.0" *)?\}[ \r]*$"#).ok()
     });
-    Json::parse(LAST_MEMBER.as_ref()?.captures(tail)?.get(1)?.as_str()).ok().map(Json::to_buf)
+    Json::parse(LAST_MEMBER.as_ref()?.captures(tail)?.get(1)?.as_str())
+        .ok()
+        .map(Json::to_buf)
 }
 
 /// `message` as one line. In valid JSON a line end can only be white space.
@@ -109,7 +119,10 @@ pub fn response(id: Json<'_>, result: &str) -> String {
 }
 
 pub fn error_response(id: Json<'_>, code: i32, message: &str) -> String {
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{}}}}}"#, JsonBuf::of(&message).text())
+    format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":{code},"message":{}}}}}"#,
+        JsonBuf::of(&message).text()
+    )
 }
 
 /// Messages on their way out. One task writes them, so a caller that gives up never leaves half a line.
@@ -124,10 +137,15 @@ impl Outbox {
     pub fn new<W: AsyncWrite + Unpin>(mut writer: W) -> (Self, impl Future<Output = io::Result<()>>) {
         let (queue, mut queued) = mpsc::unbounded_channel::<String>();
         let backlog = watch::Sender::new(0);
-        let outbox = Self { queue, backlog: backlog.clone() };
+        let outbox = Self {
+            queue,
+            backlog: backlog.clone(),
+        };
         (outbox, async move {
             while let Some(mut batch) = queued.recv().await {
-                while let Some(line) = (batch.len() < 64 * KIB).then(|| queued.try_recv().ok()).flatten() {
+                while batch.len() < 64 * KIB
+                    && let Ok(line) = queued.try_recv()
+                {
                     batch.push_str(&line);
                 }
                 writer.write_all(batch.as_bytes()).await?;

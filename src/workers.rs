@@ -27,7 +27,12 @@ impl Pool {
     fn runtime(self) -> Option<&'static Runtime> {
         fn new() -> Option<Runtime> {
             let mut builder = Builder::new_current_thread();
-            builder.max_blocking_threads(THREADS).thread_stack_size(STACK_BYTES).thread_name("worker").build().ok()
+            builder
+                .max_blocking_threads(THREADS)
+                .thread_stack_size(STACK_BYTES)
+                .thread_name("worker")
+                .build()
+                .ok()
         }
         static BULK: LazyLock<Option<Runtime>> = LazyLock::new(new);
         static GENERAL: LazyLock<Option<Runtime>> = LazyLock::new(new);
@@ -54,7 +59,10 @@ impl Pool {
                 }
             });
             // The pool is never shut down, so a job can only have ended in a panic, which is passed on.
-            match polled.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+            match polled
+                .await
+                .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+            {
                 Ok(done) => return done,
                 Err(pending) => work = pending,
             }
@@ -65,7 +73,11 @@ impl Pool {
 
 /// Runs `job`, which works through `bytes`. A small one runs at once, since that costs less than handing it over.
 pub async fn sized<T: Send + 'static>(bytes: usize, job: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes < LARGE_BYTES { job() } else { Pool::Bulk.run(async move { job() }).await }
+    if bytes < LARGE_BYTES {
+        job()
+    } else {
+        Pool::Bulk.run(async move { job() }).await
+    }
 }
 
 #[derive(Default)]

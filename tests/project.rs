@@ -9,14 +9,26 @@ use crate::support::shipped;
 
 fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let found = paths.flat_map(|path| if path.is_dir() { files(path, extension) } else { vec![path] });
-    found.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+    let found = paths.flat_map(|path| {
+        if path.is_dir() {
+            files(path, extension)
+        } else {
+            vec![path]
+        }
+    });
+    found
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect()
 }
 
 /// The first group of each match of `pattern` in the file.
 fn found(pattern: &str, path: &Path) -> Vec<String> {
     let text = fs::read_to_string(path).unwrap();
-    Regex::new(pattern).unwrap().captures_iter(&text).map(|found| found[1].to_owned()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(&text)
+        .map(|found| found[1].to_owned())
+        .collect()
 }
 
 #[test]
@@ -24,11 +36,21 @@ fn imports_point_down_the_list_in_lib_rs() {
     let source = PathBuf::from(shipped("src"));
     let rooms = found(r"(?m)^mod (\w+);", &source.join("lib.rs"));
     for path in files(&source, "rs") {
-        let room = path.strip_prefix(&source).unwrap().iter().next().map(Path::new).unwrap().file_stem().unwrap();
+        let room = path
+            .strip_prefix(&source)
+            .unwrap()
+            .iter()
+            .next()
+            .map(Path::new)
+            .unwrap()
+            .file_stem()
+            .unwrap();
         let above = &rooms[..rooms.iter().position(|known| room == known.as_str()).unwrap_or(0)];
         // A link in a doc comment is no import.
         for named in found(r"(?m)^[^/\n]*\bcrate::(\w+|\{[^}]*\})", &path) {
-            let upward = named.split(|c: char| !c.is_alphanumeric()).find(|word| above.iter().any(|room| room == word));
+            let upward = named
+                .split(|c: char| !c.is_alphanumeric())
+                .find(|word| above.iter().any(|room| room == word));
             assert_eq!(upward, None, "{}", path.display());
         }
     }
@@ -40,18 +62,37 @@ fn every_link_in_the_docs_leads_somewhere() {
     for page in files(shipped("docs"), "md").into_iter().chain(top) {
         for link in found(r"\]\(([^):]+)\)", &page) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug = |heading: &String| heading.to_lowercase().replace(' ', "-").replace(['`', ',', ':', '.'], "");
-            let has_anchor = || found(r"(?m)^#+ (.*)", &target).iter().any(|heading| slug(heading) == anchor);
-            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {link}", page.display());
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let slug = |heading: &String| {
+                heading
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(['`', ',', ':', '.'], "")
+            };
+            let has_anchor = || {
+                found(r"(?m)^#+ (.*)", &target)
+                    .iter()
+                    .any(|heading| slug(heading) == anchor)
+            };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }
 
 #[test]
 fn every_test_that_the_table_of_attacks_names_exists() {
-    let tests: Vec<_> =
-        files(shipped("tests"), "rs").iter().flat_map(|path| found(r"#\[test\]\s*fn (\w+)", path)).collect();
+    let tests: Vec<_> = files(shipped("tests"), "rs")
+        .iter()
+        .flat_map(|path| found(r"#\[test\]\s*fn (\w+)", path))
+        .collect();
     let named = found(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", Path::new(&shipped("SECURITY.md")));
     assert!(named.len() > 20);
     for name in named {
@@ -62,6 +103,9 @@ fn every_test_that_the_table_of_attacks_names_exists() {
 #[test]
 fn the_readme_has_the_name_by_which_the_mcp_registry_checks_the_package() {
     let named = found(r"(?m)^mcp-name: (\S+)$", Path::new(&shipped("README.md")));
-    assert_eq!(named, found(r#"(?m)^  "name": "(.+)""#, Path::new(&shipped("server.json"))));
+    assert_eq!(
+        named,
+        found(r#"(?m)^  "name": "(.+)""#, Path::new(&shipped("server.json")))
+    );
     assert_eq!(named.len(), 1);
 }

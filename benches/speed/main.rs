@@ -1,6 +1,12 @@
 //! The speed figures of `docs/performance.md`. `benches/run` installs the peers and starts this. Linux only.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::print_stdout)]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::print_stdout
+)]
 
 #[allow(dead_code)]
 #[path = "../../tests/http/server.rs"]
@@ -35,7 +41,10 @@ fn main() {
         ("stall", stall::stall),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
-    for (name, part) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.into())) {
+    for (name, part) in parts
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.into()))
+    {
         println!("\n# {name}");
         part();
     }
@@ -58,15 +67,22 @@ fn in_turns<T, const N: usize>(
     subjects: &mut [T],
     measure: impl Fn(&mut T) -> [f64; N],
 ) -> Vec<[f64; N]> {
-    let all: Vec<Vec<_>> = (0..rounds).map(|_| subjects.iter_mut().map(&measure).collect()).collect();
+    let all: Vec<Vec<_>> = (0..rounds)
+        .map(|_| subjects.iter_mut().map(&measure).collect())
+        .collect();
     let figure = |subject: usize, index: usize| median(all.iter().map(|round| round[subject][index]).collect());
-    (0..subjects.len()).map(|subject| std::array::from_fn(|index| figure(subject, index))).collect()
+    (0..subjects.len())
+        .map(|subject| std::array::from_fn(|index| figure(subject, index)))
+        .collect()
 }
 
 /// The median microseconds of a call by itself, and the calls in a second with many in flight.
 fn latency_and_rate(peer: &mut Peer, calls: usize) -> [f64; 2] {
     let alone = median(peer.calls(calls, 1));
-    [alone * 1e6, (4 * calls) as f64 / seconds(|| drop(peer.calls(4 * calls, IN_FLIGHT)))]
+    [
+        alone * 1e6,
+        (4 * calls) as f64 / seconds(|| drop(peer.calls(4 * calls, IN_FLIGHT))),
+    ]
 }
 
 fn reads() {
@@ -95,25 +111,59 @@ fn writes() {
     const CALLS: usize = 20_000;
     let project = launch::project(10);
     let mut probe = std::fs::File::create(project.path("probe")).unwrap();
-    let sync = |_| probe.write_all(&[b'x'; 1000]).map(|()| seconds(|| probe.sync_data().unwrap())).unwrap();
-    println!("the disk's own sync      p50 {:6.0} µs", median((0..1000).map(sync).collect()) * 1e6);
+    let sync = |_| {
+        probe
+            .write_all(&[b'x'; 1000])
+            .map(|()| seconds(|| probe.sync_data().unwrap()))
+            .unwrap()
+    };
+    println!(
+        "the disk's own sync      p50 {:6.0} µs",
+        median((0..1000).map(sync).collect()) * 1e6
+    );
     let mut peer = Peer::start(launch::metamcp(&project, "write"));
-    println!("one write in flight      p50 {:6.0} µs", median(peer.calls(1000, 1)) * 1e6);
-    println!("{IN_FLIGHT} writes in flight      p50 {:6.0} µs", median(peer.calls(CALLS, IN_FLIGHT)) * 1e6);
+    println!(
+        "one write in flight      p50 {:6.0} µs",
+        median(peer.calls(1000, 1)) * 1e6
+    );
+    println!(
+        "{IN_FLIGHT} writes in flight      p50 {:6.0} µs",
+        median(peer.calls(CALLS, IN_FLIGHT)) * 1e6
+    );
 
     // The tests' stand-in for the disk counts the syncs. It slows the calls, so it has a run of its own.
-    project.program("cc", &["-shared", "-fPIC", "-o", "disk.so", &shipped("tests/ledger/disk.c")]).run().ok();
+    project
+        .program(
+            "cc",
+            &["-shared", "-fPIC", "-o", "disk.so", &shipped("tests/ledger/disk.c")],
+        )
+        .run()
+        .ok();
     let mut counted = launch::metamcp(&project, "write");
-    counted.command.env("LD_PRELOAD", project.path("disk.so")).env("DISK_LOG", "disk.log").env("DISK_FAIL_AT", "");
+    counted
+        .command
+        .env("LD_PRELOAD", project.path("disk.so"))
+        .env("DISK_LOG", "disk.log")
+        .env("DISK_FAIL_AT", "");
     Peer::start(counted).calls(CALLS, IN_FLIGHT);
-    println!("calls per sync           {:.1}", CALLS as f64 / project.read("disk.log").matches('s').count() as f64);
+    println!(
+        "calls per sync           {:.1}",
+        CALLS as f64 / project.read("disk.log").matches('s').count() as f64
+    );
 }
 
 fn results() {
     let project = launch::project(10);
     let peer = std::cell::RefCell::new(Peer::start(launch::metamcp(&project, "read")));
-    let took = in_turns(5 * ROUNDS, &mut [1_000_000, 10_000_000], |bytes| [peer.borrow_mut().large_call(*bytes) * 1e3]);
-    println!("1 MB {:.2} ms, 10 MB {:.2} ms ({:.1}x)", took[0][0], took[1][0], took[1][0] / took[0][0]);
+    let took = in_turns(5 * ROUNDS, &mut [1_000_000, 10_000_000], |bytes| {
+        [peer.borrow_mut().large_call(*bytes) * 1e3]
+    });
+    println!(
+        "1 MB {:.2} ms, 10 MB {:.2} ms ({:.1}x)",
+        took[0][0],
+        took[1][0],
+        took[1][0] / took[0][0]
+    );
 }
 
 /// A project whose ledger has `records`, made by real calls whose arguments vary.
@@ -149,7 +199,9 @@ fn start_up() {
     let tool =
         |n| json!({"name": format!("tool_{n}"), "description": "Words about it. ".repeat(40), "inputSchema": {}});
     for name in (1..70).map(|n| format!("server{n}")) {
-        project.child(&name, json!({})).script(&name, json!({"tools": (0..8).map(tool).collect::<Vec<_>>()}));
+        project
+            .child(&name, json!({}))
+            .script(&name, json!({"tools": (0..8).map(tool).collect::<Vec<_>>()}));
     }
     project.write("open/p.cedar", "permit (principal, action, resource);");
     project.run(&["refresh", "--all", "--policies", "open"]).ok();

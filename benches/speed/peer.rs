@@ -40,13 +40,24 @@ pub struct Peer {
 impl Peer {
     pub fn start(mut launch: Launch) -> Self {
         let started = Instant::now();
-        let stdout = if launch.http.is_some() { Stdio::null() } else { Stdio::piped() };
-        let mut process = launch.command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::null()).spawn().unwrap();
+        let stdout = if launch.http.is_some() {
+            Stdio::null()
+        } else {
+            Stdio::piped()
+        };
+        let mut process = launch
+            .command
+            .stdin(Stdio::piped())
+            .stdout(stdout)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let lane = match launch.http {
             Some((port, _)) => connect(port),
-            None => {
-                Lane(BufReader::new(Box::new(process.stdout.take().unwrap())), Box::new(process.stdin.take().unwrap()))
-            }
+            None => Lane(
+                BufReader::new(Box::new(process.stdout.take().unwrap())),
+                Box::new(process.stdin.take().unwrap()),
+            ),
         };
         let mut peer = Self {
             process,
@@ -85,21 +96,29 @@ impl Peer {
         let mut took = Vec::new();
         while took.len() < count {
             while sent_at.len() < count.min(took.len() + in_flight) {
-                let params = self.launch.params.replace("ARGS", &format!(r#"{{"path":"/srv/docs/{}.md"}}"#, self.sent));
+                let params = self
+                    .launch
+                    .params
+                    .replace("ARGS", &format!(r#"{{"path":"/srv/docs/{}.md"}}"#, self.sent));
                 sent_at.push(Instant::now());
                 self.send("tools/call", &params);
             }
             let reply = self.receive();
             took.push(sent_at[took.len()].elapsed().as_secs_f64());
-            assert!(reply.contains("/srv/docs/") && !reply.contains(r#""isError":true"#), "{reply}");
+            assert!(
+                reply.contains("/srv/docs/") && !reply.contains(r#""isError":true"#),
+                "{reply}"
+            );
         }
         took
     }
 
     /// The seconds that a call takes whose result has `bytes` of text.
     pub fn large_call(&mut self, bytes: usize) -> f64 {
-        let params =
-            self.launch.params.replace("ARGS", &format!(r#"{{"path":"/srv/docs/a","act":{{"bytes":{bytes}}}}}"#));
+        let params = self.launch.params.replace(
+            "ARGS",
+            &format!(r#"{{"path":"/srv/docs/a","act":{{"bytes":{bytes}}}}}"#),
+        );
         let started = Instant::now();
         self.send("tools/call", &params);
         // Skipped and not kept, so that the time is the gateway's.
@@ -109,7 +128,10 @@ impl Peer {
     }
 
     fn send(&mut self, method: &str, params: &str) {
-        let message = format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#, self.sent);
+        let message = format!(
+            r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#,
+            self.sent
+        );
         self.write(self.sent % self.lanes.len(), &message);
         self.sent += 1;
     }
@@ -137,7 +159,11 @@ impl Peer {
         let reader = &mut self.lanes[lane].0;
         let mut line = String::new();
         let mut length = 0;
-        assert!(reader.read_line(&mut line).unwrap() > 0, "{:?} has ended", self.launch.command);
+        assert!(
+            reader.read_line(&mut line).unwrap() > 0,
+            "{:?} has ended",
+            self.launch.command
+        );
         if self.launch.http.is_none() {
             return line;
         }

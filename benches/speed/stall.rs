@@ -16,7 +16,10 @@ const SEARCH: &str = r#"{"query":"read a file"}"#;
 const RUN_OPEN: &str = r#"permit (principal, action == Action::"run", resource == Method::"open");"#;
 
 pub fn stall() {
-    println!("{:52} {:>9} {:>14} {:>8}", "input", "answered", "other's worst", "memory");
+    println!(
+        "{:52} {:>9} {:>14} {:>8}",
+        "input", "answered", "other's worst", "memory"
+    );
     nested_meta();
     many_policies();
     large_input();
@@ -31,22 +34,41 @@ pub fn stall() {
 fn gateway(project: &Project, log: &str) -> Server {
     let port = free_port().to_string();
     let script = format!(r#"ulimit -v {ADDRESS_SPACE_KIB} && exec "$@" 2<>{log}"#);
-    let flags = ["-c", &script, "sh", METAMCP, "--transport", "http", "--port", &port, "--log-level", "info"];
-    let server =
-        Server { process: Client::spawn(&mut project.program("sh", &flags)), address: format!("127.0.0.1:{port}") };
+    let flags = [
+        "-c",
+        &script,
+        "sh",
+        METAMCP,
+        "--transport",
+        "http",
+        "--port",
+        &port,
+        "--log-level",
+        "info",
+    ];
+    let server = Server {
+        process: Client::spawn(&mut project.program("sh", &flags)),
+        address: format!("127.0.0.1:{port}"),
+    };
     eventually("the gateway listens", || TcpStream::connect(&server.address).is_ok());
     ok(&ordinary(&server).result());
     server
 }
 
 fn ordinary(server: &Server) -> Request {
-    tool(server, "mcp_call", r#"{"server":"a","tool":"read","args":{"path":"/srv/docs/a"}}"#)
+    tool(
+        server,
+        "mcp_call",
+        r#"{"server":"a","tool":"read","args":{"path":"/srv/docs/a"}}"#,
+    )
 }
 
 /// `arguments` is JSON text, which more members of `params` may follow.
 fn tool(server: &Server, name: &str, arguments: &str) -> Request {
     let params = format!(r#"{{"name":"{name}","arguments":{arguments}}}"#);
-    server.post(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#))
+    server.post(format!(
+        r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#
+    ))
 }
 
 /// Does `work` beside another caller's calls, and prints how both fared.
@@ -63,7 +85,11 @@ fn beside_a_caller(name: &str, server: &Server, work: impl FnOnce() + Send) {
         }
     });
     let memory = memory_megabytes(server.process.pid(), "VmHWM");
-    println!("{name:52} {:6.1} ms {:11.1} ms {memory:5.0} MB", took * 1e3, worst * 1e3);
+    println!(
+        "{name:52} {:6.1} ms {:11.1} ms {memory:5.0} MB",
+        took * 1e3,
+        worst * 1e3
+    );
     assert!(worst < LONGEST_WAIT, "another caller was held up");
     ok(&call.result());
 }
@@ -77,13 +103,21 @@ fn nested_meta() {
     let project = launch::project(10);
     let server = gateway(&project, "log");
     let arguments = format!(r#"{{}},"_meta":{{"x":{}{}}}"#, "[".repeat(250_000), "]".repeat(250_000));
-    measure("a _meta of 250,000 nested arrays", &server, tool(&server, "mcp_discover", &arguments), "over the limit");
+    measure(
+        "a _meta of 250,000 nested arrays",
+        &server,
+        tool(&server, "mcp_discover", &arguments),
+        "over the limit",
+    );
 }
 
 /// A project whose server `b` has listed `tools`, with the policies `rules` for it.
 fn with_tools(tools: Vec<Value>, rules: &str) -> Project {
     let project = launch::project(10);
-    project.child("b", json!({})).script("b", json!({"tools": tools})).policy("b.cedar", rules);
+    project
+        .child("b", json!({}))
+        .script("b", json!({"tools": tools}))
+        .policy("b.cedar", rules);
     project
         .write("open/p.cedar", "permit (principal, action, resource);")
         .run(&["refresh", "b", "--policies", "open"])
@@ -122,7 +156,10 @@ fn large_input() {
         .policy("m.cedar", RUN_OPEN);
     let server = gateway(&project, "log");
     for (name, method, code) in [("denied", "shut", "denied"), ("permitted", "open", "too_large")] {
-        let arguments = format!(r#"{{"method":"{method}","input":{{"x":[{}0]}}}}"#, r#"{"a":0},"#.repeat(3_750_000));
+        let arguments = format!(
+            r#"{{"method":"{method}","input":{{"x":[{}0]}}}}"#,
+            r#"{"a":0},"#.repeat(3_750_000)
+        );
         measure(
             &format!("a {name} mcp_run with 30 MB of objects"),
             &server,
@@ -137,25 +174,41 @@ fn large_arguments() {
     let server = gateway(&project, "log");
     let keys: String = (0..2_500_000).map(|n| format!(r#""{n:07}":0,"#)).collect();
     let arguments = format!(r#"{{"server":"a","tool":"read","args":{{{keys}"path":"/srv/docs/a","act":{{}}}}}}"#);
-    measure("30 MB of arguments with 2.5 million keys", &server, tool(&server, "mcp_call", &arguments), "done");
+    measure(
+        "30 MB of arguments with 2.5 million keys",
+        &server,
+        tool(&server, "mcp_call", &arguments),
+        "done",
+    );
 }
 
 fn huge_word() {
     let tools = vec![json!({"name": "read", "description": "y".repeat(1_000_000)})];
     let project = with_tools(tools, r#"permit (principal, action, resource in Server::"b");"#);
     let server = gateway(&project, "log");
-    let search = tool(&server, "mcp_discover", r#"{"query":"read","server":"b","refresh":true}"#);
+    let search = tool(
+        &server,
+        "mcp_discover",
+        r#"{"query":"read","server":"b","refresh":true}"#,
+    );
     measure("a description with one word of 1 MB", &server, search, "yyy");
 }
 
 fn unread_stderr() {
-    let project = with_tools(vec![json!({}); 50_000], r#"permit (principal, action, resource in Server::"b");"#);
+    let project = with_tools(
+        vec![json!({}); 50_000],
+        r#"permit (principal, action, resource in Server::"b");"#,
+    );
     project.program("mkfifo", &["pipe"]).run().ok();
     let mut server = gateway(&project, "pipe");
     let refresh = tool(&server, "mcp_discover", r#"{"server":"b","refresh":true}"#);
     measure("50,000 log lines that nobody reads", &server, refresh, "toolCount");
     let metrics = server.request("GET /metrics").send().text();
-    assert!(metrics.lines().any(|line| line.starts_with("metamcp_log_lines_dropped_total") && !line.ends_with(" 0")));
+    assert!(
+        metrics
+            .lines()
+            .any(|line| line.starts_with("metamcp_log_lines_dropped_total") && !line.ends_with(" 0"))
+    );
     signal(server.process.pid(), "TERM");
     assert_eq!(server.process.wait(), 0);
 }
@@ -163,9 +216,12 @@ fn unread_stderr() {
 fn unused_results() {
     let project = launch::project(10);
     let args = json!({"path": "/srv/docs/a", "act": {"bytes": 5_000_000}});
-    let steps: Vec<_> =
-        (0..60).map(|n| json!({"id": format!("s{n}"), "server": "a", "tool": "read", "args": args})).collect();
-    project.method("open", json!({"steps": steps, "output": "done"})).policy("m.cedar", RUN_OPEN);
+    let steps: Vec<_> = (0..60)
+        .map(|n| json!({"id": format!("s{n}"), "server": "a", "tool": "read", "args": args}))
+        .collect();
+    project
+        .method("open", json!({"steps": steps, "output": "done"}))
+        .policy("m.cedar", RUN_OPEN);
     let server = gateway(&project, "log");
     measure(
         "a Method of 60 unused results of 5 MB",
@@ -195,6 +251,11 @@ fn alternating_policies() {
     let suggest = |project: &Project| drop(project.run(&["policy", "suggest"]).ok());
     let took = in_turns(5, &mut projects, |project| [seconds(|| suggest(project))]);
     let server = gateway(&projects[1], "log");
-    beside_a_caller("policy suggest, nine policies in turn", &server, || suggest(&projects[1]));
-    println!("policy suggest alone: {:.2} s for eight policies, {:.2} s for nine", took[0][0], took[1][0]);
+    beside_a_caller("policy suggest, nine policies in turn", &server, || {
+        suggest(&projects[1])
+    });
+    println!(
+        "policy suggest alone: {:.2} s for eight policies, {:.2} s for nine",
+        took[0][0], took[1][0]
+    );
 }

@@ -43,17 +43,29 @@ impl Join {
     /// Takes in a decision, which was read from a line of `bytes`.
     pub fn attempt(&mut self, row: Row, bytes: usize) {
         // A broken ledger may use a number twice, and the original's has none.
-        let Some(seq) = row.seq.filter(|seq| ![&self.queue, &self.aside].iter().any(|on| on.rows.contains_key(seq)))
+        let Some(seq) = row
+            .seq
+            .filter(|seq| ![&self.queue, &self.aside].iter().any(|on| on.rows.contains_key(seq)))
         else {
             return self.ready.push(row);
         };
-        self.queue.put(seq, PendingRow { row, bytes: bytes + size_of::<PendingRow>(), announced: false });
+        self.queue.put(
+            seq,
+            PendingRow {
+                row,
+                bytes: bytes + size_of::<PendingRow>(),
+                announced: false,
+            },
+        );
         self.advance(|_| false);
     }
 
     /// Takes in an outcome. If its decision is not held, it comes out alone.
     pub fn outcome(&mut self, outcome: Row) {
-        let queued = outcome.seq.and_then(|seq| self.queue.rows.get_mut(&seq)).filter(|pending| pending.row.is_open());
+        let queued = outcome
+            .seq
+            .and_then(|seq| self.queue.rows.get_mut(&seq))
+            .filter(|pending| pending.row.is_open());
         if let Some(pending) = queued {
             pending.row.end_with(outcome);
             return self.advance(|_| false);
@@ -84,7 +96,9 @@ impl Join {
         for shelf in [&mut self.aside, &mut self.queue] {
             for mut pending in std::mem::take(shelf).rows.into_values() {
                 self.ready.extend(pending.announce());
-                if let Some(hash) = pending.row.hash.clone().filter(|_| pending.row.is_open()) {
+                if let Some(hash) = pending.row.hash.clone()
+                    && pending.row.is_open()
+                {
                     self.orphans.insert(hash, pending.row);
                 }
             }
@@ -105,14 +119,19 @@ impl Join {
             }
             match self.queue.take(seq) {
                 Some(mut pending) if open => {
-                    self.ready.extend(overdue.then(|| pending.announce()).flatten());
+                    if overdue {
+                        self.ready.extend(pending.announce());
+                    }
                     self.aside.put(seq, pending);
                 }
                 ended => self.ready.extend(ended.map(|pending| pending.row)),
             }
         }
-        while let Some(&oldest) = self.aside.rows.keys().next().filter(|_| self.aside.bytes > PENDING_BYTES) {
-            self.ready.extend(self.aside.take(oldest).and_then(|mut pending| pending.announce()));
+        while let Some(&oldest) = self.aside.rows.keys().next()
+            && self.aside.bytes > PENDING_BYTES
+        {
+            self.ready
+                .extend(self.aside.take(oldest).and_then(|mut pending| pending.announce()));
         }
     }
 }
@@ -150,7 +169,9 @@ mod tests {
     }
 
     fn allow(seq: u64) -> Row {
-        row(&format!(r#""type": "decision", "decision": "allow", "principal": "ana", "seq": {seq}"#))
+        row(&format!(
+            r#""type": "decision", "decision": "allow", "principal": "ana", "seq": {seq}"#
+        ))
     }
 
     fn ok(call: u64) -> Row {
@@ -171,16 +192,23 @@ mod tests {
         join.outcome(ok(0));
         join.end();
         out.extend(join.rows());
-        assert_eq!(out.iter().map(|row| row.seq.unwrap()).collect::<Vec<_>>(), (1..100).chain([0]).collect::<Vec<_>>());
+        assert_eq!(
+            out.iter().map(|row| row.seq.unwrap()).collect::<Vec<_>>(),
+            (1..100).chain([0]).collect::<Vec<_>>()
+        );
         assert!(out.iter().all(|row| !row.is_open() && !row.is_outcome_alone()));
     }
 
     #[test]
     fn past_both_shelves_no_decision_or_outcome_is_lost() {
         let mut join = Join::default();
-        (0..100).for_each(|seq| join.attempt(allow(seq), MIB));
+        for seq in (0..100) {
+            join.attempt(allow(seq), MIB);
+        }
         assert!(join.queue.bytes + join.aside.bytes <= 2 * PENDING_BYTES);
-        (0..100).for_each(|seq| join.outcome(ok(seq)));
+        for seq in (0..100) {
+            join.outcome(ok(seq));
+        }
         join.end();
         let out: Vec<_> = join.rows().collect();
         assert_eq!(out.iter().filter(|row| !row.is_outcome_alone()).count(), 100);

@@ -89,12 +89,24 @@ impl Entry {
             Ok(Record::Recovery(recovery)) => {
                 let seq = row.seq.ok_or_else(|| Error::new("it has no `seq`"))?;
                 let summary = RecoverySummary::new(&recovery, seq, &row.timestamp, digest(prev).as_ref());
-                let Recovery { outcome, decision_hash, .. } = *recovery;
+                let Recovery {
+                    outcome, decision_hash, ..
+                } = *recovery;
                 let outcome = outcome.map(Box::new);
-                let orphan = outcome.clone().map(|outcome| row.clone().into_lone_outcome(outcome, decision_hash));
+                let orphan = outcome
+                    .clone()
+                    .map(|outcome| row.clone().into_lone_outcome(outcome, decision_hash));
                 let duration_ms = orphan.as_ref().and_then(|orphan| orphan.duration_ms.clone());
-                let row = Row { outcome, duration_ms, recovery: Some(Box::new(summary)), ..row };
-                Ok(Self::Recovery { row, orphan: orphan.map(Box::new) })
+                let row = Row {
+                    outcome,
+                    duration_ms,
+                    recovery: Some(Box::new(summary)),
+                    ..row
+                };
+                Ok(Self::Recovery {
+                    row,
+                    orphan: orphan.map(Box::new),
+                })
             }
             Err(RecordError::UnknownType(name)) => Ok(Self::Unknown(name)),
             Err(error) => Err(Error::new(error)),
@@ -114,7 +126,10 @@ impl Row {
             let args = request.context.get("args").filter(|args| args.pairs().next().is_some());
             self.policy_args = args.map(Json::compact);
         }
-        Self { decision: Some(decision), ..self }
+        Self {
+            decision: Some(decision),
+            ..self
+        }
     }
 
     /// This row, which was read from an outcome's own line, as the row of that outcome's decision.
@@ -132,9 +147,15 @@ impl Row {
     /// A line of the TypeScript MetaMCP is an outcome with no decision and no `status`.
     fn with_original(self, line: Json<'_>) -> Result<Self> {
         let [success, duration_ms] = line.pick(["success", "duration_ms"]);
-        let status = if success.and_then(Json::as_bool) == Some(true) { Status::Ok } else { Status::Failed };
+        let status = if success.and_then(Json::as_bool) == Some(true) {
+            Status::Ok
+        } else {
+            Status::Failed
+        };
         let status = JsonBuf::of(&status);
-        let kept = line.members().filter(|(name, _)| !matches!(&**name, "success" | "duration_ms" | "status"));
+        let kept = line
+            .members()
+            .filter(|(name, _)| !matches!(&**name, "success" | "duration_ms" | "status"));
         let outcome = JsonBuf::object(kept.chain([("status".into(), status.view())]));
         Ok(Self {
             outcome: Some(outcome.view().to_lossy()?),
@@ -169,7 +190,10 @@ impl Row {
     }
 
     pub fn status(&self) -> Option<Status> {
-        self.outcome.as_ref().filter(|_| self.recovery.is_none()).map(|outcome| outcome.status)
+        self.outcome
+            .as_ref()
+            .filter(|_| self.recovery.is_none())
+            .map(|outcome| outcome.status)
     }
 
     /// A refusal's code, or a recovery's reason.
@@ -200,7 +224,11 @@ impl Row {
 
     /// Its status, or `open`. A refused attempt has none.
     pub fn ending(&self) -> Option<String> {
-        if self.is_open() { Some("open".to_owned()) } else { self.status().as_ref().map(word) }
+        if self.is_open() {
+            Some("open".to_owned())
+        } else {
+            self.status().as_ref().map(word)
+        }
     }
 
     /// What was asked for, in a few words.
@@ -219,7 +247,9 @@ impl Row {
 
     /// The policies that decided it or, if none did, why it was refused.
     pub fn decided_by(&self) -> Vec<String> {
-        let Some(decision) = &self.decision else { return Vec::new() };
+        let Some(decision) = &self.decision else {
+            return Vec::new();
+        };
         match decision.reasons.as_deref().unwrap_or_default() {
             [] if decision.verdict == Verdict::Deny => vec!["(no permit matched)".to_owned()],
             [] => decision.code.iter().map(|code| format!("({code})")).collect(),
@@ -285,5 +315,11 @@ impl Row {
 
 /// `2026-03-31 09:00:00`.
 pub fn to_the_second(time: UtcDateTime) -> String {
-    format!("{} {:02}:{:02}:{:02}", time.date(), time.hour(), time.minute(), time.second())
+    format!(
+        "{} {:02}:{:02}:{:02}",
+        time.date(),
+        time.hour(),
+        time.minute(),
+        time.second()
+    )
 }

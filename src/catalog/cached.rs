@@ -22,7 +22,12 @@ pub struct CachedListing {
 impl CachedListing {
     pub fn index(&self) -> &search::Index {
         self.index.get_or_init(|| {
-            search::Index::new(self.listing.tools().iter().map(|tool| search::Document::of_tool(&self.server, tool)))
+            search::Index::new(
+                self.listing
+                    .tools()
+                    .iter()
+                    .map(|tool| search::Document::of_tool(&self.server, tool)),
+            )
         })
     }
 }

@@ -30,12 +30,18 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, known: Mutex::default(), semantic: OnceLock::new() }
+        Self {
+            folder,
+            known: Mutex::default(),
+            semantic: OnceLock::new(),
+        }
     }
 
     /// `None` if nobody asked for it. It is set up at the first search, so start-up pays for neither TLS nor SQLite.
     pub fn semantic(&self) -> Option<Result<Arc<Semantic>>> {
-        self.semantic.get_or_init(|| Semantic::from_environment(self.folder.join("vectors.sqlite"))).clone()
+        self.semantic
+            .get_or_init(|| Semantic::from_environment(self.folder.join("vectors.sqlite")))
+            .clone()
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<CachedListing>>> {
@@ -47,13 +53,20 @@ impl Catalog {
     }
 
     fn written(&self, server: &str) -> Option<SystemTime> {
-        self.path(server).metadata().and_then(|metadata| metadata.modified()).ok()
+        self.path(server)
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
     }
 
     /// The last listing of `server`, unless its config entry no longer has `fingerprint`.
     pub fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
         let written = self.written(server);
-        let in_memory = self.known().get(server).filter(|known| known.fingerprint == fingerprint).cloned();
+        let in_memory = self
+            .known()
+            .get(server)
+            .filter(|known| known.fingerprint == fingerprint)
+            .cloned();
         if in_memory.as_ref().is_some_and(|known| known.written == written) {
             return in_memory;
         }
@@ -67,7 +80,9 @@ impl Catalog {
         let file = self.path(server).metadata().ok();
         let written = file.as_ref().and_then(|file| file.modified().ok());
         let is_read = self.known().get(server).is_some_and(|known| known.written == written);
-        let bytes = file.filter(|_| !is_read).map_or(0, |file| usize::try_from(file.len()).unwrap_or(usize::MAX));
+        let bytes = file
+            .filter(|_| !is_read)
+            .map_or(0, |file| usize::try_from(file.len()).unwrap_or(usize::MAX));
         let catalog = self.clone();
         let server = server.to_owned();
         let fingerprint = fingerprint.to_owned();
@@ -90,7 +105,11 @@ impl Catalog {
 
     /// Takes in a listing that a child has just given, already masked.
     pub async fn remember(self: &Arc<Self>, server: &str, fingerprint: &str, listing: &Arc<Listing>) {
-        if self.load(server, fingerprint).await.is_some_and(|known| known.listing.same_as(listing)) {
+        if self
+            .load(server, fingerprint)
+            .await
+            .is_some_and(|known| known.listing.same_as(listing))
+        {
             return;
         }
         let bytes = listing.tools().iter().map(|tool| tool.definition.text().len()).sum();

@@ -23,10 +23,23 @@ pub struct Document([String; FIELDS]);
 
 impl Document {
     pub fn new(name: &str, server: &str, description: &str, input_schema: Json<'_>) -> Self {
-        let parameters: Vec<_> = input_schema.get("properties").into_iter().flat_map(Json::members).collect();
+        let parameters: Vec<_> = input_schema
+            .get("properties")
+            .into_iter()
+            .flat_map(Json::members)
+            .collect();
         let names: Vec<_> = parameters.iter().map(|(name, _)| &**name).collect();
-        let descriptions: Vec<_> = parameters.iter().filter_map(|(_, schema)| schema.get_str("description")).collect();
-        Self([name.to_owned(), server.to_owned(), description.to_owned(), names.join(" "), descriptions.join(" ")])
+        let descriptions: Vec<_> = parameters
+            .iter()
+            .filter_map(|(_, schema)| schema.get_str("description"))
+            .collect();
+        Self([
+            name.to_owned(),
+            server.to_owned(),
+            description.to_owned(),
+            names.join(" "),
+            descriptions.join(" "),
+        ])
     }
 
     pub fn of_tool(server: &str, tool: &Tool) -> Self {
@@ -70,12 +83,15 @@ impl Hit {
 impl Index {
     pub fn new(documents: impl Iterator<Item = Document>) -> Self {
         let mut index = Self::default();
-        documents.for_each(|document| index.add(&document));
+        for document in documents {
+            index.add(&document);
+        }
         index
     }
 
     fn add(&mut self, Document(fields): &Document) {
-        let ([name, server, ..], document) = (fields, self.documents);
+        let [name, server, ..] = fields;
+        let document = self.documents;
         for name in [name, &format!("{server}/{name}")] {
             self.named.entry(name.to_lowercase()).or_default().push(document);
         }
@@ -85,9 +101,17 @@ impl Index {
             *total += length;
             for term in terms {
                 let postings = self.postings.entry(term).or_default();
-                match postings.last_mut().filter(|last| (last.document, last.field) == (document, field)) {
+                match postings
+                    .last_mut()
+                    .filter(|last| (last.document, last.field) == (document, field))
+                {
                     Some(last) => last.count += 1.0,
-                    None => postings.push(Posting { document, field, count: 1.0, length }),
+                    None => postings.push(Posting {
+                        document,
+                        field,
+                        count: 1.0,
+                        length,
+                    }),
                 }
             }
         }
@@ -109,15 +133,28 @@ pub fn matches(query: &str, indexes: &[&Index], shown: impl Fn(usize, usize) -> 
             // However rare a synonym is, it says no more than the word that it stands for.
             let (its_rarity, more) = corpus.score(synonym);
             let worth = SYNONYM * (rarity / its_rarity).min(1.0);
-            found.extend(more.into_iter().map(|hit| Hit { confidence: worth * hit.confidence, ..hit }));
+            found.extend(more.into_iter().map(|hit| Hit {
+                confidence: worth * hit.confidence,
+                ..hit
+            }));
         }
         scores.extend(merge(found, f32::max));
     }
-    scores.iter_mut().for_each(|hit| hit.confidence /= best_possible);
+    for hit in scores.iter_mut() {
+        hit.confidence /= best_possible;
+    }
     let name = query.to_lowercase();
     for (index, Index { named, .. }) in indexes.iter().enumerate() {
-        let named = named.get(&name).into_iter().flatten().filter(|document| shown(index, **document));
-        scores.extend(named.map(|&document| Hit { index, document, confidence: 1.0 }));
+        let named = named
+            .get(&name)
+            .into_iter()
+            .flatten()
+            .filter(|document| shown(index, **document));
+        scores.extend(named.map(|&document| Hit {
+            index,
+            document,
+            confidence: 1.0,
+        }));
     }
     merge(scores, |a, b| a + b)
 }
@@ -161,28 +198,54 @@ struct Corpus<'a> {
 impl<'a> Corpus<'a> {
     fn new(indexes: &'a [&'a Index], shown: &'a dyn Fn(usize, usize) -> bool) -> Self {
         let documents = indexes.iter().map(|index| index.documents).sum::<usize>() as f32;
-        let mean = |field| indexes.iter().filter_map(|index| index.total_lengths.get(field)).sum::<f32>() / documents;
-        Self { indexes, shown, documents, mean_lengths: std::array::from_fn(mean) }
+        let mean = |field| {
+            indexes
+                .iter()
+                .filter_map(|index| index.total_lengths.get(field))
+                .sum::<f32>()
+                / documents
+        };
+        Self {
+            indexes,
+            shown,
+            documents,
+            mean_lengths: std::array::from_fn(mean),
+        }
     }
 
     /// How rare `term` is, and the score of each document that holds it, which is less than that.
     fn score(&self, term: &str) -> (f32, Vec<Hit>) {
         let mut hits = Vec::new();
         for (index, Index { postings, .. }) in self.indexes.iter().enumerate() {
-            for fields in postings.get(term).into_iter().flat_map(|all| all.chunk_by(|a, b| a.document == b.document)) {
+            for fields in postings
+                .get(term)
+                .into_iter()
+                .flat_map(|all| all.chunk_by(|a, b| a.document == b.document))
+            {
                 if let Some(&Posting { document, .. }) = fields.first().filter(|at| (self.shown)(index, at.document)) {
                     let weight: f32 = fields.iter().filter_map(|posting| self.weigh(posting)).sum();
-                    hits.push(Hit { index, document, confidence: weight / (weight + SATURATION) });
+                    hits.push(Hit {
+                        index,
+                        document,
+                        confidence: weight / (weight + SATURATION),
+                    });
                 }
             }
         }
         let holders = hits.len() as f32;
         let rarity = (1.0 + (self.documents - holders + 0.5) / (holders + 0.5)).ln();
-        hits.iter_mut().for_each(|hit| hit.confidence *= rarity);
+        for hit in hits.iter_mut() {
+            hit.confidence *= rarity;
+        }
         (rarity, hits)
     }
 
-    fn weigh(&self, Posting { field, count, length, .. }: &Posting) -> Option<f32> {
+    fn weigh(
+        &self,
+        Posting {
+            field, count, length, ..
+        }: &Posting,
+    ) -> Option<f32> {
         let relative_length = length / self.mean_lengths.get(*field)?;
         Some(WEIGHTS.get(*field)? * count / (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * relative_length))
     }

@@ -42,9 +42,17 @@ static SYNONYMS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
 pub fn terms(text: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     let mut terms = Vec::new();
-    for word in words(text).to_lowercase().split(' ').filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)) {
+    for word in words(text)
+        .to_lowercase()
+        .split(' ')
+        .filter(|word| !word.is_empty() && !STOP_WORDS.contains(word))
+    {
         if word.starts_with(is_cjk) && word.chars().nth(1).is_some() {
-            terms.extend(word.chars().zip(word.chars().skip(1)).map(|(first, second)| format!("{first}{second}")));
+            terms.extend(
+                word.chars()
+                    .zip(word.chars().skip(1))
+                    .map(|(first, second)| format!("{first}{second}")),
+            );
         } else if word.len() > LONGEST_WORD {
             terms.push(crate::core::text::cut(word, LONGEST_WORD).into_owned());
         } else {
@@ -56,7 +64,11 @@ pub fn terms(text: &str) -> Vec<String> {
 
 /// The other terms that mean what `term` does.
 pub fn synonyms(term: &String) -> impl Iterator<Item = &'static String> {
-    SYNONYMS.iter().filter(move |group| group.contains(term)).flatten().filter(move |other| *other != term)
+    SYNONYMS
+        .iter()
+        .filter(move |group| group.contains(term))
+        .flatten()
+        .filter(move |other| *other != term)
 }
 
 /// `text` with a space for each sign, and between the words of `readFile`, `HTTPServer` and `读取file`.
@@ -71,7 +83,9 @@ pub fn words(text: &str) -> String {
         if last != ' ' && (!c.is_alphanumeric() || is_hump || is_cjk(c) != is_cjk(last)) {
             spaced.push(' ');
         }
-        spaced.extend(c.is_alphanumeric().then_some(c));
+        if c.is_alphanumeric() {
+            spaced.push(c);
+        }
     }
     spaced
 }
@@ -86,7 +100,12 @@ mod tests {
 
     #[test]
     fn identifiers_are_split_and_stemmed() {
-        for name in ["listOpenFiles", "list_open_files", "LIST-OPEN-FILE", "Listing the opened files."] {
+        for name in [
+            "listOpenFiles",
+            "list_open_files",
+            "LIST-OPEN-FILE",
+            "Listing the opened files.",
+        ] {
             assert_eq!(terms(name), ["list", "open", "file"], "{name}");
         }
         assert_eq!(terms("getHTTPHeaders URLs"), ["get", "http", "header", "url"]);
@@ -94,6 +113,9 @@ mod tests {
 
     #[test]
     fn text_without_spaces_gives_pairs() {
-        assert_eq!(terms("查询车票，读PDF文件"), ["查询", "询车", "车票", "读", "pdf", "文件"]);
+        assert_eq!(
+            terms("查询车票，读PDF文件"),
+            ["查询", "询车", "车票", "读", "pdf", "文件"]
+        );
     }
 }

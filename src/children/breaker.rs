@@ -22,7 +22,11 @@ struct State {
 
 impl Breaker {
     pub fn new(settings: &Settings) -> Self {
-        Self { threshold: settings.failure_threshold, cooldown: settings.cooldown, state: Mutex::default() }
+        Self {
+            threshold: settings.failure_threshold,
+            cooldown: settings.cooldown,
+            state: Mutex::default(),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -50,23 +54,26 @@ impl Breaker {
         if state.is_metamcp {
             return Err("is metamcp itself, so it is skipped; remove it from the config.".to_owned());
         }
-        match state
-            .last_failure
-            .filter(|_| state.failures >= self.threshold)
-            .and_then(|last| self.cooldown.checked_sub(last.elapsed()))
+        if state.failures >= self.threshold
+            && let Some(last_failure) = state.last_failure
+            && let Some(left) = self.cooldown.checked_sub(last_failure.elapsed())
         {
-            Some(left) => Err(format!(
+            return Err(format!(
                 "failed {} times in a row, so its circuit breaker is open for {} ms more (--cooldown).",
                 state.failures,
                 left.as_millis()
-            )),
-            None => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     /// The server's state, if the circuit is open.
     pub fn state(&self) -> Option<ServerState> {
         self.check().err()?;
-        Some(if self.lock().is_metamcp { ServerState::Skipped } else { ServerState::Failed })
+        Some(if self.lock().is_metamcp {
+            ServerState::Skipped
+        } else {
+            ServerState::Failed
+        })
     }
 }

@@ -62,7 +62,11 @@ impl Child {
     }
 
     pub fn connection(&self) -> Option<Arc<Connection>> {
-        self.started.get()?.clone().ok().filter(|_| self.takes_calls())
+        if self.takes_calls() {
+            self.started.get()?.clone().ok()
+        } else {
+            None
+        }
     }
 
     pub fn is_claimed(&self) -> bool {
@@ -86,7 +90,9 @@ impl Child {
     pub fn fail(&self, why: &str) {
         tracing::warn!("server `{}` failed to start: {why}", self.server.name);
         self.breaker.failed();
-        let _ = self.started.set(Err(unavailable(&self.server.name, format!("failed to start: {why}"))));
+        let _ = self
+            .started
+            .set(Err(unavailable(&self.server.name, format!("failed to start: {why}"))));
     }
 }
 
@@ -97,7 +103,12 @@ impl Claim {
     }
 
     pub async fn ready(&self) -> Result<Arc<Connection>, Refusal> {
-        self.0.started.wait().await.clone().inspect(|_| self.0.has_served.store(true, Relaxed))
+        self.0
+            .started
+            .wait()
+            .await
+            .clone()
+            .inspect(|_| self.0.has_served.store(true, Relaxed))
     }
 
     pub fn awaits_capacity(&self) -> bool {
@@ -135,6 +146,9 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.claims.send_modify(|(count, since)| (*count, *since) = (*count - 1, Instant::now()));
+        self.0.claims.send_modify(|(count, since)| {
+            *count -= 1;
+            *since = Instant::now();
+        });
     }
 }

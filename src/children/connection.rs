@@ -49,7 +49,13 @@ fn next_number() -> u64 {
 
 impl Connection {
     pub fn new(session: Session, masker: Masker, catalog: Arc<Catalog>) -> Self {
-        Self { session, masker, catalog, listed: Mutex::default(), number: next_number().into() }
+        Self {
+            session,
+            masker,
+            catalog,
+            listed: Mutex::default(),
+            number: next_number().into(),
+        }
     }
 
     /// `None` if nobody expects the server to remember anything between calls.
@@ -60,12 +66,18 @@ impl Connection {
 
     /// Whether the child has said that its tools changed since they were listed.
     pub fn is_outdated(&self) -> bool {
-        let Ok(listed) = self.listed.try_lock() else { return false };
-        listed.as_ref().is_none_or(|listed| listed.changes != self.session.tool_changes())
+        let Ok(listed) = self.listed.try_lock() else {
+            return false;
+        };
+        listed
+            .as_ref()
+            .is_none_or(|listed| listed.changes != self.session.tool_changes())
     }
 
     pub fn has_listed(&self, tool: &str) -> bool {
-        let Ok(listed) = self.listed.try_lock() else { return false };
+        let Ok(listed) = self.listed.try_lock() else {
+            return false;
+        };
         listed.as_ref().is_some_and(|listed| listed.listing.get(tool).is_some())
     }
 
@@ -83,7 +95,10 @@ impl Connection {
         {
             return Ok(listed.listing.clone());
         }
-        let options = &CallOptions { progress: None, ..options.clone() };
+        let options = &CallOptions {
+            progress: None,
+            ..options.clone()
+        };
         let listing = Arc::new(match self.list(options).await {
             Err(Fault::Expired) => {
                 self.session.initialize(options).await?;
@@ -94,7 +109,11 @@ impl Connection {
         });
         let server = &self.session.server;
         self.catalog.remember(&server.name, &server.fingerprint, &listing).await;
-        *listed = Some(Listed { listing: listing.clone(), asked_at, changes });
+        *listed = Some(Listed {
+            listing: listing.clone(),
+            asked_at,
+            changes,
+        });
         Ok(listing)
     }
 
@@ -104,10 +123,16 @@ impl Connection {
         let mut cursor = None::<JsonBuf>;
         let mut cursors = HashSet::new();
         for _ in 0..PAGES_PER_LISTING {
-            let page = self.session.list_tools(cursor.as_ref().map(JsonBuf::view), options).await?;
+            let page = self
+                .session
+                .list_tools(cursor.as_ref().map(JsonBuf::view), options)
+                .await?;
             bytes += page.text().len();
             if bytes > LISTING_BYTES {
-                return Err(Fault::TooLarge(format!("over the limit of {} MiB", LISTING_BYTES / MIB)));
+                return Err(Fault::TooLarge(format!(
+                    "over the limit of {} MiB",
+                    LISTING_BYTES / MIB
+                )));
             }
             let server = self.session.server.clone();
             let masker = self.masker.clone();
@@ -115,7 +140,13 @@ impl Connection {
             let next;
             (listing, next) = workers::sized(page.text().len(), move || {
                 let [tools, next] = page.view().pick(["tools", "nextCursor"]);
-                add_tools(&mut listing, tools.unwrap_or(Json::NULL), &server.name, &masker, mirrors)?;
+                add_tools(
+                    &mut listing,
+                    tools.unwrap_or(Json::NULL),
+                    &server.name,
+                    &masker,
+                    mirrors,
+                )?;
                 Ok((listing, next.and_then(Json::present).map(Json::to_buf)))
             })
             .await?;
@@ -140,9 +171,14 @@ impl Connection {
         match self.session.call_tool(&recorded, tool, options).await {
             // The server turned the call away unread. The permit holds in a new session if the tool is the same there.
             Err(Fault::Expired) => {
-                let relisted = self.tools(None, options).await.map_err(|fault| self.masked(fault).into_not_sent())?;
+                let relisted = self
+                    .tools(None, options)
+                    .await
+                    .map_err(|fault| self.masked(fault).into_not_sent())?;
                 if relisted.get(&tool.name).is_none_or(|now| now.digest != tool.digest) {
-                    return Err(Fault::NotSent("it has restarted, and now defines the tool differently".to_owned()));
+                    return Err(Fault::NotSent(
+                        "it has restarted, and now defines the tool differently".to_owned(),
+                    ));
                 }
                 self.session.call_tool(&recorded, tool, options).await
             }

@@ -52,9 +52,20 @@ impl Inbox {
             Some(_) => return Err(Fault::NotSent("the connection has ended".to_owned())),
             None => {}
         }
-        let (id, (sender, answer)) = (self.new_id(), oneshot::channel());
-        waiting.insert(id, Waiter { answer: sender, progress });
-        Ok(Pending { id, answer, inbox: self })
+        let id = self.new_id();
+        let (sender, answer) = oneshot::channel();
+        waiting.insert(
+            id,
+            Waiter {
+                answer: sender,
+                progress,
+            },
+        );
+        Ok(Pending {
+            id,
+            answer,
+            inbox: self,
+        })
     }
 
     /// Takes in one message, and gives the reply that the child is owed, if any.
@@ -68,7 +79,9 @@ impl Inbox {
                     Invalid::TooDeep => Fault::TooLarge(invalid.to_string()),
                     Invalid::Syntax(_) => Fault::Lost(format!("the reply is {invalid}")),
                 };
-                self.settle(wire::leading_id(text).filter(|_| is_reply)?.view(), Err(fault));
+                if is_reply && let Some(id) = wire::leading_id(text) {
+                    self.settle(id.view(), Err(fault));
+                }
                 return None;
             }
         };
@@ -101,7 +114,13 @@ impl Inbox {
 
     /// A message was too long to read. Without its `id`, it can be pinned on a request only if just one is waiting.
     pub fn oversized(&self, id: Option<Json<'_>>) {
-        let only = || Some(self.waiting()).filter(|waiting| waiting.len() == 1)?.keys().next().map(JsonBuf::of);
+        let only = || {
+            Some(self.waiting())
+                .filter(|waiting| waiting.len() == 1)?
+                .keys()
+                .next()
+                .map(JsonBuf::of)
+        };
         if let Some(id) = id.map(Json::to_buf).or_else(only) {
             self.settle(id.view(), Err(Self::too_long()));
         }
@@ -121,7 +140,11 @@ impl Inbox {
         let [token, progress, total, message] = params.pick(["progressToken", "progress", "total", "message"]);
         let sink = self.waiting().get(&our_id(token?)?)?.progress.clone()?;
         let message = message.and_then(Json::as_str).map(Into::into);
-        sink(Progress { progress: progress?.to().ok()?, total: total.and_then(|total| total.to().ok()), message });
+        sink(Progress {
+            progress: progress?.to().ok()?,
+            total: total.and_then(|total| total.to().ok()),
+            message,
+        });
         Some(())
     }
 
@@ -142,7 +165,9 @@ impl Inbox {
     pub fn close(&self, fault: Fault) {
         let mut waiting = self.waiting();
         let _ = self.closed.set(fault.clone());
-        waiting.drain().for_each(|(_, waiter)| drop(waiter.answer.send(Err(fault.clone()))));
+        for (_, waiter) in waiting.drain() {
+            drop(waiter.answer.send(Err(fault.clone())));
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -161,7 +186,9 @@ fn our_id(id: Json<'_>) -> Option<u64> {
 
 impl Pending<'_> {
     pub async fn answer(&mut self) -> Result<JsonBuf, Fault> {
-        (&mut self.answer).await.unwrap_or_else(|_| Err(Fault::Lost("the connection ended".to_owned())))
+        (&mut self.answer)
+            .await
+            .unwrap_or_else(|_| Err(Fault::Lost("the connection ended".to_owned())))
     }
 }
 

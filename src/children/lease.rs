@@ -42,7 +42,10 @@ impl Lease {
             Fault::TooLarge(limit) => {
                 Refusal::not_sent(Code::TooLarge, format!("The tool list of `{server}` is {limit}."))
             }
-            fault => unavailable(server, format!("did not list its tools: {}", self.connection.describe(&fault))),
+            fault => unavailable(
+                server,
+                format!("did not list its tools: {}", self.connection.describe(&fault)),
+            ),
         })
     }
 
@@ -72,10 +75,14 @@ impl Lease {
             Fault::NotSent(_) | Fault::Expired | Fault::Unauthorized(_) => {
                 return unavailable(server, format!("did not take the call: {why}"));
             }
-            Fault::Refused(_) => (Code::ChildError, format!("The call was sent, and `{server}` gave no result: {why}")),
-            Fault::TooLarge(_) => {
-                (Code::TooLarge, format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time."))
-            }
+            Fault::Refused(_) => (
+                Code::ChildError,
+                format!("The call was sent, and `{server}` gave no result: {why}"),
+            ),
+            Fault::TooLarge(_) => (
+                Code::TooLarge,
+                format!("The call ran, but the reply of `{server}` is {why}. Ask for less at a time."),
+            ),
             Fault::Lost(_) | Fault::Deferred | Fault::TimedOut(_) | Fault::Cancelled => (
                 Code::OutcomeUnknown,
                 format!(

@@ -80,7 +80,10 @@ impl Fault {
             Self::Expired => "it does not keep its sessions".to_owned(),
             Self::Refused(error) => error.view().as_str().unwrap_or(error.text().into()).into_owned(),
             Self::TimedOut(after) => {
-                format!("the call timed out after {} ms; a longer timeoutMs may help", after.as_millis())
+                format!(
+                    "the call timed out after {} ms; a longer timeoutMs may help",
+                    after.as_millis()
+                )
             }
             Self::Deferred => "it started a task, which metamcp does not follow; connect it directly".to_owned(),
             Self::Cancelled => "the call was cancelled".to_owned(),
@@ -110,7 +113,13 @@ pub struct CallOptions<'a> {
 
 impl<'a> CallOptions<'a> {
     pub fn new(timeout: Duration, cancel: &'a CancellationToken) -> Self {
-        Self { timeout, deadline: Instant::now() + timeout, cancel, progress: None, trace: &[] }
+        Self {
+            timeout,
+            deadline: Instant::now() + timeout,
+            cancel,
+            progress: None,
+            trace: &[],
+        }
     }
 
     /// Why the caller no longer waits, if so.

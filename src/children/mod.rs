@@ -91,24 +91,37 @@ impl Children {
                 Some(slot) if slot.server == *server => slot,
                 changed => {
                     let (child, last_used) = changed.map(|slot| (slot.child, slot.last_used)).unwrap_or_default();
-                    child.iter().for_each(|child| child.retire());
-                    Slot { server: server.clone(), breaker: Arc::new(Breaker::new(&self.settings)), child, last_used }
+                    for child in child.iter() {
+                        child.retire();
+                    }
+                    Slot {
+                        server: server.clone(),
+                        breaker: Arc::new(Breaker::new(&self.settings)),
+                        child,
+                        last_used,
+                    }
                 }
             };
             slots.insert(name.clone(), slot);
         }
-        old.values().filter_map(|slot| slot.child.as_ref()).for_each(|child| child.retire());
+        for child in old.values().filter_map(|slot| slot.child.as_ref()) {
+            child.retire();
+        }
     }
 
     /// The child for `server`, started if need be. Callers that come together share one start.
     pub async fn lease(self: &Arc<Self>, server: &str, options: &CallOptions<'_>) -> Result<Lease, Refusal> {
         let claim = self.claim(server)?;
         match options.bound(claim.ready()).await {
-            Ok(started) => Ok(Lease { connection: started?, claim }),
+            Ok(started) => Ok(Lease {
+                connection: started?,
+                claim,
+            }),
             Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
-            Err(_) if !claim.awaits_capacity() => {
-                Err(unavailable(server, "is still starting, and has not been stopped; try again shortly"))
-            }
+            Err(_) if !claim.awaits_capacity() => Err(unavailable(
+                server,
+                "is still starting, and has not been stopped; try again shortly",
+            )),
             Err(_) => {
                 let limit = self.settings.max_connections;
                 Err(unavailable(
@@ -123,7 +136,11 @@ impl Children {
 
     fn claim(self: &Arc<Self>, server: &str) -> Result<Claim, Refusal> {
         let mut slots = self.slots();
-        let slot = slots.get_mut(server).filter(|_| !self.stopping.is_cancelled());
+        let slot = if !self.stopping.is_cancelled() {
+            slots.get_mut(server)
+        } else {
+            None
+        };
         let slot = slot.ok_or_else(|| unavailable(server, "has been removed, or the gateway is stopping"))?;
         slot.breaker.check().map_err(|why| unavailable(server, why))?;
         refuse_if_unusable(&slot.server)?;
@@ -132,7 +149,8 @@ impl Children {
         }
         let child = Child::new(slot.server.clone(), slot.breaker.clone());
         let claim = Claim::new(&child);
-        self.supervisors.spawn(self.clone().supervise(child.clone(), slot.child.replace(child)));
+        self.supervisors
+            .spawn(self.clone().supervise(child.clone(), slot.child.replace(child)));
         Ok(claim)
     }
 
@@ -143,23 +161,34 @@ impl Children {
             .values()
             .filter_map(|slot| slot.child.as_ref())
             .filter_map(|child| Some((child.eviction_rank()?, child)));
-        idle.min_by_key(|(order, _)| *order).map(|(_, child)| child.clone()).inspect(|child| child.retire())
+        idle.min_by_key(|(order, _)| *order)
+            .map(|(_, child)| child.clone())
+            .inspect(|child| child.retire())
     }
 
     pub fn state(&self, server: &str) -> ServerState {
         let slots = self.slots();
-        let Some(slot) = slots.get(server) else { return ServerState::Configured };
+        let Some(slot) = slots.get(server) else {
+            return ServerState::Configured;
+        };
         if slot.server.unusable().is_some() {
             return ServerState::Unavailable;
         }
-        slot.breaker.state().or_else(|| slot.child.as_ref()?.state()).unwrap_or(ServerState::Configured)
+        slot.breaker
+            .state()
+            .or_else(|| slot.child.as_ref()?.state())
+            .unwrap_or(ServerState::Configured)
     }
 
     /// Notes that `child` has given `caller` a result, and says whether the server has been restarted since the last one.
     pub fn note_use(&self, child: &Lease, caller: impl Hash) -> bool {
-        let Some(session) = child.connection.number() else { return false };
+        let Some(session) = child.connection.number() else {
+            return false;
+        };
         let mut slots = self.slots();
-        let Some(Slot { last_used, .. }) = slots.get_mut(&child.server().name) else { return false };
+        let Some(Slot { last_used, .. }) = slots.get_mut(&child.server().name) else {
+            return false;
+        };
         if last_used.len() >= REMEMBERED_CALLERS {
             last_used.clear();
         }
@@ -177,7 +206,11 @@ impl Children {
 
     /// Lists again the running children which have said that their tools changed. It starts none.
     pub async fn catch_up(&self, options: &CallOptions<'_>) {
-        let running: Vec<_> = self.slots().values().filter_map(|slot| slot.child.as_ref()?.connection()).collect();
+        let running: Vec<_> = self
+            .slots()
+            .values()
+            .filter_map(|slot| slot.child.as_ref()?.connection())
+            .collect();
         let outdated = running.iter().filter(|connection| connection.is_outdated());
         futures_util::future::join_all(outdated.map(|connection| connection.tools(None, options))).await;
     }

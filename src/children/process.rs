@@ -16,7 +16,10 @@ pub fn locate(local: &Local) -> Result<PathBuf> {
         return Err(Error::new(format!("its folder {} does not exist", local.cwd.display())).help("correct `cwd`"));
     }
     which::which_in(&local.command, local.env.get(std::ffi::OsStr::new("PATH")), &local.cwd).map_err(|_| {
-        let error = Error::new(format!("the command `{}` was not found, or is not executable", local.command));
+        let error = Error::new(format!(
+            "the command `{}` was not found, or is not executable",
+            local.command
+        ));
         error.help(if local.command.contains(' ') {
             "`command` is never split, so put its arguments in `args`"
         } else if local.command.starts_with('~') {
@@ -31,11 +34,19 @@ impl ProcessTree {
     pub fn spawn(local: &Local) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
         let program = locate(local)?;
         let mut command = Command::new(&program);
-        command.args(&local.args).env_clear().envs(&local.env).current_dir(&local.cwd);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(&local.args)
+            .env_clear()
+            .envs(&local.env)
+            .current_dir(&local.cwd);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut tree = Self::start(command).map_err(|cause| Error::io("start", &program, &cause))?;
-        let (stdin, stdout, stderr) =
-            tree.streams().ok_or_else(|| Error::new("its standard streams could not be opened"))?;
+        let (stdin, stdout, stderr) = tree
+            .streams()
+            .ok_or_else(|| Error::new("its standard streams could not be opened"))?;
         Ok((tree, stdin, stdout, stderr))
     }
 }
@@ -81,11 +92,19 @@ mod platform {
             let pid = |child: &Child| i32::try_from(child.id()?).ok();
             let leader = watchdog.as_ref().and_then(pid);
             let child = command.process_group(leader.unwrap_or(0)).spawn()?;
-            Ok(Self { group: leader.or(pid(&child)).and_then(Pid::from_raw), child, watchdog })
+            Ok(Self {
+                group: leader.or(pid(&child)).and_then(Pid::from_raw),
+                child,
+                watchdog,
+            })
         }
 
         pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
-            Some((self.child.stdin.take()?, self.child.stdout.take()?, self.child.stderr.take()?))
+            Some((
+                self.child.stdin.take()?,
+                self.child.stdout.take()?,
+                self.child.stderr.take()?,
+            ))
         }
 
         /// Waits for the child itself.
@@ -130,7 +149,11 @@ mod platform {
 
     impl ProcessTree {
         pub(super) fn start(command: Command) -> std::io::Result<Self> {
-            CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
+            CommandWrap::from(command)
+                .wrap(KillOnDrop)
+                .wrap(JobObject)
+                .spawn()
+                .map(Self)
         }
 
         pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {

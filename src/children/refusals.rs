@@ -7,12 +7,18 @@ use crate::refusal::{Code, Hint, Refusal};
 
 /// `why` completes a sentence that starts with the server's name.
 pub fn unavailable(server: &str, why: impl Display) -> Refusal {
-    Refusal { hint: Some(Hint::Retry), ..Refusal::not_sent(Code::Unavailable, format!("The server `{server}` {why}")) }
+    Refusal {
+        hint: Some(Hint::Retry),
+        ..Refusal::not_sent(Code::Unavailable, format!("The server `{server}` {why}"))
+    }
 }
 
 /// No retry helps a server whose entry the gateway cannot honour.
 pub fn refuse_if_unusable(server: &Server) -> Result<(), Refusal> {
     let Some(why) = server.unusable() else { return Ok(()) };
-    let cause = format!("The server `{}` cannot be used until its entry is corrected: {why}.", server.name);
+    let cause = format!(
+        "The server `{}` cannot be used until its entry is corrected: {why}.",
+        server.name
+    );
     Err(Refusal::not_sent(Code::Unavailable, cause))
 }

@@ -39,7 +39,12 @@ impl Stdio {
         let (outbox, writing) = Outbox::new(stdin);
         let stop = CancellationToken::new();
         let stopped = CancellationToken::new();
-        let link = Self { outbox: outbox.clone(), inbox: inbox.clone(), stop: stop.clone(), stopped: stopped.clone() };
+        let link = Self {
+            outbox: outbox.clone(),
+            inbox: inbox.clone(),
+            stop: stop.clone(),
+            stopped: stopped.clone(),
+        };
         tokio::spawn(async move {
             let _stopped = stopped.drop_guard();
             let tail = Arc::new(Mutex::new(Vec::new()));
@@ -60,14 +65,17 @@ impl Stdio {
             let status = status
                 .ok()
                 .flatten()
-                .map_or("it closed its stdin or stdout".to_owned(), |status| format!("it ended with {status}"));
+                .map_or("it closed its stdin or stdout".to_owned(), |status| {
+                    format!("it ended with {status}")
+                });
             let describe = stderr_report.describe(
                 status,
                 &tail.lock().unwrap_or_else(PoisonError::into_inner),
                 stop.is_cancelled(),
             );
             inbox.close(Fault::Lost(describe));
-            tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() }).await;
+            tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() })
+                .await;
             reading.abort();
             tailing.abort();
         });
@@ -106,7 +114,9 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
         match frame {
             // A child that asks and never reads gets no more answers, so that they cannot pile up.
             Frame::Line(line) => {
-                if let Some(reply) = inbox.receive(&line).filter(|_| outbox.has_room()) {
+                if let Some(reply) = inbox.receive(&line)
+                    && outbox.has_room()
+                {
                     outbox.push(reply);
                 }
             }
@@ -117,7 +127,9 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
                 if !is_pinned {
                     inbox.oversized(None);
                 }
-                return inbox.close(Fault::Lost("it wrote a line that does not end, and was stopped".to_owned()));
+                return inbox.close(Fault::Lost(
+                    "it wrote a line that does not end, and was stopped".to_owned(),
+                ));
             }
             Frame::OverflowEnd { id } if !is_pinned => inbox.oversized(id.as_ref().map(|id| id.view())),
             Frame::Overflow { .. } | Frame::OverflowEnd { .. } => {}

@@ -37,7 +37,9 @@ impl Children {
             child.awaits_capacity.store(false, Relaxed);
             self.run(&child).await;
         }
-        let _ = child.started.set(Err(unavailable(&child.server.name, "was stopped before it was ready.")));
+        let _ = child
+            .started
+            .set(Err(unavailable(&child.server.name, "was stopped before it was ready.")));
     }
 
     /// Evicts an idle child if need be. `None` if nobody wants this child any more.
@@ -79,7 +81,11 @@ impl Children {
         match &server.endpoint {
             Endpoint::Local(local) => {
                 let is_for_the_log = self.settings.is_shared;
-                let stderr = Stderr { server: server.name.clone(), masker: self.masker.clone(), is_for_the_log };
+                let stderr = Stderr {
+                    server: server.name.clone(),
+                    masker: self.masker.clone(),
+                    is_for_the_log,
+                };
                 Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
             }
             Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), &self.masker)?)),
@@ -109,7 +115,9 @@ impl Children {
             Ok(peer) if peer == "metamcp" && matches!(child.server.endpoint, Endpoint::Local(_)) => {
                 tracing::warn!("server `{name}` is metamcp itself, so it is skipped");
                 child.breaker.skip();
-                let _ = child.started.set(Err(unavailable(name, child.breaker.check().err().unwrap_or_default())));
+                let _ = child
+                    .started
+                    .set(Err(unavailable(name, child.breaker.check().err().unwrap_or_default())));
             }
             Ok(_) => {
                 tracing::info!("server `{name}` has started");
@@ -132,8 +140,15 @@ impl Children {
         let mut claims = child.claims.subscribe();
         while claims.wait_for(|(count, _)| *count == 0).await.is_ok() {
             // A child whose first caller gave up on it stays for the retry.
-            let limit = if child.has_served.load(Relaxed) { limit } else { limit.max(START_LIMIT) };
-            let claimed = child.retired.run_until_cancelled(tokio::time::timeout(limit, claims.changed())).await;
+            let limit = if child.has_served.load(Relaxed) {
+                limit
+            } else {
+                limit.max(START_LIMIT)
+            };
+            let claimed = child
+                .retired
+                .run_until_cancelled(tokio::time::timeout(limit, claims.changed()))
+                .await;
             if !matches!(claimed, Some(Ok(_))) && self.retire_if_unclaimed(child) {
                 return;
             }

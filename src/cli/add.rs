@@ -33,8 +33,11 @@ impl Add {
             return Answer::Yes.saying(&json_line(&done));
         }
         let command = |arguments: &str| setup::command(&places, arguments);
-        let mut lines: Vec<_> =
-            done.servers.iter().flat_map(|server| describe(server, &done.config, &command)).collect();
+        let mut lines: Vec<_> = done
+            .servers
+            .iter()
+            .flat_map(|server| describe(server, &done.config, &command))
+            .collect();
         lines.extend(done.notes.iter().map(|note| format!("note: {note}")));
         lines.extend(done.warnings.iter().map(|warning| format!("warning: {warning}")));
         lines.push(format!(
@@ -49,15 +52,28 @@ impl Add {
 fn describe(server: &Addition, config: &str, command: &dyn Fn(&str) -> String) -> Vec<String> {
     let offer = &server.offer;
     let mut lines = vec![
-        format!("`{}` {} {config}", offer.name, if server.added { "was added to" } else { "is already in" }),
-        format!("  {:8} {}", if offer.hosted { "hosted" } else { "runs" }, offer.target()),
+        format!(
+            "`{}` {} {config}",
+            offer.name,
+            if server.added { "was added to" } else { "is already in" }
+        ),
+        format!(
+            "  {:8} {}",
+            if offer.hosted { "hosted" } else { "runs" },
+            offer.target()
+        ),
         format!("  source   {}", offer.source),
     ];
-    lines.extend(offer.variables.iter().map(|(name, what)| match server.unset.contains(name) {
-        true => format!("  set      {name} to {what}. The gateway does not start without it."),
-        false => format!("  uses     {name}, which is set"),
+    lines.extend(offer.variables.iter().map(|(name, what)| {
+        if server.unset.contains(name) {
+            format!("  set      {name} to {what}. The gateway does not start without it.")
+        } else {
+            format!("  uses     {name}, which is set")
+        }
     }));
-    lines.extend(server.login.then(|| format!("  sign in  {}", command(&format!("login {}", offer.name)))));
+    if server.login {
+        lines.push(format!("  sign in  {}", command(&format!("login {}", offer.name))));
+    }
     lines.extend(offer.note.iter().map(|note| format!("  note     {note}")));
     lines.push(String::new());
     lines

@@ -21,8 +21,13 @@ impl Doctor {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = &context.places()?;
         let toolsets = &context.toolsets();
-        let findings =
-            doctor::Doctor { places, toolsets, secrets: &*context.secrets, masker: &context.masker }.examine();
+        let findings = doctor::Doctor {
+            places,
+            toolsets,
+            secrets: &*context.secrets,
+            masker: &context.masker,
+        }
+        .examine();
         let number = |level| findings.iter().filter(|finding| finding.level == level).count();
         let errors = number(Level::Error);
         let warnings = number(Level::Warning);
@@ -37,7 +42,15 @@ impl Doctor {
 }
 
 fn describe(finding: &Finding) -> String {
-    let remedy = finding.remedy.iter().map(|remedy| format!("{:18}-> {}\n", "", printable(remedy)));
-    let first = format!("{:8} {:8} {}\n", word(&finding.level), finding.check, printable(&finding.message));
+    let remedy = finding
+        .remedy
+        .iter()
+        .map(|remedy| format!("{:18}-> {}\n", "", printable(remedy)));
+    let first = format!(
+        "{:8} {:8} {}\n",
+        word(&finding.level),
+        finding.check,
+        printable(&finding.message)
+    );
     [first].into_iter().chain(remedy).collect()
 }

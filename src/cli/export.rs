@@ -38,8 +38,15 @@ pub struct ExportEvidence {
 impl ExportEvidence {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = context.places_with(context.flags.policies.first())?;
-        let out = self.out.clone().unwrap_or_else(|| places.state.join("evidence-bundle.json"));
-        if self.verify { self.check(context, &out) } else { self.export(context, &places, &out) }
+        let out = self
+            .out
+            .clone()
+            .unwrap_or_else(|| places.state.join("evidence-bundle.json"));
+        if self.verify {
+            self.check(context, &out)
+        } else {
+            self.export(context, &places, &out)
+        }
     }
 
     fn export(&self, context: &Context, places: &Places, out: &Path) -> Result<Answer> {
@@ -63,7 +70,9 @@ impl ExportEvidence {
             policies: places.policies.present(),
         }
         .run()?;
-        done.warnings.iter().for_each(|warning| output::remark(&format!("warning: {}", printable(warning))));
+        for warning in done.warnings.iter() {
+            output::remark(&format!("warning: {}", printable(warning)));
+        }
         if done.unfinished_bytes > 0 {
             output::remark(&format!(
                 "note: an unfinished last line of {} is left out",
@@ -71,21 +80,27 @@ impl ExportEvidence {
             ));
         }
         let signed = if done.signed { "signed" } else { "not signed" };
-        Answer::Yes.saying(&match context.flags.json {
-            true => JsonBuf::of(&done).view().with("out", Some(JsonBuf::of(&out.to_string_lossy()).view())).into_text(),
-            false => format!(
+        Answer::Yes.saying(&if context.flags.json {
+            JsonBuf::of(&done)
+                .view()
+                .with("out", Some(JsonBuf::of(&out.to_string_lossy()).view()))
+                .into_text()
+        } else {
+            format!(
                 "Exported {} to {}, {signed}\n  head {}",
                 count(done.records, "record"),
                 out.display(),
                 done.head
-            ),
+            )
         })
     }
 
     fn check(&self, context: &Context, bundle: &Path) -> Result<Answer> {
         if !bundle.exists() {
             let flag = |name, path: &Option<PathBuf>| {
-                path.as_ref().map(|path| format!(" --{name} {}", path.display())).unwrap_or_default()
+                path.as_ref()
+                    .map(|path| format!(" --{name} {}", path.display()))
+                    .unwrap_or_default()
             };
             let flags = &context.flags;
             let flags = [
@@ -104,11 +119,18 @@ impl ExportEvidence {
         };
         let text = if context.flags.json {
             let unexported = unexported.map(|newer| JsonBuf::of(&newer));
-            verification.to_json().view().with("unexported", unexported.as_ref().map(JsonBuf::view)).into_text()
+            verification
+                .to_json()
+                .view()
+                .with("unexported", unexported.as_ref().map(JsonBuf::view))
+                .into_text()
         } else {
             let mut text = describe(bundle, &verification);
             if let Some(newer) = unexported {
-                text += &format!("\n  the ledger holds these, and {} not exported", count(newer, "newer record"));
+                text += &format!(
+                    "\n  the ledger holds these, and {} not exported",
+                    count(newer, "newer record")
+                );
             }
             text
         };

@@ -72,13 +72,25 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_connections: usize,
     /// Stop a child that has been idle this long
-    #[arg(long, global = true, value_name = "MS", default_value_t = 300_000, help_heading = "The gateway")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "MS",
+        default_value_t = 300_000,
+        help_heading = "The gateway"
+    )]
     idle_timeout: u64,
     /// The failures in a row that open a server's circuit breaker
     #[arg(long, global = true, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..), help_heading = "The gateway")]
     failure_threshold: u32,
     /// How long the circuit breaker stays open
-    #[arg(long, global = true, value_name = "MS", default_value_t = 30_000, help_heading = "The gateway")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "MS",
+        default_value_t = 30_000,
+        help_heading = "The gateway"
+    )]
     cooldown: u64,
     /// Which decisions are on disk before their call is sent
     #[arg(long, global = true, value_enum, default_value_t = LedgerSync::Writes, help_heading = "The gateway")]
@@ -123,8 +135,14 @@ pub fn check_none_is_lost(program: &Command, matches: &ArgMatches) -> Result<()>
     for flag in program.get_arguments().filter(repeatable) {
         let name = format!("--{}", flag.get_long().unwrap_or_default());
         let arguments = std::env::args_os().take_while(|argument| argument != "--");
-        let typed = arguments.filter(|argument| argument.to_string_lossy().split('=').next() == Some(&name)).count();
-        if typed > matches.get_raw_occurrences(flag.get_id().as_str()).map_or(0, Iterator::count) {
+        let typed = arguments
+            .filter(|argument| argument.to_string_lossy().split('=').next() == Some(&name))
+            .count();
+        if typed
+            > matches
+                .get_raw_occurrences(flag.get_id().as_str())
+                .map_or(0, Iterator::count)
+        {
             return Err(
                 Error::new(format!("{name} is given before and after the subcommand")).help("put them all after it")
             );
@@ -142,12 +160,25 @@ pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>>
         if matches!(id, "json" | "config") || matches.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
-        let values = matches.get_raw(id).filter(|_| flag.get_action().takes_values()).into_iter().flatten();
+        let values = matches
+            .get_raw(id)
+            .filter(|_| flag.get_action().takes_values())
+            .into_iter()
+            .flatten();
         let is_place = flag.get_help_heading() == Some("Places");
-        let values = values.map(|value| if is_place { std::path::absolute(value).ok() } else { Some(value.into()) });
+        let values = values.map(|value| {
+            if is_place {
+                std::path::absolute(value).ok()
+            } else {
+                Some(value.into())
+            }
+        });
         let values: Option<_> = values.map(|value| value?.into_os_string().into_string().ok()).collect();
         let not_text = || Error::new(format!("{name} is not UTF-8, so no client's file can hold it")).help("rename it");
-        flags.push(Flag { values: values.ok_or_else(not_text)?, name });
+        flags.push(Flag {
+            values: values.ok_or_else(not_text)?,
+            name,
+        });
     }
     Ok(flags)
 }
@@ -162,7 +193,13 @@ impl Context {
 
     /// The places, for a command that reads `--policies` in its own way.
     pub fn places_with(&self, policies: Option<&PathBuf>) -> Result<Places> {
-        let Flags { config, state_dir, ledger, methods, .. } = &self.flags;
+        let Flags {
+            config,
+            state_dir,
+            ledger,
+            methods,
+            ..
+        } = &self.flags;
         let or_variable = |flag: &Option<PathBuf>, name| flag.clone().or_else(|| variable(name).map(PathBuf::from));
         let config = or_variable(config, "METAMCP_CONFIG");
         let methods = or_variable(methods, "METAMCP_METHODS_DIR");
@@ -173,11 +210,19 @@ impl Context {
             methods.as_deref(),
             policies.map(PathBuf::as_path),
         )?;
-        Ok(Places { import: self.flags.import, ..places })
+        Ok(Places {
+            import: self.flags.import,
+            ..places
+        })
     }
 
     pub fn toolsets(&self) -> Vec<String> {
-        self.flags.toolsets.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+        self.flags
+            .toolsets
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 
     /// The caller that the flags describe.
@@ -193,14 +238,20 @@ impl Context {
                 return Err(Error::new(format!("METAMCP_ALLOW_WRITES is `{other}`")).help("set it to 1 or 0"));
             }
         };
-        let name =
-            flags.principal.clone().unwrap_or_else(|| whoami::username().unwrap_or_else(|_| "unknown".to_owned()));
+        let name = flags
+            .principal
+            .clone()
+            .unwrap_or_else(|| whoami::username().unwrap_or_else(|_| "unknown".to_owned()));
         let principal = Principal {
             name,
             groups: flags.groups.iter().cloned().collect(),
             scopes: flags.scopes.iter().cloned().collect(),
         };
-        Ok(Requester { principal, allow_writes: flags.allow_writes || from_variable, transport })
+        Ok(Requester {
+            principal,
+            allow_writes: flags.allow_writes || from_variable,
+            transport,
+        })
     }
 
     pub fn settings(&self) -> Result<gateway::Settings> {

@@ -61,7 +61,14 @@ impl Discover {
         ask(context, GatewayTool::Discover, JsonBuf::of(&arguments), |found| {
             let rows = |key| found.get(key).into_iter().flat_map(Json::items);
             let field = |row: Json<'_>, key| {
-                printable(&row.get(key).map(words).unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "))
+                printable(
+                    &row.get(key)
+                        .map(words)
+                        .unwrap_or_default()
+                        .split_whitespace()
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                )
             };
             let tools = rows("tools").map(|row| {
                 let [server, tool, effect, about] =
@@ -73,7 +80,10 @@ impl Discover {
                 format!("Method {name}  [{effects}]\n    {about}{}", takes(row))
             });
             let servers = rows("servers").map(|row| match field(row, "schemaSource").as_str() {
-                "unknown" => format!("Server {0}: never listed; run `metamcp refresh {0}`", field(row, "name")),
+                "unknown" => format!(
+                    "Server {0}: never listed; run `metamcp refresh {0}`",
+                    field(row, "name")
+                ),
                 _ => format!(
                     "Server {}: {}",
                     field(row, "name"),
@@ -81,8 +91,16 @@ impl Discover {
                 ),
             });
             let lines: Vec<_> = tools.chain(methods).chain(servers).collect();
-            let lines = if lines.is_empty() { vec!["Nothing was found.".to_owned()] } else { lines };
-            lines.into_iter().chain(rows("notes").map(words)).collect::<Vec<_>>().join("\n")
+            let lines = if lines.is_empty() {
+                vec!["Nothing was found.".to_owned()]
+            } else {
+                lines
+            };
+            lines
+                .into_iter()
+                .chain(rows("notes").map(words))
+                .collect::<Vec<_>>()
+                .join("\n")
         })
     }
 }
@@ -114,22 +132,34 @@ impl Call {
 
 impl Run {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let arguments =
-            JsonBuf::of(&json!({"method": self.method})).view().with("input", Some(given(&self.input)?.view()));
+        let arguments = JsonBuf::of(&json!({"method": self.method}))
+            .view()
+            .with("input", Some(given(&self.input)?.view()));
         ask(context, GatewayTool::Run, arguments, words)
     }
 }
 
 /// A line with the arguments of a tool or Method that was found: their names or, for an exact hit, the whole schema.
 fn takes(found: Json<'_>) -> String {
-    let Some(schema) = found.get("inputSchema") else { return String::new() };
+    let Some(schema) = found.get("inputSchema") else {
+        return String::new();
+    };
     if found.get("confidence").and_then(|confidence| confidence.to().ok()) == Some(1.0) {
         return format!("\n    takes {}", printable(schema.text()));
     }
-    let required: Vec<String> = schema.get("required").and_then(|names| names.to().ok()).unwrap_or_default();
+    let required: Vec<String> = schema
+        .get("required")
+        .and_then(|names| names.to().ok())
+        .unwrap_or_default();
     let names = schema.get("properties").into_iter().flat_map(Json::members);
     let names: Vec<_> = names
-        .map(|(name, _)| if required.iter().any(|it| *it == name) { name.into_owned() } else { format!("{name}?") })
+        .map(|(name, _)| {
+            if required.iter().any(|it| *it == name) {
+                name.into_owned()
+            } else {
+                format!("{name}?")
+            }
+        })
         .collect();
     format!("\n    takes {{{}}}", printable(&names.join(", ")))
 }
@@ -158,14 +188,23 @@ fn ask(
     arguments: JsonBuf,
     describe: impl Fn(Json<'_>) -> String,
 ) -> Result<Answer> {
-    let reply: Reply =
-        runtime::with_gateway(context, async |gateway, caller| Ok(gateway.answer(tool, Ok(arguments), caller).await))?;
+    let reply: Reply = runtime::with_gateway(context, async |gateway, caller| {
+        Ok(gateway.answer(tool, Ok(arguments), caller).await)
+    })?;
     let refusal = reply.refusal().map(as_error);
     let described = reply.facts().map(describe);
     let result = reply.into_result(false);
     let answer = Answer::of(!crate::tool::is_error(result.view()));
-    let shown = result.view().get("structuredContent").filter(|_| tool != GatewayTool::Call).unwrap_or(result.view());
-    if let Some(text) = if context.flags.json { Some(json_line(&shown)) } else { described } {
+    let shown = result
+        .view()
+        .get("structuredContent")
+        .filter(|_| tool != GatewayTool::Call)
+        .unwrap_or(result.view());
+    if let Some(text) = if context.flags.json {
+        Some(json_line(&shown))
+    } else {
+        described
+    } {
         answer.saying(&text)?;
     }
     refusal.map_or(Ok(answer), Err)
@@ -173,7 +212,11 @@ fn ask(
 
 /// A refusal on the merits is a no. Any other means that the job could not be done.
 pub fn as_error(refusal: &Refusal) -> Error {
-    let error = Error::new(format!("{}: {}", word(&refusal.code), refusal.message_for(Audience::Shell)));
+    let error = Error::new(format!(
+        "{}: {}",
+        word(&refusal.code),
+        refusal.message_for(Audience::Shell)
+    ));
     match refusal.code {
         Code::Denied
         | Code::PolicyError

@@ -10,7 +10,12 @@ const RECORDING: &str = "ledger-sync record-args redact-patterns";
 fn shown(path: &[&str]) -> &'static [&'static str] {
     match path {
         ["add"] => &["json config"],
-        ["init"] => &["json no-reload idle-timeout max-connections log-level", PLACES, CALLER, RECORDING],
+        ["init"] => &[
+            "json no-reload idle-timeout max-connections log-level",
+            PLACES,
+            CALLER,
+            RECORDING,
+        ],
         ["doctor"] => &["json", PLACES],
         ["login" | "logout"] => &["json config"],
         ["tools"] => &["json config state-dir toolsets import"],
@@ -33,9 +38,10 @@ fn shown(path: &[&str]) -> &'static [&'static str] {
 fn reworded(path: &[&str], flag: Arg) -> Arg {
     let own = |flag: Arg, help| flag.help(help).help_heading(None::<&str>);
     match (path, flag.get_long()) {
-        (["verify" | "report" | "export-evidence"], Some("policies")) => {
-            own(flag, "Require every decision to have been made under this approved folder (repeatable)")
-        }
+        (["verify" | "report" | "export-evidence"], Some("policies")) => own(
+            flag,
+            "Require every decision to have been made under this approved folder (repeatable)",
+        ),
         (["log"], Some("principal")) => own(flag, "Only this caller's attempts"),
         (["init"], Some(long)) if long != "json" => flag.help_heading("Written into the client's entry"),
         _ => flag,
@@ -44,8 +50,14 @@ fn reworded(path: &[&str], flag: Arg) -> Arg {
 
 /// Gives each subcommand its own copy of every shared flag, which then takes the place of the one that clap hands down.
 pub fn focus(program: Command) -> Command {
-    let shared: Vec<_> = program.get_arguments().filter(|flag| flag.is_global_set()).cloned().collect();
-    program.mut_arg("json", |json| json.hide(true)).mut_subcommands(|command| focused(command, &[], &shared))
+    let shared: Vec<_> = program
+        .get_arguments()
+        .filter(|flag| flag.is_global_set())
+        .cloned()
+        .collect();
+    program
+        .mut_arg("json", |json| json.hide(true))
+        .mut_subcommands(|command| focused(command, &[], &shared))
 }
 
 fn focused(mut command: Command, parents: &[&str], shared: &[Arg]) -> Command {

@@ -11,7 +11,13 @@ use crate::setup::init::{self, File, Flag};
 #[derive(clap::Args)]
 pub struct Init {
     /// The client to connect, whose file is created if need be (repeatable) [default: each that has a file]
-    #[arg(long = "client", value_name = "NAME", value_enum, ignore_case = true, value_delimiter = ',')]
+    #[arg(
+        long = "client",
+        value_name = "NAME",
+        value_enum,
+        ignore_case = true,
+        value_delimiter = ','
+    )]
     clients: Vec<Client>,
     /// Write the changes. Without this, they are only shown
     #[arg(long, short)]
@@ -27,13 +33,24 @@ pub struct Init {
 impl Init {
     /// `flags` are written into the clients' entries.
     pub fn run(self, context: &Context, flags: &[Flag]) -> Result<Answer> {
-        let here = self.project.then(std::env::current_dir).transpose().map_err(Error::new)?;
+        let here = self
+            .project
+            .then(std::env::current_dir)
+            .transpose()
+            .map_err(Error::new)?;
         let places = &context.places()?;
         let secrets = &*context.secrets;
         let clients = &self.clients;
         let toolsets = &context.toolsets();
-        let init =
-            init::Init { places, clients, project: here.as_deref(), adopt: self.adopt, flags, toolsets, secrets };
+        let init = init::Init {
+            places,
+            clients,
+            project: here.as_deref(),
+            adopt: self.adopt,
+            flags,
+            toolsets,
+            secrets,
+        };
         let mut plan = init.plan()?;
         if self.yes {
             plan.write();
@@ -51,7 +68,11 @@ impl Init {
             }
             .to_owned(),
         );
-        output::say(&if context.flags.json { json_line(&plan) } else { lines.join("\n") })?;
+        output::say(&if context.flags.json {
+            json_line(&plan)
+        } else {
+            lines.join("\n")
+        })?;
         match plan.problems.len() {
             0 => Ok(Answer::Yes),
             problems => Err(Error::new(format!("{} could not be edited", count(problems, "file")))),

@@ -24,9 +24,6 @@ impl Keygen {
         let key = key_name(&key);
         let private = self.out.display().to_string();
         let public = public.display().to_string();
-        Answer::Yes.saying(&match context.flags.json {
-            true => json_line(&json!({"privateKeyFile": private, "publicKeyFile": public, "publicKey": key})),
-            false => format!("Wrote {private}. Keep it where the gateway cannot read it.\nWrote {public}, for auditors. Its key is {key}"),
-        })
+        Answer::Yes.saying(&if context.flags.json { json_line(&json!({"privateKeyFile": private, "publicKeyFile": public, "publicKey": key})) } else { format!("Wrote {private}. Keep it where the gateway cannot read it.\nWrote {public}, for auditors. Its key is {key}") })
     }
 }

@@ -72,12 +72,21 @@ impl Log {
             recoveries: self.recoveries,
         };
         let ledger = store_at(&context.places_with(None)?.ledger);
-        let mut terminal = Terminal { filter, printer: Printer::new(format, BufWriter::new(io::stdout().lock())) };
+        let mut terminal = Terminal {
+            filter,
+            printer: Printer::new(format, BufWriter::new(io::stdout().lock())),
+        };
         let reader = LogReader::new(&*ledger, &mut terminal);
-        let broken = if self.follow { match reader.follow()? {} } else { reader.read()? };
+        let broken = if self.follow {
+            match reader.follow()? {}
+        } else {
+            reader.read()?
+        };
         if broken > 0 {
             let error = Error::new(format!("{ledger} has {}", count(broken, "broken line")));
-            return Err(error.help("keep it as it is, and find out what changed it").exit_with(ExitStatus::No));
+            return Err(error
+                .help("keep it as it is, and find out what changed it")
+                .exit_with(ExitStatus::No));
         }
         if format == Format::Table && terminal.printer.rows == 0 {
             output::remark("No attempt matches.");
@@ -88,7 +97,11 @@ impl Log {
 
 impl Sink for Terminal {
     fn row(&mut self, row: &Row) -> Result<()> {
-        if self.filter.wants(row) { self.printer.print(row).map_err(unwritten) } else { Ok(()) }
+        if self.filter.wants(row) {
+            self.printer.print(row).map_err(unwritten)
+        } else {
+            Ok(())
+        }
     }
 
     fn remark(&mut self, remark: &str) {

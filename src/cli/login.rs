@@ -31,7 +31,10 @@ pub struct Login {
 impl Login {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let server = resolve(context, &self.server)?;
-        let options = oauth::Options { redirect_uri: self.redirect_uri, private_issuer: self.private_issuer };
+        let options = oauth::Options {
+            redirect_uri: self.redirect_uri,
+            private_issuer: self.private_issuer,
+        };
         let show = |page: &Url| {
             output::remark(&format!("To sign in to `{}`, visit:\n\n{page}\n", server.name));
             if !self.no_browser && oauth::open_browser(page).is_err() {
@@ -39,18 +42,25 @@ impl Login {
             }
         };
         let signed_in = runtime::block_on(async |stop| {
-            let done = stop.run_until_cancelled(oauth::login(&server, options, &context.masker, show)).await;
+            let done = stop
+                .run_until_cancelled(oauth::login(&server, options, &context.masker, show))
+                .await;
             done.unwrap_or_else(|| Err(Error::new("the sign-in was interrupted, and nothing was stored")))
         })?;
-        let scopes = if signed_in.scopes.is_empty() { "none named".to_owned() } else { signed_in.scopes.join(" ") };
-        Answer::Yes.saying(&match context.flags.json {
-            true => json_line(&signed_in),
-            false => format!(
+        let scopes = if signed_in.scopes.is_empty() {
+            "none named".to_owned()
+        } else {
+            signed_in.scopes.join(" ")
+        };
+        Answer::Yes.saying(&if context.flags.json {
+            json_line(&signed_in)
+        } else {
+            format!(
                 "Signed in to `{}`.\nIssuer: {}\nScopes: {scopes}\nTokens: {}",
                 server.name,
                 signed_in.issuer,
                 signed_in.file.display()
-            ),
+            )
         })
     }
 }

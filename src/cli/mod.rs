@@ -136,10 +136,16 @@ pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     let matches = program.get_matches_mut();
     let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let masker = Masker::default();
-    OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()).for_each(|secret| masker.learn(&secret));
+    for secret in OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()) {
+        masker.learn(&secret);
+    }
     logging::start(flags.log_level, flags.log_format, masker.clone());
     crate::secrets::hide_this_process();
-    let context = Context { flags, secrets, masker: masker.clone() };
+    let context = Context {
+        flags,
+        secrets,
+        masker: masker.clone(),
+    };
     output::conclude(
         || {
             flags::check_none_is_lost(&program, &matches)?;

@@ -70,7 +70,9 @@ impl Pin {
             });
             match row {
                 Ok(Row { pinned, drift, summary }) => {
-                    overview.extend((self.check && !drift.is_empty()).then(|| overview_of(name, &drift)));
+                    if self.check && !drift.is_empty() {
+                        overview.push(overview_of(name, &drift));
+                    }
                     as_pinned &= !self.check || pinned && drift.is_empty();
                     for Drift { tool, change, diff } in drift.iter().filter(|_| pinned) {
                         lines.push(printable(&format!("{name}/{tool}: {change}")));
@@ -90,9 +92,21 @@ impl Pin {
             lines.insert(0, overview.join("\n") + "\n");
         }
         let ok = as_pinned && failures.is_empty();
-        let text = if context.flags.json { json_line(&json!({"ok": ok, "servers": rows})) } else { lines.join("\n") };
-        let answer = if text.is_empty() { Answer::No } else { Answer::of(ok).saying(&text)? };
-        if failures.is_empty() { Ok(answer) } else { Err(Error::new(failures.join("\n"))) }
+        let text = if context.flags.json {
+            json_line(&json!({"ok": ok, "servers": rows}))
+        } else {
+            lines.join("\n")
+        };
+        let answer = if text.is_empty() {
+            Answer::No
+        } else {
+            Answer::of(ok).saying(&text)?
+        };
+        if failures.is_empty() {
+            Ok(answer)
+        } else {
+            Err(Error::new(failures.join("\n")))
+        }
     }
 }
 
@@ -101,11 +115,21 @@ fn overview_of(server: &str, drift: &[Drift]) -> String {
     let mut counts = Vec::new();
     let mut lists = String::new();
     for change in ["changed", "new", "removed"] {
-        let tools: Vec<_> = drift.iter().filter(|it| it.change == change).map(|it| printable(&it.tool)).collect();
+        let tools: Vec<_> = drift
+            .iter()
+            .filter(|it| it.change == change)
+            .map(|it| printable(&it.tool))
+            .collect();
         counts.push(format!("{} {change}", tools.len()));
-        lists.extend((!tools.is_empty()).then(|| format!("\n  {change:8} {}", tools.join(", "))));
+        if !tools.is_empty() {
+            lists.push_str(&format!("\n  {change:8} {}", tools.join(", ")));
+        }
     }
-    format!("Summary of `{server}`: {} drifted ({}){lists}", count(drift.len(), "tool"), counts.join(", "))
+    format!(
+        "Summary of `{server}`: {} drifted ({}){lists}",
+        count(drift.len(), "tool"),
+        counts.join(", ")
+    )
 }
 
 fn check(folder: &Folder, server: &str, listing: &Listing) -> Row {
@@ -114,14 +138,28 @@ fn check(folder: &Folder, server: &str, listing: &Listing) -> Row {
     let summary = match (pins, drift.len()) {
         (None, _) => format!("not pinned. Run `metamcp pin {server}`."),
         (Some(pins), 0) => format!("{}, as pinned.", count(pins.len(), "tool")),
-        (_, drifted) => format!("{} drifted. To accept that, run `metamcp pin {server}`.", count(drifted, "tool")),
+        (_, drifted) => format!(
+            "{} drifted. To accept that, run `metamcp pin {server}`.",
+            count(drifted, "tool")
+        ),
     };
-    Row { pinned: pins.is_some(), drift, summary }
+    Row {
+        pinned: pins.is_some(),
+        drift,
+        summary,
+    }
 }
 
 fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Row> {
     let path = pins::path(folder, server);
-    let summary =
-        format!("pinned {} in {}. Read it before you commit it.", count(listing.tools().len(), "tool"), path.display());
-    Ok(Row { pinned: path.exists(), drift: pins::write(folder, server, listing)?, summary })
+    let summary = format!(
+        "pinned {} in {}. Read it before you commit it.",
+        count(listing.tools().len(), "tool"),
+        path.display()
+    );
+    Ok(Row {
+        pinned: path.exists(),
+        drift: pins::write(folder, server, listing)?,
+        summary,
+    })
 }

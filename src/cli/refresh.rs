@@ -26,14 +26,25 @@ pub struct Refresh {
 impl Refresh {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let replies: Vec<_> = runtime::with_gateway(context, async |gateway, caller| {
-            let names = if self.all { gateway.state().servers.active.keys().cloned().collect() } else { self.servers };
+            let names = if self.all {
+                gateway.state().servers.active.keys().cloned().collect()
+            } else {
+                self.servers
+            };
             let refreshes = names.into_iter().map(async |name| {
                 let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
                 let reply = gateway.answer(GatewayTool::Discover, Ok(arguments), caller).await;
-                let unannotated = if reply.refusal().is_none() { gateway.unguarded(&name) } else { Vec::new() };
+                let unannotated = if reply.refusal().is_none() {
+                    gateway.unguarded(&name)
+                } else {
+                    Vec::new()
+                };
                 (name, reply, unannotated)
             });
-            Ok(futures_util::stream::iter(refreshes).buffered(STARTS_AT_ONCE).collect().await)
+            Ok(futures_util::stream::iter(refreshes)
+                .buffered(STARTS_AT_ONCE)
+                .collect()
+                .await)
         })?;
         let mut rows = Vec::new();
         let mut lines = Vec::new();
@@ -53,18 +64,27 @@ impl Refresh {
                 None => json!({"name": name, "toolCount": tools, "unannotated": unannotated}),
             });
             let listed = format!("{} that policy lets you see", count(tools, "tool"));
-            lines.push(format!("{name}: {}", reply.refusal().map_or(listed, ToString::to_string)));
+            lines.push(format!(
+                "{name}: {}",
+                reply.refusal().map_or(listed, ToString::to_string)
+            ));
         }
-        let failures: Vec<_> =
-            replies.iter().filter_map(|(_, reply, _)| reply.refusal().map(gateway_tools::as_error)).collect();
+        let failures: Vec<_> = replies
+            .iter()
+            .filter_map(|(_, reply, _)| reply.refusal().map(gateway_tools::as_error))
+            .collect();
         let answer = Answer::of(failures.is_empty()).saying(&if context.flags.json {
             json_line(&json!({"servers": rows}))
         } else {
             lines.join("\n")
         })?;
-        match failures.iter().all(|failure| failure.exit_status == ExitStatus::No) {
-            true => Ok(answer),
-            false => Err(Error::new(format!("{} could not be listed", count(failures.len(), "server")))),
+        if failures.iter().all(|failure| failure.exit_status == ExitStatus::No) {
+            Ok(answer)
+        } else {
+            Err(Error::new(format!(
+                "{} could not be listed",
+                count(failures.len(), "server")
+            )))
         }
     }
 }

@@ -30,7 +30,11 @@ impl Report {
         let verification = checks.run(bundle, approved)?;
         write_report(bundle, &verification, out)?;
         let text = if context.flags.json {
-            verification.to_json().view().with("out", Some(JsonBuf::of(&out.to_string_lossy()).view())).into_text()
+            verification
+                .to_json()
+                .view()
+                .with("out", Some(JsonBuf::of(&out.to_string_lossy()).view()))
+                .into_text()
         } else {
             format!("{}\nWrote {}", describe(bundle, &verification), out.display())
         };

@@ -14,7 +14,10 @@ use crate::refusal::Audience;
 ///
 /// One thread does it all. A call is a few tens of microseconds of work, less than handing it to another thread costs.
 pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::new)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::new)?;
     let stop = CancellationToken::new();
     let done = runtime.block_on(async {
         stop_on_signals(&stop).map_err(Error::new)?;
@@ -31,8 +34,19 @@ pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &
     let requester = context.requester(Transport::Cli)?;
     block_on(async |stop| {
         // With `--json`, a script gets just what a model would.
-        let audience = if context.flags.json { Audience::Model } else { Audience::Shell };
-        let done = job(&gateway, &Caller { audience, ..Caller::new(Arc::new(requester), stop) }).await;
+        let audience = if context.flags.json {
+            Audience::Model
+        } else {
+            Audience::Shell
+        };
+        let done = job(
+            &gateway,
+            &Caller {
+                audience,
+                ..Caller::new(Arc::new(requester), stop)
+            },
+        )
+        .await;
         gateway.shut_down().await;
         done
     })

@@ -61,8 +61,11 @@ struct Http {
 impl Serve {
     pub fn run(&self, context: &Context) -> Result<Answer> {
         let http = self.http_settings()?;
-        let requester =
-            context.requester(if http.is_some() { policy::Transport::Http } else { policy::Transport::Stdio })?;
+        let requester = context.requester(if http.is_some() {
+            policy::Transport::Http
+        } else {
+            policy::Transport::Stdio
+        })?;
         let mut settings = context.settings()?;
         settings.children.is_shared = http.is_some();
         let watch = (!context.flags.no_reload).then(|| settings.watch());
@@ -104,7 +107,11 @@ impl Serve {
         Ok(Some(http::Settings {
             host: flags.host.clone().unwrap_or_else(|| "127.0.0.1".to_owned()),
             port: or_variable(flags.port, "PORT", "a number up to 65535", |text| text.parse().ok())?.unwrap_or(8080),
-            path: flags.http_path.clone().or_else(|| text_of("METAMCP_HTTP_PATH")).unwrap_or_else(|| "/mcp".to_owned()),
+            path: flags
+                .http_path
+                .clone()
+                .or_else(|| text_of("METAMCP_HTTP_PATH"))
+                .unwrap_or_else(|| "/mcp".to_owned()),
             origins: list(&flags.allow_origin, "METAMCP_ALLOWED_ORIGINS"),
             hosts: list(&flags.allow_host, "METAMCP_ALLOWED_HOSTS"),
             timeout: milliseconds(flags.http_timeout.unwrap_or(30_000)),
@@ -129,12 +136,20 @@ fn text_of(name: &str) -> Option<String> {
 }
 
 fn or_variable<T>(flag: Option<T>, name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-    let Some(text) = text_of(name).filter(|_| flag.is_none()) else { return Ok(flag) };
-    parse(&text).map(Some).ok_or_else(|| Error::new(format!("{name} is `{text}`")).help(format!("set it to {wanted}")))
+    let Some(text) = text_of(name).filter(|_| flag.is_none()) else {
+        return Ok(flag);
+    };
+    parse(&text)
+        .map(Some)
+        .ok_or_else(|| Error::new(format!("{name} is `{text}`")).help(format!("set it to {wanted}")))
 }
 
 /// The items of a repeatable flag or, if there are none, of its variable. Commas and spaces separate them.
 fn list(flags: &[String], name: &str) -> Vec<String> {
-    let given = if flags.is_empty() { text_of(name).unwrap_or_default() } else { flags.join(",") };
+    let given = if flags.is_empty() {
+        text_of(name).unwrap_or_default()
+    } else {
+        flags.join(",")
+    };
     given.replace(',', " ").split_whitespace().map(str::to_owned).collect()
 }

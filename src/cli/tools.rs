@@ -26,13 +26,26 @@ impl Tools {
             return cost(context, bytes);
         }
         if context.flags.json {
-            return Answer::Yes.saying(&json_line(&json!({"tools": tools, "instructions": surface::INSTRUCTIONS})));
+            return Answer::Yes.saying(&json_line(
+                &json!({"tools": tools, "instructions": surface::INSTRUCTIONS}),
+            ));
         }
         for tool in &tools {
             let text = |key| tool.get(key).and_then(|value| value.as_str()).unwrap_or_default();
-            let parameters = tool.pointer("/inputSchema/properties").and_then(|value| value.as_object());
-            let parameters: Vec<_> = parameters.into_iter().flat_map(|all| all.keys()).map(String::as_str).collect();
-            output::say(&format!("{}({})\n    {}", text("name"), parameters.join(", "), text("description")))?;
+            let parameters = tool
+                .pointer("/inputSchema/properties")
+                .and_then(|value| value.as_object());
+            let parameters: Vec<_> = parameters
+                .into_iter()
+                .flat_map(|all| all.keys())
+                .map(String::as_str)
+                .collect();
+            output::say(&format!(
+                "{}({})\n    {}",
+                text("name"),
+                parameters.join(", "),
+                text("description")
+            ))?;
         }
         Answer::Yes.saying(&format!("\nThe list is {bytes} bytes of JSON, whatever is configured."))
     }
@@ -43,15 +56,19 @@ fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     let config = Config::load(&places)?;
     let catalog = Catalog::new(places.cache());
     let size = |name, fingerprint| {
-        catalog.get(name, fingerprint).map(|known| (known.listing.tools().len(), known.listing.to_json().text().len()))
+        catalog
+            .get(name, fingerprint)
+            .map(|known| (known.listing.tools().len(), known.listing.to_json().text().len()))
     };
     let servers: Vec<_> = config
         .selected(&context.toolsets())?
         .into_iter()
         .map(|(name, entry)| (name, size(name, &entry.fingerprint)))
         .collect();
-    let (tools, direct) =
-        servers.iter().filter_map(|(_, size)| *size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+    let (tools, direct) = servers
+        .iter()
+        .filter_map(|(_, size)| *size)
+        .fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
     if context.flags.json {
         let rows = servers.iter().map(|(name, size)| json!({"name": name, "toolCount": size.map(|size| size.0), "bytes": size.map(|size| size.1)}));
         return Answer::Yes.saying(&json_line(
@@ -62,7 +79,10 @@ fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     let row = |name: &str, (tools, bytes): (usize, usize)| format!("{name:width$} {tools:>6} {bytes:>10}");
     let mut lines = vec![format!("{:width$} {:>6} {:>10}", "server", "tools", "bytes")];
     lines.extend(servers.iter().map(|(name, size)| {
-        size.map_or(format!("{name:width$} not cached; run `metamcp refresh {name}`"), |size| row(name, size))
+        size.map_or(
+            format!("{name:width$} not cached; run `metamcp refresh {name}`"),
+            |size| row(name, size),
+        )
     }));
     lines.extend([
         String::new(),

@@ -101,13 +101,20 @@ impl Client {
         let user = self.user_files().unwrap_or_default();
         // This is where `claude mcp add` puts a server unless it is told otherwise.
         let mut local = Vec::new();
-        if let Some(path) = user.first().filter(|_| self == Self::ClaudeCode) {
+        if let Some(path) = user.first()
+            && self == Self::ClaudeCode
+        {
             let keys = project_keys(project).into_iter();
             local.extend(keys.map(|key| list(Scope::Local, path.clone(), &["projects", &key, "mcpServers"])));
         }
-        let in_project = self.project_files().iter().map(|name| (Scope::Project, project.join(name)));
+        let in_project = self
+            .project_files()
+            .iter()
+            .map(|name| (Scope::Project, project.join(name)));
         let all = user.into_iter().map(|path| (Scope::User, path)).chain(in_project);
-        all.map(|(scope, path)| list(scope, path.clone(), &[root(&path)])).chain(local).collect()
+        all.map(|(scope, path)| list(scope, path.clone(), &[root(&path)]))
+            .chain(local)
+            .collect()
     }
 
     fn project_files(self) -> &'static [&'static str] {
@@ -132,10 +139,19 @@ impl Client {
             Self::ClaudeCode => vec![moved("CLAUDE_CONFIG_DIR", home.into()).join(".claude.json")],
             Self::ClaudeDesktop => {
                 // The Microsoft Store's build has a folder of its own.
-                let packages = cfg!(windows).then(|| files::list(&base.cache_dir().join("Packages")).ok()).flatten();
-                let packages = packages.into_iter().flatten().filter(|(name, _)| name.starts_with("Claude_"));
-                let folders = packages.map(|(_, package)| package.join("LocalCache/Roaming")).chain([apps]);
-                folders.map(|folder| folder.join("Claude/claude_desktop_config.json")).collect()
+                let packages = cfg!(windows)
+                    .then(|| files::list(&base.cache_dir().join("Packages")).ok())
+                    .flatten();
+                let packages = packages
+                    .into_iter()
+                    .flatten()
+                    .filter(|(name, _)| name.starts_with("Claude_"));
+                let folders = packages
+                    .map(|(_, package)| package.join("LocalCache/Roaming"))
+                    .chain([apps]);
+                folders
+                    .map(|folder| folder.join("Claude/claude_desktop_config.json"))
+                    .collect()
             }
             Self::Cursor => vec![home.join(".cursor/mcp.json")],
             Self::Vscode => {
@@ -147,7 +163,10 @@ impl Client {
             Self::Codex => vec![moved("CODEX_HOME", home.join(".codex")).join("config.toml")],
             Self::Gemini => vec![moved("GEMINI_CLI_HOME", home.into()).join(".gemini/settings.json")],
             Self::Windsurf => {
-                vec![home.join(".codeium/windsurf/mcp_config.json"), config.join("devin/mcp_config.json")]
+                vec![
+                    home.join(".codeium/windsurf/mcp_config.json"),
+                    config.join("devin/mcp_config.json"),
+                ]
             }
             Self::Zed => vec![config.join("zed/settings.json")],
         })
@@ -156,7 +175,9 @@ impl Client {
 
 /// The folder that `variable` names, or else the `usual` one.
 pub(super) fn moved(variable: &str, usual: PathBuf) -> PathBuf {
-    std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok()).unwrap_or(usual)
+    std::env::var_os(variable)
+        .and_then(|folder| std::path::absolute(folder).ok())
+        .unwrap_or(usual)
 }
 
 /// Where desktop programs keep their settings.
@@ -174,11 +195,19 @@ pub(super) fn project_roots(project: &Path) -> Vec<PathBuf> {
     let root = project.ancestors().find(|folder| folder.join(".git").exists());
     let main_checkout = root.and_then(|root| {
         let link = files::read_text(&root.join(".git")).ok()?;
-        let worktree = root.join(link.trim().strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+        let worktree = root
+            .join(link.trim().strip_prefix("gitdir:")?.trim())
+            .canonicalize()
+            .ok()?;
         let worktrees = worktree.parent().filter(|parent| parent.ends_with(".git/worktrees"))?;
         Some(worktrees.parent()?.parent()?.to_owned())
     });
-    let mut roots: Vec<_> = [project].into_iter().chain(root).map(Path::to_owned).chain(main_checkout).collect();
+    let mut roots: Vec<_> = [project]
+        .into_iter()
+        .chain(root)
+        .map(Path::to_owned)
+        .chain(main_checkout)
+        .collect();
     roots.dedup();
     roots
 }
@@ -208,7 +237,11 @@ impl List {
 
     /// Who reads it.
     pub fn readers(&self) -> &'static str {
-        if self.path.ends_with(SHARED_CONFIG) { "Claude Code and VS Code" } else { self.client.title() }
+        if self.path.ends_with(SHARED_CONFIG) {
+            "Claude Code and VS Code"
+        } else {
+            self.client.title()
+        }
     }
 
     pub fn read(&self) -> Result<Vec<(String, JsonBuf)>> {
@@ -221,25 +254,46 @@ impl List {
         for key in &self.root {
             list = list.get(key).and_then(Json::present).unwrap_or(Json::EMPTY_OBJECT);
             if list.kind() != Kind::Object {
-                return Err(Error::new(format!("`{key}` is not an object")).at(self.path.display()).help("correct it"));
+                return Err(Error::new(format!("`{key}` is not an object"))
+                    .at(self.path.display())
+                    .help("correct it"));
             }
         }
-        Ok(list.members().map(|(name, entry)| (name.into_owned(), entry.to_buf())).collect())
+        Ok(list
+            .members()
+            .map(|(name, entry)| (name.into_owned(), entry.to_buf()))
+            .collect())
     }
 
     /// `entry`, with what this client assumes spelt out, so that it means the same in our config.
     pub fn spelt_out(&self, entry: Json<'_>) -> JsonBuf {
         static BARE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?-u)\$([A-Z_][A-Z0-9_]*)\b").ok());
-        let bare = BARE.as_ref().filter(|_| self.client == Client::Gemini);
-        let braced =
-            entry.rewrite(|text, _| Some(bare.filter(|bare| bare.is_match(text))?.replace_all(text, "$${$1}").into()));
+        let bare = if self.client == Client::Gemini {
+            BARE.as_ref()
+        } else {
+            None
+        };
+        let braced = entry.rewrite(|text, _| {
+            Some(
+                bare.filter(|bare| bare.is_match(text))?
+                    .replace_all(text, "$${$1}")
+                    .into(),
+            )
+        });
         let entry = braced.as_ref().map_or(entry, JsonBuf::view);
         // Clients find the old transport by trying it. Its address nearly always gives it away.
-        let is_unstated = entry.pick(["type", "transport", "transportType"]).iter().all(Option::is_none);
-        let url = entry.get_str("url").or_else(|| entry.get_str("serverUrl")).unwrap_or_default();
-        match is_unstated && url.split('?').next().is_some_and(|path| path.ends_with("/sse")) {
-            true => entry.with("transportType", Some(JsonBuf::of(&"sse").view())),
-            false => entry.to_buf(),
+        let is_unstated = entry
+            .pick(["type", "transport", "transportType"])
+            .iter()
+            .all(Option::is_none);
+        let url = entry
+            .get_str("url")
+            .or_else(|| entry.get_str("serverUrl"))
+            .unwrap_or_default();
+        if is_unstated && url.split('?').next().is_some_and(|path| path.ends_with("/sse")) {
+            entry.with("transportType", Some(JsonBuf::of(&"sse").view()))
+        } else {
+            entry.to_buf()
         }
     }
 }
@@ -250,7 +304,10 @@ pub fn is_gateway(name: &str, entry: Json<'_>) -> bool {
 }
 
 pub fn same_file(one: &Path, other: &Path) -> bool {
-    one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+    one == other
+        || one
+            .canonicalize()
+            .is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 pub fn is_toml(path: &Path) -> bool {
@@ -265,8 +322,14 @@ pub fn parse(path: &Path, text: &str) -> Result<JsonBuf> {
         false => parse_edited(text),
     };
     let not_an_object = || Error::new("it is not a JSON object").help("correct it");
-    file.and_then(|file| if file.view().kind() == Kind::Object { Ok(file) } else { Err(not_an_object()) })
-        .map_err(|error| error.at(path.display()))
+    file.and_then(|file| {
+        if file.view().kind() == Kind::Object {
+            Ok(file)
+        } else {
+            Err(not_an_object())
+        }
+    })
+    .map_err(|error| error.at(path.display()))
 }
 
 pub fn parse_toml(text: &str) -> Result<DocumentMut> {

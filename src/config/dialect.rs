@@ -48,7 +48,11 @@ pub fn translate(entry: Json<'_>) -> Result<Translation> {
     let mut ours = Translation::default();
     // Our own keys come last, so that they win.
     let (own, foreign): (Vec<_>, Vec<_>) = entry.members().partition(|(key, _)| OURS.contains(&&**key));
-    for (key, value) in foreign.into_iter().chain(own).filter(|(_, value)| value.present().is_some()) {
+    for (key, value) in foreign
+        .into_iter()
+        .chain(own)
+        .filter(|(_, value)| value.present().is_some())
+    {
         ours.take(&key, value, entry).map_err(|error| error.at(key))?;
     }
     Ok(ours)
@@ -93,11 +97,20 @@ impl Translation {
                             .help("write `timeoutMs` to be exact"),
                     );
                 }
-                self.set("timeoutMs", if is_ambiguous || key != "timeout" { number * 1000.0 } else { number } as u64);
+                self.set(
+                    "timeoutMs",
+                    if is_ambiguous || key != "timeout" {
+                        number * 1000.0
+                    } else {
+                        number
+                    } as u64,
+                );
             }
 
             "headers" | "http_headers" => {
-                value.to::<BTreeMap<String, Json<'_>>>()?.iter().for_each(|(name, value)| self.header(name, value));
+                for (name, value) in value.to::<BTreeMap<String, Json<'_>>>()?.iter() {
+                    self.header(name, value);
+                }
             }
             "env_http_headers" => {
                 for (name, variable) in value.to::<BTreeMap<String, String>>()? {
@@ -122,7 +135,8 @@ impl Translation {
             _ if matches!(value.text(), "[]" | "false")
                 && !matches!(key, "tools" | "includeTools" | "enabled_tools") => {}
             "autoApprove" | "alwaysAllow" | "trust" => {
-                self.warnings.push(Error::new(format!("`{key}` permits nothing here")).help("policy decides"));
+                self.warnings
+                    .push(Error::new(format!("`{key}` permits nothing here")).help("policy decides"));
             }
             "tools" | "includeTools" | "excludeTools" | "disabledTools" | "enabled_tools" | "disabled_tools" => {
                 self.warnings

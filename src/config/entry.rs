@@ -105,7 +105,11 @@ pub struct Timed {
 impl<'de> Deserialize<'de> for LifecycleEntry {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Json::deserialize(deserializer)?;
-        let read = if json.kind() == Kind::Object { json.to().map(Self::Timed) } else { json.to().map(Self::Mode) };
+        let read = if json.kind() == Kind::Object {
+            json.to().map(Self::Timed)
+        } else {
+            json.to().map(Self::Mode)
+        };
         let expected = r#"expected "keep-alive", "ephemeral" or {"mode": ..., "idleTimeoutMs": ...}"#;
         read.map_err(|_| serde::de::Error::custom(expected))
     }
@@ -137,7 +141,11 @@ impl Entry {
             return Err(Error::new("the entry is not an object").help(r#"write {"command": "..."} or {"url": "..."}"#));
         }
         if dialect::is_disabled(json) {
-            return Ok(Self { disabled: true, fingerprint: json.digest().to_string(), ..Self::default() });
+            return Ok(Self {
+                disabled: true,
+                fingerprint: json.digest().to_string(),
+                ..Self::default()
+            });
         }
         let mut entry = Self::as_written(json)?;
         entry.transport()?;
@@ -147,16 +155,29 @@ impl Entry {
         if let Some(name) = entry.secrets.iter().find(|name| is_listed(&entry.not_secrets, name)) {
             return Err(Error::new(format!("`{name}` is in both `secrets` and `notSecrets`")).help("keep it in one"));
         }
-        let for_an_editor = entry.references().unwrap_or_default().iter().find_map(Reference::needs_an_editor);
+        let for_an_editor = entry
+            .references()
+            .unwrap_or_default()
+            .iter()
+            .find_map(Reference::needs_an_editor);
         entry.unusable = entry.unusable.or(for_an_editor);
         Ok(entry)
     }
 
     /// What the entry says, even if it is switched off or could not start.
     pub fn as_written(json: Json<'_>) -> Result<Self> {
-        let dialect::Translation { keys, warnings, unusable } = dialect::translate(json)?;
+        let dialect::Translation {
+            keys,
+            warnings,
+            unusable,
+        } = dialect::translate(json)?;
         let entry = JsonBuf::of(&keys).view().to()?;
-        Ok(Self { fingerprint: json.digest().to_string(), warnings, unusable, ..entry })
+        Ok(Self {
+            fingerprint: json.digest().to_string(),
+            warnings,
+            unusable,
+            ..entry
+        })
     }
 
     pub fn transport(&self) -> Result<ServerTransport> {
@@ -193,16 +214,26 @@ impl Entry {
             ("oauthClientSecret", &self.oauth_client_secret),
             ("oauthIssuer", &self.oauth_issuer),
         ];
-        texts.into_iter().filter_map(|(key, text)| Some((key, text.as_deref()?)))
+        texts
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text.as_deref()?)))
     }
 
     /// Every `${NAME}` that the entry needs from the secret provider.
     pub fn references(&self) -> Result<Vec<Reference<'_>>> {
         let mut found = Vec::new();
         for arg in &self.args {
-            found.extend(expand::references(&arg.0)?.into_iter().filter(|reference| !self.child_can_fill(reference)));
+            found.extend(
+                expand::references(&arg.0)?
+                    .into_iter()
+                    .filter(|reference| !self.child_can_fill(reference)),
+            );
         }
-        let scalars = self.env.values().chain(self.headers.values()).map(|scalar| scalar.0.as_str());
+        let scalars = self
+            .env
+            .values()
+            .chain(self.headers.values())
+            .map(|scalar| scalar.0.as_str());
         for text in self.texts().map(|(_, text)| text).chain(scalars) {
             found.extend(expand::references(text)?);
         }
@@ -217,18 +248,36 @@ impl Entry {
 
     /// The variables that the entry takes from the gateway's environment.
     pub fn variables(&self) -> Vec<&str> {
-        let referred =
-            self.references().into_iter().flatten().filter(|_| self.unusable.is_none()).map(|reference| reference.name);
+        let referred = self
+            .references()
+            .into_iter()
+            .flatten()
+            .filter(|_| self.unusable.is_none())
+            .map(|reference| reference.name);
         referred.chain(self.inherit_env.iter().map(String::as_str)).collect()
     }
 
     /// Whether both entries reach one server in one way, whatever else they say.
     pub fn is_same_server(&self, other: &Self) -> bool {
         fn way(entry: &Entry) -> impl PartialEq {
-            let Entry { command, args, env, env_file, inherit_env, cwd, url, headers, .. } = entry;
+            let Entry {
+                command,
+                args,
+                env,
+                env_file,
+                inherit_env,
+                cwd,
+                url,
+                headers,
+                ..
+            } = entry;
             (command, args, env, env_file, inherit_env, cwd, url, headers)
         }
-        if self.disabled || other.disabled { self.fingerprint == other.fingerprint } else { way(self) == way(other) }
+        if self.disabled || other.disabled {
+            self.fingerprint == other.fingerprint
+        } else {
+            way(self) == way(other)
+        }
     }
 
     /// Whether it starts the TypeScript MetaMCP.
@@ -249,6 +298,8 @@ impl Entry {
 
 /// Whether `arg` is the package of the TypeScript MetaMCP, or its script in an installed copy.
 fn is_original(arg: &str) -> bool {
-    let is_package = arg.strip_prefix(ORIGINAL).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'));
+    let is_package = arg
+        .strip_prefix(ORIGINAL)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('@'));
     is_package || arg.replace('\\', "/").ends_with(&format!("{ORIGINAL}/dist/index.js"))
 }

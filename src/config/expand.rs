@@ -31,7 +31,12 @@ pub struct Reference<'a> {
 impl<'a> Expander<'a> {
     /// Relative paths start at `home`.
     pub fn new(home: &'a Path, secrets: &'a dyn SecretProvider) -> Self {
-        Self { home, secrets, variables: RefCell::default(), env_files: RefCell::default() }
+        Self {
+            home,
+            secrets,
+            variables: RefCell::default(),
+            env_files: RefCell::default(),
+        }
     }
 
     /// Fills in the references in the value of the setting `name`.
@@ -43,14 +48,24 @@ impl<'a> Expander<'a> {
         if let Some(value) = editor_variable(name, self.home) {
             return Ok(Some(value));
         }
-        let ask = || self.secrets.get(name).map_err(|cause| Error::new(format!("cannot resolve ${{{name}}}: {cause}")));
-        self.variables.borrow_mut().entry(name.to_owned()).or_insert_with(ask).clone()
+        let ask = || {
+            self.secrets
+                .get(name)
+                .map_err(|cause| Error::new(format!("cannot resolve ${{{name}}}: {cause}")))
+        };
+        self.variables
+            .borrow_mut()
+            .entry(name.to_owned())
+            .or_insert_with(ask)
+            .clone()
     }
 
     pub fn lookup(&self, Reference { name, default, .. }: Reference<'_>) -> Result<String> {
         match (self.variable(name)?, default) {
             (Some(value), None) => Ok(value),
-            (value, Some(default)) => Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())),
+            (value, Some(default)) => Ok(value
+                .filter(|value| !value.is_empty())
+                .unwrap_or_else(|| default.to_owned())),
             (None, None) => {
                 let help =
                     format!("set {name} in the gateway's environment, or give a default with ${{{name}:-value}}");
@@ -62,7 +77,11 @@ impl<'a> Expander<'a> {
     /// The variables in the `envFile` at `path`, which may hold references.
     pub fn env_file(&self, path: &str) -> Result<Variables> {
         let path = self.home.join(self.expand("envFile", path)?);
-        self.env_files.borrow_mut().entry(path).or_insert_with_key(|path| read_env_file(path)).clone()
+        self.env_files
+            .borrow_mut()
+            .entry(path)
+            .or_insert_with_key(|path| read_env_file(path))
+            .clone()
     }
 }
 
@@ -84,8 +103,9 @@ pub fn fill<'a>(text: &'a str, mut lookup: impl FnMut(Reference<'a>) -> Result<S
     let mut out = String::new();
     let mut rest = text;
     while let Some((before, inside)) = rest.split_once("${") {
-        let (written, after) =
-            inside.split_once('}').ok_or_else(|| Error::new("a `${` is never closed").help("write ${NAME}"))?;
+        let (written, after) = inside
+            .split_once('}')
+            .ok_or_else(|| Error::new("a `${` is never closed").help("write ${NAME}"))?;
         out.push_str(before);
         out.push_str(&lookup(Reference::new(written)?)?);
         rest = after;
@@ -97,7 +117,9 @@ pub fn fill<'a>(text: &'a str, mut lookup: impl FnMut(Reference<'a>) -> Result<S
 pub fn references(text: &str) -> Result<Vec<Reference<'_>>> {
     let mut found = Vec::new();
     fill(text, |reference| {
-        found.extend(editor_variable(reference.name, Path::new("")).is_none().then_some(reference));
+        if editor_variable(reference.name, Path::new("")).is_none() {
+            found.push(reference);
+        }
         Ok(String::new())
     })?;
     Ok(found)
@@ -109,7 +131,9 @@ impl<'a> Reference<'a> {
             return Err(Error::new("a reference holds another one").help("write ${NAME} or ${NAME:-plain text}"));
         }
         let inside = written.strip_prefix("env:").unwrap_or(written);
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let (name, default) = inside
+            .split_once(":-")
+            .map_or((inside, None), |(name, default)| (name, Some(default)));
         Ok(Self { name, default, written })
     }
 
@@ -121,7 +145,10 @@ impl<'a> Reference<'a> {
             "config" => "for one of its settings",
             _ => return None,
         };
-        let error = Error::new(format!("${{{}}} asks an editor {wish}, which a gateway cannot do", self.written));
+        let error = Error::new(format!(
+            "${{{}}} asks an editor {wish}, which a gateway cannot do",
+            self.written
+        ));
         Some(error.help("put the value in a variable, and write ${NAME}"))
     }
 }

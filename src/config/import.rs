@@ -22,10 +22,14 @@ impl Config {
     /// Adds the servers of every client that works in `project`. Whatever cannot be taken in is a warning.
     pub(super) fn import(&mut self, project: &Path) {
         for list in clients::existing(&Client::ALL, project) {
-            let read = list.read().and_then(|entries| Ok((entries, Switches::read(&list, project)?)));
+            let read = list
+                .read()
+                .and_then(|entries| Ok((entries, Switches::read(&list, project)?)));
             match read {
                 Ok((entries, switches)) => {
-                    entries.iter().for_each(|(name, entry)| self.import_one(&list, &switches, name, entry.view()));
+                    for (name, entry) in entries.iter() {
+                        self.import_one(&list, &switches, name, entry.view());
+                    }
                 }
                 Err(error) => self.warnings.push(error.at("not imported")),
             }
@@ -46,7 +50,8 @@ impl Config {
                 }
             }
             Err(error) => {
-                self.warnings.push(error.at(format!("not imported: {}: server `{name}`", list.path.display())));
+                self.warnings
+                    .push(error.at(format!("not imported: {}: server `{name}`", list.path.display())));
                 self.set_aside(name, json);
             }
         }

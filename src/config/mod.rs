@@ -73,7 +73,11 @@ impl Config {
             let help = "create it, run `metamcp add`, or pass --config";
             let warning =
                 Error::new(format!("there is no {}, so no servers are configured", path.display())).help(help);
-            return Ok(Self { path: path.clone(), warnings: vec![warning], ..Self::default() });
+            return Ok(Self {
+                path: path.clone(),
+                warnings: vec![warning],
+                ..Self::default()
+            });
         }
         Self::parse(path, read_edited(path)?.view())
     }
@@ -81,7 +85,10 @@ impl Config {
     /// The config in `file`, which is or will be at `path`.
     pub fn parse(path: &Path, file: Json<'_>) -> Result<Self> {
         let root = root_key(file).map_err(|error| error.at(path.display()))?;
-        let mut config = Self { path: path.to_owned(), ..Self::default() };
+        let mut config = Self {
+            path: path.to_owned(),
+            ..Self::default()
+        };
         // Valid names come first, so that a renamed entry takes none of them.
         let entries = file.get(root).into_iter().flat_map(Json::members);
         let (valid, invalid): (Vec<_>, Vec<_>) = entries.partition(|(name, _)| check_name(name).is_ok());
@@ -106,8 +113,12 @@ impl Config {
             return written.to_owned();
         }
         let name = name::valid_name(written);
-        let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
-        names.find(|name| !self.entries.contains_key(name) && !self.disabled.contains(name)).unwrap_or_default()
+        let mut names = [name.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name}-{number}")));
+        names
+            .find(|name| !self.entries.contains_key(name) && !self.disabled.contains(name))
+            .unwrap_or_default()
     }
 
     /// Takes in an entry, which is `json` as parsed. It is not used if it is switched off or would start this gateway.
@@ -117,28 +128,49 @@ impl Config {
             return self.set_aside(name, json);
         }
         if entry.gateway_flags().is_some() {
-            self.warnings.push(Error::new(format!("server `{name}` is metamcp itself, so it is skipped")));
+            self.warnings.push(Error::new(format!(
+                "server `{name}` is metamcp itself, so it is skipped"
+            )));
             return self.set_aside(name, json);
         }
-        self.warnings.extend(entry.warnings.iter().map(|warning| warning.clone().at(format!("server `{name}`"))));
+        self.warnings.extend(
+            entry
+                .warnings
+                .iter()
+                .map(|warning| warning.clone().at(format!("server `{name}`"))),
+        );
         self.entries.insert(name.to_owned(), entry);
     }
 
     fn set_aside(&mut self, name: &str, entry: Json<'_>) {
-        self.unused.extend(Entry::as_written(entry).map(|entry| (name.to_owned(), entry)));
+        self.unused
+            .extend(Entry::as_written(entry).map(|entry| (name.to_owned(), entry)));
     }
 
     /// The entries that `toolsets` selects: all, if it is empty.
     pub fn selected(&self, toolsets: &[String]) -> Result<Vec<(&String, &Entry)>> {
-        let known: BTreeSet<_> = self.entries.values().flat_map(|entry| &entry.toolsets).map(String::as_str).collect();
+        let known: BTreeSet<_> = self
+            .entries
+            .values()
+            .flat_map(|entry| &entry.toolsets)
+            .map(String::as_str)
+            .collect();
         if let Some(unknown) = toolsets.iter().find(|name| !known.contains(name.as_str())) {
-            let known = if known.is_empty() { "none".to_owned() } else { Vec::from_iter(known).join(", ") };
+            let known = if known.is_empty() {
+                "none".to_owned()
+            } else {
+                Vec::from_iter(known).join(", ")
+            };
             let help = format!("the toolsets in {} are: {known}", self.path.display());
             return Err(Error::new(format!("no server has the toolset `{unknown}`")).help(help));
         }
         let is_selected =
             |sets: &[String]| toolsets.is_empty() || sets.is_empty() || sets.iter().any(|set| toolsets.contains(set));
-        Ok(self.entries.iter().filter(|(_, entry)| is_selected(&entry.toolsets)).collect())
+        Ok(self
+            .entries
+            .iter()
+            .filter(|(_, entry)| is_selected(&entry.toolsets))
+            .collect())
     }
 
     /// The credentials of every entry, in use or not, and a warning for each name in `secrets` that matches nothing.
@@ -148,12 +180,18 @@ impl Config {
         for (name, entry) in &self.entries {
             let given = settings::of_entry(name, entry, expander);
             warnings.extend(settings::unknown_names(entry, &given).into_iter().map(|unknown| {
-                Error::new(format!("server `{name}` has no variable, header, flag or reference `{unknown}`"))
-                    .help("correct its `secrets` or `notSecrets`")
+                Error::new(format!(
+                    "server `{name}` has no variable, header, flag or reference `{unknown}`"
+                ))
+                .help("correct its `secrets` or `notSecrets`")
             }));
             all.push(given);
         }
-        all.extend(self.unused.iter().map(|(name, entry)| settings::of_entry(name, entry, expander)));
+        all.extend(
+            self.unused
+                .iter()
+                .map(|(name, entry)| settings::of_entry(name, entry, expander)),
+        );
         (secrets::credentials(&all, &expander.home.to_string_lossy()), warnings)
     }
 
@@ -169,15 +207,22 @@ impl Config {
         let (credentials, warnings) = self.credentials(&expander);
         masker.learn_all(&credentials);
         let unselected = self.entries.keys().cloned().collect();
-        let mut servers = Servers { active: BTreeMap::new(), unselected, credentials, warnings };
+        let mut servers = Servers {
+            active: BTreeMap::new(),
+            unselected,
+            credentials,
+            warnings,
+        };
         for (name, entry) in self.selected(toolsets)? {
             let file = self.imported.get(name).unwrap_or(&self.path);
             let server = Server::new(name, entry, &expander);
             match server.map_err(|error| error.at(format!("{}: server `{name}`", file.display()))) {
                 Ok(server) => {
-                    servers
-                        .warnings
-                        .extend(server.unusable().map(|why| why.clone().at(format!("server `{name}` is unavailable"))));
+                    servers.warnings.extend(
+                        server
+                            .unusable()
+                            .map(|why| why.clone().at(format!("server `{name}` is unavailable"))),
+                    );
                     servers.active.insert(name.clone(), Arc::new(server));
                 }
                 // A fault in another program's file must not stop the servers of our own.
@@ -200,14 +245,19 @@ pub fn holds_credential(json: Json<'_>) -> bool {
     }
     let entry = Entry::as_written(json).unwrap_or_default();
     let masker = Masker::default();
-    masker
-        .learn_all(&secrets::credentials(&[settings::of_entry("", &entry, &Expander::new(Path::new(""), &Blank))], ""));
+    masker.learn_all(&secrets::credentials(
+        &[settings::of_entry("", &entry, &Expander::new(Path::new(""), &Blank))],
+        "",
+    ));
     masker.masked(json, true).is_some()
 }
 
 /// A warning if `.mcp.json` lists servers that the default config, being elsewhere, does not load.
 pub fn overlooked(places: &Places) -> Option<Error> {
-    let shared = Place { path: places.home.join(SHARED_CONFIG), named: false };
+    let shared = Place {
+        path: places.home.join(SHARED_CONFIG),
+        named: false,
+    };
     let is_passed_over = !places.config.named && !places.import && places.config.path != shared.path;
     let config = is_passed_over.then(|| Config::read(&shared).ok()).flatten()?;
     let shared = shared.path.display();

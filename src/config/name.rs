@@ -4,7 +4,9 @@ use crate::core::error::{Error, Result};
 
 /// A server's name becomes a file name and the first half of a Cedar id, so it is kept plain.
 pub fn check_name(name: &str) -> Result<()> {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'));
+    let plain = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'));
     if plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 128 && !name.contains("..") {
         return Ok(());
     }
@@ -18,6 +20,13 @@ pub(super) fn valid_name(name: &str) -> String {
     if check_name(name).is_ok() && name.len() <= LONGEST {
         return name.to_owned();
     }
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "server".to_owned() } else { words.join("-").chars().take(LONGEST).collect() }
+    let words: Vec<_> = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        "server".to_owned()
+    } else {
+        words.join("-").chars().take(LONGEST).collect()
+    }
 }

@@ -35,12 +35,19 @@ impl Place {
     fn new(named: Option<&Path>, default: PathBuf) -> Result<Self> {
         let path = named.unwrap_or(&default);
         let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, &cause))?;
-        Ok(Self { path, named: named.is_some() })
+        Ok(Self {
+            path,
+            named: named.is_some(),
+        })
     }
 
     /// Whether this is a default place with nothing there. A dangling link or an unreadable parent is not nothing.
     pub fn is_absent(&self) -> bool {
-        !self.named && self.path.symlink_metadata().is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+        !self.named
+            && self
+                .path
+                .symlink_metadata()
+                .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
     }
 
     /// The path, unless [`Self::is_absent`].
@@ -58,12 +65,20 @@ impl Places {
         policies: Option<&Path>,
     ) -> Result<Self> {
         let mut config = Place::new(config, SHARED_CONFIG.into())?;
-        let own = Place { path: config.path.with_file_name(STATE).join(OWN_CONFIG), named: false };
+        let own = Place {
+            path: config.path.with_file_name(STATE).join(OWN_CONFIG),
+            named: false,
+        };
         if !config.named && own.path.symlink_metadata().is_ok() {
             config = own;
         }
         let folder = disk::parent(&config.path);
-        let home = if folder.ends_with(STATE) { disk::parent(folder) } else { folder }.to_owned();
+        let home = if folder.ends_with(STATE) {
+            disk::parent(folder)
+        } else {
+            folder
+        }
+        .to_owned();
         let state = Place::new(state, home.join(STATE))?.path;
         Ok(Self {
             ledger: Place::new(ledger, state.join("ledger.jsonl"))?.path,

@@ -105,9 +105,10 @@ impl std::fmt::Debug for Server {
 impl Server {
     pub fn new(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Self> {
         let lifecycle = match entry.lifecycle {
-            Some(LifecycleEntry::Timed(Timed { idle_timeout_ms: Some(ms), .. })) => {
-                Lifecycle::IdleFor(Duration::from_millis(ms))
-            }
+            Some(LifecycleEntry::Timed(Timed {
+                idle_timeout_ms: Some(ms),
+                ..
+            })) => Lifecycle::IdleFor(Duration::from_millis(ms)),
             Some(LifecycleEntry::Mode(mode) | LifecycleEntry::Timed(Timed { mode: Some(mode), .. })) => match mode {
                 Mode::KeepAlive => Lifecycle::KeepAlive,
                 Mode::Ephemeral => Lifecycle::IdleFor(Duration::ZERO),
@@ -115,7 +116,10 @@ impl Server {
             _ => Lifecycle::Default,
         };
         let endpoint = match (entry.transport()?, &entry.unusable) {
-            (transport, Some(why)) => Endpoint::Unusable { transport, why: why.clone() },
+            (transport, Some(why)) => Endpoint::Unusable {
+                transport,
+                why: why.clone(),
+            },
             (ServerTransport::Stdio, None) => Endpoint::Local(local(entry, expander)?),
             (transport, None) => {
                 Endpoint::Remote(Box::new(remote(entry, transport == ServerTransport::Sse, expander)?))
@@ -142,13 +146,23 @@ impl Server {
 
     /// Why it can never be started, if so.
     pub fn unusable(&self) -> Option<&Error> {
-        if let Endpoint::Unusable { why, .. } = &self.endpoint { Some(why) } else { None }
+        if let Endpoint::Unusable { why, .. } = &self.endpoint {
+            Some(why)
+        } else {
+            None
+        }
     }
 }
 
 fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
     // Windows ignores the case of a variable's name, and spells it `Path`.
-    let key = |name: &str| OsString::from(if cfg!(windows) { name.to_uppercase() } else { name.to_owned() });
+    let key = |name: &str| {
+        OsString::from(if cfg!(windows) {
+            name.to_uppercase()
+        } else {
+            name.to_owned()
+        })
+    };
     let mut env = BTreeMap::new();
     for (name, value) in std::env::vars_os() {
         let name = key(&name.to_string_lossy());
@@ -186,11 +200,18 @@ fn args(entry: &Entry, expander: &Expander<'_>) -> Result<Vec<String>> {
     for arg in &entry.args {
         let value_of = |reference: Reference<'_>| {
             let is_left = entry.child_can_fill(&reference) && {
-                let own = entry.env.get(reference.name).map_or(Ok(Vec::new()), |own| expand::references(&own.0))?;
+                let own = entry
+                    .env
+                    .get(reference.name)
+                    .map_or(Ok(Vec::new()), |own| expand::references(&own.0))?;
                 let is_passed_on = own.iter().any(|inner| inner.name == reference.name);
                 is_header && !is_passed_on || expander.variable(reference.name)?.is_none()
             };
-            if is_left { Ok(format!("${{{}}}", reference.name)) } else { expander.lookup(reference) }
+            if is_left {
+                Ok(format!("${{{}}}", reference.name))
+            } else {
+                expander.lookup(reference)
+            }
         };
         args.push(expand::fill(&arg.0, value_of)?);
         is_header = arg.0 == "--header";
@@ -221,5 +242,10 @@ fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
         client_secret: optional("oauthClientSecret", &entry.oauth_client_secret)?,
         issuer: optional("oauthIssuer", &entry.oauth_issuer)?,
     };
-    Ok(Remote { url, sse, headers, oauth: entry.oauth.then_some(oauth) })
+    Ok(Remote {
+        url,
+        sse,
+        headers,
+        oauth: entry.oauth.then_some(oauth),
+    })
 }

@@ -49,8 +49,14 @@ impl Switches {
             Client::Cursor => switches.of_cursor(list, &user_file(Client::Cursor), &roots)?,
             Client::Gemini => switches.of_gemini(&user_file(Client::Gemini), project)?,
             Client::Codex | Client::Zed if list.scope == Scope::User => {
-                for own in clients::existing(&[list.client], project).iter().filter(|own| own.scope == Scope::Project) {
-                    let off = own.read()?.into_iter().filter(|(_, entry)| dialect::is_disabled(entry.view()));
+                for own in clients::existing(&[list.client], project)
+                    .iter()
+                    .filter(|own| own.scope == Scope::Project)
+                {
+                    let off = own
+                        .read()?
+                        .into_iter()
+                        .filter(|(_, entry)| dialect::is_disabled(entry.view()));
                     switches.deny_names(off.map(|(name, _)| name), &own.path);
                 }
             }
@@ -63,21 +69,34 @@ impl Switches {
     pub fn off(&self, name: &str, entry: Json<'_>) -> Option<&Path> {
         let entry = Entry::as_written(entry).unwrap_or_default();
         let fits = |pattern: &Pattern| pattern.fits(name, &entry);
-        let denied = self.denied.iter().filter(|(pattern, _)| fits(pattern)).map(|(_, file)| file);
-        let unlisted = self.allowed.iter().filter(|(patterns, _)| !patterns.iter().any(fits)).map(|(_, file)| file);
+        let denied = self
+            .denied
+            .iter()
+            .filter(|(pattern, _)| fits(pattern))
+            .map(|(_, file)| file);
+        let unlisted = self
+            .allowed
+            .iter()
+            .filter(|(patterns, _)| !patterns.iter().any(fits))
+            .map(|(_, file)| file);
         denied.chain(unlisted).next().map(PathBuf::as_path)
     }
 
     fn deny(&mut self, list: Option<Json<'_>>, file: &Path) {
-        self.denied.extend(patterns(list).into_iter().map(|pattern| (pattern, file.to_owned())));
+        self.denied
+            .extend(patterns(list).into_iter().map(|pattern| (pattern, file.to_owned())));
     }
 
     fn deny_names(&mut self, names: impl Iterator<Item = String>, file: &Path) {
-        self.denied.extend(names.map(|name| (Pattern::Name(name), file.to_owned())));
+        self.denied
+            .extend(names.map(|name| (Pattern::Name(name), file.to_owned())));
     }
 
     fn allow_only(&mut self, list: Option<Json<'_>>, file: &Path) {
-        self.allowed.extend(list.filter(|list| list.kind() == Kind::Array).map(|_| (patterns(list), file.to_owned())));
+        self.allowed.extend(
+            list.filter(|list| list.kind() == Kind::Array)
+                .map(|_| (patterns(list), file.to_owned())),
+        );
     }
 
     fn of_claude_code(&mut self, user_file: &Path, project: &Path, is_shared: bool) -> Result<()> {
@@ -88,10 +107,16 @@ impl Switches {
             self.deny(settings.get("disabledMcpjsonServers").filter(|_| is_shared), user_file);
         }
         let own_folder = clients::moved("CLAUDE_CONFIG_DIR", user_file.with_file_name(".claude"));
-        let folders = clients::project_roots(project).into_iter().map(|root| root.join(".claude")).chain([own_folder]);
+        let folders = clients::project_roots(project)
+            .into_iter()
+            .map(|root| root.join(".claude"))
+            .chain([own_folder]);
         for file in folders.flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name))) {
             let settings = read(&file)?;
-            self.deny(settings.view().get("disabledMcpjsonServers").filter(|_| is_shared), &file);
+            self.deny(
+                settings.view().get("disabledMcpjsonServers").filter(|_| is_shared),
+                &file,
+            );
             self.deny(settings.view().get("deniedMcpServers"), &file);
             self.allow_only(settings.view().get("allowedMcpServers"), &file);
         }
@@ -106,12 +131,21 @@ impl Switches {
             }
             // To Gemini CLI an empty list allows all.
             for path in [&["mcp", "allowed"][..], &["allowMCPServers"]] {
-                self.allow_only(settings.view().follow(path).filter(|list| list.items().next().is_some()), &file);
+                self.allow_only(
+                    settings
+                        .view()
+                        .follow(path)
+                        .filter(|list| list.items().next().is_some()),
+                    &file,
+                );
             }
         }
         let file = user_file.with_file_name("mcp-server-enablement.json");
         let enablement = read(&file)?;
-        let off = enablement.view().members().filter(|(_, state)| dialect::is_disabled(*state));
+        let off = enablement
+            .view()
+            .members()
+            .filter(|(_, state)| dialect::is_disabled(*state));
         self.deny_names(off.map(|(name, _)| name.into_owned()), &file);
         Ok(())
     }
@@ -123,11 +157,16 @@ impl Switches {
         }
         for database in editor_databases("Code", roots) {
             let enablement = stored(&database, "mcp.enablement")?;
-            let off =
-                enablement.view().items().filter_map(|pair| pair.to::<(String, bool)>().ok()).filter(|(_, on)| !on);
+            let off = enablement
+                .view()
+                .items()
+                .filter_map(|pair| pair.to::<(String, bool)>().ok())
+                .filter(|(_, on)| !on);
             let name_in = |(id, _): (String, bool)| {
-                let (origin, name) =
-                    id.strip_prefix("mcp.config.").or(id.strip_prefix("workspace-dot-mcp."))?.split_once('.')?;
+                let (origin, name) = id
+                    .strip_prefix("mcp.config.")
+                    .or(id.strip_prefix("workspace-dot-mcp."))?
+                    .split_once('.')?;
                 (origin.starts_with("usr") == (list.scope == Scope::User)).then(|| name.to_owned())
             };
             self.deny_names(off.filter_map(name_in), &database);
@@ -140,19 +179,28 @@ impl Switches {
         let mut prefixes = vec!["user-".to_owned()];
         if list.scope == Scope::Project {
             let folders = roots.iter().filter_map(|root| root.file_name());
-            prefixes = folders.map(|folder| format!("project-0-{}-", folder.to_string_lossy())).collect();
+            prefixes = folders
+                .map(|folder| format!("project-0-{}-", folder.to_string_lossy()))
+                .collect();
         }
         for database in editor_databases("Cursor", roots) {
             for key in ["cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers"] {
                 let ids: Vec<String> = stored(&database, key)?.view().to().unwrap_or_default();
-                let names = ids.iter().filter_map(|id| prefixes.iter().find_map(|prefix| id.strip_prefix(prefix)));
+                let names = ids
+                    .iter()
+                    .filter_map(|id| prefixes.iter().find_map(|prefix| id.strip_prefix(prefix)));
                 self.deny_names(names.map(str::to_owned), &database);
             }
         }
         for root in roots.iter().map(|root| root.to_string_lossy()) {
-            let words: Vec<_> =
-                root.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-            let file = user_file.with_file_name("projects").join(words.join("-")).join("mcp-disabled.json");
+            let words: Vec<_> = root
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .filter(|word| !word.is_empty())
+                .collect();
+            let file = user_file
+                .with_file_name("projects")
+                .join(words.join("-"))
+                .join("mcp-disabled.json");
             self.deny(Some(read(&file)?.view()), &file);
         }
         Ok(())
@@ -173,9 +221,14 @@ impl Pattern {
     fn fits(&self, name: &str, entry: &Entry) -> bool {
         match self {
             Self::Name(wanted) => wanted.trim().eq_ignore_ascii_case(name.trim()),
-            Self::Command(words) => words.iter().eq(entry.command.iter().chain(entry.args.iter().map(|arg| &arg.0))),
+            Self::Command(words) => words
+                .iter()
+                .eq(entry.command.iter().chain(entry.args.iter().map(|arg| &arg.0))),
             Self::Url(wanted) => {
-                let pattern = format!("^{}$", wanted.split('*').map(regex::escape).collect::<Vec<_>>().join(".*"));
+                let pattern = format!(
+                    "^{}$",
+                    wanted.split('*').map(regex::escape).collect::<Vec<_>>().join(".*")
+                );
                 entry
                     .url
                     .as_ref()
@@ -187,7 +240,11 @@ impl Pattern {
 
 /// A client's JSON file. One that is missing or blank switches nothing off.
 fn read(file: &Path) -> Result<JsonBuf> {
-    let text = if file.is_file() { files::read_text(file)? } else { String::new() };
+    let text = if file.is_file() {
+        files::read_text(file)?
+    } else {
+        String::new()
+    };
     if text.trim().is_empty() {
         return Ok(Json::EMPTY_OBJECT.to_buf());
     }
@@ -196,15 +253,24 @@ fn read(file: &Path) -> Result<JsonBuf> {
 
 /// The databases in which VS Code, or an `editor` built on it, keeps its state: the user's, and those of `roots`.
 fn editor_databases(editor: &str, roots: &[PathBuf]) -> Vec<PathBuf> {
-    let user = clients::applications_folder().unwrap_or_default().join(editor).join("User");
+    let user = clients::applications_folder()
+        .unwrap_or_default()
+        .join(editor)
+        .join("User");
     let is_ours = |storage: &PathBuf| {
         let workspace = read(&storage.join("workspace.json")).ok();
         let folder = workspace.and_then(|it| url::Url::parse(&it.view().get_str("folder")?).ok()?.to_file_path().ok());
         folder.is_some_and(|folder| roots.iter().any(|root| clients::same_file(root, &folder)))
     };
-    let workspaces = files::list(&user.join("workspaceStorage")).unwrap_or_default().into_iter().map(|(_, path)| path);
+    let workspaces = files::list(&user.join("workspaceStorage"))
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(_, path)| path);
     let storages = workspaces.filter(is_ours).chain([user.join("globalStorage")]);
-    storages.map(|storage| storage.join("state.vscdb")).filter(|database| database.is_file()).collect()
+    storages
+        .map(|storage| storage.join("state.vscdb"))
+        .filter(|database| database.is_file())
+        .collect()
 }
 
 /// The JSON under `key` in an editor's `database`, or `null`.
@@ -215,5 +281,9 @@ fn stored(database: &Path, key: &str) -> Result<JsonBuf> {
         .map_err(|cause| {
             Error::new(format!("cannot read {}: {cause}", database.display())).help("close the editor, and try again")
         })?;
-    Ok(text.as_deref().and_then(|text| Json::parse(text).ok()).unwrap_or(Json::NULL).to_buf())
+    Ok(text
+        .as_deref()
+        .and_then(|text| Json::parse(text).ok())
+        .unwrap_or(Json::NULL)
+        .to_buf())
 }

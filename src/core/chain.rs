@@ -42,16 +42,23 @@ impl SealedRecord {
         let hash = hash.and_then(Json::as_str).ok_or(ChainError::Missing("hash"))?;
         let prev = prev.and_then(Json::as_str).ok_or(ChainError::Missing("prev"))?;
         let seq = seq.ok_or(ChainError::Missing("seq"))?;
-        let timestamp = timestamp.and_then(Json::as_str).ok_or(ChainError::Missing("timestamp"))?;
+        let timestamp = timestamp
+            .and_then(Json::as_str)
+            .ok_or(ChainError::Missing("timestamp"))?;
 
         let (before, from_hash) = split_at_hash(json.view());
-        let after = from_hash.strip_prefix(&hash_member(&hash)).ok_or(ChainError::WrongHash)?;
+        let after = from_hash
+            .strip_prefix(&hash_member(&hash))
+            .ok_or(ChainError::WrongHash)?;
         let computed = record_hash(before, after);
         if computed.as_str() != hash {
             return Err(ChainError::WrongHash);
         }
         Ok(Self {
-            seq: seq.as_u64().filter(|seq| *seq < EXACT_INTEGER).ok_or(ChainError::OutOfRange)?,
+            seq: seq
+                .as_u64()
+                .filter(|seq| *seq < EXACT_INTEGER)
+                .ok_or(ChainError::OutOfRange)?,
             timestamp: Timestamp::parse(&timestamp).ok_or(ChainError::OutOfRange)?,
             prev: Digest::stated(prev),
             hash: computed,
@@ -71,9 +78,16 @@ impl SealedRecord {
 
 /// A canonical record's text, split where its `hash` member stands or belongs. `prev` always comes after that.
 pub fn split_at_hash(record: Json<'_>) -> (&str, &str) {
-    let earlier = record.pairs().take_while(|(key, _)| key.as_str().is_some_and(|key| &*key < "hash"));
-    let earlier_bytes: usize = earlier.map(|(key, value)| key.text().len() + value.text().len() + ":,".len()).sum();
-    record.text().split_at_checked("{".len() + earlier_bytes).unwrap_or((record.text(), ""))
+    let earlier = record
+        .pairs()
+        .take_while(|(key, _)| key.as_str().is_some_and(|key| &*key < "hash"));
+    let earlier_bytes: usize = earlier
+        .map(|(key, value)| key.text().len() + value.text().len() + ":,".len())
+        .sum();
+    record
+        .text()
+        .split_at_checked("{".len() + earlier_bytes)
+        .unwrap_or((record.text(), ""))
 }
 
 /// The text that stands between the two parts that [`record_hash`] is given.
@@ -98,20 +112,29 @@ pub struct ChainHead {
 impl Default for ChainHead {
     /// The head of an empty ledger.
     fn default() -> Self {
-        Self { next_seq: 0, hash: Digest::zero() }
+        Self {
+            next_seq: 0,
+            hash: Digest::zero(),
+        }
     }
 }
 
 impl ChainHead {
     pub fn after(record: &SealedRecord) -> Self {
-        Self { next_seq: record.seq + 1, hash: record.hash.clone() }
+        Self {
+            next_seq: record.seq + 1,
+            hash: record.hash.clone(),
+        }
     }
 
     /// Moves on to `record`, even if it does not follow, so that the record after it is not blamed too.
     pub fn advance(&mut self, record: &SealedRecord) -> Result<(), ChainError> {
         let expected = std::mem::replace(self, Self::after(record));
         if record.seq != expected.next_seq {
-            return Err(ChainError::WrongSeq { found: record.seq, expected: expected.next_seq });
+            return Err(ChainError::WrongSeq {
+                found: record.seq,
+                expected: expected.next_seq,
+            });
         }
         if record.prev != expected.hash {
             return Err(ChainError::WrongPrev);

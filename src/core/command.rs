@@ -27,9 +27,23 @@ pub struct Checks {
 impl Checks {
     /// Verifies `bundle`. With `approved` folders, every decision must have been made under one of them.
     pub fn run(&self, bundle: &Path, approved: &[PathBuf]) -> Result<Verification> {
-        let keys = self.keys.iter().map(|path| read_public_key(path)).collect::<Result<Vec<_>>>()?;
-        let approved = approved.iter().map(|path| PolicyFolder::read(Some(path))).collect::<Result<Vec<_>>>()?;
-        verify(bundle, &Expectations { keys: &keys, after: self.after.as_deref(), approved: &approved })
+        let keys = self
+            .keys
+            .iter()
+            .map(|path| read_public_key(path))
+            .collect::<Result<Vec<_>>>()?;
+        let approved = approved
+            .iter()
+            .map(|path| PolicyFolder::read(Some(path)))
+            .collect::<Result<Vec<_>>>()?;
+        verify(
+            bundle,
+            &Expectations {
+                keys: &keys,
+                after: self.after.as_deref(),
+                approved: &approved,
+            },
+        )
     }
 }
 
@@ -43,23 +57,47 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self, approved: &[PathBuf], json: bool) -> Result<Answer> {
         let verification = self.checks.run(&self.bundle, approved)?;
-        let text = if json { verification.to_json().into_text() } else { describe(&self.bundle, &verification) };
+        let text = if json {
+            verification.to_json().into_text()
+        } else {
+            describe(&self.bundle, &verification)
+        };
         Answer::of(verification.is_ok()).saying(&text)
     }
 }
 
 pub fn describe(bundle: &Path, verification: &Verification) -> String {
     let found = verification.findings();
-    let mut lines = vec![format!("{}: {}", if verification.is_ok() { "VERIFIED" } else { "FAILED" }, bundle.display())];
-    lines.extend(found.problems.iter().map(|problem| format!("  {}", printable(&problem.to_string()))));
+    let mut lines = vec![format!(
+        "{}: {}",
+        if verification.is_ok() { "VERIFIED" } else { "FAILED" },
+        bundle.display()
+    )];
+    lines.extend(
+        found
+            .problems
+            .iter()
+            .map(|problem| format!("  {}", printable(&problem.to_string()))),
+    );
     if !verification.is_ok() {
         return lines.join("\n");
     }
-    let first = found.manifest.as_ref().map(|manifest| manifest.first).filter(|first| *first > 0);
+    let first = found
+        .manifest
+        .as_ref()
+        .map(|manifest| manifest.first)
+        .filter(|first| *first > 0);
     let from = first.map(|first| format!(" from record {first}")).unwrap_or_default();
-    lines.push(format!("  {}{from}, head {}", count(found.records, "record"), found.head));
+    lines.push(format!(
+        "  {}{from}, head {}",
+        count(found.records, "record"),
+        found.head
+    ));
     lines.push(match found.manifest {
-        Some(_) => format!("  {} replayed, each with the recorded result", count(found.replayed, "decision")),
+        Some(_) => format!(
+            "  {} replayed, each with the recorded result",
+            count(found.replayed, "decision")
+        ),
         None => "  a bundle of the TypeScript MetaMCP, which has no decisions to replay".to_owned(),
     });
     if found.approved {
@@ -77,9 +115,15 @@ pub fn describe(bundle: &Path, verification: &Verification) -> String {
             listed.join(", ")
         ));
     }
-    let recoveries = found.recoveries.iter().map(|it| format!("recovery at record {}: {it}", it.seq));
+    let recoveries = found
+        .recoveries
+        .iter()
+        .map(|it| format!("recovery at record {}: {it}", it.seq));
     lines.extend(first_few(recoveries, found.recovery_count));
-    lines.extend(first_few(found.warnings.iter().map(|warning| format!("warning: {warning}")), found.warning_count));
+    lines.extend(first_few(
+        found.warnings.iter().map(|warning| format!("warning: {warning}")),
+        found.warning_count,
+    ));
     lines.push(match (found.signature, found.signer.as_deref().unwrap_or_default()) {
         (Signed::Trusted, signer) => format!("  signed by the trusted key {signer}"),
         (Signed::Unchecked, signer) => format!("  signed by {signer}, but the signer was not checked: pass --key"),
@@ -93,7 +137,9 @@ pub fn describe(bundle: &Path, verification: &Verification) -> String {
 /// Lines for `listed`, which are the first of `total`.
 fn first_few(listed: impl ExactSizeIterator<Item = String>, total: u64) -> impl Iterator<Item = String> {
     let more = total - listed.len() as u64;
-    listed.chain((more > 0).then(|| format!("and {more} more"))).map(|line| format!("  {}", printable(&line)))
+    listed
+        .chain((more > 0).then(|| format!("and {more} more")))
+        .map(|line| format!("  {}", printable(&line)))
 }
 
 /// Verify a metamcp evidence bundle offline: its chain, its signature, and every policy decision in it

@@ -27,16 +27,26 @@ pub enum ExitStatus {
 
 impl Error {
     pub fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), help: None, exit_status: ExitStatus::Failed }
+        Self {
+            message: message.to_string(),
+            help: None,
+            exit_status: ExitStatus::Failed,
+        }
     }
 
     pub fn help(self, help: impl Display) -> Self {
-        Self { help: Some(help.to_string()), ..self }
+        Self {
+            help: Some(help.to_string()),
+            ..self
+        }
     }
 
     /// Says where it happened.
     pub fn at(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     /// A failure to `verb` the file at `path`.

@@ -11,16 +11,25 @@ pub const BOM: &str = "\u{feff}";
 
 /// A UTF-8 file of at most [`FILE_BYTES`], with no BOM and with LF line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    read_limited(File::open(path).map_err(|cause| Error::io("read", path, &cause))?, path, FILE_BYTES)
+    read_limited(
+        File::open(path).map_err(|cause| Error::io("read", path, &cause))?,
+        path,
+        FILE_BYTES,
+    )
 }
 
 /// [`read_text`], from a `source` that errors call `path`.
 pub fn read_limited(source: impl Read, path: &Path, limit: usize) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, &cause))?;
+    source
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| Error::io("read", path, &cause))?;
     if bytes.len() > limit {
         let error = Error::new(format!("the file is over the limit of {} MiB", limit / MIB));
-        return Err(error.at(path.display()).help("split it, or check that this is the right file"));
+        return Err(error
+            .at(path.display())
+            .help("split it, or check that this is the right file"));
     }
     let text = io::read_to_string(bytes.as_slice()).map_err(|cause| Error::io("read", path, &cause))?;
     Ok(text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n"))
@@ -30,8 +39,10 @@ pub fn read_limited(source: impl Read, path: &Path, limit: usize) -> Result<Stri
 pub fn list(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let entries = entries.map_err(|cause| Error::io("read the folder", folder, &cause))?;
-    let mut files: Vec<_> =
-        entries.iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
+    let mut files: Vec<_> = entries
+        .iter()
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .collect();
     files.retain(|(name, _)| !name.starts_with('.'));
     files.sort();
     Ok(files)

@@ -17,7 +17,12 @@ pub struct Progress {
 impl Progress {
     pub fn new(job: &'static str, total_bytes: u64) -> Self {
         let is_shown = total_bytes >= LARGE_BYTES && stderr().is_terminal();
-        Self { job, total_bytes, is_shown, drawn_percent: None }
+        Self {
+            job,
+            total_bytes,
+            is_shown,
+            drawn_percent: None,
+        }
     }
 
     pub fn update(&mut self, done_bytes: u64) {

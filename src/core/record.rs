@@ -226,7 +226,9 @@ impl Record {
 
 fn read_policy(json: Json<'_>) -> Result<Arc<PolicySnapshot>, Error> {
     let fields = field_names::<PolicySnapshot>();
-    JsonBuf::object(json.members().filter(|(name, _)| fields.contains(&&**name))).view().to()
+    JsonBuf::object(json.members().filter(|(name, _)| fields.contains(&&**name)))
+        .view()
+        .to()
 }
 
 fn read_recovery(json: Json<'_>) -> Result<Box<Recovery>, Error> {
@@ -288,5 +290,9 @@ impl GatewayTool {
 
 /// The `reasons` of a decision that the policies `names` determined.
 pub fn recorded_reasons(names: &[String]) -> Vec<String> {
-    names.iter().take(RECORDED_NAMES).map(|name| cut(name, RECORDED_NAME_BYTES).into_owned()).collect()
+    names
+        .iter()
+        .take(RECORDED_NAMES)
+        .map(|name| cut(name, RECORDED_NAME_BYTES).into_owned())
+        .collect()
 }

@@ -41,7 +41,10 @@ impl RecoverySummary {
                 known => known.clone(),
             },
             last_seq: recovery.last_seq,
-            last_hash: recovery.last_hash.as_ref().map(|hash| Digest::stated(short(hash.as_str()))),
+            last_hash: recovery
+                .last_hash
+                .as_ref()
+                .map(|hash| Digest::stated(short(hash.as_str()))),
             file: recovery.file.as_deref().map(short),
             bytes: recovery.bytes,
             lost_records: match recovery.last_seq {
@@ -59,10 +62,16 @@ impl Display for RecoverySummary {
         f.write_str(&word(&self.reason))?;
         match (self.last_seq, self.lost_records, &self.file) {
             (Some(last), Some(true), _) => {
-                write!(f, ", and records were lost: the gateway had seen a record {last} that this chain lacks")
+                write!(
+                    f,
+                    ", and records were lost: the gateway had seen a record {last} that this chain lacks"
+                )
             }
             (Some(last), Some(false), _) => {
-                write!(f, ", and the last record that the gateway had seen, {last}, is in this chain")
+                write!(
+                    f,
+                    ", and the last record that the gateway had seen, {last}, is in this chain"
+                )
             }
             (Some(last), None, _) => write!(f, ", when the last record that the gateway had seen was {last}"),
             (None, _, Some(file)) => write!(f, ", and what was there is set aside in {file}"),

@@ -42,5 +42,9 @@ pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
 
 /// "`a`, `b`".
 pub fn quoted(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+    names
+        .into_iter()
+        .map(|name| format!("`{name}`"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

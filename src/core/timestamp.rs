@@ -17,7 +17,10 @@ pub struct Timestamp {
 impl Timestamp {
     pub fn new(time: UtcDateTime) -> Self {
         let format = format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
-        #[expect(clippy::expect_used, reason = "a date and time has every part that this format names")]
+        #[expect(
+            clippy::expect_used,
+            reason = "a date and time has every part that this format names"
+        )]
         let text = time.format(format).expect("a time can be formatted");
         Self { time, text }
     }
@@ -25,7 +28,10 @@ impl Timestamp {
     /// Reads an RFC 3339 time in any offset, and keeps its text as it was written.
     pub fn parse(text: &str) -> Option<Self> {
         let time = OffsetDateTime::parse(text, &Rfc3339).ok()?.checked_to_utc()?;
-        Some(Self { time, text: text.to_owned() })
+        Some(Self {
+            time,
+            text: text.to_owned(),
+        })
     }
 
     pub fn time(&self) -> UtcDateTime {

@@ -15,11 +15,21 @@ pub struct Client {
 
 impl Client {
     pub fn start(mut command: Command) -> Result<Self> {
-        let mut gateway = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(Error::new)?;
+        let mut gateway = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(Error::new)?;
         let replies = BufReader::new(gateway.stdout.take().ok_or_else(gone)?).lines();
-        let mut client = Self { gateway, replies, last_id: 0 };
+        let mut client = Self {
+            gateway,
+            replies,
+            last_id: 0,
+        };
         client.ask("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "demo", "version": "1"}}))?;
-        client.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).map(|()| client)
+        client
+            .send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+            .map(|()| client)
     }
 
     fn send(&mut self, message: &Value) -> Result<()> {
@@ -31,7 +41,10 @@ impl Client {
         self.send(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))?;
         let reply: Value =
             serde_json::from_str(&self.replies.next().ok_or_else(gone)?.map_err(Error::new)?).map_err(Error::new)?;
-        reply.get("result").cloned().ok_or_else(|| Error::new(format!("the gateway answered {reply}")))
+        reply
+            .get("result")
+            .cloned()
+            .ok_or_else(|| Error::new(format!("the gateway answered {reply}")))
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {

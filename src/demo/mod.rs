@@ -19,13 +19,22 @@ use crate::disk;
 const FILES: [(&str, &str); 4] = [
     ("notes/launch.md", "Launch is on Tuesday."),
     ("notes/team.md", "Ana reviews the policies."),
-    (".metamcp/policies/notes.cedar", include_str!("../../fixtures/demo/notes.cedar")),
-    (".metamcp/methods/first.json", include_str!("../../fixtures/demo/first.json")),
+    (
+        ".metamcp/policies/notes.cedar",
+        include_str!("../../fixtures/demo/notes.cedar"),
+    ),
+    (
+        ".metamcp/methods/first.json",
+        include_str!("../../fixtures/demo/first.json"),
+    ),
 ];
 
 pub fn run() -> Result<Answer> {
     let scratch = tempfile::tempdir().map_err(Error::new)?;
-    let demo = Demo { program: std::env::current_exe().map_err(Error::new)?, folder: scratch.path() };
+    let demo = Demo {
+        program: std::env::current_exe().map_err(Error::new)?,
+        folder: scratch.path(),
+    };
     let config =
         json!({"mcpServers": {"notes": {"command": demo.program.to_string_lossy(), "args": ["demo", "--server"]}}})
             .to_string();
@@ -47,9 +56,16 @@ impl Demo<'_> {
         let mut client = Client::start(self.command(&[]))?;
         let tools = client.ask("tools/list", json!({}))?;
         let names: Vec<_> = items(&tools, "/tools").map(|tool| text(tool, "/name")).collect();
-        step("1. A client sees three tools, whatever is behind them", names.len() == 3, &names.join(", "))?;
+        step(
+            "1. A client sees three tools, whatever is behind them",
+            names.len() == 3,
+            &names.join(", "),
+        )?;
 
-        let found = client.call("mcp_discover", json!({"query": "read a note", "server": "notes", "refresh": true}))?;
+        let found = client.call(
+            "mcp_discover",
+            json!({"query": "read a note", "server": "notes", "refresh": true}),
+        )?;
         let hits: Vec<_> = items(&found, "/structuredContent/tools")
             .map(|hit| format!("{}: {}", text(hit, "/tool"), text(hit, "/description")))
             .collect();
@@ -59,14 +75,20 @@ impl Demo<'_> {
             &hits.join("\n"),
         )?;
 
-        let read =
-            client.call("mcp_call", json!({"server": "notes", "tool": "read_note", "args": {"name": "launch.md"}}))?;
+        let read = client.call(
+            "mcp_call",
+            json!({"server": "notes", "tool": "read_note", "args": {"name": "launch.md"}}),
+        )?;
         let shown = format!(
             "{}\n(decided in ledger record {})",
             text(&read, "/content/0/text"),
             text(&read, "/_meta/io.metamcp~1record/seq")
         );
-        step("3. A read is allowed, recorded, and then sent", text(&read, "/isError") == "false", &shown)?;
+        step(
+            "3. A read is allowed, recorded, and then sent",
+            text(&read, "/isError") == "false",
+            &shown,
+        )?;
 
         let write = client.call(
             "mcp_call",
@@ -74,7 +96,11 @@ impl Demo<'_> {
         )?;
         let written = self.folder.join("notes/new.md").exists();
         let shown = format!("{}\n(notes/new.md exists: {written})", text(&write, "/content/0/text"));
-        step("4. A write is denied", text(&write, "/structuredContent/error/code") == "denied" && !written, &shown)?;
+        step(
+            "4. A write is denied",
+            text(&write, "/structuredContent/error/code") == "denied" && !written,
+            &shown,
+        )?;
 
         let run = client.call("mcp_run", json!({"method": "notes.first", "input": {}}))?;
         let steps = items(&run, "/structuredContent/trace")
@@ -92,14 +118,22 @@ impl Demo<'_> {
         self.shell(&["keygen", "--out", "signer.pem"])?;
         let (_, exported) = self.shell(&["export-evidence", "--sign-key", "signer.pem", "--out", "bundle.json"])?;
         let (status, verified) = self.shell(&["verify", "bundle.json", "--key", "signer.pub.pem"])?;
-        step("6. An auditor needs only the bundle and a public key", status == Some(0), &(exported + &verified))?;
+        step(
+            "6. An auditor needs only the bundle and a public key",
+            status == Some(0),
+            &(exported + &verified),
+        )?;
 
         disk::replace(
             &self.folder.join("edited.json"),
             forger::allow_every_denial(&files::read_text(&self.folder.join("bundle.json"))?).as_bytes(),
         )?;
         let (status, shown) = self.shell(&["verify", "edited.json", "--key", "signer.pub.pem"])?;
-        step("7. A tampered copy, with the denial changed to `allow`, fails", status == Some(1), &shown)?;
+        step(
+            "7. A tampered copy, with the denial changed to `allow`, fails",
+            status == Some(1),
+            &shown,
+        )?;
 
         let ledger = forger::allow_every_denial(&files::read_text(&self.folder.join(".metamcp/ledger.jsonl"))?);
         disk::replace(&self.folder.join("forged.jsonl"), forger::rechain(&ledger)?.as_bytes())?;
@@ -132,7 +166,10 @@ impl Demo<'_> {
 
     fn shell(&self, args: &[&str]) -> Result<(Option<i32>, String)> {
         let output = self.command(args).output().map_err(Error::new)?;
-        Ok((output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()))
+        Ok((
+            output.status.code(),
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+        ))
     }
 }
 
@@ -141,7 +178,9 @@ fn step(heading: &str, as_said: bool, shown: &str) -> Result<()> {
     if as_said {
         Ok(())
     } else {
-        Err(Error::new("that is not what should have happened").help("please report it").exit_with(ExitStatus::No))
+        Err(Error::new("that is not what should have happened")
+            .help("please report it")
+            .exit_with(ExitStatus::No))
     }
 }
 

@@ -23,7 +23,11 @@ pub fn run() -> Result<Answer> {
                 tool("write_note", "Create or replace a note.", false, json!({"name": {"type": "string"}, "text": {"type": "string"}})),
             ]}),
             _ => {
-                let done = call(text("/params/name"), text("/params/arguments/name"), text("/params/arguments/text"));
+                let done = call(
+                    text("/params/name"),
+                    text("/params/arguments/name"),
+                    text("/params/arguments/text"),
+                );
                 json!({"isError": done.is_err(), "content": [{"type": "text", "text": done.unwrap_or_else(|error| error.message)}]})
             }
         };
@@ -40,12 +44,17 @@ fn call(tool: &str, name: &str, text: &str) -> Result<String> {
     let notes = Path::new("notes");
     let note = notes.join(Path::new(name).file_name().unwrap_or_default());
     match tool {
-        "list_notes" => {
-            Ok(json!(crate::core::files::list(notes)?.into_iter().map(|(name, _)| name).collect::<Vec<_>>())
-                .to_string())
-        }
+        "list_notes" => Ok(json!(
+            crate::core::files::list(notes)?
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect::<Vec<_>>()
+        )
+        .to_string()),
         "read_note" => crate::core::files::read_text(&note),
-        "write_note" => fs::write(&note, text).map(|()| "written".to_owned()).map_err(Error::new),
+        "write_note" => fs::write(&note, text)
+            .map(|()| "written".to_owned())
+            .map_err(Error::new),
         _ => Err(Error::new("there is no such tool")),
     }
 }

@@ -48,8 +48,12 @@ impl Gateway {
         options: &CallOptions<'_>,
     ) -> Reply {
         let call = Arc::new(call);
-        let attempt =
-            Attempt { server: Some(&call.server), child_tool: Some(&call.tool), args: Some(&call.args), ..attempt };
+        let attempt = Attempt {
+            server: Some(&call.server),
+            child_tool: Some(&call.tool),
+            args: Some(&call.args),
+            ..attempt
+        };
 
         let Permitted { permit, child, listing } = match self.decide(&call, caller, options).await {
             Ok(permitted) => permitted,
@@ -66,10 +70,14 @@ impl Gateway {
             Err(refusal) => Err(refusal),
         };
 
-        self.ledger.record_outcome(&decision, completion(&answer, sent_at.elapsed())).await;
+        self.ledger
+            .record_outcome(&decision, completion(&answer, sent_at.elapsed()))
+            .await;
         match answer {
             Ok(result) => {
-                let was_restarted = self.children.note_use(&child, (&caller.requester.principal.name, &caller.client));
+                let was_restarted = self
+                    .children
+                    .note_use(&child, (&caller.requester.principal.name, &caller.client));
                 Reply::relayed(result, decision, was_restarted.then(|| call.server.clone()))
             }
             Err(refusal) => self.refusal_reply(refusal, Some(decision)),
@@ -108,7 +116,11 @@ impl Gateway {
         let Some(tool) = listing.get(&call.tool) else {
             return Err(unknown_tool(call, similar_tools(&state, caller, call, &listing)).into());
         };
-        let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
+        let inputs = DecisionInputs {
+            requester: &caller.requester,
+            now: &clock::now(),
+            masker: &self.settings.masker,
+        };
         let permit = state.policy.permit(inputs, call, tool)?;
         self.mask_guard.check(&permit)?;
         Ok(Permitted { permit, child, listing })
@@ -135,8 +147,14 @@ impl Gateway {
         call: &Call,
         caller: &Caller,
     ) -> Result<(), Refused> {
-        let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
-        let Err(denial) = state.policy.check_before_start(inputs, call) else { return Ok(()) };
+        let inputs = DecisionInputs {
+            requester: &caller.requester,
+            now: &clock::now(),
+            masker: &self.settings.masker,
+        };
+        let Err(denial) = state.policy.check_before_start(inputs, call) else {
+            return Ok(());
+        };
         let Some(cached) = self.catalog.load(&server.name, &server.fingerprint).await else {
             return Err(denial.into());
         };
@@ -152,7 +170,11 @@ impl Gateway {
     /// Records a refused attempt. If even that fails, the caller is told so instead.
     pub(super) async fn refuse(&self, attempt: Attempt<'_>, refused: impl Into<Refused>) -> Reply {
         let Refused { refusal, evaluation } = refused.into();
-        match self.ledger.record_refusal(attempt, &refusal, evaluation.as_deref()).await {
+        match self
+            .ledger
+            .record_refusal(attempt, &refusal, evaluation.as_deref())
+            .await
+        {
             Ok(decision) => self.refusal_reply(refusal, Some(decision)),
             Err(unrecorded) => self.refusal_reply(unrecorded, None),
         }
@@ -171,8 +193,15 @@ impl Gateway {
             Err(refusal) => {
                 let server = arguments.view().get_str("server");
                 let tool = arguments.view().get_str("tool");
-                self.refuse(Attempt { server: server.as_deref(), child_tool: tool.as_deref(), ..attempt }, refusal)
-                    .await
+                self.refuse(
+                    Attempt {
+                        server: server.as_deref(),
+                        child_tool: tool.as_deref(),
+                        ..attempt
+                    },
+                    refusal,
+                )
+                .await
             }
         }
     }
@@ -185,9 +214,15 @@ impl Gateway {
         timeout: Option<Duration>,
         progress: Option<ProgressSink>,
     ) -> CallOptions<'a> {
-        let timeout = timeout.or_else(|| Some(self.state().servers.active.get(server)?.timeout)).unwrap_or_default();
+        let timeout = timeout
+            .or_else(|| Some(self.state().servers.active.get(server)?.timeout))
+            .unwrap_or_default();
         let progress = progress.map(|sink| self.masked_progress(sink));
-        CallOptions { progress, trace: &caller.trace, ..CallOptions::new(timeout, &caller.cancel) }
+        CallOptions {
+            progress,
+            trace: &caller.trace,
+            ..CallOptions::new(timeout, &caller.cancel)
+        }
     }
 }
 
@@ -196,7 +231,10 @@ fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
     let started_from = child.server();
     match state.servers.active.get(&started_from.name) {
         Some(entry) if Arc::ptr_eq(entry, started_from) || entry.endpoint == started_from.endpoint => Ok(()),
-        _ => Err(children::unavailable(&started_from.name, "was changed in the config while it started.")),
+        _ => Err(children::unavailable(
+            &started_from.name,
+            "was changed in the config while it started.",
+        )),
     }
 }
 
@@ -212,5 +250,10 @@ fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration) -> Com
             _ => (Status::Unknown, Some("the call was sent, and no usable answer came")),
         },
     };
-    Completion { status, duration, result: answer.as_ref().ok().map(|result| &result.digest), error }
+    Completion {
+        status,
+        duration,
+        result: answer.as_ref().ok().map(|result| &result.digest),
+        error,
+    }
 }

@@ -26,7 +26,14 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(requester: Arc<Requester>, cancel: CancellationToken) -> Self {
-        Self { requester, client: None, cancel, progress: None, audience: Audience::Model, trace: Vec::new() }
+        Self {
+            requester,
+            client: None,
+            cancel,
+            progress: None,
+            audience: Audience::Model,
+            trace: Vec::new(),
+        }
     }
 
     pub(super) fn attempt(&self, tool: GatewayTool) -> Attempt<'_> {

@@ -17,20 +17,29 @@ pub struct Refused {
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
-        Self { refusal, evaluation: None }
+        Self {
+            refusal,
+            evaluation: None,
+        }
     }
 }
 
 impl From<Denial> for Refused {
     fn from(denial: Denial) -> Self {
         match denial {
-            Denial::ByPolicy { evaluation, explanation } => {
-                Self { refusal: Refusal::from(*explanation), evaluation: Some(evaluation) }
-            }
+            Denial::ByPolicy {
+                evaluation,
+                explanation,
+            } => Self {
+                refusal: Refusal::from(*explanation),
+                evaluation: Some(evaluation),
+            },
             Denial::Arguments(error) => Refusal::from(error).into(),
-            Denial::Unevaluable(error) => {
-                Refusal::not_sent(Code::PolicyError, format!("The request could not be put to policy: {error}.")).into()
-            }
+            Denial::Unevaluable(error) => Refusal::not_sent(
+                Code::PolicyError,
+                format!("The request could not be put to policy: {error}."),
+            )
+            .into(),
         }
     }
 }
@@ -71,7 +80,10 @@ impl From<Explanation> for Refusal {
             cause += " ";
             cause += &cut(&describe_missing(missing), 1000);
         }
-        Self { policies: explanation.policies, ..Self::not_sent(code, cause) }
+        Self {
+            policies: explanation.policies,
+            ..Self::not_sent(code, cause)
+        }
     }
 }
 
@@ -81,7 +93,10 @@ fn describe_cause(explanation: &Explanation) -> String {
         Target::Run(method) => format!("the Method `{}`", method.name),
     };
     let policies = quoted(&explanation.policies);
-    let not_permitted = format!("No policy permits {what} for `{}` as it was asked.", explanation.principal);
+    let not_permitted = format!(
+        "No policy permits {what} for `{}` as it was asked.",
+        explanation.principal
+    );
     match &explanation.cause {
         DenialCause::EvaluationError => format!(
             "The policy {policies} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
@@ -111,7 +126,11 @@ fn describe_permit(permit: &PermitInReach) -> String {
 fn describe_missing(missing: &MissingArguments) -> String {
     match missing {
         MissingArguments::RequiredByTool { required, missing } => {
-            format!("The tool requires {}, and the call lacks {}.", quoted(required), quoted(missing))
+            format!(
+                "The tool requires {}, and the call lacks {}.",
+                quoted(required),
+                quoted(missing)
+            )
         }
         MissingArguments::ReadByPolicy(names) => format!("Policy reads {}, which the call lacks.", quoted(names)),
     }

@@ -27,7 +27,10 @@ impl Gateway {
             (Ok(_permit), Err(refusal)) => self.refuse(caller.attempt(tool), refusal).await,
             (Err(_), _) => self.refuse(caller.attempt(tool), too_many_calls()).await,
         };
-        self.counters.lock().unwrap_or_else(PoisonError::into_inner).count(tool, &reply, started.elapsed());
+        self.counters
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .count(tool, &reply, started.elapsed());
         reply
     }
 

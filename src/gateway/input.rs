@@ -23,11 +23,23 @@ pub fn read_input<'a, T: Deserialize<'a>>(tool: GatewayTool, arguments: Json<'a>
 
 /// The call that `mcp_call` asks for, and its timeout.
 pub fn read_call(arguments: Json<'_>) -> Result<(Call, Option<Duration>), Refusal> {
-    let CallInput { server, tool, args, timeout_ms } = read_input(GatewayTool::Call, arguments)?;
+    let CallInput {
+        server,
+        tool,
+        args,
+        timeout_ms,
+    } = read_input(GatewayTool::Call, arguments)?;
     if timeout_ms.is_some_and(|ms| !(1..=TIMEOUT_MS).contains(&ms)) {
-        return Err(Refusal::invalid_arguments(format!("`timeoutMs` must be from 1 to {TIMEOUT_MS}.")));
+        return Err(Refusal::invalid_arguments(format!(
+            "`timeoutMs` must be from 1 to {TIMEOUT_MS}."
+        )));
     }
-    let call = Call { server, tool, args: read_arguments(args)?, step_of: None };
+    let call = Call {
+        server,
+        tool,
+        args: read_arguments(args)?,
+        step_of: None,
+    };
     Ok((call, timeout_ms.map(Duration::from_millis)))
 }
 
@@ -35,9 +47,9 @@ pub fn read_call(arguments: Json<'_>) -> Result<(Call, Option<Duration>), Refusa
 pub fn read_arguments(given: Option<Json<'_>>) -> Result<Arguments, Refusal> {
     let given = given.unwrap_or(Json::EMPTY_OBJECT);
     let object = match given.as_str() {
-        Some(text) => {
-            Json::parse(&text).map_err(|invalid| Refusal::unreadable("The string of arguments", &invalid))?.to_buf()
-        }
+        Some(text) => Json::parse(&text)
+            .map_err(|invalid| Refusal::unreadable("The string of arguments", &invalid))?
+            .to_buf(),
         None => given.to_buf(),
     };
     Ok(Arguments::new(object)?)

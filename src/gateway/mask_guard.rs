@@ -25,7 +25,10 @@ pub struct MaskGuard {
 
 impl MaskGuard {
     pub fn new(cache: &Path) -> Self {
-        Self { has_masked: AtomicBool::new(false), marker: cache.join("masked") }
+        Self {
+            has_masked: AtomicBool::new(false),
+            marker: cache.join("masked"),
+        }
     }
 
     /// Notes that a caller is about to be given a mask.

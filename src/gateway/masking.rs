@@ -26,7 +26,14 @@ impl Gateway {
             let held_a_credential = masked.is_some();
             let json = masked.unwrap_or(result);
             let is_error = tool::is_error(json.view());
-            (MaskedResult { digest: ResultDigest::of(json.view()), is_error, json }, held_a_credential)
+            (
+                MaskedResult {
+                    digest: ResultDigest::of(json.view()),
+                    is_error,
+                    json,
+                },
+                held_a_credential,
+            )
         })
         .await;
         if held_a_credential {
@@ -40,24 +47,44 @@ impl Gateway {
         let masker = self.settings.masker.clone();
         let redact_patterns = self.settings.redact_patterns;
         Arc::new(move |report: Progress| {
-            let masked = report.message.as_deref().map(|text| masker.message(text, redact_patterns));
-            sink(Progress { message: masked.map(|text| cut(&text, PROGRESS_BYTES).into_owned()), ..report });
+            let masked = report
+                .message
+                .as_deref()
+                .map(|text| masker.message(text, redact_patterns));
+            sink(Progress {
+                message: masked.map(|text| cut(&text, PROGRESS_BYTES).into_owned()),
+                ..report
+            });
         })
     }
 
     /// A schema, masked but for the names in it.
     pub(super) fn masked_schema(&self, schema: Json<'_>) -> JsonBuf {
-        self.settings.masker.definition(schema.compact().view(), self.settings.redact_patterns)
+        self.settings
+            .masker
+            .definition(schema.compact().view(), self.settings.redact_patterns)
     }
 
     /// A message for a client, masked and cut to a size that a model can take.
     pub fn masked_text(&self, message: &str) -> String {
-        cut(&self.settings.masker.message(message, self.settings.redact_patterns), MESSAGE_BYTES).into_owned()
+        cut(
+            &self.settings.masker.message(message, self.settings.redact_patterns),
+            MESSAGE_BYTES,
+        )
+        .into_owned()
     }
 
     fn masked_refusal(&self, refusal: Refusal) -> Refusal {
-        let similar_names = refusal.similar_names.iter().map(|name| self.masked_text(name)).collect();
-        Refusal { cause: self.masked_text(&refusal.cause), similar_names, ..refusal }
+        let similar_names = refusal
+            .similar_names
+            .iter()
+            .map(|name| self.masked_text(name))
+            .collect();
+        Refusal {
+            cause: self.masked_text(&refusal.cause),
+            similar_names,
+            ..refusal
+        }
     }
 
     /// `decision` is the refusal's record, if it has one.

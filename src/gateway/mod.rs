@@ -101,7 +101,11 @@ impl Gateway {
             *servers.entry(self.children.state(name).name()).or_default() += 1;
         }
         let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Activity { counters, in_flight: self.in_flight.len(), servers }
+        Activity {
+            counters,
+            in_flight: self.in_flight.len(),
+            servers,
+        }
     }
 
     /// Opens and repairs the ledger, and says whether it can be written to.

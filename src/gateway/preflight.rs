@@ -20,10 +20,15 @@ impl Gateway {
     /// For discovery, which starts nothing, and so goes by each tool's cached definition.
     pub(super) fn seems_certain_to_fail(&self, state: &State, method: &Method, requester: &Requester) -> bool {
         required_steps(method).any(|step| {
-            let Ok(server) = server_of(state, step) else { return true };
+            let Ok(server) = server_of(state, step) else {
+                return true;
+            };
             let known = self.catalog.get(&server.name, &server.fingerprint);
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
-            state.policy.certain_denial(requester, &step.server, &step.tool, tool, Some(&method.facts)).is_some()
+            state
+                .policy
+                .certain_denial(requester, &step.server, &step.tool, tool, Some(&method.facts))
+                .is_some()
         })
     }
 
@@ -63,7 +68,13 @@ impl Gateway {
     async fn live_listing(&self, server: &str, caller: &Caller) -> Option<Arc<Listing>> {
         let options = self.call_options(caller, server, None, None);
         let now = Instant::now();
-        self.children.lease(server, &options).await.ok()?.tools(Some(now), &options).await.ok()
+        self.children
+            .lease(server, &options)
+            .await
+            .ok()?
+            .tools(Some(now), &options)
+            .await
+            .ok()
     }
 }
 
@@ -73,7 +84,10 @@ fn required_steps(method: &Method) -> impl Iterator<Item = &Step> {
 
 fn server_of<'a>(state: &'a State, step: &Step) -> Result<&'a Server, Refusal> {
     let server = state.servers.active.get(&step.server).ok_or_else(|| {
-        Refusal::not_sent(Code::UnknownServer, format!("There is no server `{}`; add it to the config.", step.server))
+        Refusal::not_sent(
+            Code::UnknownServer,
+            format!("There is no server `{}`; add it to the config.", step.server),
+        )
     })?;
     children::refuse_if_unusable(server)?;
     Ok(server)
@@ -101,10 +115,18 @@ fn refusal_of(
 }
 
 fn refused_before_start(step: &Step, refusal: Refusal) -> Refusal {
-    let cause = format!("The Method did not start, since its step `{}` would be refused. {}", step.id, refusal.cause);
+    let cause = format!(
+        "The Method did not start, since its step `{}` would be refused. {}",
+        step.id, refusal.cause
+    );
     Refusal { cause, ..refusal }
 }
 
 pub(super) fn step_call(method: &Method, step: &Step, args: Arguments) -> Call {
-    Call { server: step.server.clone(), tool: step.tool.clone(), args, step_of: Some(method.facts.clone()) }
+    Call {
+        server: step.server.clone(),
+        tool: step.tool.clone(),
+        args,
+        step_of: Some(method.facts.clone()),
+    }
 }

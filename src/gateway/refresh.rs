@@ -39,15 +39,28 @@ pub async fn list_for_review(
         let Some(server) = servers.get(name) else {
             let config = gateway.settings.places.config.path.display();
             let suggestion = did_you_mean(name, servers.keys().map(String::as_str));
-            return Err(Error::new(format!("there is no server `{name}` in {config}.{suggestion}")));
+            return Err(Error::new(format!(
+                "there is no server `{name}` in {config}.{suggestion}"
+            )));
         };
         let attempt = Attempt::new(GatewayTool::Discover, principal, None);
-        let recorded = gateway.list_on_record(attempt, name, &CallOptions::new(server.timeout, stop)).await;
-        recorded.and_then(|(_, listed)| listed).map_err(|refusal| Error::new(refusal.message()))
+        let recorded = gateway
+            .list_on_record(attempt, name, &CallOptions::new(server.timeout, stop))
+            .await;
+        recorded
+            .and_then(|(_, listed)| listed)
+            .map_err(|refusal| Error::new(refusal.message()))
     });
-    let listings = futures_util::stream::iter(listings).buffered(STARTS_AT_ONCE).collect().await;
+    let listings = futures_util::stream::iter(listings)
+        .buffered(STARTS_AT_ONCE)
+        .collect()
+        .await;
     gateway.children.stop().await;
-    gateway.ledger.sync().await.map_err(|refusal| Error::new(refusal.message()))?;
+    gateway
+        .ledger
+        .sync()
+        .await
+        .map_err(|refusal| Error::new(refusal.message()))?;
     Ok(listings)
 }
 
@@ -59,14 +72,35 @@ impl Gateway {
         server: &str,
         options: &CallOptions<'_>,
     ) -> Result<(DecisionRef, Result<Arc<Listing>, Refusal>), Refusal> {
-        let decision = self.ledger.record_start(Attempt { server: Some(server), ..attempt }, None).await?;
+        let decision = self
+            .ledger
+            .record_start(
+                Attempt {
+                    server: Some(server),
+                    ..attempt
+                },
+                None,
+            )
+            .await?;
         let started = Instant::now();
-        let listed = async { self.children.lease(server, options).await?.tools(Some(started), options).await }.await;
+        let listed = async {
+            self.children
+                .lease(server, options)
+                .await?
+                .tools(Some(started), options)
+                .await
+        }
+        .await;
         let (status, error) = match listed {
             Ok(_) => (Status::Ok, None),
             Err(_) => (Status::Failed, Some("the server did not list its tools")),
         };
-        let completion = Completion { status, duration: started.elapsed(), result: None, error };
+        let completion = Completion {
+            status,
+            duration: started.elapsed(),
+            result: None,
+            error,
+        };
         self.ledger.record_outcome(&decision, completion).await;
         Ok((decision, listed))
     }
@@ -77,7 +111,10 @@ impl Gateway {
         server: Option<&str>,
         caller: &Caller,
     ) -> Result<DecisionRef, Box<Reply>> {
-        let attempt = Attempt { server, ..caller.attempt(GatewayTool::Discover) };
+        let attempt = Attempt {
+            server,
+            ..caller.attempt(GatewayTool::Discover)
+        };
         let server = match self.may_refresh(server, caller).await {
             Ok(server) => server,
             Err(refusal) => return Err(self.refuse(attempt, refusal).await.into()),
@@ -94,8 +131,14 @@ impl Gateway {
     /// The tools of `server`, as last listed, that the default policy lets run though they may write.
     pub fn unguarded(&self, server: &str) -> Vec<String> {
         let state = self.state();
-        let known = state.servers.active.get(server).and_then(|it| self.catalog.get(server, &it.fingerprint));
-        known.map(|known| state.policy.unguarded(server, &known.listing)).unwrap_or_default()
+        let known = state
+            .servers
+            .active
+            .get(server)
+            .and_then(|it| self.catalog.get(server, &it.fingerprint));
+        known
+            .map(|known| state.policy.unguarded(server, &known.listing))
+            .unwrap_or_default()
     }
 
     async fn may_refresh<'a>(self: &Arc<Self>, name: Option<&'a str>, caller: &Caller) -> Result<&'a str, Refusal> {
@@ -105,7 +148,9 @@ impl Gateway {
             let cause = "`refresh` starts one server, so name it in `server`. Nothing was started.";
             Refusal::new(Code::InvalidArguments, Delivery::NotACall, cause)
         })?;
-        let Some(server) = state.servers.active.get(name) else { return Err(self.unknown_server(caller, name).await) };
+        let Some(server) = state.servers.active.get(name) else {
+            return Err(self.unknown_server(caller, name).await);
+        };
         let through = |method: &Arc<Method>| {
             let uses_it = method.steps.iter().any(|step| step.server == name);
             uses_it

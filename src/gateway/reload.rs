@@ -22,6 +22,9 @@ use crate::policy::Policy;
 /// A change is loaded once two looks this far apart agree, so that half of an edit is not.
 const INTERVAL: Duration = Duration::from_millis(300);
 
+/// Deep enough for the pin files in a policy folder.
+const FOLDER_DEPTH: usize = 2;
+
 /// Each file's path, and what changes when the file does.
 type Stamp = Vec<(PathBuf, Option<Version>)>;
 
@@ -34,8 +37,12 @@ struct Version {
     status_changed: (i64, i64),
 }
 
-/// How the config, the policies and the Methods stand, in that order.
-type Stamps = [Stamp; 3];
+#[derive(Clone, PartialEq)]
+struct Stamps {
+    config: Stamp,
+    policies: Stamp,
+    methods: Stamp,
+}
 
 pub struct Watch {
     /// Of the state that is in force.
@@ -50,11 +57,20 @@ impl super::Settings {
     /// Notes how the files stand. It comes before [`Gateway::new`], so that an edit during start-up is not missed.
     pub fn watch(&self) -> Watch {
         let loaded = self.stamps();
-        Watch { tried: loaded.clone(), seen: loaded.clone(), loaded }
+        Watch {
+            tried: loaded.clone(),
+            seen: loaded.clone(),
+            loaded,
+        }
     }
 
     fn stamps(&self) -> Stamps {
-        [&self.places.config, &self.places.policies, &self.places.methods].map(|place| stamp(&place.path, 2))
+        let stamp_of = |place: &Place| stamp(&place.path, FOLDER_DEPTH);
+        Stamps {
+            config: stamp_of(&self.places.config),
+            policies: stamp_of(&self.places.policies),
+            methods: stamp_of(&self.places.methods),
+        }
     }
 }
 
@@ -111,20 +127,33 @@ impl Gateway {
     fn load(&self, loaded: &Stamps, now: &Stamps) -> Result<State, Vec<Error>> {
         let state = self.state();
         let places = &self.settings.places;
-        let [config, policies, methods] = [0, 1, 2].map(|part| loaded.get(part) != now.get(part));
-        let servers = part(config, &places.config, &state.servers, |_| state::load_servers(&self.settings));
-        let policy = part(policies, &places.policies, &state.policy, |path| Policy::load(Some(path)));
-        let methods = part(methods, &places.methods, &state.methods, |path| method::load(Some(path)));
+        let servers = reload_if(loaded.config != now.config, &places.config, &state.servers, |_| {
+            state::load_servers(&self.settings)
+        });
+        let policy = reload_if(
+            loaded.policies != now.policies,
+            &places.policies,
+            &state.policy,
+            |path| Policy::load(Some(path)),
+        );
+        let methods = reload_if(loaded.methods != now.methods, &places.methods, &state.methods, |path| {
+            method::load(Some(path))
+        });
         match (servers, policy, methods) {
-            (Ok(servers), Ok(policy), Ok(methods)) => Ok(State { servers, policy, methods }),
-            (servers, policy, methods) => {
-                Err([servers.err(), policy.err(), methods.err()].into_iter().flatten().collect())
-            }
+            (Ok(servers), Ok(policy), Ok(methods)) => Ok(State {
+                servers,
+                policy,
+                methods,
+            }),
+            (servers, policy, methods) => Err([servers.err(), policy.err(), methods.err()]
+                .into_iter()
+                .flatten()
+                .collect()),
         }
     }
 }
 
-fn part<T>(
+fn reload_if<T>(
     has_changed: bool,
     place: &Place,
     current: &Arc<T>,
@@ -141,7 +170,9 @@ fn part<T>(
 }
 
 fn stamp(path: &Path, depth: usize) -> Stamp {
-    let Ok(metadata) = path.metadata() else { return Stamp::new() };
+    let Ok(metadata) = path.metadata() else {
+        return Stamp::new();
+    };
     if !metadata.is_dir() {
         let version = Version {
             size: metadata.len(),
@@ -151,6 +182,13 @@ fn stamp(path: &Path, depth: usize) -> Stamp {
         };
         return vec![(path.canonicalize().unwrap_or_else(|_| path.to_owned()), Some(version))];
     }
-    let inside = if depth > 0 { files::list(path).unwrap_or_default() } else { Vec::new() };
-    [(path.to_owned(), None)].into_iter().chain(inside.iter().flat_map(|(_, path)| stamp(path, depth - 1))).collect()
+    let inside = if depth > 0 {
+        files::list(path).unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    [(path.to_owned(), None)]
+        .into_iter()
+        .chain(inside.iter().flat_map(|(_, path)| stamp(path, depth - 1)))
+        .collect()
 }

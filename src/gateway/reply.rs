@@ -36,11 +36,18 @@ pub(super) struct MaskedResult {
 
 impl Reply {
     pub(super) fn new(body: Body, decision: Option<DecisionRef>) -> Self {
-        Self { body, decision, restarted: Vec::new() }
+        Self {
+            body,
+            decision,
+            restarted: Vec::new(),
+        }
     }
 
     pub(super) fn relayed(result: MaskedResult, decision: DecisionRef, restarted: Option<String>) -> Self {
-        Self { restarted: Vec::from_iter(restarted), ..Self::new(Body::Relayed(result), Some(decision)) }
+        Self {
+            restarted: Vec::from_iter(restarted),
+            ..Self::new(Body::Relayed(result), Some(decision))
+        }
     }
 
     pub fn is_tool_error(&self) -> bool {
@@ -75,9 +82,11 @@ impl Reply {
         let result = match self.body {
             Body::Relayed(result) => result.json,
             Body::Own(facts) => own(facts.text(), facts.view(), false),
-            Body::Refused(refusal) => {
-                own(&refusal.to_string(), JsonBuf::object([("error", JsonBuf::of(&refusal).view())]).view(), true)
-            }
+            Body::Refused(refusal) => own(
+                &refusal.to_string(),
+                JsonBuf::object([("error", JsonBuf::of(&refusal).view())]).view(),
+                true,
+            ),
             Body::Failed(facts, _) => own(facts.text(), facts.view(), true),
         };
         let [content, structured, meta] = result.view().pick(["content", "structuredContent", "_meta"]);
@@ -85,8 +94,17 @@ impl Reply {
         let needs_wrapping = |structured: &Json<'_>| objects_only && structured.kind() != Kind::Object;
         let changes = [
             ("content", changed_content(content, structured, &self.restarted)),
-            ("structuredContent", structured.filter(needs_wrapping).map(|value| JsonBuf::object([("result", value)]))),
-            ("_meta", self.decision.map(|decision| with_our_meta(meta, &decision, &self.restarted))),
+            (
+                "structuredContent",
+                structured
+                    .filter(needs_wrapping)
+                    .map(|value| JsonBuf::object([("result", value)])),
+            ),
+            (
+                "_meta",
+                self.decision
+                    .map(|decision| with_our_meta(meta, &decision, &self.restarted)),
+            ),
         ];
         let mut result = result;
         for (key, value) in changes {
@@ -104,7 +122,9 @@ fn changed_content(content: Option<Json<'_>>, structured: Option<Json<'_>>, rest
         Some(content) => content.kind() == Kind::Array && content.items().next().is_none(),
         None => true,
     };
-    let filled = structured.filter(|_| is_empty).map(|structured| text_content(structured.compact().text()));
+    let filled = structured
+        .filter(|_| is_empty)
+        .map(|structured| text_content(structured.compact().text()));
     if restarted.is_empty() {
         return filled;
     }
@@ -112,14 +132,21 @@ fn changed_content(content: Option<Json<'_>>, structured: Option<Json<'_>>, rest
         "metamcp: {} was restarted since your last call to it, so whatever it held in memory, such as open pages, is gone.",
         text::quoted(restarted)
     ));
-    let blocks = filled.as_ref().map(JsonBuf::view).or(content).into_iter().flat_map(Json::items);
+    let blocks = filled
+        .as_ref()
+        .map(JsonBuf::view)
+        .or(content)
+        .into_iter()
+        .flat_map(Json::items);
     Some(JsonBuf::of(&blocks.chain(notice.view().items()).collect::<Vec<_>>()))
 }
 
 /// Whatever a child put under our keys is replaced, so that it cannot point a caller at another record.
 fn with_our_meta(childs: Option<Json<'_>>, decision: &DecisionRef, restarted: &[String]) -> JsonBuf {
     let record = JsonBuf::of(&json!({"seq": decision.position.seq, "hash": decision.position.hash}));
-    let meta = childs.unwrap_or(Json::EMPTY_OBJECT).with(RECORD_KEY, Some(record.view()));
+    let meta = childs
+        .unwrap_or(Json::EMPTY_OBJECT)
+        .with(RECORD_KEY, Some(record.view()));
     let restarted = (!restarted.is_empty()).then(|| JsonBuf::of(&restarted));
     if childs.is_none() && restarted.is_none() {
         return meta;

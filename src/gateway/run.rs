@@ -30,7 +30,10 @@ impl Gateway {
     pub(super) async fn run(self: &Arc<Self>, arguments: Json<'_>, caller: &Caller) -> Reply {
         let state = self.state();
         let name = arguments.get_str("method");
-        let attempt = Attempt { method: name.as_deref(), ..caller.attempt(GatewayTool::Run) };
+        let attempt = Attempt {
+            method: name.as_deref(),
+            ..caller.attempt(GatewayTool::Run)
+        };
         let (method, input) = match self.read_run(&state, arguments, caller) {
             Ok(read) => read,
             Err(refusal) => return self.refuse(attempt, refusal).await,
@@ -74,8 +77,12 @@ impl Gateway {
         let mut reply = self.own_reply(&report, report.error.clone(), Some(decision.clone()));
         reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
         let result = reply.facts().map(ResultDigest::of);
-        let ending =
-            Completion { status, duration: started.elapsed(), result: result.as_ref(), error: error.as_deref() };
+        let ending = Completion {
+            status,
+            duration: started.elapsed(),
+            result: result.as_ref(),
+            error: error.as_deref(),
+        };
         self.ledger.record_outcome(&decision, ending).await;
         reply
     }
@@ -87,18 +94,24 @@ impl Gateway {
         caller: &Caller,
     ) -> Result<(Arc<Method>, Arguments), Refusal> {
         let RunInput { method: name, input } = read_input(GatewayTool::Run, arguments)?;
-        let method = state.methods().find(|method| method.facts.name == name).ok_or_else(|| {
-            let visible = self.runnable(state, &caller.requester);
-            let names = visible.iter().map(|method| method.facts.name.as_str());
-            Refusal {
-                similar_names: similar_names(&name, names, |_| true),
-                hint: Some(Hint::ListMethods),
-                ..Refusal::not_sent(Code::UnknownMethod, format!("There is no Method `{name}`."))
-            }
-        })?;
+        let method = state
+            .methods()
+            .find(|method| method.facts.name == name)
+            .ok_or_else(|| {
+                let visible = self.runnable(state, &caller.requester);
+                let names = visible.iter().map(|method| method.facts.name.as_str());
+                Refusal {
+                    similar_names: similar_names(&name, names, |_| true),
+                    hint: Some(Hint::ListMethods),
+                    ..Refusal::not_sent(Code::UnknownMethod, format!("There is no Method `{name}`."))
+                }
+            })?;
         // The defaults go in before policy looks, so that it decides on the input which the steps get.
         let given = read_arguments(input)?;
-        let input = method.input_schema.with_defaults(given.json()).map_or(Ok(given), Arguments::new)?;
+        let input = method
+            .input_schema
+            .with_defaults(given.json())
+            .map_or(Ok(given), Arguments::new)?;
         Ok((method.clone(), input))
     }
 
@@ -109,10 +122,18 @@ impl Gateway {
         input: &Arguments,
         caller: &Caller,
     ) -> Result<Evaluation, Refused> {
-        let inputs = DecisionInputs { requester: &caller.requester, now: &clock::now(), masker: &self.settings.masker };
-        let parameters: Option<Vec<_>> =
-            method.input_schema.properties().map(|all| all.into_iter().map(|(name, _)| name).collect());
-        let permitted = state.policy.permit_run(inputs, &method.facts, input, parameters.as_deref());
+        let inputs = DecisionInputs {
+            requester: &caller.requester,
+            now: &clock::now(),
+            masker: &self.settings.masker,
+        };
+        let parameters: Option<Vec<_>> = method
+            .input_schema
+            .properties()
+            .map(|all| all.into_iter().map(|(name, _)| name).collect());
+        let permitted = state
+            .policy
+            .permit_run(inputs, &method.facts, input, parameters.as_deref());
         // A caller who is denied learns nothing of the schema and costs no validation. Any other learns every violation.
         let is_denied = matches!(permitted, Err(Denial::ByPolicy { .. }));
         if !is_denied && let Err(violations) = method.input_schema.check("input", input.json()) {
@@ -128,15 +149,21 @@ impl Gateway {
 /// MCP wants a request's progress only to rise, and each child counts from its own zero. So a run counts its reports.
 fn counted(sink: ProgressSink) -> ProgressSink {
     let reports = AtomicU32::new(0);
-    Arc::new(move |Progress { progress, total, message }| {
-        let message =
-            message.unwrap_or_else(|| total.map_or(progress.to_string(), |total| format!("{progress} of {total}")));
-        sink(Progress {
-            progress: f64::from(reports.fetch_add(1, Relaxed)) + 1.0,
-            total: None,
-            message: Some(message),
-        });
-    })
+    Arc::new(
+        move |Progress {
+                  progress,
+                  total,
+                  message,
+              }| {
+            let message =
+                message.unwrap_or_else(|| total.map_or(progress.to_string(), |total| format!("{progress} of {total}")));
+            sink(Progress {
+                progress: f64::from(reports.fetch_add(1, Relaxed)) + 1.0,
+                total: None,
+                message: Some(message),
+            });
+        },
+    )
 }
 
 struct RunningMethod<'a> {
@@ -162,25 +189,49 @@ impl Host for RunningMethod<'_> {
             step: Some((self.decision, &step.id)),
             ..self.caller.attempt(GatewayTool::Run)
         };
-        let options = self.gateway.call_options(self.caller, &step.server, timeout, self.progress.clone());
+        let options = self
+            .gateway
+            .call_options(self.caller, &step.server, timeout, self.progress.clone());
         let timeout = options.timeout.min(deadline.saturating_duration_since(Instant::now()));
-        let options = CallOptions { timeout, deadline: deadline.min(options.deadline), ..options };
+        let options = CallOptions {
+            timeout,
+            deadline: deadline.min(options.deadline),
+            ..options
+        };
         let mut reply = match Arguments::new(args) {
-            Ok(args) => self.gateway.govern(attempt, step_call(self.method, step, args), self.caller, &options).await,
+            Ok(args) => {
+                self.gateway
+                    .govern(attempt, step_call(self.method, step, args), self.caller, &options)
+                    .await
+            }
             Err(error) => {
                 let refusal = Refusal::from(error);
                 self.gateway
-                    .refuse(Attempt { server: Some(&step.server), child_tool: Some(&step.tool), ..attempt }, refusal)
+                    .refuse(
+                        Attempt {
+                            server: Some(&step.server),
+                            child_tool: Some(&step.tool),
+                            ..attempt
+                        },
+                        refusal,
+                    )
                     .await
             }
         };
-        self.restarted.lock().unwrap_or_else(PoisonError::into_inner).append(&mut reply.restarted);
+        self.restarted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .append(&mut reply.restarted);
         reply.into_facts()
     }
 
     fn progress(&self, message: String) {
         if let Some(sink) = &self.progress {
-            sink(Progress { progress: 0.0, total: None, message: Some(message) });
+            sink(Progress {
+                progress: 0.0,
+                total: None,
+                message: Some(message),
+            });
         }
     }
 

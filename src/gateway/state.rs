@@ -29,21 +29,37 @@ impl State {
         let places = &settings.places;
         let servers =
             Config::load(places)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
-        Ok(Self { servers: Arc::new(servers), policy: Arc::new(Policy::load(None)?), methods: Arc::default() })
+        Ok(Self {
+            servers: Arc::new(servers),
+            policy: Arc::new(Policy::load(None)?),
+            methods: Arc::default(),
+        })
     }
 
     /// The Methods that exist for this process: none that uses a server which `--toolsets` left out.
     pub fn methods(&self) -> impl Iterator<Item = &Arc<Method>> {
-        self.methods
-            .values()
-            .filter(|method| !method.steps.iter().any(|step| self.servers.unselected.contains(&step.server)))
+        self.methods.values().filter(|method| {
+            !method
+                .steps
+                .iter()
+                .any(|step| self.servers.unselected.contains(&step.server))
+        })
     }
 }
 
 pub fn load_servers(settings: &Settings) -> Result<Servers> {
     let config = Config::load(&settings.places)?;
-    config.warnings.iter().chain(&config::overlooked(&settings.places)).for_each(|warning| tracing::warn!("{warning}"));
-    let servers = config.resolve(&settings.places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
-    servers.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in config.warnings.iter().chain(&config::overlooked(&settings.places)) {
+        tracing::warn!("{warning}");
+    }
+    let servers = config.resolve(
+        &settings.places.home,
+        &settings.toolsets,
+        &*settings.secrets,
+        &settings.masker,
+    )?;
+    for warning in servers.warnings.iter() {
+        tracing::warn!("{warning}");
+    }
     Ok(servers)
 }

@@ -120,8 +120,10 @@ fn schema<T: JsonSchema>() -> Value {
     };
     let mut replace_bools = ReplaceBoolSchemas::default();
     replace_bools.skip_additional_properties = true;
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     settings
         .with_transform(replace_bools)
         .with_transform(RecursiveTransform(plain))
@@ -132,8 +134,11 @@ fn schema<T: JsonSchema>() -> Value {
 
 /// Nothing is required, and `error` is there, so that a refusal fits too.
 fn output_schema<T: JsonSchema>() -> Value {
-    let mut properties =
-        schema::<T>().get_mut("properties").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
+    let mut properties = schema::<T>()
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .map(std::mem::take)
+        .unwrap_or_default();
     properties.insert("error".to_owned(), schema::<Refusal>());
     json!({"type": "object", "properties": properties})
 }

@@ -25,11 +25,20 @@ impl ServerView {
         let tools = known.iter().flat_map(|known| known.listing.tools());
         let visibility: Arc<[_]> = tools.map(|tool| policy.visibility(requester, server, tool)).collect();
         let usable = visibility.contains(&Visibility::Shown) || policy.may_use(requester, server, None);
-        Self { usable, known, visibility }
+        Self {
+            usable,
+            known,
+            visibility,
+        }
     }
 
     pub fn tool(&self, index: usize) -> Option<&Tool> {
-        self.known.as_ref()?.listing.tools().get(index).filter(|_| self.visibility(index) == Visibility::Shown)
+        self.known
+            .as_ref()?
+            .listing
+            .tools()
+            .get(index)
+            .filter(|_| self.visibility(index) == Visibility::Shown)
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
@@ -75,7 +84,13 @@ impl ViewCache {
         if views.len() >= MAX_VIEWS {
             views.clear();
         }
-        views.insert(key, CachedView { policy: Arc::downgrade(policy), view: view.clone() });
+        views.insert(
+            key,
+            CachedView {
+                policy: Arc::downgrade(policy),
+                view: view.clone(),
+            },
+        );
         view
     }
 

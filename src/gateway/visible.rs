@@ -16,7 +16,12 @@ use crate::workers::Pool;
 
 impl Gateway {
     pub(super) fn view(&self, state: &State, requester: &Requester, server: &Server) -> ServerView {
-        self.views.get(&state.policy, requester, &server.name, self.catalog.get(&server.name, &server.fingerprint))
+        self.views.get(
+            &state.policy,
+            requester,
+            &server.name,
+            self.catalog.get(&server.name, &server.fingerprint),
+        )
     }
 
     /// The Methods that `requester` may be able to run.
@@ -31,7 +36,9 @@ impl Gateway {
     pub async fn methods_for(self: &Arc<Self>, requester: &Arc<Requester>) -> Vec<Arc<Method>> {
         let gateway = self.clone();
         let requester = requester.clone();
-        Pool::General.run(async move { gateway.runnable(&gateway.state(), &requester) }).await
+        Pool::General
+            .run(async move { gateway.runnable(&gateway.state(), &requester) })
+            .await
     }
 
     pub(super) async fn unknown_server(self: &Arc<Self>, caller: &Caller, name: &str) -> Refusal {
@@ -41,8 +48,11 @@ impl Gateway {
         let similar = Pool::General.run(async move {
             let state = gateway.state();
             let servers = &state.servers.active;
-            let is_shown =
-                |name: &str| servers.get(name).is_some_and(|server| gateway.view(&state, &requester, server).usable);
+            let is_shown = |name: &str| {
+                servers
+                    .get(name)
+                    .is_some_and(|server| gateway.view(&state, &requester, server).usable)
+            };
             similar_names(&wanted, servers.keys().map(String::as_str), is_shown)
         });
         Refusal {
@@ -62,5 +72,9 @@ pub(super) fn similar_tools(state: &State, caller: &Caller, call: &Call, listing
 
 pub(super) fn unknown_tool(call: &Call, similar_names: Vec<String>) -> Refusal {
     let cause = format!("The server `{}` has no tool `{}`.", call.server, call.tool);
-    Refusal { similar_names, hint: Some(Hint::ListTools), ..Refusal::not_sent(Code::UnknownTool, cause) }
+    Refusal {
+        similar_names,
+        hint: Some(Hint::ListTools),
+        ..Refusal::not_sent(Code::UnknownTool, cause)
+    }
 }

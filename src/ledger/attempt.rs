@@ -100,7 +100,10 @@ impl RepeatedNames {
 impl ResultDigest {
     pub fn of(masked: Json<'_>) -> Self {
         let canonical = masked.canonical();
-        Self { bytes: canonical.json.text().len() as u64, digest: canonical.digest() }
+        Self {
+            bytes: canonical.json.text().len() as u64,
+            digest: canonical.digest(),
+        }
     }
 }
 
@@ -139,11 +142,16 @@ impl RecordBuilder {
             run: attempt.step.map(|(run, _)| run.position.seq),
             step: attempt.step.map(|(_, id)| cut(id, RECORDED_NAME_BYTES).into_owned()),
             principal: Some(attempt.principal.to_owned()),
-            client: attempt.client.map(|client| self.mask_and_cut(client, RECORDED_NAME_BYTES)),
+            client: attempt
+                .client
+                .map(|client| self.mask_and_cut(client, RECORDED_NAME_BYTES)),
             instance: Some(self.instance.clone()),
             arg_names: attempt.args.map(|args| self.arg_names(args)),
             args_digest: attempt.args.map(|args| args.digest().clone()),
-            args: attempt.args.filter(|_| self.record_args).map(|args| self.masked_args(args)),
+            args: attempt
+                .args
+                .filter(|_| self.record_args)
+                .map(|args| self.masked_args(args)),
             tool_digest: evaluation.and_then(|evaluation| evaluation.tool_digest.clone()),
             method_digest: attempt.method_digest.cloned(),
             policy: evaluation.map(|evaluation| evaluation.policy.digest.clone()),
@@ -154,7 +162,12 @@ impl RecordBuilder {
 
     /// The sequencer fills in `call`, since only it can tell whether the decision is still in the store.
     pub fn outcome(&self, decision: &DecisionRef, completion: &Completion<'_>) -> Outcome {
-        let RepeatedNames { tool, server, child_tool, method } = decision.names.clone();
+        let RepeatedNames {
+            tool,
+            server,
+            child_tool,
+            method,
+        } = decision.names.clone();
         Outcome {
             call: None,
             tool,
@@ -164,7 +177,11 @@ impl RecordBuilder {
             status: completion.status,
             success: Some(completion.status.is_success()),
             error: completion.error.map(|error| self.mask_and_cut(error, ERROR_BYTES)),
-            duration_ms: Some(u32::try_from(completion.duration.as_millis()).unwrap_or(u32::MAX).into()),
+            duration_ms: Some(
+                u32::try_from(completion.duration.as_millis())
+                    .unwrap_or(u32::MAX)
+                    .into(),
+            ),
             result_digest: completion.result.map(|result| result.digest.clone()),
             result_bytes: completion.result.map(|result| result.bytes),
         }
@@ -172,14 +189,20 @@ impl RecordBuilder {
 
     fn arg_names(&self, args: &Arguments) -> Vec<String> {
         let first = args.json().members().take(RECORDED_NAMES);
-        let mut names: Vec<_> = first.map(|(name, _)| self.mask_and_cut(&name, RECORDED_NAME_BYTES)).collect();
+        let mut names: Vec<_> = first
+            .map(|(name, _)| self.mask_and_cut(&name, RECORDED_NAME_BYTES))
+            .collect();
         names.sort();
         names
     }
 
     fn masked_args(&self, args: &Arguments) -> String {
         let redact_patterns = true;
-        cut(self.masker.json(args.json().to_buf(), redact_patterns).text(), ARGS_BYTES).into_owned()
+        cut(
+            self.masker.json(args.json().to_buf(), redact_patterns).text(),
+            ARGS_BYTES,
+        )
+        .into_owned()
     }
 
     fn mask_and_cut(&self, text: &str, max_bytes: usize) -> String {

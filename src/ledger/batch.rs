@@ -31,14 +31,26 @@ struct Unhashed<'a, R> {
 
 impl Batch {
     pub fn after(head: ChainHead) -> Self {
-        Self { start: head.clone(), end: head, lines: String::new() }
+        Self {
+            start: head.clone(),
+            end: head,
+            lines: String::new(),
+        }
     }
 
     /// Adds a [`Record`](crate::core::record::Record), and gives its `seq` and `hash`. The canonical form is made once,
     /// and is both what is hashed and, with the hash put in, what is stored.
     pub fn push(&mut self, record: &impl Serialize, timestamp: &Timestamp) -> Result<(u64, Digest), RecordTooLarge> {
         let seq = self.end.next_seq;
-        let canonical = JsonBuf::of(&Unhashed { record, prev: &self.end.hash, seq, timestamp }).view().canonical().json;
+        let canonical = JsonBuf::of(&Unhashed {
+            record,
+            prev: &self.end.hash,
+            seq,
+            timestamp,
+        })
+        .view()
+        .canonical()
+        .json;
         let (before, after) = split_at_hash(canonical.view());
         let hash = record_hash(before, after);
         let line = [before, &hash_member(hash.as_str()), after, "\n"];
@@ -46,7 +58,10 @@ impl Batch {
             return Err(RecordTooLarge);
         }
         self.lines.extend(line);
-        self.end = ChainHead { next_seq: seq + 1, hash: hash.clone() };
+        self.end = ChainHead {
+            next_seq: seq + 1,
+            hash: hash.clone(),
+        };
         Ok((seq, hash))
     }
 

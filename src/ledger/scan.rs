@@ -17,7 +17,11 @@ pub struct Scan {
 impl Scan {
     pub fn new(reader: Box<dyn Reader>) -> Self {
         let progress = Progress::new("checking", reader.bytes_total());
-        Self { reader, chain: StoredChain::default(), progress }
+        Self {
+            reader,
+            chain: StoredChain::default(),
+            progress,
+        }
     }
 
     /// Whether this is the unchained ledger of the TypeScript MetaMCP. It must be asked before any record is read.
@@ -30,7 +34,9 @@ impl Scan {
     /// The next record, if it follows the one before.
     pub fn next_record(&mut self) -> Result<Option<SealedRecord>, ReadError> {
         self.progress.update(self.reader.bytes_read());
-        let Some(line) = self.reader.next_line()? else { return Ok(None) };
+        let Some(line) = self.reader.next_line()? else {
+            return Ok(None);
+        };
         let record = SealedRecord::read(line).map_err(|error| self.broken(&error))?;
         self.chain.advance(&record).map_err(|error| self.broken(&error))?;
         Ok(Some(record))
@@ -81,6 +87,9 @@ impl StoredChain {
 
 impl ChainHead {
     pub fn before(record: &SealedRecord) -> Self {
-        Self { next_seq: record.seq, hash: record.prev.clone() }
+        Self {
+            next_seq: record.seq,
+            hash: record.prev.clone(),
+        }
     }
 }

@@ -73,7 +73,11 @@ struct Draft {
 
 impl Sequencer {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, queue: Mutex::default(), state: Mutex::default() }
+        Self {
+            store,
+            queue: Mutex::default(),
+            state: Mutex::default(),
+        }
     }
 
     pub async fn submit(&self, work: Work) -> Result<Position, StoreError> {
@@ -113,8 +117,10 @@ impl Sequencer {
             draft.push(&Record::Recovery(Box::new(recovery.clone())))?;
         }
         let queued = std::mem::take(&mut *self.queue());
-        let placed: Vec<_> =
-            queued.into_iter().map(|Queued { work, reply }| (self.add(&mut draft, work), reply)).collect();
+        let placed: Vec<_> = queued
+            .into_iter()
+            .map(|Queued { work, reply }| (self.add(&mut draft, work), reply))
+            .collect();
         let appended = turn.append(&draft.batch).await;
         if appended.is_ok() {
             self.state().note_policies(draft.generation, draft.policies);
@@ -140,7 +146,10 @@ impl Sequencer {
                 draft.push(&Record::Decision(decision))
             }
             Work::Outcome { outcome, decision } if decision.generation == draft.generation => {
-                draft.push(&Record::Outcome(Box::new(Outcome { call: Some(decision.seq), ..*outcome })))
+                draft.push(&Record::Outcome(Box::new(Outcome {
+                    call: Some(decision.seq),
+                    ..*outcome
+                })))
             }
             // In the new file, the decision's `seq` would point at another record.
             Work::Outcome { outcome, decision } => draft.push(&Record::Recovery(Box::new(Recovery {
@@ -170,7 +179,10 @@ impl State {
 
     fn note_policies(&mut self, generation: Generation, policies: Vec<Digest>) {
         if self.generation != generation {
-            *self = Self { generation, policies: HashSet::new() };
+            *self = Self {
+                generation,
+                policies: HashSet::new(),
+            };
         }
         self.policies.extend(policies);
     }
@@ -179,7 +191,11 @@ impl State {
 impl Draft {
     fn push(&mut self, record: &Record) -> Result<Position, StoreError> {
         let (seq, hash) = self.batch.push(record, &self.now)?;
-        Ok(Position { seq, hash, generation: self.generation })
+        Ok(Position {
+            seq,
+            hash,
+            generation: self.generation,
+        })
     }
 }
 

@@ -57,7 +57,9 @@ suite!(file: super::FileBackend);
 fn batch_after(head: ChainHead, sizes: &[usize]) -> Batch {
     let mut batch = Batch::after(head);
     for size in sizes {
-        batch.push(&json!({"type": "note", "text": "é".repeat(size / 2)}), &clock::now()).unwrap();
+        batch
+            .push(&json!({"type": "note", "text": "é".repeat(size / 2)}), &clock::now())
+            .unwrap();
     }
     batch
 }
@@ -115,7 +117,11 @@ async fn a_turn_keeps_every_other_out_until_it_ends(backend: impl Backend) {
     let theirs = backend.open();
     let turn = ours.begin_turn().await.unwrap();
     for store in [&ours, &theirs] {
-        assert!(tokio::time::timeout(Duration::from_millis(50), store.begin_turn()).await.is_err());
+        assert!(
+            tokio::time::timeout(Duration::from_millis(50), store.begin_turn())
+                .await
+                .is_err()
+        );
     }
     drop(turn);
     append(&*theirs, &[1]).await;
@@ -130,7 +136,10 @@ async fn a_reader_finds_any_seq(backend: impl Backend) {
     let mut reader = store.read().unwrap();
     for seq in (0..63).rev() {
         reader.seek(seq).unwrap();
-        let found = reader.next_line().unwrap().map(|line| SealedRecord::read(line).unwrap().seq);
+        let found = reader
+            .next_line()
+            .unwrap()
+            .map(|line| SealedRecord::read(line).unwrap().seq);
         assert_eq!(found, (seq < 60).then_some(seq));
     }
 }

@@ -42,10 +42,29 @@ impl Recorded {
 
 impl Ledger {
     /// Touches nothing until the first record or [`Self::check`].
-    pub fn new(Settings { store, sync_always, record_args, masker }: Settings) -> Self {
-        let instance = format!("{:016x}", getrandom::u64().unwrap_or_else(|_| std::process::id().into()));
-        let records = RecordBuilder { masker, record_args, instance };
-        Self { sequencer: Sequencer::new(store.clone()), store, records, sync_always }
+    pub fn new(
+        Settings {
+            store,
+            sync_always,
+            record_args,
+            masker,
+        }: Settings,
+    ) -> Self {
+        let instance = format!(
+            "{:016x}",
+            getrandom::u64().unwrap_or_else(|_| std::process::id().into())
+        );
+        let records = RecordBuilder {
+            masker,
+            record_args,
+            instance,
+        };
+        Self {
+            sequencer: Sequencer::new(store.clone()),
+            store,
+            records,
+            sync_always,
+        }
     }
 
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
@@ -55,7 +74,12 @@ impl Ledger {
         permit: Permit,
     ) -> Result<(Recorded, DecisionRef), Refusal> {
         let Call { server, tool, args, .. } = permit.call();
-        let attempt = Attempt { server: Some(server), child_tool: Some(tool), args: Some(args), ..attempt };
+        let attempt = Attempt {
+            server: Some(server),
+            child_tool: Some(tool),
+            args: Some(args),
+            ..attempt
+        };
         let decision = self.record_decision(attempt, Some(permit.evaluation()), None).await?;
         if permit.effect() != Effect::Read && !self.sync_always {
             self.sync().await?;
@@ -85,9 +109,18 @@ impl Ledger {
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
     pub async fn record_outcome(&self, decision: &DecisionRef, completion: Completion<'_>) {
         let outcome = Box::new(self.records.outcome(decision, &completion));
-        if let Err(cause) = self.sequencer.submit(Work::Outcome { outcome, decision: decision.position.clone() }).await
+        if let Err(cause) = self
+            .sequencer
+            .submit(Work::Outcome {
+                outcome,
+                decision: decision.position.clone(),
+            })
+            .await
         {
-            tracing::error!("the outcome of decision {} could not be recorded: {cause}", decision.position.seq);
+            tracing::error!(
+                "the outcome of decision {} could not be recorded: {cause}",
+                decision.position.seq
+            );
         }
     }
 
@@ -115,7 +148,11 @@ impl Ledger {
             policy: evaluation.map(|evaluation| evaluation.policy.clone()),
             run: attempt.step.map(|(run, _)| run.position.clone()),
         };
-        let position = self.sequencer.submit(work).await.map_err(|cause| self.unavailable(&cause))?;
+        let position = self
+            .sequencer
+            .submit(work)
+            .await
+            .map_err(|cause| self.unavailable(&cause))?;
         if self.sync_always {
             self.sync().await?;
         }

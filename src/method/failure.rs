@@ -46,9 +46,15 @@ impl Failure {
     /// `result` is one that says `isError`.
     pub fn of_tool(result: Json<'_>) -> Self {
         let blocks = result.get("content").into_iter().flat_map(Json::items);
-        let mut said = blocks.filter_map(|block| block.get_str("text")).collect::<Vec<_>>().join("\n");
+        let mut said = blocks
+            .filter_map(|block| block.get_str("text"))
+            .collect::<Vec<_>>()
+            .join("\n");
         if said.is_empty() {
-            said = result.get("structuredContent").map(|facts| facts.compact().into_text()).unwrap_or_default();
+            said = result
+                .get("structuredContent")
+                .map(|facts| facts.compact().into_text())
+                .unwrap_or_default();
         }
         Self {
             child_text: Some(said).filter(|said| !said.is_empty()),

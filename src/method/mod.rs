@@ -62,7 +62,10 @@ pub fn load(folder: Option<&Path>) -> Result<Methods> {
         if files::strip_suffix(&name, ".json").is_some() {
             let method = Method::new(read_edited(&path)?.view()).map_err(|error| error.at(path.display()))?;
             if let Some(other) = methods.insert(method.facts.name.clone(), Arc::new(method)) {
-                let error = Error::new(format!("metadata.name: another manifest is also named `{}`", other.facts.name));
+                let error = Error::new(format!(
+                    "metadata.name: another manifest is also named `{}`",
+                    other.facts.name
+                ));
                 return Err(error.at(path.display()).help("rename one of them"));
             }
         }
@@ -75,15 +78,22 @@ fn require(holds: bool, path: &str, rule: impl std::fmt::Display) -> Result<()> 
 }
 
 fn within(value: Option<u64>, path: &str, least: u64, most: u64) -> Result<Option<u64>> {
-    require(value.is_none_or(|value| (least..=most).contains(&value)), path, format!("must be from {least} to {most}"))
-        .map(|()| value)
+    require(
+        value.is_none_or(|value| (least..=most).contains(&value)),
+        path,
+        format!("must be from {least} to {most}"),
+    )
+    .map(|()| value)
 }
 
 impl Method {
     fn new(json: Json<'_>) -> Result<Self> {
         let Manifest { metadata, spec, .. } = json.to()?;
         let is_word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
         };
         let name = &metadata.name;
         let named_well = name.starts_with(|c: char| c.is_ascii_lowercase())
@@ -94,8 +104,16 @@ impl Method {
             "metadata.name",
             "must be lower-case words joined by `.`, `_` or `-`, starting with a letter, in at most 128 characters",
         )?;
-        require((1..=128).contains(&metadata.version.len()), "metadata.version", "must be 1 to 128 characters")?;
-        require((1..=64).contains(&spec.steps.len()), "spec.steps", "must have 1 to 64 steps")?;
+        require(
+            (1..=128).contains(&metadata.version.len()),
+            "metadata.version",
+            "must be 1 to 128 characters",
+        )?;
+        require(
+            (1..=64).contains(&spec.steps.len()),
+            "spec.steps",
+            "must have 1 to 64 steps",
+        )?;
 
         let mut steps = Vec::new();
         for (index, step) in spec.steps.into_iter().enumerate() {
@@ -109,7 +127,11 @@ impl Method {
         let max_output_bytes = within(spec.max_output_bytes, "spec.maxOutputBytes", 1, 10 * MIB as u64)?;
         Ok(Self {
             description: metadata.description.unwrap_or_default(),
-            facts: Arc::new(MethodFacts { name: metadata.name, version: metadata.version, effect }),
+            facts: Arc::new(MethodFacts {
+                name: metadata.name,
+                version: metadata.version,
+                effect,
+            }),
             digest: json.digest(),
             input_schema: Schema::new(spec.input_schema).map_err(|error| error.at("spec.inputSchema"))?,
             output_schema: spec
@@ -134,17 +156,28 @@ impl Step {
     fn new(step: StepManifest, path: &str, earlier: &[Self]) -> Result<Self> {
         let at = |key: &str| format!("{path}.{key}");
         let is_earlier = |id: &String| earlier.iter().any(|step| step.id == *id);
-        let plain = step.id.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+        let plain = step
+            .id
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
         require(
             plain && step.id.starts_with(|c: char| c.is_ascii_lowercase()),
             &at("id"),
             "must match ^[a-z][a-z0-9_-]*$",
         )?;
-        require(!is_earlier(&step.id), &at("id"), format!("an earlier step is also `{}`", step.id))?;
+        require(
+            !is_earlier(&step.id),
+            &at("id"),
+            format!("an earlier step is also `{}`", step.id),
+        )?;
         config::check_name(&step.server).map_err(|error| error.at(at("server")))?;
         require(!step.tool.is_empty(), &at("tool"), "must not be empty")?;
         for id in &step.depends_on {
-            require(is_earlier(id), &at("dependsOn"), format!("`{id}` is not an earlier step"))?;
+            require(
+                is_earlier(id),
+                &at("dependsOn"),
+                format!("`{id}` is not an earlier step"),
+            )?;
         }
         let repeatable = |key| {
             require(
@@ -185,7 +218,15 @@ impl Step {
 
     /// The step's arguments, if they depend on `input` alone.
     pub fn args_known_from(&self, input: Json<'_>) -> Option<JsonBuf> {
-        self.args.render(&template::Scope { input, steps: Default::default() }, crate::limits::MESSAGE_BYTES).ok()
+        self.args
+            .render(
+                &template::Scope {
+                    input,
+                    steps: Default::default(),
+                },
+                crate::limits::MESSAGE_BYTES,
+            )
+            .ok()
     }
 }
 

@@ -58,10 +58,18 @@ pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
         error: None,
         uncertain: false,
     };
-    let templates = method.steps.iter().map(|step| &step.args).chain([&method.output]).enumerate();
+    let templates = method
+        .steps
+        .iter()
+        .map(|step| &step.args)
+        .chain([&method.output])
+        .enumerate();
     let needed_until =
         templates.flat_map(|(user, template)| template.needs().into_iter().map(move |part| (part, user)));
-    let scope = Scope { input, steps: HashMap::new() };
+    let scope = Scope {
+        input,
+        steps: HashMap::new(),
+    };
     let mut run = Run {
         method,
         host,
@@ -73,10 +81,21 @@ pub async fn run(method: &Method, input: Json<'_>, host: &impl Host) -> Report {
     let output = run.steps().await.and_then(|()| run.output());
     let report = run.report;
     match output {
-        Ok(output) if report.gaps.is_empty() => Report { status: RunStatus::Completed, output: Some(output), ..report },
-        Ok(output) => Report { status: RunStatus::CompletedWithGaps, output: Some(output), ..report },
+        Ok(output) if report.gaps.is_empty() => Report {
+            status: RunStatus::Completed,
+            output: Some(output),
+            ..report
+        },
+        Ok(output) => Report {
+            status: RunStatus::CompletedWithGaps,
+            output: Some(output),
+            ..report
+        },
         Err(refusal) => Report {
-            error: Some(Refusal { cause: format!("{} The trace says what ran.", refusal.cause), ..refusal }),
+            error: Some(Refusal {
+                cause: format!("{} The trace says what ran.", refusal.cause),
+                ..refusal
+            }),
             ..report
         },
     }
@@ -87,7 +106,10 @@ impl<H: Host> Run<'_, H> {
         for (index, step) in self.method.steps.iter().enumerate() {
             if let Some(why) = self.interruption() {
                 self.report.uncertain = self.host.cancellation().is_cancelled();
-                return Err(run_failed(Code::MethodFailed, format!("{why} Step `{}` did not start.", step.id)));
+                return Err(run_failed(
+                    Code::MethodFailed,
+                    format!("{why} Step `{}` did not start.", step.id),
+                ));
             }
             let started = Instant::now();
             let mut attempts = 0;
@@ -132,10 +154,18 @@ impl<H: Host> Run<'_, H> {
         };
         let result = JsonBuf::object([("gap", JsonBuf::of(&gap).view())]);
         self.keep(index, |path| {
-            if path == ["isError"] { Some(JsonBuf::of(&true)) } else { template::in_result(result.view(), path) }
+            if path == ["isError"] {
+                Some(JsonBuf::of(&true))
+            } else {
+                template::in_result(result.view(), path)
+            }
         });
         self.report.gaps.push(gap);
-        self.report.trace.push(TraceEntry { status: StepStatus::Gap, reason: Some(failure.reason), ..entry });
+        self.report.trace.push(TraceEntry {
+            status: StepStatus::Gap,
+            reason: Some(failure.reason),
+            ..entry
+        });
     }
 
     fn fail(&mut self, entry: TraceEntry, failure: Failure) -> Refusal {
@@ -151,15 +181,22 @@ impl<H: Host> Run<'_, H> {
             child_text: failure.child_text.map(|said| cut(&said, CHILD_TEXT_BYTES).into_owned()),
             ..entry
         });
-        Refusal { policies: failure.policies, ..run_failed(Code::MethodFailed, cause) }
+        Refusal {
+            policies: failure.policies,
+            ..run_failed(Code::MethodFailed, cause)
+        }
     }
 
     /// Keeps what `part` gives for each path of the step at `index` that is referred to, and drops what no later step needs.
     fn keep(&mut self, index: usize, part: impl Fn(&[String]) -> Option<JsonBuf>) {
         let needed_until = &self.needed_until;
-        self.scope.steps.retain(|kept, _| needed_until.get(kept).is_some_and(|last| *last > index));
+        self.scope
+            .steps
+            .retain(|kept, _| needed_until.get(kept).is_some_and(|last| *last > index));
         let wanted = needed_until.keys().filter(|(step, _)| *step == index);
-        self.scope.steps.extend(wanted.filter_map(|&(step, path)| Some(((step, path), part(path)?))));
+        self.scope
+            .steps
+            .extend(wanted.filter_map(|&(step, path)| Some(((step, path), part(path)?))));
     }
 
     /// All the attempts of one step. Its polls share one budget of retries.
@@ -171,9 +208,17 @@ impl<H: Host> Run<'_, H> {
         let mut last_sent = None;
         loop {
             *attempts += 1;
-            let again = if *attempts > 1 { format!(", attempt {attempts}") } else { String::new() };
+            let again = if *attempts > 1 {
+                format!(", attempt {attempts}")
+            } else {
+                String::new()
+            };
             let number = self.report.trace.len() + 1;
-            self.host.progress(format!("Step {number} of {}: {}{again}", self.method.steps.len(), step.id));
+            self.host.progress(format!(
+                "Step {number} of {}: {}{again}",
+                self.method.steps.len(),
+                step.id
+            ));
             let mut failure = match self.attempt(step, args.clone(), &mut polls).await {
                 Ok(result) => return Ok(result),
                 Err(failure) => failure,
@@ -197,7 +242,10 @@ impl<H: Host> Run<'_, H> {
             }
             let Some(wait_ms) = wait_ms else { return Err(failure) };
             let resume = self.deadline.min(Instant::now() + Duration::from_millis(wait_ms));
-            self.host.cancellation().run_until_cancelled(tokio::time::sleep_until(resume)).await;
+            self.host
+                .cancellation()
+                .run_until_cancelled(tokio::time::sleep_until(resume))
+                .await;
             if self.interruption().is_some() {
                 return Err(failure);
             }
@@ -211,7 +259,11 @@ impl<H: Host> Run<'_, H> {
             // The refusal may quote the arguments, and those may come from an earlier step's result.
             Err(refusal) if refusal.code == Code::InvalidArguments && step.on_error == OnError::Gap => {
                 let explanation = "The step's arguments were refused; the ledger says why.";
-                return Err(Failure::new(Reason::Refused(refusal.code), refusal.delivery, explanation));
+                return Err(Failure::new(
+                    Reason::Refused(refusal.code),
+                    refusal.delivery,
+                    explanation,
+                ));
             }
             Err(refusal) => return Err(Failure::of_refusal(refusal, self.host.audience())),
         };
@@ -220,7 +272,12 @@ impl<H: Host> Run<'_, H> {
         }
         if let Some(poll) = step.poll.as_ref().filter(|poll| !poll.is_met_by(result.view())) {
             *polls += 1;
-            let explanation = format!("`{}` was not {} after {}.", poll.path, poll.equals.text(), count(polls, "poll"));
+            let explanation = format!(
+                "`{}` was not {} after {}.",
+                poll.path,
+                poll.equals.text(),
+                count(polls, "poll")
+            );
             return Err(Failure::new(Reason::PollExhausted, Delivery::Sent, explanation));
         }
         Ok(result)
@@ -230,18 +287,29 @@ impl<H: Host> Run<'_, H> {
         if self.host.cancellation().is_cancelled() {
             return Some("The run was cancelled.".to_owned());
         }
-        (Instant::now() >= self.deadline)
-            .then(|| format!("The run passed its deadline (timeoutMs) of {} ms.", self.method.timeout.as_millis()))
+        (Instant::now() >= self.deadline).then(|| {
+            format!(
+                "The run passed its deadline (timeoutMs) of {} ms.",
+                self.method.timeout.as_millis()
+            )
+        })
     }
 
     fn output(&self) -> Result<JsonBuf, Refusal> {
-        let output = self.method.output.render(&self.scope, self.method.max_output_bytes).map_err(|refusal| {
-            let (code, what) = match refusal.code {
-                Code::TooLarge => (Code::TooLarge, "passes maxOutputBytes or the nesting limit"),
-                _ => (Code::MethodFailed, "could not be made"),
-            };
-            run_failed(code, format!("Every step ran, but the output {what}. {}", refusal.cause))
-        })?;
+        let output = self
+            .method
+            .output
+            .render(&self.scope, self.method.max_output_bytes)
+            .map_err(|refusal| {
+                let (code, what) = match refusal.code {
+                    Code::TooLarge => (Code::TooLarge, "passes maxOutputBytes or the nesting limit"),
+                    _ => (Code::MethodFailed, "could not be made"),
+                };
+                run_failed(
+                    code,
+                    format!("Every step ran, but the output {what}. {}", refusal.cause),
+                )
+            })?;
         if let Some(schema) = &self.method.output_schema
             && let Err(violations) = schema.check("output", output.view())
         {
@@ -258,7 +326,9 @@ fn run_failed(code: Code, cause: String) -> Refusal {
 
 impl Poll {
     fn is_met_by(&self, result: Json<'_>) -> bool {
-        let found = template::path(&self.path).ok().and_then(|path| template::in_result(result, &path));
+        let found = template::path(&self.path)
+            .ok()
+            .and_then(|path| template::in_result(result, &path));
         found.is_some_and(|found| found.view().canonical().json == self.equals.view().canonical().json)
     }
 }

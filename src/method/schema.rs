@@ -30,7 +30,11 @@ pub enum SchemaViolations {
 impl SchemaViolations {
     /// The code of a refusal for it, where a violation has `otherwise`.
     pub fn code(&self, otherwise: Code) -> Code {
-        if matches!(self, Self::TooManyValues) { Code::TooLarge } else { otherwise }
+        if matches!(self, Self::TooManyValues) {
+            Code::TooLarge
+        } else {
+            otherwise
+        }
     }
 }
 
@@ -39,7 +43,10 @@ impl std::fmt::Display for SchemaViolations {
         match self {
             Self::Violations(violations) => f.write_str(violations),
             Self::TooManyValues => {
-                write!(f, "it is over the limit of {SCHEMA_VALUES} values that a schema is checked on")
+                write!(
+                    f,
+                    "it is over the limit of {SCHEMA_VALUES} values that a schema is checked on"
+                )
             }
         }
     }
@@ -49,8 +56,9 @@ impl Schema {
     /// The crate is built with no way to fetch, so an outside `$ref` is an error here.
     pub fn new(json: JsonBuf) -> Result<Self> {
         let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000);
-        let built =
-            jsonschema::draft202012::options().with_pattern_options(patterns).build(&json.view().to::<Value>()?);
+        let built = jsonschema::draft202012::options()
+            .with_pattern_options(patterns)
+            .build(&json.view().to::<Value>()?);
         let invalid = |cause| {
             Error::new(format!("not a usable JSON Schema: {cause}"))
                 .help("use draft 2020-12, with every `$ref` inside the schema")
@@ -60,15 +68,22 @@ impl Schema {
         collect_defaults(json.view(), json.view(), &[], &mut defaults);
         // `"default": null` beside `"type": "string"` is common, and means that there is none.
         defaults.retain(|(path, default)| {
-            let alone =
-                path.iter().rfold(tree(default.view(), 0, &mut 0), |value, key| Value::from_iter([(key, value)]));
-            let pointer: String =
-                path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+            let alone = path.iter().rfold(tree(default.view(), 0, &mut 0), |value, key| {
+                Value::from_iter([(key, value)])
+            });
+            let pointer: String = path
+                .iter()
+                .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+                .collect();
             let is_about_it =
                 |error: ValidationError<'_>| format!("{}/", error.instance_path()).starts_with(&format!("{pointer}/"));
             !validator.iter_errors(&alone).any(is_about_it)
         });
-        Ok(Self { validator, json, defaults })
+        Ok(Self {
+            validator,
+            json,
+            defaults,
+        })
     }
 
     /// `value` with the default of each property that it leaves out; `None` if it leaves out none.
@@ -87,23 +102,39 @@ impl Schema {
         }
         let mut path_bytes = 0;
         let value = tree(value, 0, &mut path_bytes);
-        let Err(first) = self.validator.validate(&value) else { return Ok(()) };
+        let Err(first) = self.validator.validate(&value) else {
+            return Ok(());
+        };
         // The validator makes every error, each with its whole path, before it gives the first.
-        let (errors, more) = match path_bytes > LISTED_PATH_BYTES {
-            true => (vec![first], "; it is too large for more to be listed"),
-            false => (self.validator.iter_errors(&value).take(LISTED).collect(), ""),
+        let (errors, more) = if path_bytes > LISTED_PATH_BYTES {
+            (vec![first], "; it is too large for more to be listed")
+        } else {
+            (self.validator.iter_errors(&value).take(LISTED).collect(), "")
         };
         // A text that is cut could end in half a credential, which would not be masked.
         let brief = |text: String| if text.len() > 300 { "…".to_owned() } else { text };
         let tell = |error: &ValidationError<'_>| {
-            format!("{name}{}: {}", brief(error.instance_path().to_string()), brief(error.masked().to_string()))
+            format!(
+                "{name}{}: {}",
+                brief(error.instance_path().to_string()),
+                brief(error.masked().to_string())
+            )
         };
-        Err(SchemaViolations::Violations(errors.iter().map(tell).collect::<Vec<_>>().join("; ") + more))
+        Err(SchemaViolations::Violations(
+            errors.iter().map(tell).collect::<Vec<_>>().join("; ") + more,
+        ))
     }
 
     /// The members of `properties`, if the schema has it.
     pub fn properties(&self) -> Option<Vec<(String, Json<'_>)>> {
-        Some(self.json.view().get("properties")?.members().map(|(name, schema)| (name.into_owned(), schema)).collect())
+        Some(
+            self.json
+                .view()
+                .get("properties")?
+                .members()
+                .map(|(name, schema)| (name.into_owned(), schema))
+                .collect(),
+        )
     }
 
     /// Whether a caller must give the property `name`.
@@ -122,7 +153,11 @@ fn collect_defaults(root: Json<'_>, schema: Json<'_>, path: &[String], found: &m
         root.follow(&pointer.strip_prefix("#/")?.split('/').collect::<Vec<_>>())
     };
     let properties = schema.get("properties").or_else(|| target(schema)?.get("properties"));
-    for (name, property) in properties.filter(|_| path.len() < LEVELS).into_iter().flat_map(Json::members) {
+    for (name, property) in properties
+        .filter(|_| path.len() < LEVELS)
+        .into_iter()
+        .flat_map(Json::members)
+    {
         let path = [path, &[name.into_owned()]].concat();
         let default = property.get("default").or_else(|| target(property)?.get("default"));
         found.extend(default.map(|default| (path.clone(), default.to_buf())));
@@ -147,11 +182,19 @@ fn with_default(object: Json<'_>, path: &[String], default: Json<'_>) -> Option<
 fn tree(json: Json<'_>, path: usize, path_bytes: &mut usize) -> Value {
     *path_bytes += path + 100;
     match json.kind() {
-        Kind::Object => {
-            json.members().map(|(key, value)| (key.to_string(), tree(value, path + key.len(), path_bytes))).collect()
-        }
+        Kind::Object => json
+            .members()
+            .map(|(key, value)| (key.to_string(), tree(value, path + key.len(), path_bytes)))
+            .collect(),
         Kind::Array => json.items().map(|item| tree(item, path + 8, path_bytes)).collect(),
         Kind::String => json.as_str().into(),
-        _ => json.to().unwrap_or_else(|_| if json.text().starts_with('-') { f64::MIN } else { f64::MAX }.into()),
+        _ => json.to().unwrap_or_else(|_| {
+            if json.text().starts_with('-') {
+                f64::MIN
+            } else {
+                f64::MAX
+            }
+            .into()
+        }),
     }
 }

@@ -47,9 +47,14 @@ pub fn path(text: &str) -> Result<Vec<String>> {
 pub fn in_result(result: Json<'_>, path: &[String]) -> Option<JsonBuf> {
     match path.split_first() {
         Some((first, rest)) if first == "json" => {
-            let block =
-                result.get("content")?.items().find(|block| block.get_str("type").as_deref() == Some("text"))?;
-            Json::parse(&block.get_str("text")?).ok()?.follow(rest).map(Json::to_buf)
+            let block = result
+                .get("content")?
+                .items()
+                .find(|block| block.get_str("type").as_deref() == Some("text"))?;
+            Json::parse(&block.get_str("text")?)
+                .ok()?
+                .follow(rest)
+                .map(Json::to_buf)
         }
         // A server may leave it out when it is false.
         Some((first, [])) if first == "isError" => Some(JsonBuf::of(&crate::tool::is_error(result))),
@@ -64,11 +69,22 @@ impl Reference {
             [root, path @ ..] if root == "input" => (None, path),
             [root, id, path @ ..] if root == "steps" => {
                 let unknown = || Error::new(format!("${{{source}}} refers to `{id}`, which is not an earlier step"));
-                (Some(earlier.iter().position(|earlier| earlier == id).ok_or_else(unknown)?), path)
+                (
+                    Some(earlier.iter().position(|earlier| earlier == id).ok_or_else(unknown)?),
+                    path,
+                )
             }
-            _ => return Err(Error::new(format!("${{{source}}} must start with `input` or `steps.ID`"))),
+            _ => {
+                return Err(Error::new(format!(
+                    "${{{source}}} must start with `input` or `steps.ID`"
+                )));
+            }
         };
-        Ok(Self { source: source.to_owned(), step, path: path.to_vec() })
+        Ok(Self {
+            source: source.to_owned(),
+            step,
+            path: path.to_vec(),
+        })
     }
 
     fn value<'a>(&'a self, scope: &'a Scope<'a>) -> Result<Json<'a>, Refusal> {
@@ -113,7 +129,9 @@ impl Template {
         let mut pieces = Vec::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
-            let (source, after) = after.split_once('}').ok_or_else(|| Error::new("a `${` is never closed"))?;
+            let (source, after) = after
+                .split_once('}')
+                .ok_or_else(|| Error::new("a `${` is never closed"))?;
             let reference = Reference::new(source, earlier)?;
             if pieces.is_empty() && before.is_empty() && after.is_empty() {
                 return Ok(Self::Value(reference));
@@ -127,7 +145,11 @@ impl Template {
 
     /// The whole result of the step at `index`.
     pub fn result_of(index: usize, id: &str) -> Self {
-        Self::Value(Reference { source: format!("steps.{id}"), step: Some(index), path: Vec::new() })
+        Self::Value(Reference {
+            source: format!("steps.{id}"),
+            step: Some(index),
+            path: Vec::new(),
+        })
     }
 
     /// The index of the step, and the path in its result, of each reference to a step.
@@ -139,12 +161,18 @@ impl Template {
             Self::Array(items) => return items.iter().flat_map(Self::needs).collect(),
             Self::Object(members) => return members.iter().flat_map(|(_, value)| value.needs()).collect(),
         };
-        references.into_iter().filter_map(|reference| Some((reference.step?, reference.path.as_slice()))).collect()
+        references
+            .into_iter()
+            .filter_map(|reference| Some((reference.step?, reference.path.as_slice())))
+            .collect()
     }
 
     /// Fills in the references. It stops as soon as the text passes `limit` bytes.
     pub fn render(&self, scope: &Scope<'_>, limit: usize) -> Result<JsonBuf, Refusal> {
-        let mut out = Bounded { text: String::new(), limit };
+        let mut out = Bounded {
+            text: String::new(),
+            limit,
+        };
         self.write(scope, &mut out)?;
         Json::parse(&out.text)
             .map(Json::to_buf)
@@ -157,7 +185,10 @@ impl Template {
             Self::Literal(json) => out.push(json.text()),
             Self::Value(reference) => out.push(reference.value(scope)?.text()),
             Self::Text(pieces) => {
-                let mut text = Bounded { text: String::new(), limit: out.limit };
+                let mut text = Bounded {
+                    text: String::new(),
+                    limit: out.limit,
+                };
                 for (piece, reference) in pieces {
                     text.push(piece)?;
                     if let Some(value) = reference.as_ref().map(|reference| reference.value(scope)).transpose()? {

@@ -34,16 +34,31 @@ fn assume(expr: &Arc<Expr>, wanted: bool, unknown: Unknown) -> Arc<Expr> {
     }
     let same = |expr| assume(expr, wanted, unknown);
     Arc::new(match &**expr {
-        Expr::BinaryOp { op: op @ (BinaryOp::And | BinaryOp::Or), left, right } => {
-            Expr::BinaryOp { op: *op, left: same(left), right: same(right) }
-        }
-        Expr::UnaryOp { op: UnaryOp::Not, expr } => {
-            Expr::UnaryOp { op: UnaryOp::Not, expr: assume(expr, !wanted, unknown) }
-        }
-        Expr::IfThenElse { cond, then_expr, else_expr } if !depends(cond, unknown) => {
-            Expr::IfThenElse { cond: cond.clone(), then_expr: same(then_expr), else_expr: same(else_expr) }
-        }
-        Expr::IfThenElse { then_expr, else_expr, .. } => Expr::BinaryOp {
+        Expr::BinaryOp {
+            op: op @ (BinaryOp::And | BinaryOp::Or),
+            left,
+            right,
+        } => Expr::BinaryOp {
+            op: *op,
+            left: same(left),
+            right: same(right),
+        },
+        Expr::UnaryOp { op: UnaryOp::Not, expr } => Expr::UnaryOp {
+            op: UnaryOp::Not,
+            expr: assume(expr, !wanted, unknown),
+        },
+        Expr::IfThenElse {
+            cond,
+            then_expr,
+            else_expr,
+        } if !depends(cond, unknown) => Expr::IfThenElse {
+            cond: cond.clone(),
+            then_expr: same(then_expr),
+            else_expr: same(else_expr),
+        },
+        Expr::IfThenElse {
+            then_expr, else_expr, ..
+        } => Expr::BinaryOp {
             op: if wanted { BinaryOp::Or } else { BinaryOp::And },
             left: same(then_expr),
             right: same(else_expr),

@@ -31,7 +31,10 @@ impl Arguments {
         let canonical = json.view().canonical();
         match canonical.duplicate_key {
             Some(key) => Err(ArgumentError::DuplicateKey(key)),
-            None => Ok(Self { digest: canonical.digest(), json }),
+            None => Ok(Self {
+                digest: canonical.digest(),
+                json,
+            }),
         }
     }
 

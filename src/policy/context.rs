@@ -52,11 +52,17 @@ struct Context<'a> {
 impl Requester {
     /// The same caller, on a gateway that was started with `--allow-writes`.
     pub fn with_writes(&self) -> Self {
-        Self { allow_writes: true, ..self.clone() }
+        Self {
+            allow_writes: true,
+            ..self.clone()
+        }
     }
 
     pub fn entities(&self, target: Target) -> RequestEntities {
-        RequestEntities { principal: self.principal.clone(), target }
+        RequestEntities {
+            principal: self.principal.clone(),
+            target,
+        }
     }
 
     /// The context of a request for `target`. `args` is already in Cedar's JSON.
@@ -68,8 +74,13 @@ impl Requester {
         JsonBuf::of(&Context {
             allow_writes: self.allow_writes,
             args,
-            method: step_of.map(|method| Reference { uid: Uid::new("Method", &method.name) }),
-            now: Extension::Call { arg: now.as_str().into(), r#fn: "datetime".into() },
+            method: step_of.map(|method| Reference {
+                uid: Uid::new("Method", &method.name),
+            }),
+            now: Extension::Call {
+                arg: now.as_str().into(),
+                r#fn: "datetime".into(),
+            },
             transport: self.transport,
         })
     }

@@ -73,12 +73,15 @@ impl Policy {
         let in_reach = if has_failed { None } else { permits_for(requester) };
         let cause = match &in_reach {
             _ if has_failed => DenialCause::EvaluationError,
-            _ if !denial.reasons.is_empty() => {
-                DenialCause::Forbidden { reasons: self.named(&denial.reasons).filter_map(reason_of).collect() }
-            }
+            _ if !denial.reasons.is_empty() => DenialCause::Forbidden {
+                reasons: self.named(&denial.reasons).filter_map(reason_of).collect(),
+            },
             Some(permits) => {
                 let first = self.named(permits).take(MAX_PERMITS_NAMED);
-                let permits = first.map(|rule| PermitInReach { name: rule.name.clone(), reason: reason_of(rule) });
+                let permits = first.map(|rule| PermitInReach {
+                    name: rule.name.clone(),
+                    reason: reason_of(rule),
+                });
                 DenialCause::PermitsNotMet(permits.collect())
             }
             None if permits_for(&requester.with_writes()).is_some() => DenialCause::NeedsAllowWrites,
@@ -86,10 +89,20 @@ impl Policy {
         };
         // A caller whom no arguments could help is told nothing of the tool.
         let missing = call.zip(in_reach).and_then(|((args, tool), permits)| {
-            let deciding = if denial.reasons.is_empty() { &permits } else { &denial.reasons };
+            let deciding = if denial.reasons.is_empty() {
+                &permits
+            } else {
+                &denial.reasons
+            };
             self.missing_arguments(args, tool, deciding)
         });
-        Explanation { principal: requester.principal.name.clone(), target, policies: denial.reasons, cause, missing }
+        Explanation {
+            principal: requester.principal.name.clone(),
+            target,
+            policies: denial.reasons,
+            cause,
+            missing,
+        }
     }
 
     fn named<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a Rule> {
@@ -102,8 +115,17 @@ impl Policy {
             let missing = absent_from(args, &required);
             return (!missing.is_empty()).then_some(MissingArguments::RequiredByTool { required, missing });
         }
-        let read = self.named(deciding).map(ArgumentsRead::by).fold(ArgumentsRead::default(), ArgumentsRead::union);
-        let read: Vec<_> = self.declared.fields.keys().filter(|name| read.includes(name)).cloned().collect();
+        let read = self
+            .named(deciding)
+            .map(ArgumentsRead::by)
+            .fold(ArgumentsRead::default(), ArgumentsRead::union);
+        let read: Vec<_> = self
+            .declared
+            .fields
+            .keys()
+            .filter(|name| read.includes(name))
+            .cloned()
+            .collect();
         let has_none = !read.is_empty() && absent_from(args, &read).len() == read.len();
         has_none.then_some(MissingArguments::ReadByPolicy(read))
     }

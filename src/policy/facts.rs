@@ -13,14 +13,23 @@ impl Policy {
         };
         let effect = self.folder.stated_effect(server, &tool.name).unwrap_or(hinted);
         let destructive = effect != Effect::Read && tool.destructive_hint != Some(false);
-        ToolFacts { effect, destructive, pin: self.folder.pin_of(server, tool) }
+        ToolFacts {
+            effect,
+            destructive,
+            pin: self.folder.pin_of(server, tool),
+        }
     }
 
     /// The tools that may write and that nobody has been asked about: they give no hint, and there is no policy folder.
     pub fn unguarded(&self, server: &str, listing: &Listing) -> Vec<String> {
         let is_unguarded =
             |tool: &&Tool| self.folder.path.is_none() && self.facts(server, tool).effect == Effect::Unknown;
-        listing.tools().iter().filter(is_unguarded).map(|tool| tool.name.clone()).collect()
+        listing
+            .tools()
+            .iter()
+            .filter(is_unguarded)
+            .map(|tool| tool.name.clone())
+            .collect()
     }
 
     /// The facts that a definition of `tool` could give and still be allowed, the least informed first.
@@ -39,8 +48,21 @@ impl Policy {
             (Effect::Write, false),
             (Effect::Unknown, false),
         ];
-        let possible = all.into_iter().filter(|(effect, _)| stated.is_none_or(|stated| stated == *effect));
-        possible.map(|(effect, destructive)| (ToolFacts { effect, destructive, pin }, pinned)).collect()
+        let possible = all
+            .into_iter()
+            .filter(|(effect, _)| stated.is_none_or(|stated| stated == *effect));
+        possible
+            .map(|(effect, destructive)| {
+                (
+                    ToolFacts {
+                        effect,
+                        destructive,
+                        pin,
+                    },
+                    pinned,
+                )
+            })
+            .collect()
     }
 
     pub(super) fn call_target(
@@ -51,7 +73,15 @@ impl Policy {
         step_of: Option<&MethodFacts>,
     ) -> Target {
         let server_scopes = self.folder.scopes(server).clone();
-        let tool = ToolEntity { server: server.to_owned(), server_scopes, name: tool.to_owned(), facts };
-        Target::Call { tool, step_of: step_of.cloned() }
+        let tool = ToolEntity {
+            server: server.to_owned(),
+            server_scopes,
+            name: tool.to_owned(),
+            facts,
+        };
+        Target::Call {
+            tool,
+            step_of: step_of.cloned(),
+        }
     }
 }

@@ -37,7 +37,10 @@ impl Deref for Folder {
 impl Folder {
     /// Reads the folder at `path`, or with none, the built-in default.
     pub fn read(path: Option<&Path>) -> Result<Self> {
-        Ok(Self { path: path.map(Path::to_owned), files: PolicyFolder::read(path)? })
+        Ok(Self {
+            path: path.map(Path::to_owned),
+            files: PolicyFolder::read(path)?,
+        })
     }
 
     /// The `toolDigest` that goes on record: its pin's if `tool` matches that, so that an auditor can compare the two.
@@ -68,7 +71,11 @@ impl Folder {
     }
 
     fn args_source(&self) -> (String, &str) {
-        let (file, text) = self.snapshot.sources.get(ARGS_FILE).map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
+        let (file, text) = self
+            .snapshot
+            .sources
+            .get(ARGS_FILE)
+            .map_or(builtin::NO_ARGS, |text| (ARGS_FILE, text));
         (label(self.path.as_deref(), file), text)
     }
 }
@@ -76,7 +83,9 @@ impl Folder {
 impl DeclaredArguments {
     /// The arguments that a [`PolicySnapshot`]'s `sources` declare.
     pub fn of(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
-        let Some(text) = sources.get(ARGS_FILE) else { return Ok(Self::default()) };
+        let Some(text) = sources.get(ARGS_FILE) else {
+            return Ok(Self::default());
+        };
         let file = label(folder, ARGS_FILE);
         Self::new(fragment(&file, text)?).map_err(|error| error.at(file))
     }

@@ -55,7 +55,10 @@ pub struct Evaluation {
 #[derive(Debug)]
 pub enum Denial {
     /// Cedar denied the request, or a policy failed on it.
-    ByPolicy { evaluation: Box<Evaluation>, explanation: Box<Explanation> },
+    ByPolicy {
+        evaluation: Box<Evaluation>,
+        explanation: Box<Explanation>,
+    },
     /// The arguments cannot be put to policy as they are.
     Arguments(ArgumentError),
     /// Cedar could not take the request.
@@ -86,7 +89,11 @@ impl Policy {
     pub fn permit(&self, inputs: DecisionInputs<'_>, call: &Arc<Call>, tool: &Tool) -> Result<Permit, Denial> {
         let facts = self.facts(&call.server, tool);
         let evaluation = self.decide_call(inputs, call, facts, Some(tool))?;
-        Ok(Permit { call: call.clone(), evaluation, effect: facts.effect })
+        Ok(Permit {
+            call: call.clone(),
+            evaluation,
+            effect: facts.effect,
+        })
     }
 
     /// Denies `call` if every definition that its tool could have would get it denied, so that no child starts for it.
@@ -103,7 +110,8 @@ impl Policy {
 
     /// The denial that `call` gets if `tool` is its definition. It permits nothing, so a cached definition will do.
     pub fn denial_as(&self, inputs: DecisionInputs<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
-        self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool)).err()
+        self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool))
+            .err()
     }
 
     /// Decides whether a Method may start. Each of its steps is decided again by itself.
@@ -117,7 +125,13 @@ impl Policy {
         let target = Target::Run(method.clone());
         self.decide(
             inputs,
-            Question { target, args: input.json(), parameters, trusted_definition: None, tool_digest: None },
+            Question {
+                target,
+                args: input.json(),
+                parameters,
+                trusted_definition: None,
+                tool_digest: None,
+            },
         )
     }
 
@@ -129,7 +143,7 @@ impl Policy {
         definition: Option<&Tool>,
     ) -> Result<Evaluation, Denial> {
         // An unreviewed definition has no say, not even in which refusal the caller gets.
-        let trusted_definition = definition.filter(|_| facts.pin != Pin::Changed);
+        let trusted_definition = if facts.pin != Pin::Changed { definition } else { None };
         let question = Question {
             target: self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref()),
             args: call.args.json(),
@@ -144,7 +158,9 @@ impl Policy {
         let entities = inputs.requester.entities(question.target);
         let slice = self.compiled.slice(&entities).map_err(Denial::Unevaluable)?;
         let read = self.readers.read_for(&entities).map_err(Denial::Unevaluable)?;
-        let args = self.declared.select(&read, question.args, question.parameters, inputs.masker)?;
+        let args = self
+            .declared
+            .select(&read, question.args, question.parameters, inputs.masker)?;
         let context = inputs.requester.context(&entities.target, inputs.now, args.view());
         let authorization = slice.authorize(context.view()).map_err(Denial::Unevaluable)?;
 
@@ -159,7 +175,10 @@ impl Policy {
         }
         let call = (question.args, question.trusted_definition);
         let explanation = self.explain(inputs.requester, entities.target, &slice, authorization, Some(call));
-        Err(Denial::ByPolicy { evaluation: Box::new(evaluation), explanation: Box::new(explanation) })
+        Err(Denial::ByPolicy {
+            evaluation: Box::new(evaluation),
+            explanation: Box::new(explanation),
+        })
     }
 }
 

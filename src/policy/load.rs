@@ -40,15 +40,25 @@ impl Policy {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let policy = Self::compile(Folder::read(path)?)?;
         // The built-in files alone are validated by a test, which spares every start the cost.
-        let first_problem = if path.is_some() { policy.validate()?.errors.into_iter().next() } else { None };
+        let first_problem = if path.is_some() {
+            policy.validate()?.errors.into_iter().next()
+        } else {
+            None
+        };
         first_problem.map_or(Ok(policy), Err)
     }
 
     /// [`Self::load`], giving every error that can be found at once, or else Cedar's warnings too.
     pub fn check(path: Option<&Path>) -> Result<(Self, Vec<Error>), Vec<Error>> {
-        let policy = Folder::read(path).and_then(Self::compile).map_err(|error| vec![error])?;
+        let policy = Folder::read(path)
+            .and_then(Self::compile)
+            .map_err(|error| vec![error])?;
         let Validation { errors, warnings } = policy.validate().map_err(|error| vec![error])?;
-        if errors.is_empty() { Ok((policy, warnings)) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok((policy, warnings))
+        } else {
+            Err(errors)
+        }
     }
 
     /// It is not validated, which is for the caller to do.
@@ -57,7 +67,14 @@ impl Policy {
         let declared = DeclaredArguments::of(sources, folder.path.as_deref())?;
         let rules = parse_rules(sources, folder.path.as_deref())?;
         let readers = ArgumentReaders::new(&rules)?;
-        Ok(Self { compiled: Rules::new(&rules), partial: OnceLock::new(), folder, rules, declared, readers })
+        Ok(Self {
+            compiled: Rules::new(&rules),
+            partial: OnceLock::new(),
+            folder,
+            rules,
+            declared,
+            readers,
+        })
     }
 
     /// It is built on first use, since a call that is allowed on a running server never needs it.
@@ -71,15 +88,29 @@ impl Policy {
             let place = format!("{}:{}", label(self.folder.path.as_deref(), &rule.file), rule.line);
             Some(undeclared::undeclared_argument(rule, &self.declared)?.at(place))
         });
-        let errors = self.place(result.validation_errors().map(|problem| (problem.policy_id(), problem as _)));
-        let warnings = self.place(result.validation_warnings().map(|problem| (problem.policy_id(), problem as _)));
-        Ok(Validation { errors: undeclared.chain(errors).collect(), warnings })
+        let errors = self.place(
+            result
+                .validation_errors()
+                .map(|problem| (problem.policy_id(), problem as _)),
+        );
+        let warnings = self.place(
+            result
+                .validation_warnings()
+                .map(|problem| (problem.policy_id(), problem as _)),
+        );
+        Ok(Validation {
+            errors: undeclared.chain(errors).collect(),
+            warnings,
+        })
     }
 
     /// Each problem with its place, once: Cedar repeats it for each action.
     fn place<'a>(&self, problems: impl Iterator<Item = (&'a PolicyId, &'a dyn Diagnostic)>) -> Vec<Error> {
         let placed = problems.map(|(id, problem)| {
-            let (file, line) = self.rules.get::<str>(id.as_ref()).map_or(("", 0), |rule| (&rule.file, rule.line));
+            let (file, line) = self
+                .rules
+                .get::<str>(id.as_ref())
+                .map_or(("", 0), |rule| (&rule.file, rule.line));
             let text = self.snapshot().sources.get(file).map_or("", String::as_str);
             let error = locate(&label(self.folder.path.as_deref(), file), text, problem);
             ((file, line, error.message.clone()), error)

@@ -39,7 +39,11 @@ impl PartialEvaluator {
         // An error denies, so leaving out a policy that could only fail never hides what would be allowed.
         let errors_matter = false;
         Self {
-            index: Index::new(rules.values().map(|rule| (Requirements::of(rule, errors_matter), rule.clone()))),
+            index: Index::new(
+                rules
+                    .values()
+                    .map(|rule| (Requirements::of(rule, errors_matter), rule.clone())),
+            ),
             best_cases: rules.keys().map(|name| (name.clone(), BestCases::default())).collect(),
             named_tools: OnceLock::new(),
         }
@@ -56,14 +60,22 @@ impl PartialEvaluator {
             return false;
         }
         let request = requester.entities(target);
-        let Ok(entities) = ParsedEntities::new(&EntitiesJson::new(&request)) else { return true };
+        let Ok(entities) = ParsedEntities::new(&EntitiesJson::new(&request)) else {
+            return true;
+        };
         let best_case = self.best_case(&entities, rules.into_iter(), requester, &request.target, unknown);
         best_case.is_none_or(|best_case| best_case.result != AuthorizationResult::Deny)
     }
 
     /// The answer to a request of `slice` with the arguments that suit it best.
     pub fn best_case_in(&self, slice: &PolicySlice, requester: &Requester, target: &Target) -> Option<Authorization> {
-        self.best_case(&slice.entities, slice.rules.iter(), requester, target, Unknown::Arguments)
+        self.best_case(
+            &slice.entities,
+            slice.rules.iter(),
+            requester,
+            target,
+            Unknown::Arguments,
+        )
     }
 
     fn best_case<'a>(
@@ -74,12 +86,16 @@ impl PartialEvaluator {
         target: &Target,
         unknown: Unknown,
     ) -> Option<Authorization> {
-        let policies = rules.map(|rule| self.best_case_of(rule, unknown)).collect::<Option<Vec<_>>>()?;
+        let policies = rules
+            .map(|rule| self.best_case_of(rule, unknown))
+            .collect::<Option<Vec<_>>>()?;
         let policies = PolicySet::from_policies(policies).ok()?;
         // A best case reads neither the time nor the arguments.
         let context = requester.context(target, &Timestamp::new(UtcDateTime::UNIX_EPOCH), Json::EMPTY_OBJECT);
         let reads_time = false;
-        entities.authorize(&policies, cedar_json::context(context.view(), reads_time).ok()?).ok()
+        entities
+            .authorize(&policies, cedar_json::context(context.view(), reads_time).ok()?)
+            .ok()
     }
 
     fn best_case_of(&self, rule: &Rule, unknown: Unknown) -> Option<cedar_policy::Policy> {

@@ -32,18 +32,34 @@ impl ArgumentsRead {
 
     pub fn union(mut self, other: Self) -> Self {
         self.names.extend(other.names);
-        Self { all: self.all || other.all, names: self.names }
+        Self {
+            all: self.all || other.all,
+            names: self.names,
+        }
     }
 
     pub fn by(rule: &Rule) -> Self {
-        rule.body.clauses().iter().map(|clause| Self::of(condition(clause))).fold(Self::default(), Self::union)
+        rule.body
+            .clauses()
+            .iter()
+            .map(|clause| Self::of(condition(clause)))
+            .fold(Self::default(), Self::union)
     }
 
     pub fn of(expr: &Expr) -> Self {
         let found = |expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
-            ["args", name, ..] => Some(Self { all: false, names: BTreeSet::from([name.to_string()]) }),
-            ["args"] => Some(Self { all: !matches!(expr, Expr::HasAttr { .. }), ..Self::default() }),
-            path => Some(Self { all: path.is_empty(), ..Self::default() }),
+            ["args", name, ..] => Some(Self {
+                all: false,
+                names: BTreeSet::from([name.to_string()]),
+            }),
+            ["args"] => Some(Self {
+                all: !matches!(expr, Expr::HasAttr { .. }),
+                ..Self::default()
+            }),
+            path => Some(Self {
+                all: path.is_empty(),
+                ..Self::default()
+            }),
         };
         expr.reduce(&found, &Self::union, Self::default())
     }
@@ -71,9 +87,15 @@ impl ArgumentReaders {
         }
         let mut scopes = Vec::new();
         for (rule, read) in by_scope.into_values() {
-            scopes.push((Requirements::of_scope(rule), (rule.with_clauses(pst::Effect::Permit, Vec::new())?, read)));
+            scopes.push((
+                Requirements::of_scope(rule),
+                (rule.with_clauses(pst::Effect::Permit, Vec::new())?, read),
+            ));
         }
-        Ok(Self { scopes: Index::new(scopes.into_iter()), cache: EntityCache::default() })
+        Ok(Self {
+            scopes: Index::new(scopes.into_iter()),
+            cache: EntityCache::default(),
+        })
     }
 
     /// The arguments that some policy reads whose scope matches `entities`.
@@ -82,8 +104,10 @@ impl ArgumentReaders {
             let json = EntitiesJson::new(entities);
             let candidates = self.scopes.find(&entities.principal, Resource::of(&entities.target));
             let matching = ParsedEntities::new(&json)?.not_ruled_out(candidates, |(scope, _)| Ok(scope.clone()))?;
-            let read =
-                matching.into_iter().map(|(_, read)| read.clone()).fold(ArgumentsRead::default(), ArgumentsRead::union);
+            let read = matching
+                .into_iter()
+                .map(|(_, read)| read.clone())
+                .fold(ArgumentsRead::default(), ArgumentsRead::union);
             let weight = (json.entities.text().len() + 32 * read.names.len()) / 100;
             Ok((read, weight))
         })

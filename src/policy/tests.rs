@@ -75,13 +75,35 @@ fn condition(random: &mut Rng, depth: usize) -> String {
 
 fn policy_text(random: &mut Rng) -> String {
     let effect = pick(random, &["permit", "permit", "forbid"]);
-    let principal =
-        pick(random, &["", "", r#"== User::"ana""#, r#"in Group::"staff""#, r#"is User in Group::"other""#]);
+    let principal = pick(
+        random,
+        &[
+            "",
+            "",
+            r#"== User::"ana""#,
+            r#"in Group::"staff""#,
+            r#"is User in Group::"other""#,
+        ],
+    );
     let action = pick(random, &["", r#"== Action::"call""#, r#"== Action::"run""#]);
-    let resource = pick(random, &["", "", r#"== Tool::"a/x""#, r#"in Server::"a""#, r#"== Method::"m""#, "is Tool"]);
+    let resource = pick(
+        random,
+        &[
+            "",
+            "",
+            r#"== Tool::"a/x""#,
+            r#"in Server::"a""#,
+            r#"== Method::"m""#,
+            "is Tool",
+        ],
+    );
     let mut text = format!("{effect} (principal {principal}, action {action}, resource {resource})");
     for _ in 0..random.usize(..3) {
-        text += &format!(" {} {{ {} }}", pick(random, &["when", "when", "unless"]), condition(random, 2));
+        text += &format!(
+            " {} {{ {} }}",
+            pick(random, &["when", "when", "unless"]),
+            condition(random, 2)
+        );
     }
     text + ";\n"
 }
@@ -102,13 +124,19 @@ impl Case {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("p.cedar"), &text).unwrap();
         let policy = Policy::compile(Folder::read(Some(folder.path())).unwrap()).unwrap();
-        Self { text, whole_set: policy.policy_set().unwrap(), policy }
+        Self {
+            text,
+            whole_set: policy.policy_set().unwrap(),
+            policy,
+        }
     }
 
     fn call(&self, server: &str, tool: &Tool, step_of: Option<&MethodFacts>) -> Target {
-        self.policy.call_target(server, &tool.name, self.policy.facts(server, tool), step_of)
+        self.policy
+            .call_target(server, &tool.name, self.policy.facts(server, tool), step_of)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "Cedar's own reader is the oracle")]
     fn plain_cedar(&self, request: &JsonBuf) -> Authorization {
         let part = |name| request.view().get(name).unwrap().text();
         let uid = |name| EntityUid::from_json(serde_json::from_str(part(name)).unwrap()).unwrap();
@@ -117,15 +145,19 @@ impl Case {
         let request = Request::new(uid("principal"), uid("action"), uid("resource"), context, None).unwrap();
         let response = Authorizer::new().is_authorized(&request, &self.whole_set, &entities);
         let errors = response.diagnostics().errors();
-        let failed: BTreeSet<&str> =
-            errors.map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id().as_ref()).collect();
+        let failed: BTreeSet<&str> = errors
+            .map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id().as_ref())
+            .collect();
         let deciding: BTreeSet<&str> = response.diagnostics().reason().map(AsRef::as_ref).collect();
         let (result, reasons) = match response.decision() {
             _ if !failed.is_empty() => (AuthorizationResult::Error, failed),
             Decision::Allow => (AuthorizationResult::Allow, deciding),
             Decision::Deny => (AuthorizationResult::Deny, deciding),
         };
-        Authorization { result, reasons: reasons.into_iter().map(str::to_owned).collect() }
+        Authorization {
+            result,
+            reasons: reasons.into_iter().map(str::to_owned).collect(),
+        }
     }
 
     /// Whether plain Cedar allows `target` with any of the arguments, at any of the times.
@@ -138,9 +170,17 @@ impl Case {
 fn requester(random: &mut Rng) -> Requester {
     let groups = random.bool().then(|| "staff".to_owned()).into_iter().collect();
     Requester {
-        principal: Principal { name: pick(random, &["ana", "bob"]).to_owned(), groups, scopes: BTreeSet::new() },
+        principal: Principal {
+            name: pick(random, &["ana", "bob"]).to_owned(),
+            groups,
+            scopes: BTreeSet::new(),
+        },
         allow_writes: random.bool(),
-        transport: if random.bool() { Transport::Stdio } else { Transport::Http },
+        transport: if random.bool() {
+            Transport::Stdio
+        } else {
+            Transport::Http
+        },
     }
 }
 
@@ -151,7 +191,11 @@ fn tool(random: &mut Rng) -> Tool {
 }
 
 fn method() -> MethodFacts {
-    MethodFacts { name: "m".to_owned(), version: "1".to_owned(), effect: Effect::Read }
+    MethodFacts {
+        name: "m".to_owned(),
+        version: "1".to_owned(),
+        effect: Effect::Read,
+    }
 }
 
 fn request(requester: &Requester, target: &Target, args: &str, now: &str) -> JsonBuf {
@@ -165,12 +209,20 @@ fn random_request(random: &mut Rng, case: &Case) -> JsonBuf {
         1 => case.call(pick(random, &SERVERS), &tool(random), Some(&method())),
         _ => case.call(pick(random, &SERVERS), &tool(random), None),
     };
-    request(&requester(random), &target, pick(random, &ARGUMENTS), pick(random, &TIMES))
+    request(
+        &requester(random),
+        &target,
+        pick(random, &ARGUMENTS),
+        pick(random, &TIMES),
+    )
 }
 
 fn replay(case: &Case, request: &JsonBuf) -> Authorization {
     let recorded: RecordedRequest<'_> = request.view().to().unwrap();
-    case.policy.compiled.replay(&recorded, &recorded.read_entities().unwrap()).unwrap()
+    case.policy
+        .compiled
+        .replay(&recorded, &recorded.read_entities().unwrap())
+        .unwrap()
 }
 
 #[test]
@@ -201,7 +253,13 @@ fn a_request_with_entities_that_the_gateway_would_not_write_is_decided_on_its_ow
         let theirs = Json::parse(&theirs).unwrap().to_buf();
         // The two have one cache key, and neither may get the other's answer.
         for request in [&ours, &theirs, &ours] {
-            assert_eq!(replay(&case, request), case.plain_cedar(request), "{}{}", case.text, request.text());
+            assert_eq!(
+                replay(&case, request),
+                case.plain_cedar(request),
+                "{}{}",
+                case.text,
+                request.text()
+            );
         }
         differences += usize::from(case.plain_cedar(&ours) != case.plain_cedar(&theirs));
     }
@@ -237,7 +295,10 @@ fn partial_evaluation_never_rules_out_what_cedar_would_allow() {
             }
         }
     }
-    assert!(allowed > 50 && hidden > 50 && certainly_denied > 50, "{allowed}, {hidden}, {certainly_denied}");
+    assert!(
+        allowed > 50 && hidden > 50 && certainly_denied > 50,
+        "{allowed}, {hidden}, {certainly_denied}"
+    );
 }
 
 #[test]
@@ -255,9 +316,17 @@ fn partial_evaluation_is_exact_where_no_policy_reads_the_arguments_or_the_time()
             let tool = tool(&mut random);
             let request = request(&requester, &case.call(server, &tool, None), "{}", TIMES[0]);
             let expected = case.plain_cedar(&request);
-            let denial = case.policy.certain_denial(&requester, server, &tool.name, Some(&tool), None);
+            let denial = case
+                .policy
+                .certain_denial(&requester, server, &tool.name, Some(&tool), None);
             let denying = (expected.result == AuthorizationResult::Deny).then_some(expected.reasons);
-            assert_eq!(denial.map(|denial| denial.policies), denying, "{}{}", case.text, request.text());
+            assert_eq!(
+                denial.map(|denial| denial.policies),
+                denying,
+                "{}{}",
+                case.text,
+                request.text()
+            );
             if expected.result != AuthorizationResult::Error {
                 let is_shown = case.policy.visibility(&requester, server, &tool) == Visibility::Shown;
                 assert_eq!(is_shown, denying.is_none(), "{}{}", case.text, request.text());

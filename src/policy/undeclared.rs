@@ -25,8 +25,12 @@ fn undeclared(path: &[&str], declared: &DeclaredArguments) -> Option<Error> {
             Some(_) => return None,
             None => {
                 let near = did_you_mean(name, fields.keys().map(String::as_str));
-                let error = Error::new(format!("the argument `{name}` is not declared, so no request has it.{near}"));
-                return Some(error.help(format!("declare it in {ARGS_FILE}, as in `type Args = {{ path?: Path }};`")));
+                let error = Error::new(format!(
+                    "the argument `{name}` is not declared, so no request has it.{near}"
+                ));
+                return Some(error.help(format!(
+                    "declare it in {ARGS_FILE}, as in `type Args = {{ path?: Path }};`"
+                )));
             }
         }
     }

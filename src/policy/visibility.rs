@@ -25,12 +25,26 @@ impl Policy {
         }
         let facts = self.facts(server, tool);
         let may_call = |requester: &Requester, facts| {
-            self.partial().may_allow(requester, self.call_target(server, &tool.name, facts, None), Unknown::Arguments)
+            self.partial().may_allow(
+                requester,
+                self.call_target(server, &tool.name, facts, None),
+                Unknown::Arguments,
+            )
         };
         // The guard says the same. But a best case that fails shows the tool, and unreviewed text must never be shown.
         if facts.pin == Pin::Changed {
-            let would_be_shown = may_call(requester, ToolFacts { pin: Pin::Match, ..facts });
-            return if would_be_shown { Visibility::ChangedSincePinned } else { Visibility::Hidden };
+            let would_be_shown = may_call(
+                requester,
+                ToolFacts {
+                    pin: Pin::Match,
+                    ..facts
+                },
+            );
+            return if would_be_shown {
+                Visibility::ChangedSincePinned
+            } else {
+                Visibility::Hidden
+            };
         }
         if may_call(requester, facts) {
             Visibility::Shown
@@ -43,14 +57,16 @@ impl Policy {
     }
 
     pub fn may_run(&self, requester: &Requester, method: &MethodFacts) -> bool {
-        self.partial().may_allow(requester, Target::Run(method.clone()), Unknown::Arguments)
+        self.partial()
+            .may_allow(requester, Target::Run(method.clone()), Unknown::Arguments)
     }
 
     /// Whether `server` could have a tool that `requester` may call, directly or as a step of `step_of`.
     pub fn may_use(&self, requester: &Requester, server: &str, step_of: Option<&MethodFacts>) -> bool {
         let may_call = |tool: &str, unknown| {
             self.possible_facts(server, tool).into_iter().any(|(facts, _)| {
-                self.partial().may_allow(requester, self.call_target(server, tool, facts, step_of), unknown)
+                self.partial()
+                    .may_allow(requester, self.call_target(server, tool, facts, step_of), unknown)
             })
         };
         // Policy cannot tell apart the tools that it never names, so the empty name stands for them all.
@@ -58,9 +74,17 @@ impl Policy {
             return true;
         }
         let in_policies = self.partial().named_tools(&self.rules, server);
-        let in_settings = self.folder.servers.get(server).into_iter().flat_map(|settings| settings.effects.keys());
+        let in_settings = self
+            .folder
+            .servers
+            .get(server)
+            .into_iter()
+            .flat_map(|settings| settings.effects.keys());
         let pinned = self.folder.pins.get(server).into_iter().flat_map(|pins| pins.keys());
-        in_policies.chain(in_settings).chain(pinned).any(|tool| may_call(tool, Unknown::Arguments))
+        in_policies
+            .chain(in_settings)
+            .chain(pinned)
+            .any(|tool| may_call(tool, Unknown::Arguments))
     }
 
     /// Why a call is denied, if no arguments could get it allowed. With no `definition`, that must hold for every

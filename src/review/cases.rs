@@ -87,9 +87,16 @@ impl Case {
         if args.kind() != Kind::Object {
             return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
         }
-        let method = self.method.as_ref().map(|name| self.method_facts(name, inventory)).transpose()?;
-        let manifest =
-            self.method.as_ref().filter(|_| self.tool.is_none()).and_then(|name| inventory.methods.get(name));
+        let method = self
+            .method
+            .as_ref()
+            .map(|name| self.method_facts(name, inventory))
+            .transpose()?;
+        let manifest = self
+            .method
+            .as_ref()
+            .filter(|_| self.tool.is_none())
+            .and_then(|name| inventory.methods.get(name));
         let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
         let args = filled.as_ref().map_or(args, JsonBuf::view);
         let explain = |subject: TrialTarget<'_>, definition| Explained {
@@ -101,18 +108,29 @@ impl Case {
                 config::check_name(server)?;
                 let effect = self.effect.unwrap_or(Effect::Unknown);
                 let assumed = trial::stand_in(name, effect, self.destructive.unwrap_or(true), None)?;
-                let (tool, definition) =
-                    self.definition(server, name, policy, inventory).unwrap_or((&assumed, "assumed"));
+                let (tool, definition) = self
+                    .definition(server, name, policy, inventory)
+                    .unwrap_or((&assumed, "assumed"));
                 let pin = policy.facts(server, tool).pin;
                 if self.pin.is_some_and(|wanted| wanted != pin) {
                     let error = Error::new(format!("this folder makes the tool's pin `{}`", word(&pin)));
                     return Err(error.help(format!("leave out `pin`, or see pins/{server}.json")));
                 }
-                Ok(explain(TrialTarget::Call { server, tool, step_of: step_of.as_ref() }, definition))
+                Ok(explain(
+                    TrialTarget::Call {
+                        server,
+                        tool,
+                        step_of: step_of.as_ref(),
+                    },
+                    definition,
+                ))
             }
             (None, None, Some(method)) => {
                 let parameters = manifest.and_then(|manifest| trial::parameters(manifest));
-                let subject = TrialTarget::Run { method, parameters: parameters.as_deref() };
+                let subject = TrialTarget::Run {
+                    method,
+                    parameters: parameters.as_deref(),
+                };
                 Ok(explain(subject, manifest.map_or("assumed", |_| "manifest")))
             }
             _ => Err(Error::new("it does not say what is asked for").help("give `server` and `tool`, or `method`")),
@@ -122,7 +140,11 @@ impl Case {
     fn requester(&self) -> Result<Requester> {
         let name = self.principal.as_deref().unwrap_or(SOMEONE).to_owned();
         Ok(Requester {
-            principal: Principal { name, groups: self.groups.clone(), scopes: self.scopes.clone() },
+            principal: Principal {
+                name,
+                groups: self.groups.clone(),
+                scopes: self.scopes.clone(),
+            },
             allow_writes: self.allow_writes,
             transport: Transport::parse(self.transport.as_deref().unwrap_or("stdio"))?,
         })
@@ -131,7 +153,8 @@ impl Case {
     fn time(&self) -> Result<Timestamp> {
         let Some(text) = &self.now else { return Ok(clock::now()) };
         let time = Some(clock::since(text)?).filter(|time| time.year() >= 0);
-        time.map(Timestamp::new).ok_or_else(|| Error::new(format!("`{text}` is before the year 0")))
+        time.map(Timestamp::new)
+            .ok_or_else(|| Error::new(format!("`{text}` is before the year 0")))
     }
 
     /// The gateway decides on what the child says, so the cache comes first. A pinned tool can be allowed only as it
@@ -143,9 +166,16 @@ impl Case {
         policy: &'a Policy,
         inventory: &'a Inventory,
     ) -> Option<(&'a Tool, &'static str)> {
-        let cached = inventory.tool(server, tool).filter(|_| self.effect.is_none() && self.destructive.is_none());
+        let cached = if self.effect.is_none() && self.destructive.is_none() {
+            inventory.tool(server, tool)
+        } else {
+            None
+        };
         let pinned = policy.folder.pinned(server, tool);
-        cached.zip(Some("cache")).or(pinned.zip(Some("pin"))).filter(|_| self.pin != Some(Pin::Changed))
+        cached
+            .zip(Some("cache"))
+            .or(pinned.zip(Some("pin")))
+            .filter(|_| self.pin != Some(Pin::Changed))
     }
 
     fn method_facts(&self, name: &str, inventory: &Inventory) -> Result<MethodFacts> {
@@ -177,7 +207,11 @@ impl Case {
         };
         let mut complaint = format!("expected {}{wanted}, but it is {}.", word(&expect), result.in_words());
         complaint.extend(
-            result.refusal.iter().filter(|_| result.request.is_none()).map(|why| format!(" {}", why.message())),
+            result
+                .refusal
+                .iter()
+                .filter(|_| result.request.is_none())
+                .map(|why| format!(" {}", why.message())),
         );
         let names = &policy.rules;
         for name in by.unwrap_or_default().iter().filter(|name| !names.contains_key(*name)) {
@@ -207,10 +241,15 @@ pub struct Failure {
 pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Result<Tested> {
     let mut tested = Tested::default();
     let mut exercised = BTreeSet::new();
-    for (file, path) in files::list(folder)?.iter().filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some()) {
+    for (file, path) in files::list(folder)?
+        .iter()
+        .filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some())
+    {
         let list = read_edited(path)?;
         if list.view().kind() != Kind::Array {
-            return Err(Error::new("it is not a list of cases").at(path.display()).help("put the cases in [ ]"));
+            return Err(Error::new("it is not a list of cases")
+                .at(path.display())
+                .help("put the cases in [ ]"));
         }
         for (index, case) in list.view().items().enumerate() {
             let here = |error: Error| error.at(format!("{}: case {}", path.display(), index + 1));
@@ -220,7 +259,11 @@ pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Resul
             })?;
             let Explained { result, .. } = case.ask(policy, inventory).map_err(here)?;
             match case.complaint(expect, &result, policy) {
-                Some(message) => tested.failures.push(Failure { file: file.clone(), name: case.name, message }),
+                Some(message) => tested.failures.push(Failure {
+                    file: file.clone(),
+                    name: case.name,
+                    message,
+                }),
                 None => tested.passed += 1,
             }
             exercised.extend(result.by);
@@ -233,5 +276,8 @@ pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Resul
         return Err(error.help(format!("write a file NAME{SUFFIX} there, such as {example}")));
     }
     let names = policy.own_rules().into_iter().map(|rule| rule.name.clone());
-    Ok(Tested { unexercised: names.filter(|name| !exercised.contains(name)).collect(), ..tested })
+    Ok(Tested {
+        unexercised: names.filter(|name| !exercised.contains(name)).collect(),
+        ..tested
+    })
 }

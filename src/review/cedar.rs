@@ -37,9 +37,13 @@ pub fn one_of(subject: &str, literals: impl IntoIterator<Item = String>) -> Stri
 
 /// The test that `record` has the member `name`, and the way to that member.
 pub fn member(record: &str, name: &str) -> (String, String) {
-    match pst::Id::new(name).is_ok_and(|id| id.as_str() == name) && !name.contains("__cedar") {
-        true => (format!("{record} has {name}"), format!("{record}.{name}")),
-        false => (format!("{record} has {}", string(name)), format!("{record}[{}]", string(name))),
+    if pst::Id::new(name).is_ok_and(|id| id.as_str() == name) && !name.contains("__cedar") {
+        (format!("{record} has {name}"), format!("{record}.{name}"))
+    } else {
+        (
+            format!("{record} has {}", string(name)),
+            format!("{record}[{}]", string(name)),
+        )
     }
 }
 
@@ -62,7 +66,11 @@ fn join(op: BinaryOp, conditions: &[Condition]) -> Condition {
         [only] => only.clone(),
         _ => {
             let (left, right) = conditions.split_at(conditions.len() / 2);
-            Arc::new(Expr::BinaryOp { op, left: join(op, left), right: join(op, right) })
+            Arc::new(Expr::BinaryOp {
+                op,
+                left: join(op, left),
+                right: join(op, right),
+            })
         }
     }
 }
@@ -71,7 +79,11 @@ fn join(op: BinaryOp, conditions: &[Condition]) -> Condition {
 pub fn scope(rule: &Rule) -> Condition {
     let compare = |var, op, uid: &EntityUID| {
         let right = Arc::new(Expr::Literal(Literal::EntityUID(uid.clone())));
-        Arc::new(Expr::BinaryOp { op, left: Arc::new(Expr::Var(var)), right })
+        Arc::new(Expr::BinaryOp {
+            op,
+            left: Arc::new(Expr::Var(var)),
+            right,
+        })
     };
     // A template is refused at load, so no scope has a slot.
     let bound = |var, op, to: &EntityOrSlot| match to {
@@ -79,7 +91,11 @@ pub fn scope(rule: &Rule) -> Condition {
         EntityOrSlot::Slot(slot) => Arc::new(Expr::Slot(*slot)),
     };
     let is = |var, r#type: &pst::EntityType| {
-        Arc::new(Expr::Is { expr: Arc::new(Expr::Var(var)), entity_type: r#type.clone(), in_expr: None })
+        Arc::new(Expr::Is {
+            expr: Arc::new(Expr::Var(var)),
+            entity_type: r#type.clone(),
+            in_expr: None,
+        })
     };
     macro_rules! constraint {
         ($kind:ident, $var:expr, $constraint:expr) => {
@@ -96,11 +112,19 @@ pub fn scope(rule: &Rule) -> Condition {
         ActionConstraint::Any => Vec::new(),
         ActionConstraint::Eq(uid) => vec![compare(Var::Action, BinaryOp::Eq, uid)],
         ActionConstraint::In(uids) => {
-            vec![any(&uids.iter().map(|uid| compare(Var::Action, BinaryOp::In, uid)).collect::<Vec<_>>())]
+            vec![any(&uids
+                .iter()
+                .map(|uid| compare(Var::Action, BinaryOp::In, uid))
+                .collect::<Vec<_>>())]
         }
     };
     let principal = constraint!(PrincipalConstraint, Var::Principal, &rule.body.principal);
-    all(&[principal, action, constraint!(ResourceConstraint, Var::Resource, &rule.body.resource)].concat())
+    all(&[
+        principal,
+        action,
+        constraint!(ResourceConstraint, Var::Resource, &rule.body.resource),
+    ]
+    .concat())
 }
 
 /// The condition that `rule` applies. It fails to evaluate exactly when the rule does.

@@ -79,7 +79,10 @@ pub fn each_request(
             Ok(_) | Err(RecordError::UnknownType(_)) => continue,
             Err(error) => return Err(scan.broken(&error).into()),
         };
-        let is_stated = decision.policy.as_ref().is_some_and(|digest| policies.stated.contains_key(digest));
+        let is_stated = decision
+            .policy
+            .as_ref()
+            .is_some_and(|digest| policies.stated.contains_key(digest));
         match &decision.request {
             Some(_) if scan.chain.missing() > 0 && !is_stated => without_policy += 1,
             Some(request) => {
@@ -90,7 +93,10 @@ pub fn each_request(
         }
     }
     if let Some(warning) = scan.chain.warning() {
-        tracing::warn!("{warning}; {} whose policy went with them are left out", count(without_policy, "decision"));
+        tracing::warn!(
+            "{warning}; {} whose policy went with them are left out",
+            count(without_policy, "decision")
+        );
     }
     Ok(undecided)
 }
@@ -138,7 +144,10 @@ impl<'a> PastRequest<'a> {
             seq,
             decision,
             allowed: decision.verdict == Verdict::Allow,
-            now: now.and_then(values::extension).and_then(|now| Timestamp::parse(&now)).ok_or_else(malformed)?,
+            now: now
+                .and_then(values::extension)
+                .and_then(|now| Timestamp::parse(&now))
+                .ok_or_else(malformed)?,
             seen: seen.ok_or_else(malformed)?,
             reads: readers.read_for(&entities)?,
             names: decision.arg_names.as_ref().filter(|names| names.len() < RECORDED_NAMES),
@@ -169,7 +178,11 @@ impl<'a> PastRequest<'a> {
     }
 
     fn read_as(&self, name: &str) -> Option<&Type> {
-        self.declared.fields.get(name).filter(|_| self.reads.includes(name)).map(|field| &field.r#type)
+        self.declared
+            .fields
+            .get(name)
+            .filter(|_| self.reads.includes(name))
+            .map(|field| &field.r#type)
     }
 
     /// The argument `name`, for a policy that reads it as `type`.
@@ -184,9 +197,14 @@ impl<'a> PastRequest<'a> {
         }
         // A key in another case counts, since it would be refused.
         let folded = fold_case(name);
-        match self.names.as_ref().is_some_and(|names| names.iter().all(|key| fold_case(key) != folded)) {
-            true => Argument::Absent,
-            false => Argument::Unknown,
+        if self
+            .names
+            .as_ref()
+            .is_some_and(|names| names.iter().all(|key| fold_case(key) != folded))
+        {
+            Argument::Absent
+        } else {
+            Argument::Unknown
         }
     }
 }

@@ -20,15 +20,23 @@ impl Inventory {
     pub fn read(places: &Places) -> Result<Self> {
         let catalog = Catalog::new(places.cache());
         let servers = Config::load(places)?.entries.into_iter().map(|(name, entry)| {
-            let listing = catalog.get(&name, &entry.fingerprint).map(|known| known.listing.clone());
+            let listing = catalog
+                .get(&name, &entry.fingerprint)
+                .map(|known| known.listing.clone());
             (name, listing)
         });
-        Ok(Self { servers: servers.collect(), ..Self::of_methods(places)? })
+        Ok(Self {
+            servers: servers.collect(),
+            ..Self::of_methods(places)?
+        })
     }
 
     /// Without the config and the cache, for answers that must be the same on every machine.
     pub fn of_methods(places: &Places) -> Result<Self> {
-        Ok(Self { methods: method::load(places.methods.present())?, ..Self::default() })
+        Ok(Self {
+            methods: method::load(places.methods.present())?,
+            ..Self::default()
+        })
     }
 
     pub fn listing(&self, server: &str) -> Option<&Listing> {

@@ -16,12 +16,29 @@ use crate::tool::Tool;
 
 const ANNOTATIONS: [&str; 2] = ["id", "reason"];
 /// Annotations that nobody takes for more than a note to the reader.
-const NOTES: [&str; 8] = ["author", "comment", "description", "doc", "note", "owner", "ticket", "title"];
+const NOTES: [&str; 8] = [
+    "author",
+    "comment",
+    "description",
+    "doc",
+    "note",
+    "owner",
+    "ticket",
+    "title",
+];
 
 /// One sentence or two for each name that matches nothing and each file that has no effect, with its place.
 pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
-    let Some(folder) = &policy.folder.path else { return Vec::new() };
-    let mut lint = Lint { policy, inventory, warnings: Vec::new(), unlisted: BTreeSet::new(), place: String::new() };
+    let Some(folder) = &policy.folder.path else {
+        return Vec::new();
+    };
+    let mut lint = Lint {
+        policy,
+        inventory,
+        warnings: Vec::new(),
+        unlisted: BTreeSet::new(),
+        place: String::new(),
+    };
     for rule in policy.own_rules() {
         lint.place = format!("{}:{}", folder.join(&rule.file).display(), rule.line);
         lint.rule(rule);
@@ -29,13 +46,19 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     lint.place = folder.join(SERVERS_FILE).display().to_string();
     for (server, terms) in &policy.folder.servers {
         lint.server(server);
-        terms.effects.keys().filter(|tool| *tool != "*").for_each(|tool| lint.tool(std::slice::from_ref(server), tool));
+        for tool in terms.effects.keys().filter(|tool| *tool != "*") {
+            lint.tool(std::slice::from_ref(server), tool);
+        }
     }
     for server in policy.folder.pins.keys() {
         lint.place = folder.join(format!("pins/{server}.json")).display().to_string();
         lint.server(server);
     }
-    for (_, path) in files::list(folder).unwrap_or_default().iter().filter(|(name, _)| is_mistaken(name)) {
+    for (_, path) in files::list(folder)
+        .unwrap_or_default()
+        .iter()
+        .filter(|(name, _)| is_mistaken(name))
+    {
         lint.place = path.display().to_string();
         lint.warn(format!(
             "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, pins/ and *{} are.",
@@ -59,7 +82,9 @@ fn is_mistaken(name: &str) -> bool {
     let name = name.to_lowercase();
     let is_read =
         [ARGS_FILE, SERVERS_FILE].contains(&name.as_str()) || name.ends_with(".cedar") || name.ends_with(cases::SUFFIX);
-    let is_near = name.rsplit_once('.').is_some_and(|(_, extension)| strsim::osa_distance(extension, "cedar") == 1);
+    let is_near = name
+        .rsplit_once('.')
+        .is_some_and(|(_, extension)| strsim::osa_distance(extension, "cedar") == 1);
     !is_read && (is_near || name.contains(".cedar") || name.contains(".json") || name == "pin")
 }
 
@@ -94,18 +119,24 @@ impl<'a> Lint<'a> {
 
     /// Cedar accepts any annotation and acts on none, so one that the gateway does not know only looks like a condition.
     fn annotations(&mut self, rule: &Rule) {
-        for (name, _) in
-            rule.policy.annotations().filter(|(name, _)| !ANNOTATIONS.contains(name) && !NOTES.contains(name))
+        for (name, _) in rule
+            .policy
+            .annotations()
+            .filter(|(name, _)| !ANNOTATIONS.contains(name) && !NOTES.contains(name))
         {
             let near = did_you_mean(name, ANNOTATIONS);
-            self.warn(format!("`@{name}` has no effect on any decision. Only `@id` and `@reason` are read.{near}"));
+            self.warn(format!(
+                "`@{name}` has no effect on any decision. Only `@id` and `@reason` are read.{near}"
+            ));
         }
     }
 
     fn rule(&mut self, rule: &Rule) {
         self.annotations(rule);
         let mut servers = cedar::named(rule, "Server");
-        servers.iter().for_each(|server| self.server(server));
+        for server in servers.iter() {
+            self.server(server);
+        }
         let mut tools = Vec::new();
         for id in cedar::named(rule, "Tool") {
             let Some((server, tool)) = id.split_once('/') else {
@@ -119,7 +150,11 @@ impl<'a> Lint<'a> {
         }
         let methods = cedar::named(rule, "Method");
         for method in &methods {
-            self.require(method, self.inventory.methods.keys().map(String::as_str), "is not a known Method");
+            self.require(
+                method,
+                self.inventory.methods.keys().map(String::as_str),
+                "is not a known Method",
+            );
         }
         let names_servers = !servers.is_empty();
         if !names_servers {
@@ -158,7 +193,11 @@ impl<'a> Lint<'a> {
     }
 
     fn server(&mut self, name: &str) {
-        self.require(name, self.inventory.servers.keys().map(String::as_str), "is not a configured server");
+        self.require(
+            name,
+            self.inventory.servers.keys().map(String::as_str),
+            "is not a configured server",
+        );
     }
 
     /// The tools of `server`, as pinned or else as last listed.
@@ -169,12 +208,22 @@ impl<'a> Lint<'a> {
 
     /// The tools of all of `servers`, if all are known.
     fn all_tools(&self, servers: &[String]) -> Option<Vec<&'a Tool>> {
-        Some(servers.iter().map(|server| self.tools(server)).collect::<Option<Vec<_>>>()?.concat())
+        Some(
+            servers
+                .iter()
+                .map(|server| self.tools(server))
+                .collect::<Option<Vec<_>>>()?
+                .concat(),
+        )
     }
 
     fn tool(&mut self, servers: &[String], name: &str) {
         if let Some(tools) = self.all_tools(servers) {
-            let of = if let [only] = servers { format!(" of `{only}`") } else { String::new() };
+            let of = if let [only] = servers {
+                format!(" of `{only}`")
+            } else {
+                String::new()
+            };
             return self.require(
                 name,
                 tools.iter().map(|tool| tool.name.as_str()),
@@ -191,10 +240,26 @@ impl<'a> Lint<'a> {
     fn arguments(&mut self, rule: &Rule, servers: &[String], named: &[String]) {
         let mut tools = self.all_tools(servers).unwrap_or_default();
         tools.retain(|tool| named.is_empty() || named.contains(&tool.name));
-        let parameters = tools.iter().map(|tool| tool.parameters.as_deref()).collect::<Option<Vec<_>>>();
-        let Some(parameters) = parameters.filter(|lists| !lists.is_empty()) else { return };
-        for name in self.policy.declared.fields.keys().filter(|name| ArgumentsRead::by(rule).includes(name)) {
-            let known = parameters.iter().copied().flatten().map(String::as_str).collect::<BTreeSet<_>>();
+        let parameters = tools
+            .iter()
+            .map(|tool| tool.parameters.as_deref())
+            .collect::<Option<Vec<_>>>();
+        let Some(parameters) = parameters.filter(|lists| !lists.is_empty()) else {
+            return;
+        };
+        for name in self
+            .policy
+            .declared
+            .fields
+            .keys()
+            .filter(|name| ArgumentsRead::by(rule).includes(name))
+        {
+            let known = parameters
+                .iter()
+                .copied()
+                .flatten()
+                .map(String::as_str)
+                .collect::<BTreeSet<_>>();
             self.require(
                 name,
                 known.iter().copied(),
@@ -206,22 +271,40 @@ impl<'a> Lint<'a> {
 
 /// What `has` asks of a variable, as in `context has method`.
 fn presence_tests(expr: &Expr) -> Option<Vec<(&'static str, String)>> {
-    let variables = [(Var::Principal, "principal"), (Var::Resource, "resource"), (Var::Context, "context")];
+    let variables = [
+        (Var::Principal, "principal"),
+        (Var::Resource, "resource"),
+        (Var::Context, "context"),
+    ];
     let asked = |(root, name)| Some(vec![(name, path_from(root, expr)?.first()?.to_string())]);
-    variables.into_iter().filter(|_| matches!(expr, Expr::HasAttr { .. })).find_map(asked)
+    variables
+        .into_iter()
+        .filter(|_| matches!(expr, Expr::HasAttr { .. }))
+        .find_map(asked)
 }
 
 /// The strings that an attribute is compared with, as in `resource.name == "a"` and `["a"].contains(resource.name)`.
 fn comparisons(expr: &Expr) -> Option<Vec<(String, String)>> {
-    let Expr::BinaryOp { op: BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::Contains, left, right } = expr else {
+    let Expr::BinaryOp {
+        op: BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::Contains,
+        left,
+        right,
+    } = expr
+    else {
         return None;
     };
     let attribute = |expr| {
         let from = |root, name| Some([vec![name], path_from(root, expr)?].concat().join("."));
         from(Var::Resource, "resource").or_else(|| from(Var::Context, "context"))
     };
-    let (attribute, other) = attribute(left).zip(Some(right)).or_else(|| attribute(right).zip(Some(left)))?;
-    let items = if let Expr::Set(items) = &**other { items.as_slice() } else { std::slice::from_ref(other) };
+    let (attribute, other) = attribute(left)
+        .zip(Some(right))
+        .or_else(|| attribute(right).zip(Some(left)))?;
+    let items = if let Expr::Set(items) = &**other {
+        items.as_slice()
+    } else {
+        std::slice::from_ref(other)
+    };
     let words = items.iter().filter_map(|item| match &**item {
         Expr::Literal(Literal::String(word)) => Some((attribute.clone(), word.to_string())),
         _ => None,

@@ -38,8 +38,10 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift
     let tools = JsonBuf::object(listing.tools().iter().map(|tool| (&tool.name, tool.definition.view())));
     let text = laid_out(JsonBuf::object([("tools", tools.view())]).view());
     if text.len() > FILE_BYTES {
-        let error =
-            Error::new(format!("the tools of `{server}` are over the limit of {} MiB for one file", FILE_BYTES / MIB));
+        let error = Error::new(format!(
+            "the tools of `{server}` are over the limit of {} MiB for one file",
+            FILE_BYTES / MIB
+        ));
         return Err(error.help("configure the server to offer fewer"));
     }
     parse_edited(&text).map_err(|error| Error::new(format!("the tools of `{server}` are {}", error.message)))?;
@@ -58,8 +60,11 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift
 /// How `listing` differs from `pins`, by tool name.
 pub fn drift(pins: &Pins, listing: &Listing) -> Vec<Drift> {
     let listed = listing.tools().iter().map(|tool| &tool.name);
-    let pairs: BTreeMap<_, _> =
-        pins.keys().chain(listed).map(|name| (name, (pins.get(name), listing.get(name)))).collect();
+    let pairs: BTreeMap<_, _> = pins
+        .keys()
+        .chain(listed)
+        .map(|name| (name, (pins.get(name), listing.get(name))))
+        .collect();
     let drifted = pairs.into_iter().filter_map(|(name, (pinned, listed))| {
         let change = match (pinned, listed) {
             (Some(pinned), Some(listed)) if listed.matches(pinned) => return None,
@@ -69,8 +74,14 @@ pub fn drift(pins: &Pins, listing: &Listing) -> Vec<Drift> {
         };
         let [before, after] = [pinned, listed]
             .map(|tool: Option<&Tool>| tool.map(|tool| laid_out(tool.definition.view())).unwrap_or_default());
-        let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
-        Some(Drift { tool: name.clone(), change, diff: diff.unified_diff().context_radius(2).to_string() })
+        let diff = similar::TextDiff::configure()
+            .timeout(DIFF_TIME)
+            .diff_lines(&before, &after);
+        Some(Drift {
+            tool: name.clone(),
+            change,
+            diff: diff.unified_diff().context_radius(2).to_string(),
+        })
     });
     drifted.collect()
 }
@@ -97,7 +108,11 @@ fn laid_out(json: Json<'_>) -> String {
         if parts.is_empty() {
             return out.push_str(&text::printable(json.text()));
         }
-        let (mut before, close) = if json.kind() == Kind::Object { ("{", "}") } else { ("[", "]") };
+        let (mut before, close) = if json.kind() == Kind::Object {
+            ("{", "}")
+        } else {
+            ("[", "]")
+        };
         for (key, value) in parts {
             out.extend([std::mem::replace(&mut before, ","), "\n", &"  ".repeat(indent + 1)]);
             out.extend(key.map(|key| text::printable(key.text()) + ": "));

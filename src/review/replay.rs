@@ -55,9 +55,15 @@ pub enum Change {
 }
 
 pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
-    let (mut summary, mut groups) = (Replayed::default(), BTreeMap::<_, (u64, Vec<u64>)>::new());
+    let mut summary = Replayed::default();
+    let mut groups = BTreeMap::<_, (u64, Vec<u64>)>::new();
     summary.skipped = history::each_request(ledger, range, |past| {
-        let change = Replayer { past, candidate, inventory }.change()?;
+        let change = Replayer {
+            past,
+            candidate,
+            inventory,
+        }
+        .change()?;
         summary.replayed += 1;
         *match change {
             None => &mut summary.unchanged,
@@ -68,13 +74,23 @@ pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: 
         if let Some((change, why)) = change {
             let (count, seq) = groups.entry((past.subject(), change, why)).or_default();
             *count += 1;
-            seq.extend((seq.len() < EXAMPLES).then_some(past.seq));
+            if seq.len() < EXAMPLES {
+                seq.push(past.seq);
+            }
         }
         Ok(())
     })?;
-    let groups =
-        groups.into_iter().map(|((subject, change, why), (count, seq))| Group { subject, change, why, count, seq });
-    Ok(Replayed { groups: groups.collect(), ..summary })
+    let groups = groups.into_iter().map(|((subject, change, why), (count, seq))| Group {
+        subject,
+        change,
+        why,
+        count,
+        seq,
+    });
+    Ok(Replayed {
+        groups: groups.collect(),
+        ..summary
+    })
 }
 
 struct Replayer<'a> {
@@ -85,7 +101,11 @@ struct Replayer<'a> {
 
 impl Replayer<'_> {
     fn change(&self) -> Result<Option<(Change, String)>> {
-        let Self { past, candidate, inventory } = self;
+        let Self {
+            past,
+            candidate,
+            inventory,
+        } = self;
         if past.snapshot.digest == candidate.snapshot().digest {
             return Ok(None);
         }
@@ -93,7 +113,11 @@ impl Replayer<'_> {
         match &past.entities.target {
             Target::Call { tool: entity, step_of } => {
                 let step_of = step_of.as_ref();
-                let call = |tool| TrialTarget::Call { server: &entity.server, tool, step_of };
+                let call = |tool| TrialTarget::Call {
+                    server: &entity.server,
+                    tool,
+                    step_of,
+                };
                 let pinned = candidate.folder.pinned(&entity.server, &entity.name);
                 let digest = past.decision.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&entity.server, &entity.name));
@@ -101,7 +125,13 @@ impl Replayer<'_> {
                     return self.judge(&[call(tool)]);
                 }
                 let stand_ins = self.stand_ins(entity, &vetted)?;
-                self.judge(&stand_ins.iter().chain(pinned.filter(|_| digest.is_none())).map(call).collect::<Vec<_>>())
+                self.judge(
+                    &stand_ins
+                        .iter()
+                        .chain(pinned.filter(|_| digest.is_none()))
+                        .map(call)
+                        .collect::<Vec<_>>(),
+                )
             }
             Target::Run(method) => {
                 let run = |parameters| TrialTarget::Run { method, parameters };
@@ -125,7 +155,12 @@ impl Replayer<'_> {
             .target
             .tool()
             .is_none_or(|tool| self.past.decision.tool_digest.is_some() && tool.facts.pin != Pin::Changed);
-        self.past.seen.members().filter(|_| was_checked).map(|(name, _)| name.into_owned()).collect()
+        self.past
+            .seen
+            .members()
+            .filter(|_| was_checked)
+            .map(|(name, _)| name.into_owned())
+            .collect()
     }
 
     /// Every kind of definition that could have given the recorded facts.
@@ -133,9 +168,11 @@ impl Replayer<'_> {
         // Of the servers.json then in force the record has only a digest, and that file outranks the hints.
         let was_stated = match self.past.snapshot.data.get(SERVERS_FILE) {
             None => false,
-            then if then == self.candidate.snapshot().data.get(SERVERS_FILE) => {
-                self.candidate.folder.stated_effect(&entity.server, &entity.name).is_some()
-            }
+            then if then == self.candidate.snapshot().data.get(SERVERS_FILE) => self
+                .candidate
+                .folder
+                .stated_effect(&entity.server, &entity.name)
+                .is_some(),
             Some(_) => entity.facts.effect != Effect::Unknown,
         };
         let fits = |&(effect, destructive): &(Effect, bool)| {
@@ -161,7 +198,13 @@ impl Replayer<'_> {
         let read = self.candidate.readers.read_for(&self.past.entities)?;
         let mut given = Vec::new();
         let mut unknown = Vec::new();
-        for (name, field) in self.candidate.declared.fields.iter().filter(|(name, _)| read.includes(name)) {
+        for (name, field) in self
+            .candidate
+            .declared
+            .fields
+            .iter()
+            .filter(|(name, _)| read.includes(name))
+        {
             match self.past.argument(name, &field.r#type) {
                 Argument::Absent => {}
                 Argument::Given(value) => given.push((name, value)),
@@ -192,13 +235,27 @@ impl Replayer<'_> {
                     }
                 }
             }
-            Err(_) if possible.iter().all(|subject| subject.is_always_denied(candidate, &past.requester)) => {
+            Err(_)
+                if possible
+                    .iter()
+                    .all(|subject| subject.is_always_denied(candidate, &past.requester)) =>
+            {
                 (false, "denied whatever its arguments".to_owned())
             }
             Err(unknown) => {
-                return cannot_tell(format!("the candidate reads {}, which the record lacks", quoted(unknown)));
+                return cannot_tell(format!(
+                    "the candidate reads {}, which the record lacks",
+                    quoted(unknown)
+                ));
             }
         };
-        Ok((allowed != past.allowed).then_some((if allowed { Change::NewlyAllowed } else { Change::NewlyDenied }, why)))
+        Ok((allowed != past.allowed).then_some((
+            if allowed {
+                Change::NewlyAllowed
+            } else {
+                Change::NewlyDenied
+            },
+            why,
+        )))
     }
 }

@@ -10,18 +10,32 @@ use crate::disk;
 pub const FILES: [(&str, &str); 3] = [
     (ARGS_FILE, include_str!("../../policies/starter/args.cedarschema")),
     ("starter.cedar", include_str!("../../policies/starter/starter.cedar")),
-    ("starter.test.json", include_str!("../../policies/starter/starter.test.json")),
+    (
+        "starter.test.json",
+        include_str!("../../policies/starter/starter.test.json"),
+    ),
 ];
 
 /// Writes `contents` into `folder`, which must hold no policy yet: new permits beside old ones would widen it.
 pub fn create(folder: &Path, contents: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<()> {
-    let present = if folder.exists() { files::list(folder)? } else { Vec::new() };
-    let policies = present.into_iter().filter(|(name, _)| files::strip_suffix(name, ".cedar").is_some());
+    let present = if folder.exists() {
+        files::list(folder)?
+    } else {
+        Vec::new()
+    };
+    let policies = present
+        .into_iter()
+        .filter(|(name, _)| files::strip_suffix(name, ".cedar").is_some());
     let targets = contents.iter().map(|(name, _)| folder.join(name.as_ref()));
-    let in_the_way = policies.map(|(_, path)| path).chain(targets).find(|path| path.symlink_metadata().is_ok());
+    let in_the_way = policies
+        .map(|(_, path)| path)
+        .chain(targets)
+        .find(|path| path.symlink_metadata().is_ok());
     if let Some(path) = in_the_way {
         let error = Error::new(format!("{} exists, so nothing was written", path.display()));
         return Err(error.help("edit that folder, or name a new one"));
     }
-    contents.iter().try_for_each(|(name, text)| disk::create(&folder.join(name.as_ref()), text.as_ref()))
+    contents
+        .iter()
+        .try_for_each(|(name, text)| disk::create(&folder.join(name.as_ref()), text.as_ref()))
 }

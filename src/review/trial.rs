@@ -18,8 +18,15 @@ use crate::tool::Tool;
 
 #[derive(Clone, Copy)]
 pub enum TrialTarget<'a> {
-    Call { server: &'a str, tool: &'a Tool, step_of: Option<&'a MethodFacts> },
-    Run { method: &'a MethodFacts, parameters: Option<&'a [String]> },
+    Call {
+        server: &'a str,
+        tool: &'a Tool,
+        step_of: Option<&'a MethodFacts>,
+    },
+    Run {
+        method: &'a MethodFacts,
+        parameters: Option<&'a [String]>,
+    },
 }
 
 /// What the gate said.
@@ -34,7 +41,11 @@ pub struct TrialResult {
 
 impl TrialTarget<'_> {
     pub fn decide(self, policy: &Policy, requester: &Requester, now: &Timestamp, args: Json<'_>) -> TrialResult {
-        let inputs = DecisionInputs { requester, now, masker: &Masker::default() };
+        let inputs = DecisionInputs {
+            requester,
+            now,
+            masker: &Masker::default(),
+        };
         self.try_decide(policy, inputs, args).unwrap_or_else(|denial| {
             let Refused { refusal, evaluation } = denial.into();
             TrialResult::new(Some(refusal), evaluation.as_deref())
@@ -46,21 +57,30 @@ impl TrialTarget<'_> {
         match self {
             Self::Call { server, tool, step_of } => {
                 let step_of = step_of.cloned().map(Arc::new);
-                let call = Arc::new(Call { server: server.to_owned(), tool: tool.name.clone(), args, step_of });
-                Ok(TrialResult::new(None, Some(policy.permit(inputs, &call, tool)?.evaluation())))
+                let call = Arc::new(Call {
+                    server: server.to_owned(),
+                    tool: tool.name.clone(),
+                    args,
+                    step_of,
+                });
+                Ok(TrialResult::new(
+                    None,
+                    Some(policy.permit(inputs, &call, tool)?.evaluation()),
+                ))
             }
-            Self::Run { method, parameters } => {
-                Ok(TrialResult::new(None, Some(&policy.permit_run(inputs, method, &args, parameters)?)))
-            }
+            Self::Run { method, parameters } => Ok(TrialResult::new(
+                None,
+                Some(&policy.permit_run(inputs, method, &args, parameters)?),
+            )),
         }
     }
 
     /// Whether it is denied with any arguments.
     pub fn is_always_denied(self, policy: &Policy, requester: &Requester) -> bool {
         match self {
-            Self::Call { server, tool, step_of } => {
-                policy.certain_denial(requester, server, &tool.name, Some(tool), step_of).is_some()
-            }
+            Self::Call { server, tool, step_of } => policy
+                .certain_denial(requester, server, &tool.name, Some(tool), step_of)
+                .is_some(),
             Self::Run { method, .. } => !policy.may_run(requester, method),
         }
     }
@@ -70,7 +90,9 @@ impl TrialResult {
     fn new(refusal: Option<Refusal>, evaluation: Option<&Evaluation>) -> Self {
         Self {
             refusal,
-            by: evaluation.map(|evaluation| evaluation.reasons.clone()).unwrap_or_default(),
+            by: evaluation
+                .map(|evaluation| evaluation.reasons.clone())
+                .unwrap_or_default(),
             request: evaluation.map(|evaluation| evaluation.request.clone()),
         }
     }
@@ -100,7 +122,12 @@ pub fn stand_in(name: &str, effect: Effect, destructive: bool, parameters: Optio
         Effect::Unknown => None,
         Effect::Mixed => return Err(Error::new("only a Method is `mixed`").help("write read, write or unknown")),
     };
-    let properties = parameters.map(|names| names.iter().map(|name| (name.clone(), json!({}))).collect::<Map<_, _>>());
+    let properties = parameters.map(|names| {
+        names
+            .iter()
+            .map(|name| (name.clone(), json!({})))
+            .collect::<Map<_, _>>()
+    });
     let hints = json!({"readOnlyHint": read_only, "destructiveHint": (!destructive).then_some(false)});
     let definition = json!({"name": name, "annotations": hints, "inputSchema": {"properties": properties}});
     Tool::new(JsonBuf::of(&definition).view())
@@ -109,5 +136,12 @@ pub fn stand_in(name: &str, effect: Effect, destructive: bool, parameters: Optio
 
 /// The names that a Method's input may have, if its schema says.
 pub fn parameters(method: &Method) -> Option<Vec<String>> {
-    Some(method.input_schema.properties()?.into_iter().map(|(name, _)| name).collect())
+    Some(
+        method
+            .input_schema
+            .properties()?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect(),
+    )
 }

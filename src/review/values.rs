@@ -8,12 +8,13 @@ pub fn as_sent(r#type: &Type, seen: Json<'_>) -> JsonBuf {
     let sent = match (r#type, seen.kind()) {
         (Type::Url, Kind::Object) => url(seen),
         (Type::Decimal, Kind::Object) => extension(seen).and_then(|digits| Some(Json::parse(&digits).ok()?.to_buf())),
-        (Type::Set(element), Kind::Array) => {
-            Some(JsonBuf::of(&seen.items().map(|item| as_sent(element, item)).collect::<Vec<_>>()))
-        }
+        (Type::Set(element), Kind::Array) => Some(JsonBuf::of(
+            &seen.items().map(|item| as_sent(element, item)).collect::<Vec<_>>(),
+        )),
         (Type::Record(fields), Kind::Object) => {
-            let sent =
-                seen.members().filter_map(|(name, value)| Some((as_sent(&fields.get(&*name)?.r#type, value), name)));
+            let sent = seen
+                .members()
+                .filter_map(|(name, value)| Some((as_sent(&fields.get(&*name)?.r#type, value), name)));
             let sent: Vec<_> = sent.collect();
             Some(JsonBuf::object(sent.iter().map(|(value, name)| (name, value.view()))))
         }

@@ -46,7 +46,10 @@ pub struct Credential {
 /// Only where it is from, since the rest is the credential.
 impl std::fmt::Debug for Credential {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Credential").field(&self.server).field(&self.name).finish()
+        f.debug_tuple("Credential")
+            .field(&self.server)
+            .field(&self.name)
+            .finish()
     }
 }
 
@@ -73,7 +76,12 @@ pub fn credentials(entries: &[EntrySettings], folder: &str) -> Vec<Credential> {
     let mut public = vec![folder];
     for entry in entries {
         public.extend(entry.labels.iter().map(String::as_str));
-        public.extend(entry.open_settings.iter().flat_map(|setting| entry.public_parts(setting)));
+        public.extend(
+            entry
+                .open_settings
+                .iter()
+                .flat_map(|setting| entry.public_parts(setting)),
+        );
     }
     let is_common = |value: &str| {
         recognise::is_well_known(value)
@@ -112,7 +120,11 @@ pub fn credentials(entries: &[EntrySettings], folder: &str) -> Vec<Credential> {
 
 /// Whether `names` has `name`, in any letter case, and with or without a flag's dashes.
 pub fn is_listed(names: &[String], name: &str) -> bool {
-    names.iter().any(|listed| listed.trim_start_matches('-').eq_ignore_ascii_case(name.trim_start_matches('-')))
+    names.iter().any(|listed| {
+        listed
+            .trim_start_matches('-')
+            .eq_ignore_ascii_case(name.trim_start_matches('-'))
+    })
 }
 
 impl EntrySettings {
@@ -133,9 +145,10 @@ impl EntrySettings {
         let Some((scheme, rest)) = value.split_once("://") else {
             let is_path = value.starts_with(['/', '.', '~', '@']) || std::path::Path::new(value).is_absolute();
             let is_path = is_path && !value.contains('=');
-            let is_public = match is_credential(name, value) {
-                true => recognise::says_public(name, value),
-                false => is_path || name == "command" || recognise::names_something_public(name),
+            let is_public = if is_credential(name, value) {
+                recognise::says_public(name, value)
+            } else {
+                is_path || name == "command" || recognise::names_something_public(name)
             };
             return Vec::from_iter(is_public.then_some(value.as_str()));
         };
@@ -143,7 +156,10 @@ impl EntrySettings {
         // A user with no password is often a token.
         let user = user_info.split_once(':').map(|(user, _)| user);
         let scheme = scheme.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '+').next();
-        let host_and_database = location.split(['?', '#', ';', ' ']).take(1).flat_map(|path| path.split('/').take(2));
+        let host_and_database = location
+            .split(['?', '#', ';', ' '])
+            .take(1)
+            .flat_map(|path| path.split('/').take(2));
         scheme.into_iter().chain(user).chain(host_and_database).collect()
     }
 }
@@ -165,27 +181,41 @@ fn secret_parts(Setting { name, value }: &Setting, is_declared: bool) -> Vec<(Co
     if is_declared || is_credential(name, value) || recognise::is_token(value) {
         parts.push(after(name, value));
         // `Bearer abc` and `sid=abc; theme=dark` also leak in parts.
-        let with_scheme = value.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+        let with_scheme = value
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
         parts.extend(with_scheme.map(|(scheme, rest)| after(scheme, rest)));
         if name.eq_ignore_ascii_case("cookie") {
             parts.extend(
-                value.split(';').filter_map(|pair| pair.split_once('=')).map(|(key, part)| after(key.trim(), part)),
+                value
+                    .split(';')
+                    .filter_map(|pair| pair.split_once('='))
+                    .map(|(key, part)| after(key.trim(), part)),
             );
         }
     }
     let is_webhook = recognise::is_webhook(name, value);
     if is_webhook || is_declared && value.contains("://") {
-        let segments = value.split(['/', '?', '#']).skip(3).filter(|segment| recognise::looks_generated(segment));
+        let segments = value
+            .split(['/', '?', '#'])
+            .skip(3)
+            .filter(|segment| recognise::looks_generated(segment));
         parts.extend(segments.chain([value]).map(|secret| after(name, secret)));
     }
     for (context, secret) in value.split("://").skip(1).flat_map(url_secrets) {
         for spelt in [secret, &secret.replace('+', " ")] {
-            parts.push((context.clone(), percent_decode_str(spelt).decode_utf8_lossy().trim().to_owned()));
+            parts.push((
+                context.clone(),
+                percent_decode_str(spelt).decode_utf8_lossy().trim().to_owned(),
+            ));
         }
         parts.push((context, secret.trim().to_owned()));
     }
     // `Server=db;Password=abc`, and `host=db password=abc`.
-    for separator in [';', ' '].into_iter().filter(|separator| value.contains(*separator) && !value.contains("://")) {
+    for separator in [';', ' ']
+        .into_iter()
+        .filter(|separator| value.contains(*separator) && !value.contains("://"))
+    {
         let pairs = value.split(separator).filter_map(|pair| pair.trim().split_once('='));
         let secrets = pairs.filter(|(key, part)| !key.contains('=') && is_credential(key, part));
         parts.extend(secrets.map(|(key, part)| after(key, part.trim_matches(['\'', '"']))));
@@ -210,7 +240,9 @@ fn url_secrets(rest: &str) -> Vec<(Context, &str)> {
         }
     }
     let separators: [&[char]; 2] = [&['?', '&', '#'], &['?', '&', '#', ';', ' ']];
-    let pairs = separators.into_iter().flat_map(|separators| rest.split(separators).skip(1));
+    let pairs = separators
+        .into_iter()
+        .flat_map(|separators| rest.split(separators).skip(1));
     for (key, value) in pairs.filter_map(|pair| pair.split_once('=')) {
         let key = percent_decode_str(key).decode_utf8_lossy();
         if is_credential(&key, value) || key == "sig" {
@@ -231,8 +263,9 @@ impl Context {
             }
             Self::After(name) => {
                 let is_punctuation = |c| matches!(c, '=' | ':' | ' ' | '"' | '\'' | '\\');
-                let lead =
-                    crate::core::files::strip_suffix(before, "%3D").unwrap_or(before).trim_end_matches(is_punctuation);
+                let lead = crate::core::files::strip_suffix(before, "%3D")
+                    .unwrap_or(before)
+                    .trim_end_matches(is_punctuation);
                 lead.len() < before.len() && ends_with(lead, name) && !after.starts_with(char::is_alphanumeric)
             }
         }

@@ -13,7 +13,11 @@ impl Masker {
     pub fn definition(&self, definition: Json<'_>, redact_patterns: bool) -> JsonBuf {
         let is_name = |value: &str| {
             is_wordlike(value)
-                && definition.get_str("name").into_iter().chain(definition.keys()).any(|name| name.contains(value))
+                && definition
+                    .get_str("name")
+                    .into_iter()
+                    .chain(definition.keys())
+                    .any(|name| name.contains(value))
         };
         let known = self.known();
         let mut names = known.values_in(definition);
@@ -33,15 +37,20 @@ impl Masker {
         }
         // A pin holds the masks of the config, and of the release, that wrote it. Each choice of masks is the same tool.
         let with_masks = |chosen: &dyn Fn(&str) -> bool| {
-            tool.definition.view().rewrite(|text, _| known.replace(text, |found| chosen(found.value)))
+            tool.definition
+                .view()
+                .rewrite(|text, _| known.replace(text, |found| chosen(found.value)))
         };
         let mut forms = vec![tool.definition.clone()];
         if values.len() > COMBINED {
             forms.extend(with_masks(&|_| true));
         } else {
             for choice in 1..1_u32 << values.len() {
-                let is_chosen =
-                    |value: &str| (0..).zip(&values).any(|(bit, it)| *it == value && choice >> bit & 1 == 1);
+                let is_chosen = |value: &str| {
+                    (0..)
+                        .zip(&values)
+                        .any(|(bit, it)| *it == value && choice >> bit & 1 == 1)
+                };
                 forms.extend(with_masks(&is_chosen));
             }
         }

@@ -53,9 +53,18 @@ impl Finder {
         let has_space = values.iter().any(|value| value.contains(' '));
         let starts = std::array::from_fn(|byte| {
             let is_it = |first: u8| usize::from(first) == byte;
-            b"%\\+".iter().copied().chain(values.iter().filter_map(|value| value.bytes().next())).any(is_it)
+            b"%\\+"
+                .iter()
+                .copied()
+                .chain(values.iter().filter_map(|value| value.bytes().next()))
+                .any(is_it)
         });
-        Some(Self { literal: AhoCorasick::new(&values).ok()?, values, starts, has_space })
+        Some(Self {
+            literal: AhoCorasick::new(&values).ok()?,
+            values,
+            starts,
+            has_space,
+        })
     }
 
     /// Gives every occurrence to `each`, overlapping ones too, in no fixed order.
@@ -65,7 +74,10 @@ impl Finder {
         if !has_escapes {
             for found in self.literal.find_overlapping_iter(text) {
                 if let Some(value) = self.values.get(found.pattern().as_usize()) {
-                    each(Found { value, span: found.range() });
+                    each(Found {
+                        value,
+                        span: found.range(),
+                    });
                 }
             }
             return;
@@ -73,8 +85,17 @@ impl Finder {
         let mut open = Vec::new();
         for (start, byte) in bytes.iter().enumerate() {
             if self.starts.get(usize::from(*byte)) == Some(&true) {
-                open.push(Reading { candidates: &self.values, length: 0, at: start });
-                follow(bytes, &mut open, |value, end| each(Found { value, span: start..end }));
+                open.push(Reading {
+                    candidates: &self.values,
+                    length: 0,
+                    at: start,
+                });
+                follow(bytes, &mut open, |value, end| {
+                    each(Found {
+                        value,
+                        span: start..end,
+                    })
+                });
             }
         }
     }
@@ -106,7 +127,10 @@ impl Reading<'_> {
     fn after(self, unit: Unit, at: usize) -> Option<Self> {
         let narrowed = match unit {
             Unit::Byte(byte) => self.narrowed(byte),
-            Unit::Character(character) => character.encode_utf8(&mut [0; 4]).bytes().try_fold(self, Self::narrowed),
+            Unit::Character(character) => character
+                .encode_utf8(&mut [0; 4])
+                .bytes()
+                .try_fold(self, Self::narrowed),
             Unit::Surrogate(_) => None,
         };
         Some(Self { at, ..narrowed? })
@@ -117,7 +141,11 @@ impl Reading<'_> {
         let first = self.candidates.partition_point(|value| next(value) < Some(byte));
         let rest = self.candidates.get(first..)?;
         let candidates = rest.get(..rest.partition_point(|value| next(value) == Some(byte)))?;
-        (!candidates.is_empty()).then_some(Self { candidates, length: self.length + 1, at: self.at })
+        (!candidates.is_empty()).then_some(Self {
+            candidates,
+            length: self.length + 1,
+            at: self.at,
+        })
     }
 }
 
@@ -153,14 +181,18 @@ fn after_backslash(text: &[u8], at: usize) -> Option<(Unit, usize)> {
 fn code_point(text: &[u8], at: usize) -> Option<(Unit, usize)> {
     let code = u16::from_be_bytes([hex_byte(text, at)?, hex_byte(text, at + 2)?]);
     let ascii = u8::try_from(code).ok().filter(u8::is_ascii).map(Unit::Byte);
-    let unit = ascii.or(char::from_u32(code.into()).map(Unit::Character)).unwrap_or(Unit::Surrogate(code));
+    let unit = ascii
+        .or(char::from_u32(code.into()).map(Unit::Character))
+        .unwrap_or(Unit::Surrogate(code));
     Some((unit, at + 4))
 }
 
 /// The character that `unit` makes with the one after it, if they are a pair of surrogates.
 fn paired(text: &[u8], (unit, end): (Unit, usize)) -> Option<(Unit, usize)> {
     let Unit::Surrogate(high) = unit else { return None };
-    let (Unit::Surrogate(low), end) = units(text, end).last()? else { return None };
+    let (Unit::Surrogate(low), end) = units(text, end).last()? else {
+        return None;
+    };
     Some((Unit::Character(char::decode_utf16([high, low]).next()?.ok()?), end))
 }
 

@@ -41,7 +41,10 @@ impl Masker {
         let mut places = known.places.clone();
         edit(&mut places);
         if places != known.places {
-            *known = Arc::new(KnownSecrets { places, finder: OnceLock::new() });
+            *known = Arc::new(KnownSecrets {
+                places,
+                finder: OnceLock::new(),
+            });
         }
     }
 
@@ -62,7 +65,9 @@ impl Masker {
     /// Masks the `credentials` of a reloaded config just as it says, also where that is less than before.
     pub fn relearn(&self, credentials: &[Credential]) {
         self.change(|places| {
-            credentials.iter().for_each(|credential| drop(places.remove(&credential.value)));
+            for credential in credentials.iter() {
+                drop(places.remove(&credential.value));
+            }
             add(places, credentials);
         });
     }
@@ -80,12 +85,18 @@ impl Masker {
 
     /// Masks text for a caller, who gets token shapes masked only on request.
     pub fn message<'a>(&self, text: &'a str, redact_patterns: bool) -> Cow<'a, str> {
-        if redact_patterns { self.text_and_patterns(text) } else { self.text(text) }
+        if redact_patterns {
+            self.text_and_patterns(text)
+        } else {
+            self.text(text)
+        }
     }
 
     /// A tool's name, which stays whole when a word of it happens to be a password. Only a token in it is masked.
     pub fn name<'a>(&self, name: &'a str) -> Cow<'a, str> {
-        self.known().mask(name, |value| !is_wordlike(value)).map_or(name.into(), Cow::Owned)
+        self.known()
+            .mask(name, |value| !is_wordlike(value))
+            .map_or(name.into(), Cow::Owned)
     }
 
     /// Masks every key, string and number of `json`, and leaves all else byte for byte.
@@ -100,10 +111,22 @@ impl Masker {
 }
 
 fn add(places: &mut BTreeMap<String, Places>, credentials: &[Credential]) {
-    for Credential { value, context, masking, .. } in credentials {
+    for Credential {
+        value,
+        context,
+        masking,
+        ..
+    } in credentials
+    {
         match masking {
             Masking::Everywhere => places.entry(value.clone()).or_default().everywhere = true,
-            Masking::InContext => drop(places.entry(value.clone()).or_default().contexts.insert(context.clone())),
+            Masking::InContext => drop(
+                places
+                    .entry(value.clone())
+                    .or_default()
+                    .contexts
+                    .insert(context.clone()),
+            ),
             Masking::Public if value.len() >= SHORTEST => drop(places.entry(value.clone()).or_default()),
             Masking::Public | Masking::TooShort => {}
         }
@@ -114,7 +137,10 @@ impl KnownSecrets {
     /// Gives `each` every occurrence in `text`. `None` if there is no telling.
     fn find<'a>(&'a self, text: &str, each: impl FnMut(Found<'a>)) -> Option<()> {
         if !self.places.is_empty() {
-            self.finder.get_or_init(|| Finder::new(self.places.keys().cloned())).as_ref()?.find(text, each);
+            self.finder
+                .get_or_init(|| Finder::new(self.places.keys().cloned()))
+                .as_ref()?
+                .find(text, each);
         }
         Some(())
     }
@@ -158,13 +184,19 @@ impl KnownSecrets {
         json.rewrite(|text, previous| {
             // In JSON, the name that gives a value its context is the key before it.
             let follows_its_name = self.places.get(text).is_some_and(|places| {
-                places.contexts.iter().any(|context| matches!(context, Context::After(name) if name == previous))
+                places
+                    .contexts
+                    .iter()
+                    .any(|context| matches!(context, Context::After(name) if name == previous))
             });
             if follows_its_name {
                 return Some(MASK.to_owned());
             }
             let masked = self.mask(text, &wanted);
-            redact_patterns.then(|| mask_shapes(masked.as_deref().unwrap_or(text))).flatten().or(masked)
+            redact_patterns
+                .then(|| mask_shapes(masked.as_deref().unwrap_or(text)))
+                .flatten()
+                .or(masked)
         })
     }
 }
@@ -188,7 +220,10 @@ fn mask_shapes(text: &str) -> Option<String> {
     if text.len() < SHORTEST_SHAPE {
         return None;
     }
-    match TOKEN_SHAPES.as_ref().map_or(MASK.to_owned().into(), |shapes| shapes.replace_all(text, MASK)) {
+    match TOKEN_SHAPES
+        .as_ref()
+        .map_or(MASK.to_owned().into(), |shapes| shapes.replace_all(text, MASK))
+    {
         Cow::Owned(masked) => Some(masked),
         Cow::Borrowed(_) => None,
     }
@@ -201,7 +236,9 @@ pub fn holds_mask(json: Json<'_>) -> bool {
     json.text().contains(word)
         && json.scalars().filter(|text| text.contains(word)).any(|text| {
             let mut holds = FINDER.is_none();
-            FINDER.iter().for_each(|finder| finder.find(&text, |_| holds = true));
+            for finder in FINDER.iter() {
+                finder.find(&text, |_| holds = true);
+            }
             holds
         })
 }
@@ -213,8 +250,17 @@ mod tests {
 
     impl Masker {
         fn learn_from(&self, name: &str, value: &str) {
-            let settings = vec![Setting { name: name.to_owned(), value: value.to_owned() }];
-            self.learn_all(&credentials(&[EntrySettings { settings, ..EntrySettings::default() }], ""));
+            let settings = vec![Setting {
+                name: name.to_owned(),
+                value: value.to_owned(),
+            }];
+            self.learn_all(&credentials(
+                &[EntrySettings {
+                    settings,
+                    ..EntrySettings::default()
+                }],
+                "",
+            ));
         }
     }
 
@@ -226,7 +272,10 @@ mod tests {
         masker.learn_from("PIN_SECRET", "12345678");
         let json = r#"{"a":"\u0061bc/def\"ghi","b":"{\"t\":\"abc/def\\\"ghi\"}","c":[12345678,1e400,"\ud83d"],"p@ssword99":"abc%2Fdef%22ghi"}"#;
         let expected = r#"{"a":"[REDACTED]","b":"{\"t\":\"[REDACTED]\"}","c":["[REDACTED]",1e400,"\ud83d"],"[REDACTED]":"[REDACTED]"}"#;
-        assert_eq!(masker.masked(Json::parse(json).unwrap(), false).unwrap().text(), expected);
+        assert_eq!(
+            masker.masked(Json::parse(json).unwrap(), false).unwrap().text(),
+            expected
+        );
     }
 
     #[test]
@@ -265,14 +314,22 @@ mod tests {
     fn the_escapes_of_go_and_python_are_masked() {
         let masker = Masker::default();
         masker.learn("pä&ssword😀");
-        assert_eq!(masker.text(r"pä\u0026ssword😀 p\u00e4&ssword\ud83d\ude00"), "[REDACTED] [REDACTED]");
+        assert_eq!(
+            masker.text(r"pä\u0026ssword😀 p\u00e4&ssword\ud83d\ude00"),
+            "[REDACTED] [REDACTED]"
+        );
     }
 
     #[test]
     fn overlapping_credentials_leave_no_part() {
         let masker = Masker::default();
-        ["aaaabbbb", "bbbbcccc", "-aaaabbbbcccc-"].iter().for_each(|credential| masker.learn(credential));
-        assert_eq!(masker.text("x aaaabbbbcccc y -aaaabbbbcccc- z"), "x [REDACTED] y [REDACTED] z");
+        for credential in ["aaaabbbb", "bbbbcccc", "-aaaabbbbcccc-"].iter() {
+            masker.learn(credential);
+        }
+        assert_eq!(
+            masker.text("x aaaabbbbcccc y -aaaabbbbcccc- z"),
+            "x [REDACTED] y [REDACTED] z"
+        );
     }
 
     #[test]
@@ -280,6 +337,9 @@ mod tests {
         let masker = Masker::default();
         let text = "use ghp_0123456789abcdefghij for task-0123456789abcdefgh";
         assert_eq!(masker.text(text), text);
-        assert_eq!(masker.text_and_patterns(text), "use [REDACTED] for task-0123456789abcdefgh");
+        assert_eq!(
+            masker.text_and_patterns(text),
+            "use [REDACTED] for task-0123456789abcdefgh"
+        );
     }
 }

@@ -38,13 +38,18 @@ pub struct Environment;
 impl SecretProvider for Environment {
     fn get(&self, name: &str) -> std::io::Result<Option<String>> {
         let not_text = |_| std::io::Error::other("its value is not UTF-8");
-        std::env::var_os(name).map(|value| value.into_string().map_err(not_text)).transpose()
+        std::env::var_os(name)
+            .map(|value| value.into_string().map_err(not_text))
+            .transpose()
     }
 }
 
 /// The variables that hold the gateway's own secrets.
-pub const OWN_SECRETS: [&str; 3] =
-    ["METAMCP_HTTP_BEARER_TOKEN", "METAMCP_VOYAGE_API_KEY", "METAMCP_EMBEDDINGS_API_KEY"];
+pub const OWN_SECRETS: [&str; 3] = [
+    "METAMCP_HTTP_BEARER_TOKEN",
+    "METAMCP_VOYAGE_API_KEY",
+    "METAMCP_EMBEDDINGS_API_KEY",
+];
 
 /// Keeps the user's other processes, children among them, from reading this one's memory and environment through `/proc`
 /// or a debugger. It also turns off core dumps. Only Linux has this, and root is not bound by it.

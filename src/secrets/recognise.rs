@@ -48,9 +48,13 @@ pub fn is_credential(name: &str, value: &str) -> bool {
     // These also count at the end of a longer word (`PGPASSWORD`, `AUTHTOKEN`). `key` does not (`MONKEY`).
     const ENDINGS: &str = "accesskey apikey authorization cookie credential passphrase passwd password secret token";
     let words = words(name);
-    let says_so = words.iter().map(|word| word.strip_suffix('s').unwrap_or(word)).any(|word| {
-        is_among("key pas pat privatekey secretkey", word) || ENDINGS.split(' ').any(|ending| word.ends_with(ending))
-    });
+    let says_so = words
+        .iter()
+        .map(|word| word.strip_suffix('s').unwrap_or(word))
+        .any(|word| {
+            is_among("key pas pat privatekey secretkey", word)
+                || ENDINGS.split(' ').any(|ending| word.ends_with(ending))
+        });
     let last = words.last().map_or("", String::as_str);
     let is_path =
         is_among("dir file path", last) || value.contains(['/', '\\']) && std::path::Path::new(value).exists();
@@ -78,12 +82,18 @@ pub fn says_public(name: &str, value: &str) -> bool {
 pub fn names_something_public(name: &str) -> bool {
     let words = words(name);
     // PostgreSQL writes `PGUSER` and `PGDATABASE`.
-    words.last().is_some_and(|last| is_among(PUBLIC, last) || is_among(PUBLIC, last.trim_start_matches("pg")))
+    words
+        .last()
+        .is_some_and(|last| is_among(PUBLIC, last) || is_among(PUBLIC, last.trim_start_matches("pg")))
 }
 
 /// Whether `value` is a webhook's URL, which lets anyone who has it post.
 pub fn is_webhook(name: &str, value: &str) -> bool {
-    let has_hook = |text: &str| words(text).iter().any(|word| is_among("hook hooks webhook webhooks", word));
+    let has_hook = |text: &str| {
+        words(text)
+            .iter()
+            .any(|word| is_among("hook hooks webhook webhooks", word))
+    };
     let is_url = value.starts_with("https://") || value.starts_with("http://");
     is_url && (has_hook(name) || has_hook(value) && value.split('/').skip(3).any(looks_generated))
 }
@@ -97,7 +107,10 @@ pub fn is_token(value: &str) -> bool {
     // Compiling the shapes would slow every start, so it waits for a value that begins as one does.
     let starts = "gh github_pat_ glpat- npm_ hf_ sk- sk_ rk_ xox AIza eyJ -----BEGIN";
     let has_shape = starts.split(' ').any(|start| value.starts_with(start))
-        && TOKEN_SHAPES.as_ref().and_then(|shapes| shapes.find(value)).is_some_and(|shape| shape.start() == 0);
+        && TOKEN_SHAPES
+            .as_ref()
+            .and_then(|shapes| shapes.find(value))
+            .is_some_and(|shape| shape.start() == 0);
     has_scheme || has_shape
 }
 
@@ -109,8 +122,12 @@ pub fn is_well_known(value: &str) -> bool {
 pub fn is_wordlike(value: &str) -> bool {
     let is_word = |word: &str| {
         let pairs = || word.chars().zip(word.chars().skip(1));
-        let switches = pairs().filter(|(one, next)| one.is_numeric() != next.is_numeric()).count();
-        let humps = pairs().filter(|(one, next)| one.is_lowercase() && next.is_uppercase()).count();
+        let switches = pairs()
+            .filter(|(one, next)| one.is_numeric() != next.is_numeric())
+            .count();
+        let humps = pairs()
+            .filter(|(one, next)| one.is_lowercase() && next.is_uppercase())
+            .count();
         let digits = word.chars().filter(|c| c.is_numeric()).count();
         word.chars().all(char::is_alphanumeric) && word.len() <= 20 && switches <= 2 && humps <= 2 && digits <= 4
     };
@@ -140,15 +157,33 @@ mod tests {
 
     #[test]
     fn a_word_of_the_name_marks_a_credential() {
-        for name in
-            ["GITHUB_TOKEN", "X-Api-Key", "apiKey", "PGPASSWORD", "Authorization", "API_KEYS", "DB_PASS", "KEY2"]
-        {
+        for name in [
+            "GITHUB_TOKEN",
+            "X-Api-Key",
+            "apiKey",
+            "PGPASSWORD",
+            "Authorization",
+            "API_KEYS",
+            "DB_PASS",
+            "KEY2",
+        ] {
             assert!(is_credential(name, "0123456789"), "{name}");
         }
-        for name in ["MONKEY", "KEYBOARD", "TOKENIZER", "API_KEY_FILE", "TOKEN_PATH", "ROOT", "AUTH_MODE"] {
+        for name in [
+            "MONKEY",
+            "KEYBOARD",
+            "TOKENIZER",
+            "API_KEY_FILE",
+            "TOKEN_PATH",
+            "ROOT",
+            "AUTH_MODE",
+        ] {
             assert!(!is_credential(name, "0123456789"), "{name}");
         }
-        assert!(!is_credential("SSH_KEY", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")));
+        assert!(!is_credential(
+            "SSH_KEY",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")
+        ));
         assert!(is_credential("AWS_SECRET_ACCESS_KEY", "/starts/with+a/slash"));
     }
 

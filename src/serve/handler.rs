@@ -36,7 +36,10 @@ pub struct Client {
 
 impl Handler {
     pub fn new(gateway: Arc<Gateway>) -> Self {
-        Self { gateway, peer: unconnected_peer() }
+        Self {
+            gateway,
+            peer: unconnected_peer(),
+        }
     }
 
     /// The JSON of the request's `result`. The transport has checked that its `_meta` is what its era asks for.
@@ -47,7 +50,10 @@ impl Handler {
                 let mut context = RequestContext::new(request.id, self.peer.clone());
                 context.ct = client.cancel;
                 context.meta = request.meta;
-                let service = OtherRequests { gateway: self.gateway.clone(), requester: client.requester };
+                let service = OtherRequests {
+                    gateway: self.gateway.clone(),
+                    requester: client.requester,
+                };
                 // Boxed, so that the task of every tool call need not have room for it.
                 Ok(JsonBuf::of(&Box::pin(service.handle_request(*other, context)).await?))
             }
@@ -64,7 +70,9 @@ impl Handler {
         };
         let caller = Caller {
             client: meta.client_info().as_ref().map(client_name).or(client.name),
-            progress: meta.get_progress_token().map(|token| progress_sink(token, client.notify)),
+            progress: meta
+                .get_progress_token()
+                .map(|token| progress_sink(token, client.notify)),
             trace: trace::context(|key| meta.get(key)?.as_str()),
             ..Caller::new(client.requester, client.cancel)
         };
@@ -97,11 +105,19 @@ pub fn client_name(client: &Implementation) -> String {
 }
 
 fn progress_sink(token: ProgressToken, notify: Notify) -> ProgressSink {
-    Arc::new(move |Progress { progress, total, message }| {
-        let mut notice = ProgressNotificationParam::new(token.clone(), progress);
-        notice.total = total;
-        notice.message = message;
-        let params = JsonBuf::of(&notice).into_text();
-        notify(format!(r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#));
-    })
+    Arc::new(
+        move |Progress {
+                  progress,
+                  total,
+                  message,
+              }| {
+            let mut notice = ProgressNotificationParam::new(token.clone(), progress);
+            notice.total = total;
+            notice.message = message;
+            let params = JsonBuf::of(&notice).into_text();
+            notify(format!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#
+            ));
+        },
+    )
 }

@@ -63,7 +63,14 @@ pub fn read(text: &str) -> Result<Message, ErrorData> {
             } else {
                 Ok(arguments.and_then(Json::present).unwrap_or(Json::EMPTY_OBJECT).to_buf())
             };
-            tool_call(id, meta.and_then(Json::present), ToolCall { name: name.into_owned(), arguments })
+            tool_call(
+                id,
+                meta.and_then(Json::present),
+                ToolCall {
+                    name: name.into_owned(),
+                    arguments,
+                },
+            )
         }
         _ if is_too_deep => return Err(too_deep()),
         _ => other(message, id.and_then(Json::present).is_some()),
@@ -77,7 +84,11 @@ fn tool_call(id: Json<'_>, meta: Option<Json<'_>>, call: ToolCall) -> Result<Mes
         None => RequestMetaObject::default(),
     };
     let id = within_limits(id)?.to().map_err(|error| error.at("id"))?;
-    Ok(Message::Request(Request { id, meta, body: RequestBody::ToolCall(call) }))
+    Ok(Message::Request(Request {
+        id,
+        meta,
+        body: RequestBody::ToolCall(call),
+    }))
 }
 
 fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
@@ -85,13 +96,18 @@ fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
     match message.map_err(|_| Error::new("it is not one MCP request or notification"))? {
         JsonRpcMessage::Request(mut request) => {
             let meta = std::mem::take(request.request.get_meta_mut());
-            Ok(Message::Request(Request { id: request.id, meta, body: RequestBody::Other(Box::new(request.request)) }))
+            Ok(Message::Request(Request {
+                id: request.id,
+                meta,
+                body: RequestBody::Other(Box::new(request.request)),
+            }))
         }
         JsonRpcMessage::Notification(_) if has_id => Err(Error::new("its id is not a string or an integer")),
         JsonRpcMessage::Notification(notice) => Ok(match notice.notification {
-            ClientNotification::CancelledNotification(cancelled) => {
-                cancelled.params.request_id.map_or(Message::Notification, Message::Cancellation)
-            }
+            ClientNotification::CancelledNotification(cancelled) => cancelled
+                .params
+                .request_id
+                .map_or(Message::Notification, Message::Cancellation),
             _ => Message::Notification,
         }),
         JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => Ok(Message::Response),
@@ -122,7 +138,9 @@ pub fn supported_version(version: &str) -> Result<&'static ProtocolVersion, Erro
 /// `json`, if it may be given to rmcp, which builds a tree of many times the text's size.
 fn within_limits(json: Json<'_>) -> Result<Json<'_>> {
     if json.has_more_values_than(ENVELOPE_VALUES) {
-        return Err(Error::new(format!("it is over the limit of {ENVELOPE_VALUES} values outside a tool's arguments")));
+        return Err(Error::new(format!(
+            "it is over the limit of {ENVELOPE_VALUES} values outside a tool's arguments"
+        )));
     }
     // A call that is nested too deeply gets this far, so that it is refused on the record.
     if json.is_too_deep() {
@@ -140,7 +158,10 @@ pub fn id_in_use() -> ErrorData {
 }
 
 pub fn too_large() -> String {
-    format!("too_large: The message is over the limit of {} MiB. Nothing was sent.", MESSAGE_BYTES / MIB)
+    format!(
+        "too_large: The message is over the limit of {} MiB. Nothing was sent.",
+        MESSAGE_BYTES / MIB
+    )
 }
 
 /// The response that carries `error`.

@@ -16,7 +16,13 @@ use crate::core::record::GatewayTool;
 use crate::gateway::{Gateway, surface};
 use crate::policy::Requester;
 
-const METHODS: [&str; 5] = ["server/discover", "tools/list", "tools/call", "prompts/list", "prompts/get"];
+const METHODS: [&str; 5] = [
+    "server/discover",
+    "tools/list",
+    "tools/call",
+    "prompts/list",
+    "prompts/get",
+];
 
 pub struct OtherRequests {
     pub gateway: Arc<Gateway>,
@@ -27,12 +33,16 @@ pub struct OtherRequests {
 pub fn unconnected_peer() -> rmcp::Peer<RoleServer> {
     struct Nobody;
     impl ServerHandler for Nobody {}
-    rmcp::service::serve_directly(Nobody, (tokio::io::empty(), tokio::io::sink()), None).peer().clone()
+    rmcp::service::serve_directly(Nobody, (tokio::io::empty(), tokio::io::sink()), None)
+        .peer()
+        .clone()
 }
 
 /// Whether the client speaks a revision from before 2026-07-28.
 fn uses_handshake(context: &RequestContext<RoleServer>) -> bool {
-    context.protocol_version().is_none_or(|version| version.has_initialize())
+    context
+        .protocol_version()
+        .is_none_or(|version| version.has_initialize())
 }
 
 impl ServerHandler for OtherRequests {
@@ -48,7 +58,10 @@ impl ServerHandler for OtherRequests {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-            GatewayTool::ALL.iter().filter_map(|tool| serde_json::from_value(tool.definition()).ok()).collect()
+            GatewayTool::ALL
+                .iter()
+                .filter_map(|tool| serde_json::from_value(tool.definition()).ok())
+                .collect()
         });
         Ok(ListToolsResult::with_all_items(TOOLS.clone()))
     }
@@ -69,10 +82,13 @@ impl ServerHandler for OtherRequests {
         context: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
         let method = request.method.as_str();
-        Err(match METHODS.contains(&method) || method == "initialize" && uses_handshake(&context) {
-            true => ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None),
-            false => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None),
-        })
+        Err(
+            if METHODS.contains(&method) || method == "initialize" && uses_handshake(&context) {
+                ErrorData::invalid_params(format!("The parameters of {method} are not valid."), None)
+            } else {
+                ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "The gateway has no such method.", None)
+            },
+        )
     }
 
     // The gateway declares no resources and no logging. Some clients ask regardless, and show an error as a fault of
@@ -100,7 +116,10 @@ impl ServerHandler for OtherRequests {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let sought = serde_json::json!({"uri": self.gateway.masked_text(&request.uri)});
-        Err(ErrorData::resource_not_found("The gateway has no resources.", Some(sought)))
+        Err(ErrorData::resource_not_found(
+            "The gateway has no resources.",
+            Some(sought),
+        ))
     }
 
     #[expect(deprecated, reason = "the revisions up to 2025-11-25 have it")]
@@ -118,7 +137,12 @@ impl ServerHandler for OtherRequests {
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
         Ok(ListPromptsResult::with_all_items(
-            self.gateway.methods_for(&self.requester).await.iter().map(|method| prompts::describe(method)).collect(),
+            self.gateway
+                .methods_for(&self.requester)
+                .await
+                .iter()
+                .map(|method| prompts::describe(method))
+                .collect(),
         ))
     }
 

@@ -12,7 +12,9 @@ pub fn context<'a>(given: impl Fn(&str) -> Option<&'a str>) -> Vec<(&'static str
     let state = given("tracestate").filter(|state| parent.is_some() && is_tracestate(state));
     let baggage = given("baggage").filter(|baggage| is_baggage(baggage));
     let all = [("traceparent", parent), ("tracestate", state), ("baggage", baggage)];
-    all.into_iter().filter_map(|(key, value)| Some((key, value?.to_owned()))).collect()
+    all.into_iter()
+        .filter_map(|(key, value)| Some((key, value?.to_owned())))
+        .collect()
 }
 
 /// The four fields of `text`. A later version may add more, which are dropped.
@@ -30,9 +32,13 @@ fn traceparent(text: &str) -> Option<&str> {
 
 fn is_tracestate(text: &str) -> bool {
     let is_member = |member: &str| {
-        let Some((key, value)) = member.split_once('=') else { return member.is_empty() };
+        let Some((key, value)) = member.split_once('=') else {
+            return member.is_empty();
+        };
         let is_key = key.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
-            && key.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@'));
+            && key
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'*' | b'/' | b'@'));
         let is_value =
             (1..=256).contains(&value.len()) && value.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'=');
         is_key && key.len() <= 256 && is_value
@@ -42,11 +48,19 @@ fn is_tracestate(text: &str) -> bool {
 
 fn is_baggage(text: &str) -> bool {
     let is_token = |key: &str| {
-        !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+        !key.is_empty()
+            && key
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
     };
-    let is_value = |value: &str| value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
+    let is_value = |value: &str| {
+        value
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+    };
     let is_pair = |pair: &str| {
-        pair.split_once('=').is_some_and(|(key, value)| is_token(trimmed(key)) && is_value(trimmed(value)))
+        pair.split_once('=')
+            .is_some_and(|(key, value)| is_token(trimmed(key)) && is_value(trimmed(value)))
     };
     let is_member = |member: &str| {
         let mut parts = member.split(';');

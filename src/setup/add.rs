@@ -10,8 +10,12 @@ use crate::core::json::{Json, JsonBuf};
 use crate::secrets::SecretProvider;
 
 /// Where `npx` and `uvx` download from, if not from the public registries.
-const REGISTRY_VARIABLES: [&str; 4] =
-    ["NPM_CONFIG_REGISTRY", "npm_config_registry", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+const REGISTRY_VARIABLES: [&str; 4] = [
+    "NPM_CONFIG_REGISTRY",
+    "npm_config_registry",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+];
 
 #[derive(Default, Serialize)]
 pub struct Additions {
@@ -35,41 +39,82 @@ pub struct Addition {
 
 /// Adds all of `names`, or none.
 pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> Result<Additions> {
-    let offers = names.iter().map(|name| gallery::find(name)).collect::<Result<Vec<_>>>()?;
+    let offers = names
+        .iter()
+        .map(|name| gallery::find(name))
+        .collect::<Result<Vec<_>>>()?;
     let path = super::config_to_write(places);
     let mut document = Document::open(&path)?;
     Config::parse(&path, document.before.view())?;
     let root = config::root_key(document.before.view())?;
 
-    let mut done = Additions { config: path.display().to_string(), ..Additions::default() };
+    let mut done = Additions {
+        config: path.display().to_string(),
+        ..Additions::default()
+    };
     for offer in offers {
-        let offer = GalleryEntry { entry: entry_here(&offer)?, ..offer };
+        let offer = GalleryEntry {
+            entry: entry_here(&offer)?,
+            ..offer
+        };
         let name = &offer.name;
         let entry = Entry::parse(offer.entry.view())?;
-        let present = document.json()?.view().follow(&[root, name]).map(Entry::parse).transpose()?;
+        let present = document
+            .json()?
+            .view()
+            .follow(&[root, name])
+            .map(Entry::parse)
+            .transpose()?;
         match &present {
             None => document.set(&[root.to_owned()], name, offer.entry.view()),
             Some(present) if (&present.url, &present.args) == (&entry.url, &entry.args) => {}
             Some(_) => {
-                let error =
-                    Error::new(format!("{} already has another `{name}`, so nothing was added", path.display()));
-                return Err(error.help(format!("rename or remove that entry; the gallery's is `{}`", offer.target())));
+                let error = Error::new(format!(
+                    "{} already has another `{name}`, so nothing was added",
+                    path.display()
+                ));
+                return Err(error.help(format!(
+                    "rename or remove that entry; the gallery's is `{}`",
+                    offer.target()
+                )));
             }
         }
         let missing = entry.command.filter(|launcher| which::which(launcher).is_err());
-        done.notes.extend(missing.map(|launcher| format!("`{name}` needs `{launcher}`, which is not on PATH")));
+        done.notes
+            .extend(missing.map(|launcher| format!("`{name}` needs `{launcher}`, which is not on PATH")));
         if places.policies.present().is_none() {
-            done.warnings.extend(super::unannotated_warning(places, name, &offer.unannotated).map(|it| it.to_string()));
+            done.warnings
+                .extend(super::unannotated_warning(places, name, &offer.unannotated).map(|it| it.to_string()));
         }
-        let unset = offer.variables.keys().filter(|name| !matches!(secrets.get(name), Ok(Some(_)))).cloned().collect();
-        done.servers.push(Addition { added: present.is_none(), unset, login: entry.oauth, offer });
+        let unset = offer
+            .variables
+            .keys()
+            .filter(|name| !matches!(secrets.get(name), Ok(Some(_))))
+            .cloned()
+            .collect();
+        done.servers.push(Addition {
+            added: present.is_none(),
+            unset,
+            login: entry.oauth,
+            offer,
+        });
     }
     if done.servers.iter().any(|server| server.added) {
         document.save()?;
-        done.notes.extend(super::gitignore_to_write(places).as_deref().map(super::write_gitignore).transpose()?);
+        done.notes.extend(
+            super::gitignore_to_write(places)
+                .as_deref()
+                .map(super::write_gitignore)
+                .transpose()?,
+        );
     }
-    if let Some(list) = super::shared_list(places).filter(|_| path == places.config.path) {
-        let remedy = format!("{} moves them behind the gateway", super::command(places, "init --adopt"));
+    if let Some(list) = super::shared_list(places)
+        && path == places.config.path
+    {
+        let remedy = format!(
+            "{} moves them behind the gateway",
+            super::command(places, "init --adopt")
+        );
         done.notes.extend(
             super::reached_directly(&list, &list.read()?, &places.home).map(|note| format!("{note}; {remedy}")),
         );
@@ -80,12 +125,17 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
 /// The entry to write on this machine.
 fn entry_here(offer: &GalleryEntry) -> Result<JsonBuf> {
     // A search finds a server by its description before it has ever been started.
-    let entry = offer.entry.view().with("description", Some(JsonBuf::of(&offer.description).view()));
+    let entry = offer
+        .entry
+        .view()
+        .with("description", Some(JsonBuf::of(&offer.description).view()));
     // A child inherits next to nothing, and a launcher cannot download without these where they are in use.
     let needed: Vec<_> = super::set_here(super::PROXY_VARIABLES.into_iter().chain(REGISTRY_VARIABLES)).collect();
     if offer.hosted || needed.is_empty() {
         return Ok(entry);
     }
     let own: Vec<&str> = offer.entry.view().get("inheritEnv").map_or(Ok(Vec::new()), Json::to)?;
-    Ok(entry.view().with("inheritEnv", Some(JsonBuf::of(&[own, needed].concat()).view())))
+    Ok(entry
+        .view()
+        .with("inheritEnv", Some(JsonBuf::of(&[own, needed].concat()).view())))
 }

@@ -47,12 +47,19 @@ pub struct Adoption<'a> {
 pub fn copy_of(list: &List, path: &Path, conditions: Conditions<'_>) -> Result<Document> {
     let switches = Switches::read(list, conditions.project)?;
     let file = Document::open(&list.path)?;
-    let root = [config::root_key(file.before.view()).map_err(|error| error.at(list.path.display()))?.to_owned()];
-    let entries = List { root: root.to_vec(), ..list.clone() }.entries(file.before.view())?;
+    let root = [config::root_key(file.before.view())
+        .map_err(|error| error.at(list.path.display()))?
+        .to_owned()];
+    let entries = List {
+        root: root.to_vec(),
+        ..list.clone()
+    }
+    .entries(file.before.view())?;
     let mut copy = file.copied_to(path);
     for (name, entry) in entries {
-        let moves_as_it_is =
-            conditions.check(list, &switches, &name, entry.view()).is_ok_and(|(moved, _)| moved.text() == entry.text());
+        let moves_as_it_is = conditions
+            .check(list, &switches, &name, entry.view())
+            .is_ok_and(|(moved, _)| moved.text() == entry.text());
         if !moves_as_it_is || config::check_name(&name).is_err() || clients::is_gateway(&name, entry.view()) {
             copy.remove(&root, &name);
         }
@@ -65,7 +72,9 @@ impl<'a> Adoption<'a> {
         let file = config.json()?;
         let root = config::root_key(file.view()).map_err(|error| error.at(config.path.display()))?;
         let entries = file.view().get(root).into_iter().flat_map(Json::members);
-        let ours = entries.map(|(name, entry)| (name.into_owned(), Entry::parse(entry).unwrap_or_default())).collect();
+        let ours = entries
+            .map(|(name, entry)| (name.into_owned(), Entry::parse(entry).unwrap_or_default()))
+            .collect();
         Ok(Self {
             config,
             conditions,
@@ -99,7 +108,9 @@ impl<'a> Adoption<'a> {
                     source.remove(&list.root, &name);
                     took = true;
                 }
-                Err(error) => self.notes.push(format!("`{name}` stays in {}: {error}", list.path.display())),
+                Err(error) => self
+                    .notes
+                    .push(format!("`{name}` stays in {}: {error}", list.path.display())),
             }
         }
         Ok(took)
@@ -115,9 +126,17 @@ impl<'a> Adoption<'a> {
             }
         };
         if ours != name {
-            self.notes.push(format!("`{name}` of {} is `{ours}` behind the gateway", list.path.display()));
+            self.notes.push(format!(
+                "`{name}` of {} is `{ours}` behind the gateway",
+                list.path.display()
+            ));
         }
-        self.notes.extend(entry.warnings.iter().map(|warning| format!("server `{ours}`: {warning}")));
+        self.notes.extend(
+            entry
+                .warnings
+                .iter()
+                .map(|warning| format!("server `{ours}`: {warning}")),
+        );
         if entry.url.is_some() && entry.headers.is_empty() && !entry.oauth {
             self.notes.push(format!(
                 r#"a client's sign-in does not move: if `{ours}` needs one, give it "oauth": true and run `metamcp login {ours}`"#

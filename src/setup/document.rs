@@ -33,22 +33,35 @@ impl Document {
         }
         let document = Self::new(path, &files::read_text(path)?)?;
         let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
-        Ok(Self { crlf: memchr::memmem::find(&bytes, b"\r\n").is_some(), ..document })
+        Ok(Self {
+            crlf: memchr::memmem::find(&bytes, b"\r\n").is_some(),
+            ..document
+        })
     }
 
     pub fn new(path: &Path, text: &str) -> Result<Self> {
         // This refuses what the editors below would let pass, such as a missing comma or a key given twice.
         let before = clients::parse(path, text)?;
-        let tree = match clients::is_toml(path) {
-            true => Tree::Toml(clients::parse_toml(text)?),
-            false => Tree::Json(CstRootNode::parse(text, &Default::default()).map_err(Error::new)?),
+        let tree = if clients::is_toml(path) {
+            Tree::Toml(clients::parse_toml(text)?)
+        } else {
+            Tree::Json(CstRootNode::parse(text, &Default::default()).map_err(Error::new)?)
         };
-        Ok(Self { path: path.to_owned(), before, tree, crlf: false })
+        Ok(Self {
+            path: path.to_owned(),
+            before,
+            tree,
+            crlf: false,
+        })
     }
 
     /// This text, as that of a new file at `path`.
     pub fn copied_to(self, path: &Path) -> Self {
-        Self { path: path.to_owned(), before: Json::EMPTY_OBJECT.to_buf(), ..self }
+        Self {
+            path: path.to_owned(),
+            before: Json::EMPTY_OBJECT.to_buf(),
+            ..self
+        }
     }
 
     pub fn text(&self) -> String {
@@ -67,8 +80,9 @@ impl Document {
     pub fn set(&mut self, parents: &[String], key: &str, value: Json<'_>) {
         match &mut self.tree {
             Tree::Json(root) => {
-                let object =
-                    parents.iter().fold(root.object_value_or_set(), |object, key| object.object_value_or_set(key));
+                let object = parents.iter().fold(root.object_value_or_set(), |object, key| {
+                    object.object_value_or_set(key)
+                });
                 match object.get(key) {
                     Some(member) => member.set_value(to_cst(value)),
                     None => drop(object.append(key, to_cst(value))),
@@ -85,8 +99,12 @@ impl Document {
     pub fn remove(&mut self, parents: &[String], key: &str) {
         match &mut self.tree {
             Tree::Json(root) => {
-                let object = parents.iter().fold(root.object_value(), |object, key| object?.object_value(key));
-                object.and_then(|object| object.get(key)).into_iter().for_each(|member| member.remove());
+                let object = parents
+                    .iter()
+                    .fold(root.object_value(), |object, key| object?.object_value(key));
+                for member in object.and_then(|object| object.get(key)) {
+                    member.remove();
+                }
             }
             Tree::Toml(root) => drop(table(root, parents).map(|table| table.remove(key))),
         }
@@ -96,14 +114,22 @@ impl Document {
     pub fn save(&self) -> Result<()> {
         self.check_writable()?;
         let text = self.text();
-        disk::replace(&self.path, if self.crlf { text.replace('\n', "\r\n") } else { text }.as_bytes())
+        disk::replace(
+            &self.path,
+            if self.crlf { text.replace('\n', "\r\n") } else { text }.as_bytes(),
+        )
     }
 
     /// Renaming over a read-only file would work, but somebody meant it to stay as it is.
     pub fn check_writable(&self) -> Result<()> {
-        match self.path.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
-            true => Err(Error::new(format!("{} is read-only", self.path.display())).help("make it writable")),
-            false => Ok(()),
+        if self
+            .path
+            .metadata()
+            .is_ok_and(|metadata| metadata.permissions().readonly())
+        {
+            Err(Error::new(format!("{} is read-only", self.path.display())).help("make it writable"))
+        } else {
+            Ok(())
         }
     }
 
@@ -114,9 +140,14 @@ impl Document {
         }
         let backup = self.path.with_added_extension("bak");
         let is_free = |path: &PathBuf| path.symlink_metadata().is_err();
-        let older = (1..u32::MAX).map(|number| backup.with_added_extension(number.to_string())).find(is_free);
-        let kept = older.filter(|_| !is_free(&backup)).map_or(Ok(()), |older| fs::rename(&backup, older));
-        kept.and_then(|()| fs::copy(&self.path, &backup)).map_err(|cause| Error::io("write", &backup, &cause))?;
+        let older = (1..u32::MAX)
+            .map(|number| backup.with_added_extension(number.to_string()))
+            .find(is_free);
+        let kept = older
+            .filter(|_| !is_free(&backup))
+            .map_or(Ok(()), |older| fs::rename(&backup, older));
+        kept.and_then(|()| fs::copy(&self.path, &backup))
+            .map_err(|cause| Error::io("write", &backup, &cause))?;
         Ok(Some(backup))
     }
 }
@@ -131,7 +162,10 @@ fn to_cst(json: Json<'_>) -> CstInputValue {
 }
 
 fn table<'a>(root: &'a mut DocumentMut, keys: &[String]) -> Option<&'a mut dyn TableLike> {
-    keys.iter().try_fold(root.as_table_mut() as &mut dyn TableLike, |table, key| subtable(table, key))
+    keys.iter()
+        .try_fold(root.as_table_mut() as &mut dyn TableLike, |table, key| {
+            subtable(table, key)
+        })
 }
 
 fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
@@ -146,7 +180,9 @@ fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn 
 fn set_toml(table: &mut dyn TableLike, key: &str, json: Json<'_>) -> Option<()> {
     if json.kind() == Kind::Object {
         let table = subtable(table, key)?;
-        json.members().for_each(|(key, value)| _ = set_toml(table, &key, value));
+        for (key, value) in json.members() {
+            _ = set_toml(table, &key, value);
+        }
     } else if let Some(old) = table.get_mut(key).and_then(Item::as_value_mut) {
         // The comment at the end of the line belongs to the value.
         let comments = old.decor().clone();
@@ -161,6 +197,9 @@ fn set_toml(table: &mut dyn TableLike, key: &str, json: Json<'_>) -> Option<()> 
 fn to_toml(json: Json<'_>) -> Option<toml_edit::Value> {
     match json.kind() {
         Kind::Array => Some(json.items().filter_map(to_toml).collect()),
-        _ => json.as_str().map(|text| text.as_ref().into()).or_else(|| json.text().parse().ok()),
+        _ => json
+            .as_str()
+            .map(|text| text.as_ref().into())
+            .or_else(|| json.text().parse().ok()),
     }
 }

@@ -38,7 +38,10 @@ fn all() -> Result<Vec<GalleryEntry>> {
     let offers: Vec<GalleryEntry> = parse_edited(include_str!("gallery.json"))?.view().to()?;
     Ok(offers
         .into_iter()
-        .map(|server| GalleryEntry { hosted: server.entry.view().get("url").is_some(), ..server })
+        .map(|server| GalleryEntry {
+            hosted: server.entry.view().get("url").is_some(),
+            ..server
+        })
         .collect())
 }
 
@@ -47,7 +50,10 @@ pub fn list(category: Option<&str>) -> Result<Vec<GalleryEntry>> {
     let all = all()?;
     let Some(category) = category else { return Ok(all) };
     let categories = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|server| server.category.as_str()))).join(", ");
-    let offers: Vec<_> = all.into_iter().filter(|server| server.category.eq_ignore_ascii_case(category)).collect();
+    let offers: Vec<_> = all
+        .into_iter()
+        .filter(|server| server.category.eq_ignore_ascii_case(category))
+        .collect();
     if offers.is_empty() {
         return Err(Error::new(format!("there is no category `{category}`")).help(format!("use one of: {categories}")));
     }
@@ -56,18 +62,25 @@ pub fn list(category: Option<&str>) -> Result<Vec<GalleryEntry>> {
 
 pub fn find(name: &str) -> Result<GalleryEntry> {
     let all = all()?;
-    all.iter().find(|server| server.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
-        let near = did_you_mean(name, all.iter().map(|server| server.name.as_str()));
-        Error::new(format!("`{name}` is not in the gallery.{near}"))
-            .help("see `metamcp add --list`, or write the server's entry in the config")
-    })
+    all.iter()
+        .find(|server| server.name.eq_ignore_ascii_case(name))
+        .cloned()
+        .ok_or_else(|| {
+            let near = did_you_mean(name, all.iter().map(|server| server.name.as_str()));
+            Error::new(format!("`{name}` is not in the gallery.{near}"))
+                .help("see `metamcp add --list`, or write the server's entry in the config")
+        })
 }
 
 impl GalleryEntry {
     /// The command that starts it, or its address.
     pub fn target(&self) -> String {
         let entry = Entry::parse(self.entry.view()).unwrap_or_default();
-        let words = entry.url.into_iter().chain(entry.command).chain(entry.args.into_iter().map(|arg| arg.0));
+        let words = entry
+            .url
+            .into_iter()
+            .chain(entry.command)
+            .chain(entry.args.into_iter().map(|arg| arg.0));
         words.collect::<Vec<_>>().join(" ")
     }
 }

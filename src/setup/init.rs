@@ -70,7 +70,10 @@ impl Init<'_> {
         let mut targets = self.targets(&mut plan)?;
         let shared = super::shared_list(self.places).filter(|list| list.path.exists());
         let expander = &Expander::new(&self.places.home, self.secrets);
-        let conditions = Conditions { project: self.folder(), expander };
+        let conditions = Conditions {
+            project: self.folder(),
+            expander,
+        };
         let mut own = self.open_config(shared.as_ref(), conditions)?;
         if self.adopt {
             self.adopt_into(&mut own, shared.clone(), conditions, &mut targets, &mut plan)?;
@@ -83,20 +86,31 @@ impl Init<'_> {
         plan.gitignore = super::gitignore_to_write(self.places);
         // An entry with which the gateway cannot start is not written.
         config.selected(self.toolsets)?;
-        self.places.policies.named.then(|| Policy::load(self.places.policies.present())).transpose()?;
-        self.places.methods.named.then(|| method::load(self.places.methods.present())).transpose()?;
+        self.places
+            .policies
+            .named
+            .then(|| Policy::load(self.places.policies.present()))
+            .transpose()?;
+        self.places
+            .methods
+            .named
+            .then(|| method::load(self.places.methods.present()))
+            .transpose()?;
 
         let launch = Launch::new(&config, self.flags)?;
         let former = &self.places.config.path;
         // A gateway that was started on the config where it was until now would find it empty.
         let mut stranded = clients::existing(&Client::ALL, &self.places.home);
         let is_on_former = |list: &List| {
-            list.read().is_ok_and(|all| all.iter().any(|(_, entry)| launch::starts_on(entry.view(), former)))
+            list.read()
+                .is_ok_and(|all| all.iter().any(|(_, entry)| launch::starts_on(entry.view(), former)))
         };
         stranded.retain(|list| config.path != *former && is_on_former(list));
         let plain = launch.plain();
-        for (list, launch) in
-            targets.iter().map(|list| (list, &launch)).chain(stranded.iter().map(|list| (list, &plain)))
+        for (list, launch) in targets
+            .iter()
+            .map(|list| (list, &launch))
+            .chain(stranded.iter().map(|list| (list, &plain)))
         {
             if let Some(document) = plan.open(list) {
                 let notes = launch.connect(list, document, former)?;
@@ -115,12 +129,20 @@ impl Init<'_> {
     }
 
     fn chosen(&self) -> &[Client] {
-        if self.clients.is_empty() { &Client::ALL } else { self.clients }
+        if self.clients.is_empty() {
+            &Client::ALL
+        } else {
+            self.clients
+        }
     }
 
     /// The lists that get the gateway. A file is created only for a client that was named.
     fn targets(&self, plan: &mut Plan) -> Result<Vec<List>> {
-        let scope = if self.project.is_some() { Scope::Project } else { Scope::User };
+        let scope = if self.project.is_some() {
+            Scope::Project
+        } else {
+            Scope::User
+        };
         let mut targets = Vec::new();
         let mut absent = Vec::new();
         for client in self.chosen() {
@@ -128,7 +150,12 @@ impl Init<'_> {
             lists.retain(|list| list.scope == scope);
             // VS Code reads both its files. The others read one of theirs, and we cannot tell which.
             let most = if *client == Client::Vscode { 1 } else { usize::MAX };
-            let existing: Vec<_> = lists.iter().filter(|list| list.path.exists()).take(most).cloned().collect();
+            let existing: Vec<_> = lists
+                .iter()
+                .filter(|list| list.path.exists())
+                .take(most)
+                .cloned()
+                .collect();
             match lists.into_iter().next() {
                 _ if !existing.is_empty() => targets.extend(existing),
                 usual if self.clients.is_empty() => absent.extend(usual.map(|_| word(client))),
@@ -142,13 +169,14 @@ impl Init<'_> {
             }
         }
         let absent = quoted(absent);
-        plan.notes.extend(absent.map(|names| format!("there is no file of {names}; --client NAME creates one")));
+        plan.notes
+            .extend(absent.map(|names| format!("there is no file of {names}; --client NAME creates one")));
         Ok(targets)
     }
 
     /// The config that the clients' gateway will use.
     fn open_config(&self, shared: Option<&List>, conditions: Conditions<'_>) -> Result<File> {
-        let leaving = shared.filter(|_| self.adopt);
+        let leaving = if self.adopt { shared } else { None };
         let path = leaving.map_or_else(|| super::config_to_write(self.places), |_| self.places.own_config());
         let mut document = match leaving {
             Some(list) if list.path.ends_with(SHARED_CONFIG) && !path.exists() => {
@@ -180,7 +208,9 @@ impl Init<'_> {
         sources.retain(|list| shared.as_ref().is_none_or(|shared| !shared.is(list)));
         let mut adoption = Adoption::new(&mut own.document, conditions)?;
         for list in shared.into_iter().chain(sources) {
-            let took = plan.open(&list).map_or(Ok(false), |source| adoption.take(&list, source))?;
+            let took = plan
+                .open(&list)
+                .map_or(Ok(false), |source| adoption.take(&list, source))?;
             // A file that loses its servers gets the gateway in their place.
             if took && !targets.iter().any(|target| target.path == list.path) {
                 targets.push(list);
@@ -201,7 +231,10 @@ impl Init<'_> {
         let mut lists = clients::existing(self.chosen(), self.folder());
         lists.extend(shared.filter(|shared| !lists.iter().any(|list| list.is(shared))));
         for list in lists {
-            let planned = plan.files.iter().find(|file| clients::same_file(&file.path, &list.path));
+            let planned = plan
+                .files
+                .iter()
+                .find(|file| clients::same_file(&file.path, &list.path));
             let entries = match planned {
                 Some(file) => list.entries(file.document.json()?.view()),
                 None => list.read(),
@@ -221,8 +254,15 @@ impl Init<'_> {
     fn note_variables(&self, config: &Config, targets: &[List], plan: &mut Plan) {
         let usable = config.entries.values().filter(|entry| entry.unusable.is_none());
         let references = usable.flat_map(|entry| entry.references().unwrap_or_default());
-        let needed: BTreeSet<_> = references.filter(|found| found.default.is_none()).map(|found| found.name).collect();
-        let unset = quoted(needed.iter().filter(|name| !matches!(self.secrets.get(name), Ok(Some(_)))));
+        let needed: BTreeSet<_> = references
+            .filter(|found| found.default.is_none())
+            .map(|found| found.name)
+            .collect();
+        let unset = quoted(
+            needed
+                .iter()
+                .filter(|name| !matches!(self.secrets.get(name), Ok(Some(_)))),
+        );
         plan.notes
             .extend(unset.map(|names| format!("the gateway does not start without {names}, which this shell lacks")));
         let on_desktop = targets.iter().find(|list| list.client.is_desktop());
@@ -245,7 +285,9 @@ impl Plan {
             }),
         };
         if let Err(problem) = opened {
-            self.problems.extend((!self.problems.contains(&problem)).then_some(problem));
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
             return None;
         }
         let file = self.files.iter_mut().find(|file| is_it(file))?;
@@ -272,7 +314,11 @@ impl Plan {
 
     /// Writes the files that change, and stops at the first that cannot be written.
     pub fn write(&mut self) {
-        let written = self.files.iter_mut().filter(|file| !file.diff.is_empty()).try_for_each(File::write);
+        let written = self
+            .files
+            .iter_mut()
+            .filter(|file| !file.diff.is_empty())
+            .try_for_each(File::write);
         self.problems.extend(written.err());
         if let Some(path) = &self.gitignore {
             match super::write_gitignore(path) {
@@ -287,7 +333,16 @@ impl File {
     fn new(reader: &'static str, document: Document, root: Vec<String>) -> Self {
         let path = document.path.clone();
         let roots = [root].into();
-        Self { path, reader, diff: String::new(), written: false, backup: None, document, roots, private: false }
+        Self {
+            path,
+            reader,
+            diff: String::new(),
+            written: false,
+            backup: None,
+            document,
+            roots,
+            private: false,
+        }
     }
 
     fn write(&mut self) -> Result<()> {

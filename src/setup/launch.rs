@@ -43,9 +43,12 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(config: &Config, flags: &[Flag]) -> Result<Self> {
-        let config_flag = Flag { name: "--config".to_owned(), values: vec![text(&config.path)?] };
+        let config_flag = Flag {
+            name: "--config".to_owned(),
+            values: vec![text(&config.path)?],
+        };
         let own = super::set_here(OWN_VARIABLES.into_iter().chain(super::PROXY_VARIABLES));
-        let path = std::env::var_os("PATH").filter(|_| !cfg!(windows));
+        let path = if !cfg!(windows) { std::env::var_os("PATH") } else { None };
         let path = path.and_then(|path| {
             let mut seen = BTreeSet::new();
             let folders =
@@ -56,7 +59,13 @@ impl Launch {
             command: text(&program()?)?,
             config: config.path.clone(),
             flags: [config_flag].into_iter().chain(flags.iter().cloned()).collect(),
-            variables: config.entries.values().flat_map(Entry::variables).chain(own).map(str::to_owned).collect(),
+            variables: config
+                .entries
+                .values()
+                .flat_map(Entry::variables)
+                .chain(own)
+                .map(str::to_owned)
+                .collect(),
             path,
             longest_call: config.entries.values().map(Entry::timeout_ms).max().unwrap_or_default(),
         })
@@ -64,13 +73,19 @@ impl Launch {
 
     /// This launch with no flag but `--config`.
     pub fn plain(&self) -> Self {
-        Self { flags: self.flags.iter().take(1).cloned().collect(), ..self.clone() }
+        Self {
+            flags: self.flags.iter().take(1).cloned().collect(),
+            ..self.clone()
+        }
     }
 
     /// The values that it writes, none of which is a secret.
     pub fn values(&self) -> BTreeSet<String> {
         let flags = self.flags.iter().flat_map(Flag::arguments);
-        flags.chain([self.command.clone(), "*".to_owned()]).chain(self.path.clone()).collect()
+        flags
+            .chain([self.command.clone(), "*".to_owned()])
+            .chain(self.path.clone())
+            .collect()
     }
 
     /// Adds the gateway to `list`, or brings its entry up to date and keeps what the user has added to it.
@@ -87,14 +102,19 @@ impl Launch {
 
         let old = Entry::parse(written).unwrap_or_default();
         let is_this_program = old.command.as_ref() == Some(&self.command);
-        let Some(old_flags) = old.gateway_flags().or((found.is_none() || is_this_program).then_some(&old.args)) else {
+        let Some(old_flags) = old
+            .gateway_flags()
+            .or((found.is_none() || is_this_program).then_some(&old.args))
+        else {
             let path = list.path.display();
             return Ok(vec![format!(
                 "`{name}` in {path} is switched off or starts something else, so it is left alone"
             )]);
         };
         let mut args: Vec<_> = old_flags.iter().map(|flag| flag.0.clone()).collect();
-        self.flags.iter().for_each(|flag| flag.put_in(&mut args));
+        for flag in self.flags.iter() {
+            flag.put_in(&mut args);
+        }
 
         let at = [list.root.as_slice(), &[name.to_owned()]].concat();
         let mut set = |key: &str, value: serde_json::Value| {
@@ -121,17 +141,28 @@ impl Launch {
         }
         let withheld = withheld(list.client, &old, self.variables.iter().map(String::as_str));
         if list.client == Client::Codex && !withheld.is_empty() {
-            set("env_vars", old.inherit_env.iter().map(String::as_str).chain(withheld.iter().copied()).collect());
+            set(
+                "env_vars",
+                old.inherit_env
+                    .iter()
+                    .map(String::as_str)
+                    .chain(withheld.iter().copied())
+                    .collect(),
+            );
         }
         let forwarded = withheld.iter().filter(|_| list.client == Client::Gemini);
         // A project's file is shared with people whose PATH is another.
         let needs_path = list.client.is_desktop() && list.scope == Scope::User && !old.env.contains_key("PATH");
         let path = self.path.clone().filter(|_| needs_path).map(|path| ("PATH", path));
         for (name, value) in forwarded.map(|name| (*name, format!("${{{name}}}"))).chain(path) {
-            document.set(&[at.as_slice(), &["env".to_owned()]].concat(), name, JsonBuf::of(&value).view());
+            document.set(
+                &[at.as_slice(), &["env".to_owned()]].concat(),
+                name,
+                JsonBuf::of(&value).view(),
+            );
         }
 
-        let other = config_of(&old).filter(|_| ours.is_none());
+        let other = if ours.is_none() { config_of(&old) } else { None };
         let title = list.client.title();
         let other = other.map(|other| {
             format!("{title} stops using the config {other}; with --project, each project can have its own")
@@ -157,18 +188,28 @@ impl Launch {
 
 impl Flag {
     fn arguments(&self) -> Vec<String> {
-        let with = |value: &String| match value.starts_with('-') {
-            true => vec![format!("{}={value}", self.name)],
-            false => vec![self.name.clone(), value.clone()],
+        let with = |value: &String| {
+            if value.starts_with('-') {
+                vec![format!("{}={value}", self.name)]
+            } else {
+                vec![self.name.clone(), value.clone()]
+            }
         };
-        if self.values.is_empty() { vec![self.name.clone()] } else { self.values.iter().flat_map(with).collect() }
+        if self.values.is_empty() {
+            vec![self.name.clone()]
+        } else {
+            self.values.iter().flat_map(with).collect()
+        }
     }
 
     /// Puts this flag where `args` have it, or else at their end.
     fn put_in(&self, args: &mut Vec<String>) {
         let joined = format!("{}=", self.name);
         let mut place = None;
-        while let Some(index) = args.iter().position(|arg| *arg == self.name || arg.starts_with(&joined)) {
+        while let Some(index) = args
+            .iter()
+            .position(|arg| *arg == self.name || arg.starts_with(&joined))
+        {
             if args.remove(index) == self.name && !self.values.is_empty() && index < args.len() {
                 args.remove(index);
             }
@@ -188,8 +229,10 @@ pub fn config_of(entry: &Entry) -> Option<&str> {
 /// What a gateway's entry gives the flag `name`.
 pub fn value_of<'a>(entry: &'a Entry, name: &str) -> Option<&'a str> {
     let mut flags = entry.gateway_flags()?.iter().map(|flag| flag.0.as_str());
-    let rest =
-        flags.find_map(|flag| flag.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('=')))?;
+    let rest = flags.find_map(|flag| {
+        flag.strip_prefix(name)
+            .filter(|rest| rest.is_empty() || rest.starts_with('='))
+    })?;
     rest.strip_prefix('=').or_else(|| flags.next())
 }
 
@@ -210,11 +253,20 @@ pub fn withheld<'a>(client: Client, entry: &Entry, variables: impl Iterator<Item
 /// This program. A link to it on PATH is better than its real path, which a package manager's upgrade changes.
 fn program() -> Result<PathBuf> {
     let real = std::env::current_exe().map_err(|cause| Error::new(format!("cannot find this program: {cause}")))?;
-    let link = which::which(GATEWAY).ok().filter(|link| link.is_absolute() && clients::same_file(link, &real));
+    let link = which::which(GATEWAY)
+        .ok()
+        .filter(|link| link.is_absolute() && clients::same_file(link, &real));
     Ok(link.unwrap_or(real))
 }
 
 fn text(path: &Path) -> Result<String> {
-    let not_text = || Error::new(format!("{} is not UTF-8, so no client's file can hold it", path.display()));
-    path.to_str().map(str::to_owned).ok_or_else(|| not_text().help("rename it"))
+    let not_text = || {
+        Error::new(format!(
+            "{} is not UTF-8, so no client's file can hold it",
+            path.display()
+        ))
+    };
+    path.to_str()
+        .map(str::to_owned)
+        .ok_or_else(|| not_text().help("rename it"))
 }

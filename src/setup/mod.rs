@@ -56,12 +56,19 @@ fn gitignore_to_write(places: &Places) -> Option<PathBuf> {
 /// Gives a note that says what was written.
 fn write_gitignore(path: &Path) -> Result<String> {
     disk::create(path, GITIGNORE)?;
-    Ok(format!("{} keeps the ledger and the cache out of version control", path.display()))
+    Ok(format!(
+        "{} keeps the ledger and the cache out of version control",
+        path.display()
+    ))
 }
 
 /// The config to write to. A first one goes where no client reads it, so that it opens no way round the gateway.
 fn config_to_write(places: &Places) -> PathBuf {
-    if places.config.is_absent() { places.own_config() } else { places.config.path.clone() }
+    if places.config.is_absent() {
+        places.own_config()
+    } else {
+        places.config.path.clone()
+    }
 }
 
 /// The client's list that the config also is, if there is one.
@@ -73,29 +80,41 @@ fn shared_list(places: &Places) -> Option<List> {
 /// A sentence on the servers among `entries` that the client of `list` connects to by itself, if there are any.
 fn reached_directly(list: &List, entries: &[(String, JsonBuf)], project: &Path) -> Option<String> {
     // Two clients read the shared file, and one may reach what the other has switched off.
-    let switches =
-        Switches::read(list, project).ok().filter(|_| !list.path.ends_with(SHARED_CONFIG)).unwrap_or_default();
+    let switches = Switches::read(list, project)
+        .ok()
+        .filter(|_| !list.path.ends_with(SHARED_CONFIG))
+        .unwrap_or_default();
     let is_off = |name: &str, entry: &JsonBuf| {
         Entry::parse(entry.view()).is_ok_and(|entry| entry.disabled) || switches.off(name, entry.view()).is_some()
     };
-    let direct =
-        entries.iter().filter(|(name, entry)| !clients::is_gateway(name, entry.view()) && !is_off(name, entry));
+    let direct = entries
+        .iter()
+        .filter(|(name, entry)| !clients::is_gateway(name, entry.view()) && !is_off(name, entry));
     let names = quoted(direct.map(|(name, _)| name))?;
     let path = list.path.display();
     let readers = list.readers();
-    Some(format!("{path} lets {readers} reach {names} directly, round the policy and the ledger"))
+    Some(format!(
+        "{path} lets {readers} reach {names} directly, round the policy and the ledger"
+    ))
 }
 
 /// What to say of the `tools` of `server` that have no annotations, under the default policy.
 pub fn unannotated_warning(places: &Places, server: &str, tools: &[String]) -> Option<Error> {
     let (shown, more) = tools.split_at(tools.len().min(TOOLS_NAMED));
-    let more = if more.is_empty() { String::new() } else { format!(", and {} more", more.len()) };
+    let more = if more.is_empty() {
+        String::new()
+    } else {
+        format!(", and {} more", more.len())
+    };
     let warning = Error::new(format!(
         "`{server}` has tools with no annotations to say whether they write, and the default policy lets them run \
          without --allow-writes: {}{more}",
         quoted(shown)?
     ));
-    Some(warning.help(format!("run {}, and state their `effects` in servers.json", command(places, "policy init"))))
+    Some(warning.help(format!(
+        "run {}, and state their `effects` in servers.json",
+        command(places, "policy init")
+    )))
 }
 
 /// [`text::quoted`], or `None` if there are no names.
@@ -107,7 +126,11 @@ fn quoted(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Option<Str
 pub fn command(places: &Places, arguments: &str) -> String {
     let path = places.config.path.to_string_lossy();
     let quote = if path.contains(' ') { "\"" } else { "" };
-    let config = if places.config.named { format!(" --config {quote}{path}{quote}") } else { String::new() };
+    let config = if places.config.named {
+        format!(" --config {quote}{path}{quote}")
+    } else {
+        String::new()
+    };
     format!("`metamcp {arguments}{config}`")
 }
 

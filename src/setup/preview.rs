@@ -28,7 +28,10 @@ pub fn diff(
     let excerpt = |list: Json<'_>, other: Json<'_>| -> Result<String> {
         let unchanged: BTreeSet<_> = other.members().map(|(name, entry)| (name, entry.text())).collect();
         let mut excerpt = Document::new(path, "")?;
-        for (name, entry) in list.members().filter(|(name, entry)| !unchanged.contains(&(name.clone(), entry.text()))) {
+        for (name, entry) in list
+            .members()
+            .filter(|(name, entry)| !unchanged.contains(&(name.clone(), entry.text())))
+        {
             excerpt.set(root, &name, JsonBuf::of(&harmless_part(entry, ours)).view());
         }
         Ok(excerpt.text())
@@ -38,15 +41,21 @@ pub fn diff(
     // With no entry on one side, the braces round them are still not a change.
     let frame = |text: &str| {
         let lines: Vec<_> = text.lines().collect();
-        let depth = if clients::is_toml(path) { 0 } else { (root.len() + 1).min(lines.len() / 2) };
+        let depth = if clients::is_toml(path) {
+            0
+        } else {
+            (root.len() + 1).min(lines.len() / 2)
+        };
         let kept = lines.iter().take(depth).chain(lines.iter().skip(lines.len() - depth));
         kept.map(|line| format!("{line}\n")).collect::<String>()
     };
     let old = if old.is_empty() { frame(&new) } else { old };
-    let new = new;
     let new = if new.is_empty() { frame(&old) } else { new };
     let diff = TextDiff::from_lines(&old, &new);
-    Ok(diff.iter_all_changes().map(|line| format!("{} {}\n", line.tag(), line.value().trim_end())).collect())
+    Ok(diff
+        .iter_all_changes()
+        .map(|line| format!("{} {}\n", line.tag(), line.value().trim_end()))
+        .collect())
 }
 
 fn harmless_part(entry: Json<'_>, ours: &BTreeSet<String>) -> Value {
@@ -60,8 +69,11 @@ fn harmless_part(entry: Json<'_>, ours: &BTreeSet<String>) -> Value {
 /// `value`, which stands under the entry's `key`, without whatever might be a secret.
 fn hide(key: &str, value: Value, is_known: &dyn Fn(&str) -> bool) -> Value {
     let is_name = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_reference =
-        |text: &str| text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).is_some_and(is_name);
+    let is_reference = |text: &str| {
+        text.strip_prefix("${")
+            .and_then(|rest| rest.strip_suffix('}'))
+            .is_some_and(is_name)
+    };
     match (key, value) {
         (_, Value::Object(members)) => members
             .into_iter()

@@ -12,18 +12,37 @@ struct Follower<'a>(&'a Project, Child);
 impl<'a> Follower<'a> {
     fn start(project: &'a Project) -> Self {
         let [out, err] = ["followed", "remarks"].map(|name| File::create(project.path(name)).unwrap());
-        Self(project, project.command(&["log", "--follow", "--json"]).stdout(out).stderr(err).spawn().unwrap())
+        Self(
+            project,
+            project
+                .command(&["log", "--follow", "--json"])
+                .stdout(out)
+                .stderr(err)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Waits for a row with `argument` and `status`, and gives the arguments of all the calls that have ended.
     #[track_caller]
     fn sees(&self, argument: &str, status: Value) -> String {
         let rows = || -> Vec<Value> {
-            self.0.read("followed").lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+            self.0
+                .read("followed")
+                .lines()
+                .filter_map(|line| serde_json::from_str(line).ok())
+                .collect()
         };
-        eventually(argument, || rows().iter().any(|row| row["argNames"][0] == argument && row["status"] == status));
+        eventually(argument, || {
+            rows()
+                .iter()
+                .any(|row| row["argNames"][0] == argument && row["status"] == status)
+        });
         let ended = rows().into_iter().filter(|row| row["status"] == "ok");
-        ended.map(|row| row["argNames"][0].as_str().unwrap().to_owned()).collect::<Vec<_>>().join(" ")
+        ended
+            .map(|row| row["argNames"][0].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -56,7 +75,10 @@ fn it_waits_for_a_ledger_and_follows_it_when_it_is_moved_copied_or_emptied() {
 
     File::create(project.path(LEDGER)).unwrap();
     call("emptied");
-    assert_eq!(follower.sees("emptied", json!("ok")), "first unseen moved copied emptied");
+    assert_eq!(
+        follower.sees("emptied", json!("ok")),
+        "first unseen moved copied emptied"
+    );
     let remarks = project.read("remarks");
     assert_has(&remarks, "read from its start");
     assert!(!remarks.contains("broken"), "{remarks}");

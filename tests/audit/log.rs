@@ -6,7 +6,10 @@ use crate::support::{Project, Ran, assert_has, column, shipped};
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn rows(ran: &Ran) -> Vec<Value> {
-    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    ran.stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn logged(project: &Project, flags: &[&str]) -> Vec<Value> {
@@ -26,7 +29,9 @@ fn each_decision_is_joined_with_its_outcome_in_the_order_of_the_decisions() {
     let project = busy_project();
     let rows = logged(&project, &[]);
     assert_eq!(column(&rows, "hash"), column(&project.records("decision"), "hash"));
-    let told = rows.iter().map(|row| json!([row["childTool"], row["effect"], row["decision"], row["status"]]));
+    let told = rows
+        .iter()
+        .map(|row| json!([row["childTool"], row["effect"], row["decision"], row["status"]]));
     let expected = json!([
         ["read", "read", "allow", "ok"],
         ["write", "write", "deny", null],
@@ -40,7 +45,10 @@ fn each_decision_is_joined_with_its_outcome_in_the_order_of_the_decisions() {
     assert_eq!(told.collect::<Value>(), expected);
     for outcome in project.records("outcome") {
         let row = rows.iter().find(|row| row["seq"] == outcome["call"]).unwrap();
-        assert_eq!((&row["outcomeHash"], &row["duration_ms"]), (&outcome["hash"], &outcome["duration_ms"]));
+        assert_eq!(
+            (&row["outcomeHash"], &row["duration_ms"]),
+            (&outcome["hash"], &outcome["duration_ms"])
+        );
     }
 }
 
@@ -71,7 +79,10 @@ fn filters_narrow_the_rows_together() {
         ("--decision DENY,reject", json!([3, 4, 5])),
         ("--outcome open", json!([10])),
         ("--server fs --decision allow --outcome ok", json!([1, 7])),
-        ("--since 2026-12-25T11:00:04+01:00 --until 2026-12-25T10:00:06Z", json!([4, 5, 6])),
+        (
+            "--since 2026-12-25T11:00:04+01:00 --until 2026-12-25T10:00:06Z",
+            json!([4, 5, 6]),
+        ),
         ("--since 2026-12-25 --until 2026-12-25 --decision deny", json!([3, 4])),
         ("--until 2026-12-24", json!([])),
         // Its outcome lies after the range.
@@ -80,7 +91,10 @@ fn filters_narrow_the_rows_together() {
         let found = logged(&project, &flags.split(' ').collect::<Vec<_>>());
         assert_eq!(json!(column(&found, "seq")), expected, "{flags}");
     }
-    project.run(&["log", "--server", "other"]).ok().says("No attempt matches");
+    project
+        .run(&["log", "--server", "other"])
+        .ok()
+        .says("No attempt matches");
 }
 
 #[test]
@@ -98,7 +112,10 @@ fn the_csv_holds_what_the_json_does() {
             assert_eq!(cell, value.as_str().map_or(value.to_string(), str::to_owned), "{key}");
         }
     }
-    let none = project.run(&["log", "--format", "csv", "--server", "other"]).ok().stdout;
+    let none = project
+        .run(&["log", "--format", "csv", "--server", "other"])
+        .ok()
+        .stdout;
     assert_eq!(none.lines().collect::<Vec<_>>(), [csv.lines().next().unwrap()]);
 }
 
@@ -109,7 +126,10 @@ fn ocsf_events_tell_denials_failures_and_unknown_outcomes_apart() {
     assert_eq!(json!(column(&events, "status_id")), json!([1, 2, 2, 1, 2, 1, 1, 0]));
     assert_eq!(json!(column(&events, "activity_id")), json!([2, 3, 0, 3, 0, 2, 2, 3]));
     assert_eq!(events[1]["actor"]["user"]["name"], "ana");
-    assert_eq!(events[1]["authorizations"], json!([{"decision": "deny", "policy": {"name": "guard-writes"}}]));
+    assert_eq!(
+        events[1]["authorizations"],
+        json!([{"decision": "deny", "policy": {"name": "guard-writes"}}])
+    );
 }
 
 #[test]
@@ -118,14 +138,26 @@ fn awkward_names_stay_text_in_every_format() {
     for (format, headings) in [("table", 1), ("csv", 1), ("jsonl", 0), ("ocsf", 0)] {
         let out = project.run(&["log", "--format", format]).ok().stdout;
         assert_eq!(out.lines().count(), headings + AWKWARD.len(), "{out}");
-        assert!(!out.chars().any(|c| c.is_control() && c != '\n' || c == '\u{202e}'), "{out:?}");
+        assert!(
+            !out.chars().any(|c| c.is_control() && c != '\n' || c == '\u{202e}'),
+            "{out:?}"
+        );
         assert_has(&out, r"\u001b[2Jred\u0007\u009b1m");
     }
     assert_eq!(column(&logged(&project, &[]), "childTool"), AWKWARD);
 
     let csv = project.run(&["log", "--format", "csv"]).ok().stdout;
-    let records: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().map(Result::unwrap).collect();
-    assert!(records.iter().flatten().all(|cell| !cell.starts_with(['=', '+', '-', '@'])), "{csv}");
+    let records: Vec<_> = csv::Reader::from_reader(csv.as_bytes())
+        .into_records()
+        .map(Result::unwrap)
+        .collect();
+    assert!(
+        records
+            .iter()
+            .flatten()
+            .all(|cell| !cell.starts_with(['=', '+', '-', '@'])),
+        "{csv}"
+    );
     assert_eq!((&records[1][2], &records[1][6]), ("'+<b>eve", "'=cmd()"));
 }
 
@@ -134,7 +166,10 @@ fn the_originals_lines_are_rows_too() {
     let ledger = shipped("fixtures/vectors/original-ledger.jsonl");
     let rows = logged(&Project::empty(), &["--ledger", &ledger]);
     assert_eq!(json!(column(&rows, "status")), json!(["ok", "failed"]));
-    assert_eq!((&rows[0]["childTool"], &rows[1]["error"]), (&json!("read_text_file"), &json!("Unknown method: é")));
+    assert_eq!(
+        (&rows[0]["childTool"], &rows[1]["error"]),
+        (&json!("read_text_file"), &json!("Unknown method: é"))
+    );
 }
 
 #[test]
@@ -142,7 +177,11 @@ fn a_ledger_saved_by_an_editor_or_still_being_written_gives_the_same_rows() {
     let (project, ledger) = vector_project();
     let clean = logged(&project, &[]);
     let saved = format!("\u{feff}{}", ledger.replace('\n', "\r\n\r\n"));
-    for text in [saved, ledger.trim_end().to_owned(), format!("{ledger}{{\"argNames\":[\"pa")] {
+    for text in [
+        saved,
+        ledger.trim_end().to_owned(),
+        format!("{ledger}{{\"argNames\":[\"pa"),
+    ] {
         project.write(LEDGER, text);
         assert_eq!(logged(&project, &[]), clean);
     }
@@ -151,17 +190,30 @@ fn a_ledger_saved_by_an_editor_or_still_being_written_gives_the_same_rows() {
 #[test]
 fn a_broken_line_is_named_and_the_rest_is_still_shown() {
     let (project, ledger) = vector_project();
-    let without_line_5 = ledger.lines().filter(|line| !line.contains("/srv/private")).collect::<Vec<_>>().join("\n");
+    let without_line_5 = ledger
+        .lines()
+        .filter(|line| !line.contains("/srv/private"))
+        .collect::<Vec<_>>()
+        .join("\n");
     for (text, line, shown) in [
         (ledger.replace("/srv/private", "/srv/public"), "line 5:", 7),
         (without_line_5, "line 5:", 6),
         (ledger.replacen('\n', "\nnot json\n", 1), "line 2:", 7),
         (ledger.replacen('\n', "\n[1]\n", 1), "line 2:", 7),
     ] {
-        let ran = project.write(LEDGER, text).run(&["log", "--json"]).exits(1).says(line).says("has 1 broken line");
+        let ran = project
+            .write(LEDGER, text)
+            .run(&["log", "--json"])
+            .exits(1)
+            .says(line)
+            .says("has 1 broken line");
         assert_eq!(rows(&ran).len(), shown);
     }
-    let ran = project.write(LEDGER, "junk\n".repeat(1000)).run(&["log"]).exits(1).says("1000 broken lines");
+    let ran = project
+        .write(LEDGER, "junk\n".repeat(1000))
+        .run(&["log"])
+        .exits(1)
+        .says("1000 broken lines");
     assert!(ran.stderr.lines().count() < 20);
 }
 
@@ -169,7 +221,10 @@ fn a_broken_line_is_named_and_the_rest_is_still_shown() {
 fn a_recovery_is_told_beside_the_rows() {
     let project = Project::new();
     project.run(&["call", "a", "read"]).ok();
-    project.write(LEDGER, project.read(LEDGER) + "{\"torn").run(&["call", "a", "read"]).ok();
+    project
+        .write(LEDGER, project.read(LEDGER) + "{\"torn")
+        .run(&["call", "a", "read"])
+        .ok();
     let ran = project.run(&["log", "--json"]).ok();
     assert_has(&ran.stderr, "recovery: torn_line");
     assert_eq!(rows(&ran).len(), 2);
@@ -186,7 +241,14 @@ fn wrong_use_names_the_cause_and_prints_nothing() {
         ("log --decision denied", "allow, deny, reject"),
         ("log --json --format csv", "give one of them"),
     ] {
-        assert_eq!(project.run(&flags.split(' ').collect::<Vec<_>>()).exits(2).says(cause).stdout, "");
+        assert_eq!(
+            project
+                .run(&flags.split(' ').collect::<Vec<_>>())
+                .exits(2)
+                .says(cause)
+                .stdout,
+            ""
+        );
     }
 }
 

@@ -22,7 +22,10 @@ const AWKWARD: [&str; 5] = [
 /// error, a run with one step, and a call whose child died.
 fn busy_project() -> Project {
     let project = Project::new();
-    project.child("b", json!({})).method("twice", json!({"steps": [{"id": "one", "server": "b", "tool": "read"}]}));
+    project.child("b", json!({})).method(
+        "twice",
+        json!({"steps": [{"id": "one", "server": "b", "tool": "read"}]}),
+    );
     let mut ana = project.serve(&["--principal", "ana"]);
     ok(&ana.call("a", "read", json!({})));
     refused(&ana.call("a", "write", json!({})), "denied");
@@ -30,7 +33,11 @@ fn busy_project() -> Project {
     ana.close();
     let mut bob = project.serve(&["--principal", "bob", "--allow-writes"]);
     ok(&bob.call("b", "write", json!({})));
-    bob.call("b", "plain", json!({"act": {"result": {"content": [], "isError": true}}}));
+    bob.call(
+        "b",
+        "plain",
+        json!({"act": {"result": {"content": [], "isError": true}}}),
+    );
     ok(&bob.run("twice", json!({})));
     refused(&bob.call("a", "write", json!({"act": {"exit": 1}})), "outcome_unknown");
     bob.close();
@@ -42,7 +49,10 @@ fn awkward_project() -> Project {
     let project = Project::new();
     let tools = AWKWARD.map(|name| json!({"name": name, "inputSchema": {}, "annotations": {"readOnlyHint": false}}));
     project.script("a", json!({"tools": tools}));
-    project.policy("all.cedar", "// </pre><script>\n@id(\"<img src=x>\")\npermit (principal, action, resource);\n");
+    project.policy(
+        "all.cedar",
+        "// </pre><script>\n@id(\"<img src=x>\")\npermit (principal, action, resource);\n",
+    );
     let mut client = project.serve(&["--allow-writes", "--principal", "+<b>eve"]);
     for name in AWKWARD {
         ok(&client.call("a", name, json!({})));

@@ -48,22 +48,33 @@ pub struct Calls {
 }
 
 pub fn say(line: &str) {
-    if std::io::stdout().lock().write_all([line, "\n"].concat().as_bytes()).is_err() {
+    if std::io::stdout()
+        .lock()
+        .write_all([line, "\n"].concat().as_bytes())
+        .is_err()
+    {
         std::process::exit(0);
     }
 }
 
 fn answer(id: &str, text: &str, structured: &str) {
     let content = json!([{"type": "text", "text": text}]);
-    say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":{content}{structured}}}}}"#));
+    say(&format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":{content}{structured}}}}}"#
+    ));
 }
 
 /// Answers with `bytes` of text, which it never holds whole, so that a benchmark measures the gateway.
 fn pour(id: &str, bytes: usize) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
     let chunk = [b'x'; 1 << 16];
-    write!(out, r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":[{{"type":"text","text":""#)?;
-    (0..bytes).step_by(chunk.len()).try_for_each(|done| out.write_all(&chunk[..chunk.len().min(bytes - done)]))?;
+    write!(
+        out,
+        r#"{{"jsonrpc":"2.0","id":{id},"result":{{"content":[{{"type":"text","text":""#
+    )?;
+    (0..bytes)
+        .step_by(chunk.len())
+        .try_for_each(|done| out.write_all(&chunk[..chunk.len().min(bytes - done)]))?;
     writeln!(out, r#""}}]}}}}"#)
 }
 
@@ -77,7 +88,11 @@ impl Calls {
             return answer(id, arguments, &format!(r#","structuredContent":{arguments}"#));
         };
         if let Some(last) = act.in_turn.len().checked_sub(1) {
-            let turn = self.turns.entry(json!(act.in_turn).to_string()).and_modify(|turn| *turn += 1).or_default();
+            let turn = self
+                .turns
+                .entry(json!(act.in_turn).to_string())
+                .and_modify(|turn| *turn += 1)
+                .or_default();
             act = serde_json::from_value(act.in_turn[last.min(*turn)].clone()).unwrap();
         }
         let id = id.to_owned();
@@ -86,7 +101,11 @@ impl Calls {
             act.prelude(&id, &meta["progressToken"]);
             act.finish(&id);
         };
-        if waits { drop(std::thread::spawn(perform)) } else { perform() }
+        if waits {
+            drop(std::thread::spawn(perform))
+        } else {
+            perform()
+        }
     }
 
     /// The gateway has replied to an `ask`, whose id is that of the call as a string.
@@ -103,7 +122,9 @@ impl Act {
             say(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}).to_string());
         }
         self.lines.iter().for_each(|line| say(&line.replace("$ID", id)));
-        std::io::stderr().write_all(("e".repeat(self.flood_stderr) + &self.stderr).as_bytes()).unwrap();
+        std::io::stderr()
+            .write_all(("e".repeat(self.flood_stderr) + &self.stderr).as_bytes())
+            .unwrap();
         while self.wait_for.as_ref().is_some_and(|path| !path.exists()) {
             std::thread::sleep(Duration::from_millis(5));
         }
@@ -125,7 +146,9 @@ impl Act {
                 say(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": {}}).to_string());
             }
             Self { error: Some(error), .. } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)),
-            Self { result: Some(result), .. } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)),
+            Self {
+                result: Some(result), ..
+            } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)),
             Self { bytes: Some(bytes), .. } => drop(pour(id, *bytes)),
             Self { read: Some(path), .. } => answer(id, &std::fs::read_to_string(path).unwrap(), ""),
             Self { whoami: true, .. } => {

@@ -57,12 +57,25 @@ struct Params<'a> {
 fn main() {
     let prefix = std::env::args().nth(1);
     let script = || -> Script {
-        let text = prefix.as_ref().and_then(|prefix| fs::read_to_string(format!("{prefix}.script")).ok());
-        text.map(|text| serde_json::from_str(&text).unwrap()).unwrap_or_default()
+        let text = prefix
+            .as_ref()
+            .and_then(|prefix| fs::read_to_string(format!("{prefix}.script")).ok());
+        text.map(|text| serde_json::from_str(&text).unwrap())
+            .unwrap_or_default()
     };
-    let open = |prefix| File::options().append(true).create(true).open(format!("{prefix}.journal")).unwrap();
+    let open = |prefix| {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(format!("{prefix}.journal"))
+            .unwrap()
+    };
     let journal = prefix.as_ref().map(open);
-    let note = |line: &str| journal.iter().for_each(|mut file| file.write_all(line.as_bytes()).unwrap());
+    let note = |line: &str| {
+        journal
+            .iter()
+            .for_each(|mut file| file.write_all(line.as_bytes()).unwrap())
+    };
     note(&format!("{}\n", json!({"method": "start", "pid": std::process::id()})));
     let Script { stateless, start, .. } = script();
     start.prelude("null", &Value::Null);
@@ -73,7 +86,11 @@ fn main() {
     while input.read_line(&mut line).unwrap_or(0) > 0 {
         note(&line);
         match serde_json::from_str(&line).unwrap() {
-            Message { id: Some(id), method: Some(method), params } => {
+            Message {
+                id: Some(id),
+                method: Some(method),
+                params,
+            } => {
                 let id = id.get();
                 let has_version = params.meta["io.modelcontextprotocol/protocolVersion"].is_string();
                 match method {
@@ -82,7 +99,11 @@ fn main() {
                     _ => protocol(id, method, params.cursor, script()),
                 }
             }
-            Message { id: Some(id), method: None, .. } => calls.answered(id.get(), &line),
+            Message {
+                id: Some(id),
+                method: None,
+                ..
+            } => calls.answered(id.get(), &line),
             Message { id: None, .. } => {}
         }
         line.clear();
@@ -113,7 +134,9 @@ fn protocol(id: &str, method: &str, cursor: Option<String>, script: Script) {
 }
 
 fn refuse(id: &str, message: &str) {
-    say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"{message}"}}}}"#));
+    say(&format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"{message}"}}}}"#
+    ));
 }
 
 fn usual_tools() -> Vec<Value> {

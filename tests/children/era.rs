@@ -8,8 +8,17 @@ use crate::support::*;
 fn a_child_that_rejects_ignores_or_dies_on_discover_is_reached_through_initialize() {
     for on_discover in ["reject", "ignore", "die"] {
         let project = Project::new();
-        ok(&project.script("a", json!({"onDiscover": on_discover})).serve(&[]).call("a", "read", json!({})));
-        assert_eq!((project.starts("a").len(), project.received("a", "server/discover").len()), (1, 0));
+        ok(&project
+            .script("a", json!({"onDiscover": on_discover}))
+            .serve(&[])
+            .call("a", "read", json!({})));
+        assert_eq!(
+            (
+                project.starts("a").len(),
+                project.received("a", "server/discover").len()
+            ),
+            (1, 0)
+        );
     }
 }
 
@@ -27,7 +36,10 @@ fn banners_blank_lines_and_json_logs_on_stdout_are_ignored() {
         "\u{0}\u{1b}[0m"
     ]);
     let mut client = project.script("a", json!({"start": {"lines": noise}})).serve(&[]);
-    assert_eq!(text(&client.call("a", "read", json!({"act": {"lines": noise}}))), "done");
+    assert_eq!(
+        text(&client.call("a", "read", json!({"act": {"lines": noise}}))),
+        "done"
+    );
 }
 
 #[test]
@@ -39,13 +51,19 @@ fn a_child_that_asks_for_roots_sampling_or_input_gets_a_well_formed_refusal() {
     };
     for method in ["roots/list", "sampling/createMessage", "elicitation/create"] {
         let reply = ask(method);
-        assert_eq!((&reply["jsonrpc"], &reply["error"]["code"]), (&json!("2.0"), &json!(-32601)));
+        assert_eq!(
+            (&reply["jsonrpc"], &reply["error"]["code"]),
+            (&json!("2.0"), &json!(-32601))
+        );
     }
     assert_eq!(ask("ping")["result"], json!({}));
 
     let wants_input = json!({"resultType": "input_required", "inputRequests": {}});
     assert_has(
-        refused(&client.call("a", "read", json!({"act": {"result": wants_input}})), "child_error"),
+        refused(
+            &client.call("a", "read", json!({"act": {"result": wants_input}})),
+            "child_error",
+        ),
         "asks for input",
     );
 }
@@ -61,8 +79,17 @@ fn a_config_that_lists_metamcp_itself_starts_no_endless_chain() {
     refused(&client.call("direct", "mcp_discover", json!({})), "unknown_server");
     for _ in 0..2 {
         let again = json!({"server": "wrapped", "tool": "mcp_discover"});
-        assert_has(refused(&client.call("wrapped", "mcp_call", again), "unavailable"), "metamcp itself");
+        assert_has(
+            refused(&client.call("wrapped", "mcp_call", again), "unavailable"),
+            "metamcp itself",
+        );
     }
-    assert_eq!((project.read("started").lines().count(), client.log().matches("metamcp itself").count()), (1, 2));
+    assert_eq!(
+        (
+            project.read("started").lines().count(),
+            client.log().matches("metamcp itself").count()
+        ),
+        (1, 2)
+    );
     ok(&client.call("a", "read", json!({})));
 }

@@ -9,7 +9,12 @@ fn tool(name: &str, read_only: bool) -> Value {
 }
 
 fn names(client: &mut Client, refresh: bool) -> Vec<Value> {
-    column(ok(&client.discover(json!({"server": "a", "refresh": refresh})))["tools"].as_array().unwrap(), "tool")
+    column(
+        ok(&client.discover(json!({"server": "a", "refresh": refresh})))["tools"]
+            .as_array()
+            .unwrap(),
+        "tool",
+    )
 }
 
 #[test]
@@ -39,15 +44,23 @@ fn after_list_changed_tools_and_effects_are_judged_anew() {
         assert_eq!(names(&mut client, false), ["new"]);
         refused(&client.call("a", "turns", json!({})), "denied");
         refused(&client.call("a", "gone", json!({})), "unknown_tool");
-        assert_eq!(project.received("a", "subscriptions/listen").len(), usize::from(stateless));
+        assert_eq!(
+            project.received("a", "subscriptions/listen").len(),
+            usize::from(stateless)
+        );
     }
 }
 
 #[test]
 fn an_upgraded_child_is_judged_on_its_live_definitions_and_not_on_the_cache() {
     let project = Project::new();
-    project.script("a", json!({"tools": [tool("x", true), tool("y", false)]})).run(&["refresh", "a"]).ok();
-    let mut client = project.script("a", json!({"tools": [tool("x", false), tool("y", true)]})).serve(&[]);
+    project
+        .script("a", json!({"tools": [tool("x", true), tool("y", false)]}))
+        .run(&["refresh", "a"])
+        .ok();
+    let mut client = project
+        .script("a", json!({"tools": [tool("x", false), tool("y", true)]}))
+        .serve(&[]);
     assert_eq!(names(&mut client, false), ["x"]);
     ok(&client.call("a", "y", json!({})));
     refused(&client.call("a", "x", json!({})), "denied");
@@ -59,8 +72,20 @@ fn a_listing_past_a_limit_is_refused() {
     let many =
         |count| json!({"tools": (0..count).map(|index| json!({"name": format!("t{index}")})).collect::<Vec<_>>()});
     let project = Project::new();
-    ok(&project.script("a", many(10_000)).serve(&[]).call("a", "t9999", json!({})));
-    for (script, limit) in [(many(10_001), "10000 tools"), (json!({"endlessPages": true}), "1000 pages")] {
-        assert_has(refused(&project.script("a", script).serve(&[]).call("a", "t0", json!({})), "too_large"), limit);
+    ok(&project
+        .script("a", many(10_000))
+        .serve(&[])
+        .call("a", "t9999", json!({})));
+    for (script, limit) in [
+        (many(10_001), "10000 tools"),
+        (json!({"endlessPages": true}), "1000 pages"),
+    ] {
+        assert_has(
+            refused(
+                &project.script("a", script).serve(&[]).call("a", "t0", json!({})),
+                "too_large",
+            ),
+            limit,
+        );
     }
 }

@@ -14,7 +14,9 @@ fn fifty_first_calls_share_one_child_and_a_slow_call_delays_no_other() {
     let project = Project::new();
     let mut client = project.child("b", json!({})).serve(&[]);
     let slow = client.send_call("a", "read", held(&project));
-    let ids: Vec<_> = (0..50).map(|n| client.send_call("a", "read", json!({"n": n}))).collect();
+    let ids: Vec<_> = (0..50)
+        .map(|n| client.send_call("a", "read", json!({"n": n})))
+        .collect();
     for (n, id) in ids.into_iter().enumerate() {
         assert_eq!(ok(&client.result(id))["n"], n);
     }
@@ -22,7 +24,10 @@ fn fifty_first_calls_share_one_child_and_a_slow_call_delays_no_other() {
     assert!(!client.has_reply(slow));
     project.write("gate", "");
     ok(&client.result(slow));
-    assert_eq!((project.starts("a").len(), project.received("a", "tools/list").len()), (1, 1));
+    assert_eq!(
+        (project.starts("a").len(), project.received("a", "tools/list").len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -50,7 +55,10 @@ fn a_child_that_stops_reading_delays_no_other_and_is_not_sent_what_it_has_no_roo
 fn a_call_may_outlast_the_idle_limit() {
     let project = Project::new();
     let mut client = project.serve(&["--idle-timeout", "100"]);
-    assert_eq!(text(&client.call("a", "read", json!({"act": {"sleepMs": 500}}))), "done");
+    assert_eq!(
+        text(&client.call("a", "read", json!({"act": {"sleepMs": 500}}))),
+        "done"
+    );
     ends(&project, "a");
     assert_eq!(state(&mut client, "a"), "configured");
     ok(&client.call("a", "read", json!({})));
@@ -59,12 +67,20 @@ fn a_call_may_outlast_the_idle_limit() {
 #[test]
 fn a_lifecycle_overrides_the_idle_limit() {
     let project = Project::empty();
-    project.child("kept", json!({"lifecycle": "keep-alive"})).child("plain", json!({}));
+    project
+        .child("kept", json!({"lifecycle": "keep-alive"}))
+        .child("plain", json!({}));
     project.child("once", json!({"lifecycle": "ephemeral"}));
-    project.child("timed", json!({"lifecycle": {"mode": "keep-alive", "idleTimeoutMs": 1}}));
+    project.child(
+        "timed",
+        json!({"lifecycle": {"mode": "keep-alive", "idleTimeoutMs": 1}}),
+    );
     for (limit, stays, end) in [("1", "kept", &["plain"][..]), ("600000", "plain", &["once", "timed"])] {
         let mut client = project.serve(&["--idle-timeout", limit]);
-        [stays].iter().chain(end).for_each(|name| drop(client.call(name, "read", json!({}))));
+        [stays]
+            .iter()
+            .chain(end)
+            .for_each(|name| drop(client.call(name, "read", json!({}))));
         end.iter().for_each(|name| ends(&project, name));
         assert_eq!(state(&mut client, stays), "idle");
     }
@@ -73,7 +89,10 @@ fn a_lifecycle_overrides_the_idle_limit() {
 #[test]
 fn only_idle_children_are_evicted() {
     let project = Project::new();
-    let mut client = project.child("b", json!({})).child("c", json!({})).serve(&["--max-connections", "2"]);
+    let mut client = project
+        .child("b", json!({}))
+        .child("c", json!({}))
+        .serve(&["--max-connections", "2"]);
     let busy = client.send_call("a", "read", held(&project));
     eventually("a is busy", || project.calls("a").len() == 1);
     ok(&client.call("b", "read", json!({})));
@@ -94,14 +113,21 @@ fn only_idle_children_are_evicted() {
 fn a_reload_restarts_only_the_changed_child_after_its_calls_and_ends_a_removed_one() {
     let project = Project::new();
     let mut client = project.child("same", json!({})).child("removed", json!({})).serve(&[]);
-    ["same", "removed"].iter().for_each(|name| drop(client.call(name, "read", json!({}))));
+    ["same", "removed"]
+        .iter()
+        .for_each(|name| drop(client.call(name, "read", json!({}))));
     let in_flight = client.send_call("a", "read", held(&project));
     eventually("a is busy", || project.calls("a").len() == 1);
 
-    project.child("a", json!({"env": {"EDITION": "2"}})).server("removed", json!(null));
+    project
+        .child("a", json!({"env": {"EDITION": "2"}}))
+        .server("removed", json!(null));
     ends(&project, "removed");
     refused(&client.call("removed", "read", json!({})), "unknown_server");
-    assert_eq!(ok(&client.call("a", "read", json!({"act": {"whoami": true}})))["env"]["EDITION"], "2");
+    assert_eq!(
+        ok(&client.call("a", "read", json!({"act": {"whoami": true}})))["env"]["EDITION"],
+        "2"
+    );
     project.write("gate", "");
     ok(&client.result(in_flight));
     ends(&project, "a");
@@ -112,8 +138,9 @@ fn a_reload_restarts_only_the_changed_child_after_its_calls_and_ends_a_removed_o
 #[test]
 fn a_start_that_no_call_waits_for_gives_up_its_room() {
     let project = Project::new();
-    let mut client =
-        project.server("hung", json!({"command": "sleep", "args": ["600"]})).serve(&["--max-connections", "1"]);
+    let mut client = project
+        .server("hung", json!({"command": "sleep", "args": ["600"]}))
+        .serve(&["--max-connections", "1"]);
     let gave_up = client.tool("mcp_call", json!({"server": "hung", "tool": "read", "timeoutMs": 100}));
     assert_has(refused(&gave_up, "unavailable"), "still starting");
     ok(&client.call("a", "read", json!({})));

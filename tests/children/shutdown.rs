@@ -8,9 +8,14 @@ use crate::support::*;
 fn with_tree(project: &Project, flags: &[&str]) -> (Client, [u32; 2]) {
     let stubborn = r#"sh -c 'trap "" TERM; echo $$ > stubborn; while :; do sleep 1; done' & until [ -s stubborn ]; do sleep 0.01; done"#;
     let script = format!("{stubborn}; '{}' a; sleep 600", child_program().display());
-    let mut client = project.server("a", json!({"command": "sh", "args": ["-c", script]})).serve(flags);
+    let mut client = project
+        .server("a", json!({"command": "sh", "args": ["-c", script]}))
+        .serve(flags);
     ok(&client.call("a", "read", json!({})));
-    (client, [project.starts("a")[0], project.read("stubborn").trim().parse().unwrap()])
+    (
+        client,
+        [project.starts("a")[0], project.read("stubborn").trim().parse().unwrap()],
+    )
 }
 
 #[test]
@@ -26,7 +31,11 @@ fn closed_stdin_sigterm_and_sigint_record_the_calls_in_flight_and_end_the_whole_
         }
         assert_eq!(client.wait(), 0);
         eventually("the tree is gone", || !tree.into_iter().any(is_alive));
-        assert_eq!(column(&project.records("outcome"), "status"), ["ok", "unknown"], "{how}");
+        assert_eq!(
+            column(&project.records("outcome"), "status"),
+            ["ok", "unknown"],
+            "{how}"
+        );
     }
 }
 
@@ -50,7 +59,10 @@ fn a_gateway_that_is_killed_takes_its_children_with_it() {
 fn a_server_behind_a_wrapper_gets_its_time_to_clean_up() {
     let project = Project::empty();
     let tidy = r#"sh -c 'trap "sleep 0.05; echo > tidied; exit" TERM; echo > ready; sleep 600 & wait' & until [ -s ready ]; do sleep 0.01; done"#;
-    project.server("a", json!({"command": "sh", "args": ["-c", format!("{tidy}; '{}' a", child_program().display())]}));
+    project.server(
+        "a",
+        json!({"command": "sh", "args": ["-c", format!("{tidy}; '{}' a", child_program().display())]}),
+    );
     project.run(&["call", "a", "read"]).ok();
     assert!(project.path("tidied").exists());
 }

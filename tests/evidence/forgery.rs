@@ -39,9 +39,17 @@ fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
         (|records| records[4]["method"] = json!("other"), "replay", 4),
         (|records| records[5]["run"] = json!(1), "replay", 5),
         (|records| remove(&mut records[1], "request"), "replay", 1),
-        (|records| records[1]["request"]["entities"][2]["attrs"]["name"] = json!("write"), "replay", 1),
+        (
+            |records| records[1]["request"]["entities"][2]["attrs"]["name"] = json!("write"),
+            "replay",
+            1,
+        ),
         // A guard that cannot be evaluated would be skipped by Cedar alone.
-        (|records| remove(&mut records[1]["request"]["entities"][1]["attrs"], "scopes"), "replay", 1),
+        (
+            |records| remove(&mut records[1]["request"]["entities"][1]["attrs"], "scopes"),
+            "replay",
+            1,
+        ),
         (
             |records| {
                 records[3]["decision"] = json!("allow");
@@ -59,7 +67,11 @@ fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
     ];
     for (index, (edit, code, seq)) in forgeries.into_iter().enumerate() {
         forge(&project, edit);
-        assert_eq!(first_problem(&verdict(&project, &["b.json"])), (code, Some(seq)), "forgery {index}");
+        assert_eq!(
+            first_problem(&verdict(&project, &["b.json"])),
+            (code, Some(seq)),
+            "forgery {index}"
+        );
     }
 }
 
@@ -85,7 +97,11 @@ fn a_record_whose_fields_contradict_each_other_or_its_replay_fails() {
         (3, "code", json!("policy_error"), "replay"),
     ] {
         forge(&project, |records| records[seq][field] = value.clone());
-        assert_eq!(first_problem(&verdict(&project, &["b.json"])), (code, Some(seq as u64)), "{field}: {value}");
+        assert_eq!(
+            first_problem(&verdict(&project, &["b.json"])),
+            (code, Some(seq as u64)),
+            "{field}: {value}"
+        );
     }
 }
 
@@ -97,13 +113,18 @@ fn unknown_fields_are_kept_and_an_allow_with_no_outcome_is_only_open() {
         records.pop();
     });
     let found = verdict(&project, &["b.json"]);
-    assert_eq!([&found["ok"], &found["open"], &found["openCalls"]], [&json!(true), &json!(1), &json!([4])]);
+    assert_eq!(
+        [&found["ok"], &found["open"], &found["openCalls"]],
+        [&json!(true), &json!(1), &json!([4])]
+    );
 }
 
 #[test]
 fn a_cut_edited_or_reordered_bundle_names_its_first_bad_record() {
     let project = with_history();
-    project.run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"]).ok();
+    project
+        .run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"])
+        .ok();
     let edits: [(Edit, u64); 5] = [
         (|records| drop(records.remove(0)), 0),
         (|records| drop(records.remove(3)), 3),
@@ -114,7 +135,10 @@ fn a_cut_edited_or_reordered_bundle_names_its_first_bad_record() {
     for (edit, seq) in edits {
         let mut bundle = project.read_json("good.json");
         edit(bundle["records"].as_array_mut().unwrap());
-        assert_eq!(first_problem(&verdict(project.write("b.json", bundle.to_string()), &["b.json"])).1, Some(seq));
+        assert_eq!(
+            first_problem(&verdict(project.write("b.json", bundle.to_string()), &["b.json"])).1,
+            Some(seq)
+        );
     }
     let text = project.read("good.json");
     project.write("b.json", &text[..text.find(r#""seq":6"#).unwrap()]);
@@ -124,7 +148,9 @@ fn a_cut_edited_or_reordered_bundle_names_its_first_bad_record() {
 #[test]
 fn a_bundle_that_two_readers_could_read_differently_fails() {
     let project = with_history();
-    project.run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"]).ok();
+    project
+        .run(&["export-evidence", "--out", "good.json", "--sign-key", "k.pem"])
+        .ok();
     let good = project.read("good.json");
     let policy = project.ledger()[0].clone();
     let unneeded = json!({"digest": policy["digest"], "sources": policy["sources"], "data": policy["data"]});
@@ -137,9 +163,15 @@ fn a_bundle_that_two_readers_could_read_differently_fails() {
         (r#""decision":"deny""#, r#""d\u0065cision":"allow","#.to_owned()),
         ("],\n\"records\"", unneeded.to_string()),
     ];
-    let edited = insertions.iter().map(|(before, text)| good.replacen(before, &format!("{text}{before}"), 1));
+    let edited = insertions
+        .iter()
+        .map(|(before, text)| good.replacen(before, &format!("{text}{before}"), 1));
     for bundle in edited.chain([good.clone() + "{}", String::new(), "[]".to_owned(), "[".repeat(100_000)]) {
-        assert_eq!(verdict(project.write("b.json", &bundle), &["b.json"])["ok"], false, "{bundle:.300}");
+        assert_eq!(
+            verdict(project.write("b.json", &bundle), &["b.json"])["ok"],
+            false,
+            "{bundle:.300}"
+        );
     }
     project.run(&["verify", "missing.json"]).exits(2);
 }

@@ -19,7 +19,13 @@ fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
     let mut records = project.ledger();
     edit(&mut records);
     chain::rechain(&mut records);
-    project.write(LEDGER, records.iter().map(|record| chain::canonical(record) + "\n").collect::<String>());
+    project.write(
+        LEDGER,
+        records
+            .iter()
+            .map(|record| chain::canonical(record) + "\n")
+            .collect::<String>(),
+    );
 }
 
 fn vector(name: &str) -> String {
@@ -42,7 +48,12 @@ fn verdict(project: &Project, args: &[&str]) -> Value {
 #[track_caller]
 fn first_problem(verdict: &Value) -> (&str, Option<u64>) {
     let problem = &verdict["problems"][0];
-    (problem["code"].as_str().unwrap_or_else(|| panic!("no problem in {verdict}")), problem["seq"].as_u64())
+    (
+        problem["code"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no problem in {verdict}")),
+        problem["seq"].as_u64(),
+    )
 }
 
 /// A project with the keys `k.pem` and `k.pub.pem`, and this ledger:
@@ -70,5 +81,8 @@ fn forge(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
         "schema": "metamcp.evidence.v1", "generatedAt": "2026-01-01T00:00:00.000Z", "ledger": records[0]["hash"], "first": 0,
         "count": records.len(), "prev": records[0]["prev"], "head": records.last().unwrap()["hash"],
     });
-    project.write("b.json", json!({"manifest": manifest, "policies": [], "records": records}).to_string());
+    project.write(
+        "b.json",
+        json!({"manifest": manifest, "policies": [], "records": records}).to_string(),
+    );
 }

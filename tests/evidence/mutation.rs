@@ -10,11 +10,22 @@ const SEED: u64 = 7;
 /// The JSON pointer of every value in `value`, at any depth.
 fn pointers(value: &Value, at: &str) -> Vec<String> {
     let inside: Vec<(String, &Value)> = match value {
-        Value::Object(members) => members.iter().map(|(key, value)| (key.replace('/', "~1"), value)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| (key.replace('/', "~1"), value))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (index.to_string(), item))
+            .collect(),
         _ => Vec::new(),
     };
-    inside.iter().flat_map(|(part, value)| pointers(value, &format!("{at}/{part}"))).chain([at.to_owned()]).collect()
+    inside
+        .iter()
+        .flat_map(|(part, value)| pointers(value, &format!("{at}/{part}")))
+        .chain([at.to_owned()])
+        .collect()
 }
 
 fn change(value: &mut Value, random: &mut fastrand::Rng) {
@@ -46,8 +57,20 @@ fn change(value: &mut Value, random: &mut fastrand::Rng) {
 fn signed(project: &Project) -> Value {
     let whole = project.read(".metamcp/ledger.jsonl");
     project.write("start.jsonl", whole.split_inclusive('\n').take(3).collect::<String>());
-    project.run(&["export-evidence", "--ledger", "start.jsonl", "--out", "start.json"]).ok();
-    project.run(&["export-evidence", "--after", "start.json", "--sign-key", "k.pem", "--out", "b.json"]).ok();
+    project
+        .run(&["export-evidence", "--ledger", "start.jsonl", "--out", "start.json"])
+        .ok();
+    project
+        .run(&[
+            "export-evidence",
+            "--after",
+            "start.json",
+            "--sign-key",
+            "k.pem",
+            "--out",
+            "b.json",
+        ])
+        .ok();
     project.read_json("b.json")
 }
 
@@ -61,8 +84,10 @@ fn changing_any_one_value_of_a_signed_bundle_fails_it() {
     for pointer in pointers {
         let mut changed = bundle.clone();
         change(changed.pointer_mut(&pointer).unwrap(), &mut random);
-        let ran =
-            project.write("b.json", changed.to_string()).program(VERIFIER, &["b.json", "--key", "k.pub.pem"]).run();
+        let ran = project
+            .write("b.json", changed.to_string())
+            .program(VERIFIER, &["b.json", "--key", "k.pub.pem"])
+            .run();
         assert_eq!(ran.status, 1, "{pointer} = {}", changed.pointer(&pointer).unwrap());
     }
 }
@@ -76,10 +101,17 @@ fn saving_a_signed_bundle_in_another_way_never_fails_it() {
         chain::canonical(&bundle),
         format!("\u{feff}{bundle:#}\n").replace('\n', "\r\n"),
         json!(reversed).to_string(),
-        bundle.to_string().replace('/', "\\/").replace("ana", "\\u0061na").replace(r#""seq":4"#, r#""seq":4.0"#),
+        bundle
+            .to_string()
+            .replace('/', "\\/")
+            .replace("ana", "\\u0061na")
+            .replace(r#""seq":4"#, r#""seq":4.0"#),
     ];
     for form in forms {
-        assert_eq!(verdict(project.write("b.json", form), &["b.json", "--key", "k.pub.pem"])["ok"], true);
+        assert_eq!(
+            verdict(project.write("b.json", form), &["b.json", "--key", "k.pub.pem"])["ok"],
+            true
+        );
     }
 }
 
@@ -89,9 +121,14 @@ fn damaged_bytes_never_crash_a_reader() {
     let mut random = fastrand::Rng::with_seed(SEED);
     let bundle = signed(&project).to_string();
     let ledger = project.read(".metamcp/ledger.jsonl");
-    let junk: [&[u8]; 10] = [b"\"", b"\\", b"{", b"]", b",", b"\n", b"\xff", b"\\ud800", b"1e999", b""];
+    let junk: [&[u8]; 10] = [
+        b"\"", b"\\", b"{", b"]", b",", b"\n", b"\xff", b"\\ud800", b"1e999", b"",
+    ];
     for _ in 0..60 {
-        for (text, args) in [(&bundle, &["verify", "x"][..]), (&ledger, &["export-evidence", "--ledger", "x"])] {
+        for (text, args) in [
+            (&bundle, &["verify", "x"][..]),
+            (&ledger, &["export-evidence", "--ledger", "x"]),
+        ] {
             let mut bytes = text.clone().into_bytes();
             let at = random.usize(..text.len());
             let end = bytes.len().min(at + [0, 1, 50, 1 << 20][random.usize(..4)]);

@@ -27,7 +27,10 @@ fn cut_back(project: &Project, exported: &str) {
 }
 
 fn lines(ran: Ran) -> Vec<Value> {
-    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    ran.stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[test]
@@ -43,9 +46,18 @@ fn records_that_were_lost_after_the_earlier_bundle_fail_after() {
         let project = damaged_after_an_export(damage);
         let seq = project.records("recovery")[0]["seq"].as_u64();
         for range in [&["--after", "1.json"][..], &[]] {
-            project.run(&[&["export-evidence", "--out", "2.json"], range].concat()).ok();
-            assert_eq!(first_problem(&verdict(&project, &["2.json", "--after", "1.json"])), ("continuity", seq));
-            project.run(&["verify", "2.json", "--after", "1.json"]).exits(1).says("were lost").never_says("no gap");
+            project
+                .run(&[&["export-evidence", "--out", "2.json"], range].concat())
+                .ok();
+            assert_eq!(
+                first_problem(&verdict(&project, &["2.json", "--after", "1.json"])),
+                ("continuity", seq)
+            );
+            project
+                .run(&["verify", "2.json", "--after", "1.json"])
+                .exits(1)
+                .says("were lost")
+                .never_says("no gap");
         }
     }
 }
@@ -53,17 +65,28 @@ fn records_that_were_lost_after_the_earlier_bundle_fail_after() {
 #[test]
 fn without_after_a_loss_is_stated_by_export_verify_and_report() {
     let project = damaged_after_an_export(cut_back);
-    project.run(&["export-evidence", "--out", "2.json"]).ok().says("records were lost");
+    project
+        .run(&["export-evidence", "--out", "2.json"])
+        .ok()
+        .says("records were lost");
     let found = verdict(&project, &["2.json"]);
     let stated = ["seq", "reason", "lastSeq", "lostRecords"].map(|key| found["recoveries"][0][key].clone());
-    assert_eq!((&found["ok"], json!(stated)), (&json!(true), json!([3, "truncated", 102, true])));
-    project.run(&["verify", "2.json"]).ok().says("recovery at record 3: truncated, and records were lost");
+    assert_eq!(
+        (&found["ok"], json!(stated)),
+        (&json!(true), json!([3, "truncated", 102, true]))
+    );
+    project
+        .run(&["verify", "2.json"])
+        .ok()
+        .says("recovery at record 3: truncated, and records were lost");
     project.run(&["report", "2.json", "--out", "r.html"]).ok();
     assert_has(&project.read("r.html"), "records were lost");
 
     // The loss is on record in that bundle, and the next one continues it.
     project.run(&["call", "a", "read"]).ok();
-    project.run(&["export-evidence", "--out", "3.json", "--after", "2.json"]).ok();
+    project
+        .run(&["export-evidence", "--out", "3.json", "--after", "2.json"])
+        .ok();
     assert_eq!(verdict(&project, &["3.json", "--after", "2.json"])["ok"], true);
 }
 
@@ -75,10 +98,18 @@ fn a_recovery_that_lost_nothing_is_stated_and_passes() {
     let damages: [(Damage, _); 2] = [(tear, "torn_line"), (copy, "replaced")];
     for (damage, reason) in damages {
         let project = damaged_after_an_export(damage);
-        project.run(&["export-evidence", "--out", "2.json", "--after", "1.json"]).ok();
-        project.run(&["verify", "2.json", "--after", "1.json"]).ok().says(reason);
+        project
+            .run(&["export-evidence", "--out", "2.json", "--after", "1.json"])
+            .ok();
+        project
+            .run(&["verify", "2.json", "--after", "1.json"])
+            .ok()
+            .says(reason);
         let found = verdict(&project, &["2.json", "--after", "1.json"]);
-        assert_eq!([&found["recoveries"][0]["lostRecords"], &found["recoveryCount"]], [&json!(false), &json!(1)]);
+        assert_eq!(
+            [&found["recoveries"][0]["lostRecords"], &found["recoveryCount"]],
+            [&json!(false), &json!(1)]
+        );
     }
 }
 
@@ -91,7 +122,10 @@ fn harmless_recoveries_cannot_push_a_loss_off_the_list() {
         (records[158]["reason"], records[158]["lastSeq"]) = (json!("truncated"), json!(900));
     });
     let found = verdict(&project, &["b.json"]);
-    assert_eq!([&found["recoveryCount"], &found["recoveries"][99]["lastSeq"]], [151, 900]);
+    assert_eq!(
+        [&found["recoveryCount"], &found["recoveries"][99]["lastSeq"]],
+        [151, 900]
+    );
 }
 
 #[test]
@@ -101,8 +135,14 @@ fn log_shows_recoveries_as_rows_only_on_request() {
     assert_eq!(column(&log(&["ocsf"]), "class_uid"), [6003, 6003]);
     let events = log(&["ocsf", "--recoveries"]);
     assert_eq!(column(&events, "class_uid"), [6003, 1008, 6003]);
-    assert_eq!([&events[1]["severity"], &events[1]["status_code"]], ["High", "truncated"]);
-    assert_eq!(column(&log(&["jsonl", "--recoveries", "--server", "other"]), "lostRecords"), [true]);
+    assert_eq!(
+        [&events[1]["severity"], &events[1]["status_code"]],
+        ["High", "truncated"]
+    );
+    assert_eq!(
+        column(&log(&["jsonl", "--recoveries", "--server", "other"]), "lostRecords"),
+        [true]
+    );
 }
 
 /// `copytruncate` empties the file between a gateway's check of it and the append.
@@ -110,31 +150,50 @@ fn log_shows_recoveries_as_rows_only_on_request() {
 fn a_ledger_that_starts_in_the_middle_of_its_chain_can_be_read_and_exported() {
     let project = with_history();
     project.run(&["export-evidence", "--out", "all.json"]).ok();
-    project.write(LEDGER, project.read(LEDGER).split_inclusive('\n').skip(3).collect::<String>());
+    project.write(
+        LEDGER,
+        project.read(LEDGER).split_inclusive('\n').skip(3).collect::<String>(),
+    );
     project.run(&["call", "a", "read", "--scope", "s"]).ok();
     let warning = "the ledger starts at record 3";
     project.run(&["export-evidence", "--out", "b.json"]).ok().says(warning);
     let found = verdict(&project, &["b.json"]);
-    assert_eq!([&found["ok"], &found["records"], &found["replayed"]], [&json!(true), &json!(8), &json!(4)]);
+    assert_eq!(
+        [&found["ok"], &found["records"], &found["replayed"]],
+        [&json!(true), &json!(8), &json!(4)]
+    );
     assert_eq!(project.read_json("b.json")["manifest"]["first"], 3);
     for command in ["log", "doctor"] {
         project.run(&[command]).ok().says(warning);
     }
     project.run(&["policy", "replay"]).ok().says(warning);
-    project.run(&["export-evidence", "--verify", "--out", "all.json", "--ledger", LEDGER]).exits(1).says("was cut");
-    project.run(&["export-evidence", "--out", "next.json", "--after", "all.json"]).ok();
+    project
+        .run(&["export-evidence", "--verify", "--out", "all.json", "--ledger", LEDGER])
+        .exits(1)
+        .says("was cut");
+    project
+        .run(&["export-evidence", "--out", "next.json", "--after", "all.json"])
+        .ok();
     assert_eq!(verdict(&project, &["next.json", "--after", "all.json"])["ok"], true);
 }
 
 #[test]
 fn a_policy_that_was_cut_with_the_start_of_the_ledger_comes_from_its_folder() {
     let project = with_history();
-    project.write(LEDGER, project.read(LEDGER).split_inclusive('\n').skip(3).collect::<String>());
+    project.write(
+        LEDGER,
+        project.read(LEDGER).split_inclusive('\n').skip(3).collect::<String>(),
+    );
     assert_eq!(project.verified()["replayed"], 3);
 
     std::fs::rename(project.path(".metamcp/policies"), project.path("then")).unwrap();
-    project.run(&["export-evidence", "--out", "b.json"]).ok().says("name its folder with --policies");
+    project
+        .run(&["export-evidence", "--out", "b.json"])
+        .ok()
+        .says("name its folder with --policies");
     assert_eq!(first_problem(&verdict(&project, &["b.json"])), ("policy", Some(3)));
-    project.run(&["export-evidence", "--out", "b.json", "--policies", "then"]).ok();
+    project
+        .run(&["export-evidence", "--out", "b.json", "--policies", "then"])
+        .ok();
     assert_eq!(verdict(&project, &["b.json"])["ok"], true);
 }

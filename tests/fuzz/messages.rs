@@ -26,10 +26,17 @@ fn read(text: &str) {
             assert!(Json::parse(&reply).is_ok(), "the refusal is no JSON");
         }
         Ok(Message::Request(Request {
-            body: RequestBody::ToolCall(ToolCall { arguments: Ok(arguments), .. }),
+            body:
+                RequestBody::ToolCall(ToolCall {
+                    arguments: Ok(arguments),
+                    ..
+                }),
             ..
         })) => {
-            assert!(arguments.text() == "{}" || text.contains(arguments.text()), "the arguments were changed");
+            assert!(
+                arguments.text() == "{}" || text.contains(arguments.text()),
+                "the arguments were changed"
+            );
             let _ = read_call(arguments.view());
             let _ = read_input::<RunInput<'_>>(GatewayTool::Run, arguments.view());
             let _ = read_input::<DiscoverInput>(GatewayTool::Discover, arguments.view());

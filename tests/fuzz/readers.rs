@@ -19,9 +19,16 @@ pub fn readers(bytes: &[u8]) {
     verify(file, &Expectations::default()).unwrap();
     export_and_verify(file, out);
 
-    let settings =
-        Settings { store: store_at(file), sync_always: false, record_args: false, masker: Default::default() };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let settings = Settings {
+        store: store_at(file),
+        sync_always: false,
+        record_args: false,
+        masker: Default::default(),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     let _ = runtime.block_on(Ledger::new(settings).check());
 
     std::fs::write(file, resealed(bytes)).unwrap();
@@ -31,7 +38,18 @@ pub fn readers(bytes: &[u8]) {
 /// Whatever is exported must be readable as a bundle, though it need not pass.
 fn export_and_verify(ledger: &Path, out: &Path) {
     let ledger = &*store_at(ledger);
-    if (Export { ledger, out, key: None, since: None, until: None, after: None, policies: None }).run().is_ok() {
+    if (Export {
+        ledger,
+        out,
+        key: None,
+        since: None,
+        until: None,
+        after: None,
+        policies: None,
+    })
+    .run()
+    .is_ok()
+    {
         verify(out, &Expectations::default()).unwrap();
     }
 }
@@ -46,7 +64,10 @@ fn resealed(bytes: &[u8]) -> String {
         if let Ok(snapshot) = serde_json::from_value::<PolicySnapshot>(without_type.into()) {
             digest = snapshot.content_digest().as_str().into();
         }
-        for (_, named) in record.iter_mut().filter(|(key, _)| *key == "digest" || *key == "policy") {
+        for (_, named) in record
+            .iter_mut()
+            .filter(|(key, _)| *key == "digest" || *key == "policy")
+        {
             *named = digest.clone();
         }
         let _ = batch.push(&record, &clock::now());

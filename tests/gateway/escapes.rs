@@ -10,7 +10,9 @@ const ALPHABET: &str = "abcXYZ019!@#$&*()'~+/=\\\"% :?é€😀";
 /// A password with at least eight characters, which starts and ends with a letter and holds no reference.
 fn password(random: &mut Rng) -> String {
     let alphabet: Vec<_> = ALPHABET.chars().collect();
-    let middle: String = (0..random.usize(8..20)).map(|_| *random.choice(&alphabet).unwrap()).collect();
+    let middle: String = (0..random.usize(8..20))
+        .map(|_| *random.choice(&alphabet).unwrap())
+        .collect();
     format!("p{middle}q")
 }
 
@@ -32,7 +34,11 @@ fn percent(random: &mut Rng, text: &str, is_form: bool) -> String {
 fn json_escaped(random: &mut Rng, text: &str) -> String {
     let mut encode = |c: char| match c {
         _ if c.is_ascii_alphanumeric() => c.to_string(),
-        _ if random.u8(..3) == 0 => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+        _ if random.u8(..3) == 0 => c
+            .encode_utf16(&mut [0; 2])
+            .iter()
+            .map(|unit| format!("\\u{unit:04x}"))
+            .collect(),
         '"' | '\\' => format!("\\{c}"),
         '/' if random.bool() => "\\/".to_owned(),
         _ => c.to_string(),
@@ -51,7 +57,12 @@ fn spelling(random: &mut Rng, text: &str) -> String {
 
 fn with_passwords(project: &Project, passwords: &[String]) -> Client {
     let variable = |(index, password): (usize, &String)| (format!("PASSWORD_{index}"), json!(password));
-    project.child("a", json!({"env": passwords.iter().enumerate().map(variable).collect::<Map<_, _>>()})).serve(&[])
+    project
+        .child(
+            "a",
+            json!({"env": passwords.iter().enumerate().map(variable).collect::<Map<_, _>>()}),
+        )
+        .serve(&[])
 }
 
 #[test]
@@ -66,7 +77,10 @@ fn a_password_is_masked_as_common_encoders_write_it() {
         "two+words%2f%c3%a9",
         r"two%20words\/\u00E9",
     ] {
-        assert_eq!(ok(&client.call("a", "read", json!({"url": format!("<{spelt}>")})))["url"], "<[REDACTED]>");
+        assert_eq!(
+            ok(&client.call("a", "read", json!({"url": format!("<{spelt}>")})))["url"],
+            "<[REDACTED]>"
+        );
     }
 }
 
@@ -78,7 +92,11 @@ fn every_mix_of_escapes_is_masked_whole_and_other_text_is_left_alone() {
     let mut client = with_passwords(&project, &passwords);
     for password in &passwords {
         let near_miss = format!("{}r", password.strip_suffix('q').unwrap());
-        let mut in_text = |text: &str| (0..50).map(|_| format!("100% <{}>\\", spelling(&mut random, text))).collect();
+        let mut in_text = |text: &str| {
+            (0..50)
+                .map(|_| format!("100% <{}>\\", spelling(&mut random, text)))
+                .collect()
+        };
         let (secret, harmless): (Vec<_>, Vec<_>) = (in_text(password), in_text(&near_miss));
         let result = client.call("a", "read", json!({"secret": secret, "harmless": harmless}));
         for (sent, shown) in secret.iter().zip(ok(&result)["secret"].as_array().unwrap()) {

@@ -34,9 +34,16 @@ fn only_valid_trace_context_within_its_sizes_reaches_a_child() {
             "{value:.40}"
         );
     }
-    for parent in [format!("{PARENT}-more"), PARENT.to_uppercase(), PARENT.replace("b7ad6b7169203331", &"0".repeat(16))]
-    {
-        assert_eq!(passed_on(&json!({"traceparent": parent, "tracestate": "a=1"})), Value::Null, "{parent}");
+    for parent in [
+        format!("{PARENT}-more"),
+        PARENT.to_uppercase(),
+        PARENT.replace("b7ad6b7169203331", &"0".repeat(16)),
+    ] {
+        assert_eq!(
+            passed_on(&json!({"traceparent": parent, "tracestate": "a=1"})),
+            Value::Null,
+            "{parent}"
+        );
     }
 }
 
@@ -48,7 +55,10 @@ fn structured_content_that_is_no_object_is_wrapped_for_an_older_client_only() {
     for value in [json!([1, 2]), json!("text"), json!(7)] {
         let args = json!({"act": {"result": {"content": [], "structuredContent": value}}});
         let result = older.call("a", "read", args.clone());
-        assert_eq!((ok(&result), text(&result)), (&json!({"result": value}), value.to_string().as_str()));
+        assert_eq!(
+            (ok(&result), text(&result)),
+            (&json!({"result": value}), value.to_string().as_str())
+        );
         assert_eq!(ok(&newer.call("a", "read", args)), &value);
     }
 }
@@ -57,7 +67,10 @@ fn structured_content_that_is_no_object_is_wrapped_for_an_older_client_only() {
 fn a_call_that_becomes_a_task_has_an_unknown_outcome() {
     let project = Project::new();
     let task = json!({"act": {"result": {"resultType": "task", "taskId": "1", "status": "working"}}});
-    assert_has(refused(&project.serve(&[]).call("a", "plain", task), "outcome_unknown"), "may have taken effect");
+    assert_has(
+        refused(&project.serve(&[]).call("a", "plain", task), "outcome_unknown"),
+        "may have taken effect",
+    );
     assert_eq!(project.records("outcome")[0]["status"], "unknown");
 }
 
@@ -65,10 +78,15 @@ fn a_call_that_becomes_a_task_has_an_unknown_outcome() {
 fn the_digest_of_arguments_keeps_every_digit_of_an_integer_and_rounds_a_fraction() {
     let project = Project::new();
     for number in ["9007199254740993.0", "9007199254740992", "9007199254740993"] {
-        project.run(&["call", "a", "read", &format!(r#"{{"n":{number}}}"#)]).ok();
+        project
+            .run(&["call", "a", "read", &format!(r#"{{"n":{number}}}"#)])
+            .ok();
     }
     let [rounded, exact] = ["9007199254740992", "9007199254740993"].map(|n| chain::sha256(format!(r#"{{"n":{n}}}"#)));
-    assert_eq!(column(&project.records("decision"), "argsDigest"), [rounded.clone(), rounded, exact]);
+    assert_eq!(
+        column(&project.records("decision"), "argsDigest"),
+        [rounded.clone(), rounded, exact]
+    );
 }
 
 #[test]
@@ -76,9 +94,17 @@ fn the_next_result_says_that_a_server_was_restarted() {
     let project = Project::new();
     project.method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "read"}]}));
     let mut client = project.serve(&["--idle-timeout", "50"]);
-    let await_stop = || eventually("the idle child ends", || !is_alive(*project.starts("a").last().unwrap()));
-    let notice =
-        |result: &Value| (result["_meta"]["io.metamcp/restarted"].clone(), result["content"][1]["text"].clone());
+    let await_stop = || {
+        eventually("the idle child ends", || {
+            !is_alive(*project.starts("a").last().unwrap())
+        })
+    };
+    let notice = |result: &Value| {
+        (
+            result["_meta"]["io.metamcp/restarted"].clone(),
+            result["content"][1]["text"].clone(),
+        )
+    };
     assert_eq!(notice(&client.call("a", "read", json!({}))), (Value::Null, Value::Null));
 
     await_stop();
@@ -94,7 +120,9 @@ fn a_restart_is_told_once_and_never_of_a_server_that_keeps_nothing() {
     let project = Project::new();
     let mut client = project.child("b", json!({"lifecycle": "ephemeral"})).serve(&[]);
     let mut is_told = |server: &str, act: Value| {
-        client.call(server, "read", json!({"act": act}))["_meta"].get("io.metamcp/restarted").is_some()
+        client.call(server, "read", json!({"act": act}))["_meta"]
+            .get("io.metamcp/restarted")
+            .is_some()
     };
     let acts = [json!({}), json!({"exit": 1}), json!({}), json!({})];
     assert_eq!(acts.clone().map(|act| is_told("a", act)), [false, false, true, false]);

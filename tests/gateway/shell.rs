@@ -9,8 +9,16 @@ use crate::support::*;
 #[test]
 fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
     let project = Project::empty();
-    let story = project.command(&["demo"]).env("TMPDIR", &project.root).env("METAMCP_ALLOW_WRITES", "1").run().ok();
-    let story = story.says("Launch is on Tuesday.").says("guard-writes").says("VERIFIED: bundle.json");
+    let story = project
+        .command(&["demo"])
+        .env("TMPDIR", &project.root)
+        .env("METAMCP_ALLOW_WRITES", "1")
+        .run()
+        .ok();
+    let story = story
+        .says("Launch is on Tuesday.")
+        .says("guard-writes")
+        .says("VERIFIED: bundle.json");
     story.says("FAILED: edited.json").says("its policy denies the request");
     assert_eq!(project.root.read_dir().unwrap().count(), 0);
 }
@@ -18,14 +26,29 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
 #[test]
 fn the_shell_goes_through_the_same_gate_and_ledger() {
     let project = Project::new();
-    project.method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "read"}], "output": "${input.n}"}));
+    project.method(
+        "m",
+        json!({"steps": [{"id": "s", "server": "a", "tool": "read"}], "output": "${input.n}"}),
+    );
     project.run(&["discover"]).ok().says("metamcp refresh a");
     project.run(&["refresh", "--all"]).ok();
     project.run(&["discover", "read", "something"]).ok().says("a/read");
-    assert_eq!(project.run(&["call", "a", "read", r#"{"n":1}"#, "--principal", "ana"]).ok().stdout, "{\"n\":1}\n");
-    assert_eq!(project.run(&["run", "m", r#"{"n":2}"#, "--json"]).ok().json()["output"], 2);
+    assert_eq!(
+        project
+            .run(&["call", "a", "read", r#"{"n":1}"#, "--principal", "ana"])
+            .ok()
+            .stdout,
+        "{\"n\":1}\n"
+    );
+    assert_eq!(
+        project.run(&["run", "m", r#"{"n":2}"#, "--json"]).ok().json()["output"],
+        2
+    );
     let call = &project.records("decision")[1];
-    assert_eq!([&call["principal"], &call["request"]["context"]["transport"]], ["ana", "cli"]);
+    assert_eq!(
+        [&call["principal"], &call["request"]["context"]["transport"]],
+        ["ana", "cli"]
+    );
     assert_eq!(project.verified()["replayed"], 3);
 }
 
@@ -35,26 +58,67 @@ fn the_shell_takes_a_tool_as_it_prints_it_and_arguments_from_stdin() {
     let schema = json!({"type": "object", "properties": {"path": {}, "head": {}}, "required": ["path"]});
     project.script("a", json!({"tools": [{"name": "get_file", "inputSchema": schema}]}));
     project.run(&["discover"]).ok().never_says("mcp_discover");
-    assert_eq!(project.run(&["call", "a/get_file", r#"{"path":1}"#]).ok().stdout, "{\"path\":1}\n");
+    assert_eq!(
+        project.run(&["call", "a/get_file", r#"{"path":1}"#]).ok().stdout,
+        "{\"path\":1}\n"
+    );
     let piped = std::fs::File::open(project.write("args", "\u{feff}{\"path\":2}\r\n").path("args")).unwrap();
-    let output = project.command(&["call", "a", "get_file", "-"]).stdin(piped).output().unwrap();
+    let output = project
+        .command(&["call", "a", "get_file", "-"])
+        .stdin(piped)
+        .output()
+        .unwrap();
     assert_eq!(output.stdout, b"{\"path\":2}\n");
     project.run(&["call", "a"]).exits(2).says("no tool is named");
     project.run(&["discover", "file"]).ok().says("takes {path, head?}");
     project.run(&["discover", "a/get_file"]).ok().says(&schema.to_string());
-    assert_eq!(project.run(&["log", "--tool", "a/get_file", "--json"]).ok().stdout.lines().count(), 2);
+    assert_eq!(
+        project
+            .run(&["log", "--tool", "a/get_file", "--json"])
+            .ok()
+            .stdout
+            .lines()
+            .count(),
+        2
+    );
 
-    project.policy("p.cedar", r#"permit (principal, action, resource == Tool::"a/get_file");"#);
-    project.run(&["call", "a", "get_fil"]).exits(1).says("Did you mean `get_file`?");
+    project.policy(
+        "p.cedar",
+        r#"permit (principal, action, resource == Tool::"a/get_file");"#,
+    );
+    project
+        .run(&["call", "a", "get_fil"])
+        .exits(1)
+        .says("Did you mean `get_file`?");
 }
 
 #[test]
 fn the_exit_status_tells_no_from_could_not() {
     let project = Project::new();
-    refused(&project.run(&["call", "a", "write", "--json"]).exits(1).says("guard-writes").json(), "denied");
-    project.run(&["call", "a", "read", r#"{"act":{"result":{"content":[],"isError":true}}}"#]).exits(1);
-    project.run(&["call", "a", "read", r#"{"act":{"exit":1}}"#]).exits(2).says("outcome_unknown");
-    project.run(&["call", "a", "read", "{n:1}"]).exits(2).says("not valid JSON");
+    refused(
+        &project
+            .run(&["call", "a", "write", "--json"])
+            .exits(1)
+            .says("guard-writes")
+            .json(),
+        "denied",
+    );
+    project
+        .run(&[
+            "call",
+            "a",
+            "read",
+            r#"{"act":{"result":{"content":[],"isError":true}}}"#,
+        ])
+        .exits(1);
+    project
+        .run(&["call", "a", "read", r#"{"act":{"exit":1}}"#])
+        .exits(2)
+        .says("outcome_unknown");
+    project
+        .run(&["call", "a", "read", "{n:1}"])
+        .exits(2)
+        .says("not valid JSON");
     project.run(&["call", "b", "read"]).exits(2).says("unknown_server");
     project.run(&["refresh", "b"]).exits(2).says("no server `b`");
     project.run(&["--config", "missing.json"]).exits(2).says("missing.json");

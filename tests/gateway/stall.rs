@@ -29,13 +29,22 @@ fn a_meta_that_is_too_deep_or_has_too_many_values_is_refused_unread() {
 fn a_methods_input_is_denied_before_it_is_validated_and_its_values_have_a_limit() {
     let project = Project::new();
     let schema = json!({"type": "object", "required": ["hidden_name"]});
-    project.method("m", json!({"inputSchema": schema, "steps": [{"id": "s", "server": "a", "tool": "read"}]}));
+    project.method(
+        "m",
+        json!({"inputSchema": schema, "steps": [{"id": "s", "server": "a", "tool": "read"}]}),
+    );
     project.policy("p.cedar", r#"permit (principal == User::"ana", action, resource);"#);
     let many = format!(r#"{{"hidden_name":[{}0]}}"#, "0,".repeat(500_000));
-    for (principal, input, code) in [("bob", "{}", "denied"), ("bob", &many, "denied"), ("ana", &many, "too_large")] {
+    for (principal, input, code) in [
+        ("bob", "{}", "denied"),
+        ("bob", &many, "denied"),
+        ("ana", &many, "too_large"),
+    ] {
         let mut client = project.serve(&["--principal", principal]);
-        let id = client
-            .send_text("tools/call", &format!(r#"{{"name":"mcp_run","arguments":{{"method":"m","input":{input}}}}}"#));
+        let id = client.send_text(
+            "tools/call",
+            &format!(r#"{{"name":"mcp_run","arguments":{{"method":"m","input":{input}}}}}"#),
+        );
         let result = client.result(id);
         assert!(!refused(&result, code).contains("hidden_name"));
     }
@@ -50,7 +59,10 @@ fn large_arguments_and_a_description_of_one_huge_word_are_served() {
     let mut client = project.script("a", json!({"tools": tools})).serve(&[]);
     let args: Value = (0..50_000).map(|n| (format!("k{n}"), json!(n))).collect();
     assert_eq!(ok(&client.call("a", "read", args.clone())), &args);
-    assert_eq!(ok(&client.discover(json!({"query": "see"})))["tools"][0]["tool"], "look");
+    assert_eq!(
+        ok(&client.discover(json!({"query": "see"})))["tools"][0]["tool"],
+        "look"
+    );
     assert_eq!(project.verified()["replayed"], 1);
 }
 
@@ -58,16 +70,31 @@ fn large_arguments_and_a_description_of_one_huge_word_are_served() {
 fn among_many_policies_each_caller_gets_its_own_tools_denials_and_suggestions() {
     let project = Project::new();
     let permit = |n| format!(r#"permit (principal == User::"u{n}", action, resource == Tool::"a/tool_{n}");"#);
-    let tools: Vec<_> = (0..1000).map(|n| json!({"name": format!("tool_{n}"), "description": "Reads."})).collect();
-    project.policy("p.cedar", &(0..1000).map(permit).collect::<String>()).script("a", json!({"tools": tools}));
+    let tools: Vec<_> = (0..1000)
+        .map(|n| json!({"name": format!("tool_{n}"), "description": "Reads."}))
+        .collect();
+    project
+        .policy("p.cedar", &(0..1000).map(permit).collect::<String>())
+        .script("a", json!({"tools": tools}));
     let mut client = project.serve(&["--principal", "u7"]);
     ok(&client.call("a", "tool_7", json!({})));
     assert_eq!(
-        column(ok(&client.discover(json!({"query": "reads"})))["tools"].as_array().unwrap(), "tool"),
+        column(
+            ok(&client.discover(json!({"query": "reads"})))["tools"]
+                .as_array()
+                .unwrap(),
+            "tool"
+        ),
         ["tool_7"]
     );
-    assert_has(refused(&client.call("a", "tool_8", json!({})), "denied"), "No policy permits");
-    assert_has(refused(&client.call("a", "tool7", json!({})), "denied"), "Did you mean `tool_7`? ");
+    assert_has(
+        refused(&client.call("a", "tool_8", json!({})), "denied"),
+        "No policy permits",
+    );
+    assert_has(
+        refused(&client.call("a", "tool7", json!({})), "denied"),
+        "Did you mean `tool_7`? ",
+    );
 }
 
 #[test]
@@ -75,9 +102,17 @@ fn a_client_that_never_reads_stderr_loses_log_lines_and_is_told_how_many() {
     for reads_at_last in [false, true] {
         let project = Project::new();
         let nameless = vec![json!({}); 30_000];
-        project.script("a", json!({"tools": ([nameless, vec![json!({"name": "read"})]].concat())}));
+        project.script(
+            "a",
+            json!({"tools": ([nameless, vec![json!({"name": "read"})]].concat())}),
+        );
         let mut command = project.command(&["--log-level", "info"]);
-        let mut gateway = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut gateway = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let meta = json!({
             "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
         });
@@ -87,7 +122,9 @@ fn a_client_that_never_reads_stderr_loses_log_lines_and_is_told_how_many() {
         eventually("the call ends", || project.records("outcome").len() == 1);
 
         if reads_at_last {
-            let mut log = BufReader::new(gateway.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+            let mut log = BufReader::new(gateway.stderr.as_mut().unwrap())
+                .lines()
+                .map(Result::unwrap);
             assert!(log.any(|line| line.contains("log lines dropped")));
         }
         signal(gateway.id(), "TERM");

@@ -15,7 +15,10 @@ fn it_listens_on_loopback_unless_it_has_authentication() {
     assert_has(&server.process.log(), "no authentication");
     for host in ["0.0.0.0", "::"] {
         let ran = project.command(&HTTP).args(["--host", host]).run();
-        ran.exits(2).says("not loopback").says("METAMCP_HTTP_BEARER_TOKEN").says("METAMCP_AUTH_ISSUER");
+        ran.exits(2)
+            .says("not loopback")
+            .says("METAMCP_HTTP_BEARER_TOKEN")
+            .says("METAMCP_AUTH_ISSUER");
     }
 }
 
@@ -26,7 +29,11 @@ fn a_wrong_setting_stops_start_up_and_is_named() {
         ("METAMCP_HTTP_BEARER_TOKEN", "", "set, but empty"),
         ("METAMCP_AUTH_ISSUER", " ", "set, but empty"),
         ("METAMCP_HTTP_BEARER_TOKEN", "two\nlines", "a header cannot carry"),
-        ("METAMCP_RESOURCE_URL", "https://mcp.test/mcp", "METAMCP_AUTH_ISSUER is not set"),
+        (
+            "METAMCP_RESOURCE_URL",
+            "https://mcp.test/mcp",
+            "METAMCP_AUTH_ISSUER is not set",
+        ),
         ("METAMCP_AUTH_REQUIRED_SCOPES", "mcp", "METAMCP_RESOURCE_URL is not set"),
         ("METAMCP_ALLOWED_ORIGINS", "*", "not one origin"),
         ("METAMCP_ALLOWED_ORIGINS", "null", "not one origin"),
@@ -37,12 +44,25 @@ fn a_wrong_setting_stops_start_up_and_is_named() {
     ] {
         project.command(&HTTP).env(name, value).run().exits(2).says(says);
     }
-    project.command(&[]).env("METAMCP_TRANSPORT", "sse").run().exits(2).says("stdio or http");
-    project.command(&["--transport", "http"]).env("PORT", "http").run().exits(2).says("PORT is `http`");
+    project
+        .command(&[])
+        .env("METAMCP_TRANSPORT", "sse")
+        .run()
+        .exits(2)
+        .says("stdio or http");
+    project
+        .command(&["--transport", "http"])
+        .env("PORT", "http")
+        .run()
+        .exits(2)
+        .says("PORT is `http`");
     project.command(&[]).env("PORT", "http").run().ok();
     let taken = Server::start(&project, &[]);
     let port = taken.address.rsplit(':').next().unwrap();
-    project.run(&["--transport", "http", "--port", port]).exits(2).says("cannot listen");
+    project
+        .run(&["--transport", "http", "--port", port])
+        .exits(2)
+        .says("cannot listen");
 }
 
 #[test]
@@ -55,7 +75,12 @@ fn variables_do_what_the_flags_do() {
         ("METAMCP_ALLOWED_ORIGINS", "https://one.test, HTTPS://App.test:443/"),
         ("METAMCP_HTTP_BEARER_TOKEN", &format!("{SECRET}\r\n")),
     ]));
-    server.ping().at("POST /rpc").with("origin", APP).bearer(SECRET).result();
+    server
+        .ping()
+        .at("POST /rpc")
+        .with("origin", APP)
+        .bearer(SECRET)
+        .result();
 }
 
 #[test]
@@ -80,10 +105,20 @@ fn only_the_shared_token_gets_in() {
     }
     assert_untouched(&project);
 
-    ok(&call.clone().with("authorization", &format!("bearer  {SECRET}")).result());
-    let child = call.bearer("the platform's own").with("x-metamcp-token", SECRET).result();
+    ok(&call
+        .clone()
+        .with("authorization", &format!("bearer  {SECRET}"))
+        .result());
+    let child = call
+        .bearer("the platform's own")
+        .with("x-metamcp-token", SECRET)
+        .result();
     assert_eq!(ok(&child)["env"].get("METAMCP_HTTP_BEARER_TOKEN"), None);
-    for seen in [project.read("a.journal"), project.read(".metamcp/ledger.jsonl"), server.process.log()] {
+    for seen in [
+        project.read("a.journal"),
+        project.read(".metamcp/ledger.jsonl"),
+        server.process.log(),
+    ] {
         assert!(!seen.contains(&SECRET[..SECRET.len() - 1]), "{seen}");
     }
 }
@@ -92,8 +127,17 @@ fn only_the_shared_token_gets_in() {
 fn a_name_that_is_not_the_gateways_is_refused() {
     let project = Project::new();
     let server = Server::start(&project, &["--allow-host", "MCP.test"]);
-    for host in ["rebound.test", "localhost.rebound.test", "127.0.0.1.rebound.test", "rebound.test@localhost", ""] {
-        assert_has(&server.call(json!({})).with("host", host).send().is(403).text(), "--allow-host");
+    for host in [
+        "rebound.test",
+        "localhost.rebound.test",
+        "127.0.0.1.rebound.test",
+        "rebound.test@localhost",
+        "",
+    ] {
+        assert_has(
+            &server.call(json!({})).with("host", host).send().is(403).text(),
+            "--allow-host",
+        );
     }
     server.call(json!({})).without("host").send().is(403);
     server.call(json!({})).also("host", "rebound.test").send().is(403);
@@ -108,12 +152,32 @@ fn an_origin_is_refused_unless_exactly_that_one_is_allowed() {
     let project = Project::new();
     let closed = Server::start(&project, &[]);
     let server = Server::start(&project, &["--allow-origin", APP]);
-    closed.call(json!({})).with("origin", &format!("http://{}", closed.address)).send().is(403);
-    for origin in
-        ["http://app.test", "https://app.test:444", "https://app.test.other.test", "https://a.app.test", "null", ""]
-    {
-        for request in [server.call(json!({})), server.request("OPTIONS /mcp"), server.request("GET /healthz")] {
-            assert_eq!(request.with("origin", origin).send().is(403).header("access-control-allow-origin"), None);
+    closed
+        .call(json!({}))
+        .with("origin", &format!("http://{}", closed.address))
+        .send()
+        .is(403);
+    for origin in [
+        "http://app.test",
+        "https://app.test:444",
+        "https://app.test.other.test",
+        "https://a.app.test",
+        "null",
+        "",
+    ] {
+        for request in [
+            server.call(json!({})),
+            server.request("OPTIONS /mcp"),
+            server.request("GET /healthz"),
+        ] {
+            assert_eq!(
+                request
+                    .with("origin", origin)
+                    .send()
+                    .is(403)
+                    .header("access-control-allow-origin"),
+                None
+            );
         }
     }
     assert_untouched(&project);
@@ -124,14 +188,24 @@ fn an_allowed_origin_gets_cors_on_every_response() {
     let project = Project::new();
     let server = Server::with_secret(&project, &["--allow-origin", APP]);
     let asked = "authorization,content-type,mcp-method";
-    let preflight =
-        server.request("OPTIONS /mcp").with("access-control-request-headers", asked).with("origin", APP).send();
+    let preflight = server
+        .request("OPTIONS /mcp")
+        .with("access-control-request-headers", asked)
+        .with("origin", APP)
+        .send();
     assert_eq!(preflight.header("access-control-allow-headers"), Some(asked));
     assert_has(preflight.header("access-control-allow-methods").unwrap(), "POST");
     let request = server.ping().with("origin", APP);
-    for response in [preflight.is(204), request.send().is(401), request.bearer(SECRET).send().is(200)] {
+    for response in [
+        preflight.is(204),
+        request.send().is(401),
+        request.bearer(SECRET).send().is(200),
+    ] {
         assert_eq!(response.header("access-control-allow-origin"), Some(APP));
-        assert_has(response.header("access-control-expose-headers").unwrap(), "WWW-Authenticate, Mcp-Session-Id");
+        assert_has(
+            response.header("access-control-expose-headers").unwrap(),
+            "WWW-Authenticate, Mcp-Session-Id",
+        );
         assert_eq!(response.header("access-control-allow-credentials"), None);
     }
 }

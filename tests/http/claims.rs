@@ -14,9 +14,23 @@ fn the_audience_can_be_an_application_id() {
     let project = Project::new();
     let issuer = Issuer::start();
     let server = issuer.gateway(&project, &[("METAMCP_AUTH_AUDIENCE", "6e74172b, api://6e74172b")]);
-    let status = |audience: &str| server.ping().bearer(&issuer.token(json!({"aud": audience}))).send().status;
-    assert_eq!(["6e74172b", "api://6e74172b", RESOURCE, "other"].map(status), [200, 200, 401, 401]);
-    project.command(&HTTP).env("METAMCP_AUTH_AUDIENCE", "x").run().exits(2).says("METAMCP_RESOURCE_URL");
+    let status = |audience: &str| {
+        server
+            .ping()
+            .bearer(&issuer.token(json!({"aud": audience})))
+            .send()
+            .status
+    };
+    assert_eq!(
+        ["6e74172b", "api://6e74172b", RESOURCE, "other"].map(status),
+        [200, 200, 401, 401]
+    );
+    project
+        .command(&HTTP)
+        .env("METAMCP_AUTH_AUDIENCE", "x")
+        .run()
+        .exits(2)
+        .says("METAMCP_RESOURCE_URL");
 }
 
 #[test]
@@ -24,16 +38,28 @@ fn the_principal_and_the_groups_can_come_from_other_claims() {
     for (claim, mut claims) in [
         ("roles", json!({"roles": ["contractors"]})),
         ("cognito:groups", json!({"cognito:groups": ["contractors"]})),
-        ("https://example.com/groups", json!({"https://example.com/groups": "contractors"})),
-        ("realm_access.roles", json!({"realm_access": {"roles": ["contractors"]}})),
+        (
+            "https://example.com/groups",
+            json!({"https://example.com/groups": "contractors"}),
+        ),
+        (
+            "realm_access.roles",
+            json!({"realm_access": {"roles": ["contractors"]}}),
+        ),
     ] {
         let project = Project::new();
         let issuer = Issuer::start();
-        let variables = [("METAMCP_AUTH_GROUPS_CLAIM", claim), ("METAMCP_AUTH_PRINCIPAL_CLAIM", "oid")];
+        let variables = [
+            ("METAMCP_AUTH_GROUPS_CLAIM", claim),
+            ("METAMCP_AUTH_PRINCIPAL_CLAIM", "oid"),
+        ];
         let server = issuer.gateway(project.policy("p.cedar", NO_CONTRACTORS), &variables);
         let call = |claims| server.call(json!({})).bearer(&issuer.token(claims));
         let nameless = call(claims.clone()).send().is(401);
-        assert_has(nameless.header("www-authenticate").unwrap(), "METAMCP_AUTH_PRINCIPAL_CLAIM");
+        assert_has(
+            nameless.header("www-authenticate").unwrap(),
+            "METAMCP_AUTH_PRINCIPAL_CLAIM",
+        );
         claims["oid"] = json!("bob");
         refused(&call(claims).result(), "denied");
         ok(&call(json!({"oid": "cy", "sub": null, "groups": ["contractors"]})).result());

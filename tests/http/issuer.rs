@@ -28,14 +28,20 @@ impl Issuer {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
-        let issuer =
-            Self { url: format!("{origin}/realm"), origin, documents: Arc::default(), fetched: Arc::default() };
+        let issuer = Self {
+            url: format!("{origin}/realm"),
+            origin,
+            documents: Arc::default(),
+            fetched: Arc::default(),
+        };
         let documents = issuer.documents.clone();
         let fetched = issuer.fetched.clone();
         std::thread::spawn(move || {
             for mut socket in listener.incoming().map(Result::unwrap) {
                 let head = read_head(&mut BufReader::new(&socket));
-                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
+                let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+                    continue;
+                };
                 let rest = match documents.lock().unwrap().get(path).unwrap_or(&Value::Null) {
                     Value::Null => "404 Not Found\r\n\r\n".to_owned(),
                     Value::String(target) => format!("302 Found\r\nlocation: {target}\r\n\r\n"),
@@ -45,7 +51,9 @@ impl Issuer {
                 let _ = socket.write_all(format!("HTTP/1.0 {rest}").as_bytes());
             }
         });
-        issuer.publish(DISCOVERY, issuer.metadata()).publish("/keys", json!({"keys": [jwk(1)]}));
+        issuer
+            .publish(DISCOVERY, issuer.metadata())
+            .publish("/keys", json!({"keys": [jwk(1)]}));
         issuer
     }
 
@@ -60,7 +68,12 @@ impl Issuer {
     }
 
     pub fn fetches(&self, path: &str) -> usize {
-        self.fetched.lock().unwrap().iter().filter(|fetched| *fetched == path).count()
+        self.fetched
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|fetched| *fetched == path)
+            .count()
     }
 
     pub fn gateway(&self, project: &Project, variables: &[(&str, &str)]) -> Server {
@@ -87,7 +100,11 @@ impl Issuer {
     }
 
     pub fn token_by(&self, key: u8, changes: Value) -> String {
-        sign(key, json!({"alg": "EdDSA", "kid": key.to_string()}), self.claims(changes))
+        sign(
+            key,
+            json!({"alg": "EdDSA", "kid": key.to_string()}),
+            self.claims(changes),
+        )
     }
 }
 
@@ -105,10 +122,17 @@ pub fn jwk(key: u8) -> Value {
 
 /// A token up to its last dot.
 pub fn unsigned(header: Value, claims: Value) -> String {
-    format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()))
+    format!(
+        "{}.{}",
+        BASE64.encode(header.to_string()),
+        BASE64.encode(claims.to_string())
+    )
 }
 
 pub fn sign(key: u8, header: Value, claims: Value) -> String {
     let message = unsigned(header, claims);
-    format!("{message}.{}", BASE64.encode(SigningKey::from_bytes(&[key; 32]).sign(message.as_bytes()).to_bytes()))
+    format!(
+        "{message}.{}",
+        BASE64.encode(SigningKey::from_bytes(&[key; 32]).sign(message.as_bytes()).to_bytes())
+    )
 }

@@ -26,7 +26,10 @@ fn a_message_may_be_32_mib_and_no_more() {
     for request in [
         server.post("").with("content-length", "999999999999"),
         server.post(&over),
-        server.post(chunked).without("content-length").with("transfer-encoding", "chunked"),
+        server
+            .post(chunked)
+            .without("content-length")
+            .with("transfer-encoding", "chunked"),
     ] {
         assert_has(&request.send().is(413).text(), "32 MiB");
     }
@@ -40,13 +43,19 @@ fn headers_and_the_values_outside_the_arguments_are_limited() {
     server.ping().with("cookie", &"x".repeat(33 * 1024)).send().is(431);
     server.ping().with("cookie", &"x".repeat(31 * 1024)).result();
     let many = json!({"many": vec![0; 10_001]});
-    for request in
-        [server.ask("ping", many.clone()), server.ask("tools/call", json!({"name": "mcp_call", "_meta": many}))]
-    {
+    for request in [
+        server.ask("ping", many.clone()),
+        server.ask("tools/call", json!({"name": "mcp_call", "_meta": many})),
+    ] {
         assert_has(&request.send().is(400).text(), "limit of 10000 values");
     }
     let arguments = json!({"server": "a", "tool": "read", "args": many});
-    assert_eq!(ok(&server.ask("tools/call", json!({"name": "mcp_call", "arguments": arguments})).result()), &many);
+    assert_eq!(
+        ok(&server
+            .ask("tools/call", json!({"name": "mcp_call", "arguments": arguments}))
+            .result()),
+        &many
+    );
 }
 
 #[test]
@@ -91,9 +100,13 @@ fn large_requests_give_way_when_the_room_is_taken() {
     let project = Project::new();
     let server = Server::start(&project, &["--http-timeout", "600000"]);
     // Announced bytes take no room.
-    let _idle: Vec<_> = (0..8).map(|_| server.post("").with("content-length", "32000000").begin()).collect();
+    let _idle: Vec<_> = (0..8)
+        .map(|_| server.post("").with("content-length", "32000000").begin())
+        .collect();
     let call = super::server::call(json!({"waitFor": project.path("go")}));
-    let mut body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).to_string().into_bytes();
+    let mut body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+        .to_string()
+        .into_bytes();
     body.resize(31 * MIB, b' ');
     let running: Vec<_> = (0..4).map(|_| server.post(&body).begin()).collect();
     await_calls(&project, 4);
@@ -103,7 +116,9 @@ fn large_requests_give_way_when_the_room_is_taken() {
     assert_has(&refusal.text(), "128 MiB");
     server.ping().result();
     project.write("go", "");
-    running.into_iter().for_each(|socket| assert_eq!(text(&Response::read(socket).result()), "done"));
+    running
+        .into_iter()
+        .for_each(|socket| assert_eq!(text(&Response::read(socket).result()), "done"));
     server.post(padded(5 * MIB)).result();
 }
 
@@ -111,12 +126,16 @@ fn large_requests_give_way_when_the_room_is_taken() {
 fn replies_that_are_not_taken_hold_back_new_requests() {
     let project = Project::new();
     let server = Server::start(&project, &["--http-timeout", "600000"]);
-    let request =
-        server.call(json!({"bytes": 26 * MIB, "waitFor": project.path("go")})).with("accept", "application/json");
+    let request = server
+        .call(json!({"bytes": 26 * MIB, "waitFor": project.path("go")}))
+        .with("accept", "application/json");
     let unread: Vec<_> = (0..5).map(|_| request.begin()).collect();
     await_calls(&project, 5);
     project.write("go", "");
-    let unread: Vec<_> = unread.into_iter().map(|socket| Response::read(socket).is(200)).collect();
+    let unread: Vec<_> = unread
+        .into_iter()
+        .map(|socket| Response::read(socket).is(200))
+        .collect();
 
     let held = server.ping().begin();
     server.request("GET /healthz").send().is(200);

@@ -29,15 +29,31 @@ fn the_token_names_the_principal_and_goes_no_further() {
         issuer.token(json!({"sub": "cy", "scp": "a b"})),
         issuer.token(json!({"scope": "a", "groups": ["site ops"]})),
     ];
-    let results = tokens.each_ref().map(|token| server.call(json!({})).bearer(token).result());
+    let results = tokens
+        .each_ref()
+        .map(|token| server.call(json!({})).bearer(token).result());
     ok(&results[0]);
     ok(&results[1]);
     refused(&results[2], "denied");
     refused(&results[3], "denied");
-    assert_eq!(column(&project.records("decision"), "principal"), ["ana", "bo\"b", "cy", "ana"]);
+    assert_eq!(
+        column(&project.records("decision"), "principal"),
+        ["ana", "bo\"b", "cy", "ana"]
+    );
     assert_eq!(project.verified()["replayed"], 4);
-    let seen = [project.read("a.journal"), project.read(".metamcp/ledger.jsonl"), server.process.log()].concat();
-    assert!(!tokens.iter().flat_map(|token| token.split('.')).any(|part| seen.contains(part)), "{seen}");
+    let seen = [
+        project.read("a.journal"),
+        project.read(".metamcp/ledger.jsonl"),
+        server.process.log(),
+    ]
+    .concat();
+    assert!(
+        !tokens
+            .iter()
+            .flat_map(|token| token.split('.'))
+            .any(|part| seen.contains(part)),
+        "{seen}"
+    );
 }
 
 #[test]
@@ -49,12 +65,23 @@ fn a_flawed_token_gets_401_and_touches_nothing() {
         jwk
     };
     let secret = json!({"kty": "oct", "kid": "oct", "k": BASE64.encode(public_key(1))});
-    let keys = [jwk(1), with(jwk(3), "use", "enc"), with(jwk(4), "alg", "ES256"), secret, json!({"kty": "new"})];
-    issuer.publish("/keys", json!({"keys": keys})).publish("/theirs", json!({"keys": [jwk(2)]}));
+    let keys = [
+        jwk(1),
+        with(jwk(3), "use", "enc"),
+        with(jwk(4), "alg", "ES256"),
+        secret,
+        json!({"kty": "new"}),
+    ];
+    issuer
+        .publish("/keys", json!({"keys": keys}))
+        .publish("/theirs", json!({"keys": [jwk(2)]}));
     let server = issuer.gateway(&project, &[("METAMCP_HTTP_BEARER_TOKEN", SECRET)]);
     let claims = || issuer.claims(json!({}));
     let hmac = |kid: &str| {
-        let header = Header { kid: Some(kid.to_owned()), ..Header::default() };
+        let header = Header {
+            kid: Some(kid.to_owned()),
+            ..Header::default()
+        };
         jsonwebtoken::encode(&header, &claims(), &EncodingKey::from_secret(&public_key(1)).unwrap()).unwrap()
     };
     let own_key = json!({"alg": "EdDSA", "jwk": jwk(2), "jku": format!("{}/theirs", issuer.origin)});
@@ -63,29 +90,56 @@ fn a_flawed_token_gets_401_and_touches_nothing() {
         (issuer.token(json!({"nbf": now() + 3000})), "not valid yet"),
         (issuer.token(json!({"aud": "https://mcp.test/mcp/other"})), "audience"),
         (issuer.token(json!({"aud": []})), "audience"),
-        (issuer.token(json!({"iss": format!("{}/", issuer.url)})), "another issuer"),
+        (
+            issuer.token(json!({"iss": format!("{}/", issuer.url)})),
+            "another issuer",
+        ),
         (issuer.token(json!({"exp": null})), "lacks"),
         (issuer.token(json!({"aud": null})), "lacks"),
         (issuer.token(json!({"iss": null})), "lacks"),
         (issuer.token(json!({"sub": null})), "lacks"),
         (issuer.token(json!({"sub": ""})), "lacks"),
         (issuer.token(json!({"nbf": "later"})), "wrong type"),
-        (issuer.token(json!({"groups": ["ops", {"name": "banned"}]})), "wrong type"),
+        (
+            issuer.token(json!({"groups": ["ops", {"name": "banned"}]})),
+            "wrong type",
+        ),
         (issuer.token(json!({"cnf": {"jkt": "x"}})), "bound to a key"),
-        (unsigned(json!({"alg": "none", "kid": "1"}), claims()) + ".", "not a JWT"),
-        (unsigned(json!({"alg": "EdDSA", "kid": "1"}), claims()) + ".", "signature"),
+        (
+            unsigned(json!({"alg": "none", "kid": "1"}), claims()) + ".",
+            "not a JWT",
+        ),
+        (
+            unsigned(json!({"alg": "EdDSA", "kid": "1"}), claims()) + ".",
+            "signature",
+        ),
         (hmac("1"), "not a JWT"),
         (hmac("oct"), "not a JWT"),
         (sign(1, json!({"alg": "RS256", "kid": "1"}), claims()), "signature"),
         (sign(2, json!({"alg": "EdDSA", "kid": "1"}), claims()), "signature"),
-        (sign(1, json!({"alg": "EdDSA", "kid": "1", "crit": ["new"], "new": 1}), claims()), "signature"),
+        (
+            sign(
+                1,
+                json!({"alg": "EdDSA", "kid": "1", "crit": ["new"], "new": 1}),
+                claims(),
+            ),
+            "signature",
+        ),
         (sign(2, own_key, claims()), "that the issuer lists"),
         (issuer.token_by(3, json!({})), "that the issuer lists"),
         (issuer.token_by(4, json!({})), "signature"),
         (SECRET.to_owned(), "not a JWT"),
     ] {
-        let response = server.call(json!({})).bearer(&token).with("x-metamcp-token", SECRET).send().is(401);
-        assert_has(response.header("www-authenticate").unwrap(), r#"Bearer error="invalid_token""#);
+        let response = server
+            .call(json!({}))
+            .bearer(&token)
+            .with("x-metamcp-token", SECRET)
+            .send()
+            .is(401);
+        assert_has(
+            response.header("www-authenticate").unwrap(),
+            r#"Bearer error="invalid_token""#,
+        );
         assert_has(response.header("www-authenticate").unwrap(), why);
     }
     assert_untouched(&project);
@@ -97,15 +151,30 @@ fn a_flawed_token_gets_401_and_touches_nothing() {
 fn challenges_lead_to_the_metadata_and_name_the_scopes() {
     let project = Project::new();
     let issuer = Issuer::start();
-    let scopes = [("METAMCP_AUTH_REQUIRED_SCOPES", "mcp, audit"), ("METAMCP_AUTH_SUPPORTED_SCOPES", "files mcp")];
+    let scopes = [
+        ("METAMCP_AUTH_REQUIRED_SCOPES", "mcp, audit"),
+        ("METAMCP_AUTH_SUPPORTED_SCOPES", "files mcp"),
+    ];
     let server = issuer.gateway(&project, &scopes);
     let pointer = format!(r#"resource_metadata="https://mcp.test{METADATA}/mcp""#);
     let missing = server.call(json!({})).with("host", "mcp.test").send().is(401);
-    assert_eq!(missing.header("www-authenticate").unwrap(), format!(r#"Bearer scope="audit files mcp", {pointer}"#));
+    assert_eq!(
+        missing.header("www-authenticate").unwrap(),
+        format!(r#"Bearer scope="audit files mcp", {pointer}"#)
+    );
     for request in [server.call(json!({})), server.request("GET /metrics")] {
-        let narrow = request.bearer(&issuer.token(json!({"scope": "mcp files"}))).send().is(403);
-        assert_has(narrow.header("www-authenticate").unwrap(), r#"error="insufficient_scope""#);
-        assert_has(narrow.header("www-authenticate").unwrap(), &format!(r#"scope="audit mcp", {pointer}"#));
+        let narrow = request
+            .bearer(&issuer.token(json!({"scope": "mcp files"})))
+            .send()
+            .is(403);
+        assert_has(
+            narrow.header("www-authenticate").unwrap(),
+            r#"error="insufficient_scope""#,
+        );
+        assert_has(
+            narrow.header("www-authenticate").unwrap(),
+            &format!(r#"scope="audit mcp", {pointer}"#),
+        );
     }
     assert_untouched(&project);
     let expected = json!({
@@ -142,10 +211,18 @@ fn keys_are_cached_and_a_rotation_is_followed() {
     let old = issuer.token(json!({}));
     assert_eq!(status(&server, &old), 200);
     (0..30).for_each(|user| assert_eq!(status(&server, &issuer.token(json!({"sub": user.to_string()}))), 200));
-    let strangers: Vec<_> = (10..40).map(|key| server.ping().bearer(&issuer.token_by(key, json!({})))).collect();
+    let strangers: Vec<_> = (10..40)
+        .map(|key| server.ping().bearer(&issuer.token_by(key, json!({}))))
+        .collect();
     let waiting: Vec<_> = strangers.iter().map(|request| request.begin()).collect();
-    waiting.into_iter().for_each(|socket| drop(Response::read(socket).is(401)));
-    assert!(issuer.fetches("/keys") < 10, "{} fetches for 61 tokens", issuer.fetches("/keys"));
+    waiting
+        .into_iter()
+        .for_each(|socket| drop(Response::read(socket).is(401)));
+    assert!(
+        issuer.fetches("/keys") < 10,
+        "{} fetches for 61 tokens",
+        issuer.fetches("/keys")
+    );
 
     issuer.publish("/keys", json!({"keys": [jwk(2)]}));
     assert_eq!(status(&server, &issuer.token_by(2, json!({}))), 200);
@@ -158,14 +235,26 @@ fn an_issuer_that_is_down_lets_no_new_key_in_and_locks_no_known_one_out() {
     let issuer = Issuer::start();
     issuer.publish(DISCOVERY, json!(null));
     let server = issuer.gateway(&project, &[]);
-    assert!(server.call(json!({})).bearer(&issuer.token(json!({}))).send().is(503).header("retry-after").is_some());
+    assert!(
+        server
+            .call(json!({}))
+            .bearer(&issuer.token(json!({})))
+            .send()
+            .is(503)
+            .header("retry-after")
+            .is_some()
+    );
     assert_has(&server.process.log(), "METAMCP_AUTH_JWKS_URI");
     assert_untouched(&project);
 
     issuer.publish("/.well-known/oauth-authorization-server/realm", issuer.metadata());
-    eventually("the issuer is found by RFC 8414", || status(&server, &issuer.token(json!({}))) == 200);
+    eventually("the issuer is found by RFC 8414", || {
+        status(&server, &issuer.token(json!({}))) == 200
+    });
     issuer.publish("/keys", json!(null));
-    eventually("the outage is noticed", || status(&server, &issuer.token_by(2, json!({}))) == 503);
+    eventually("the outage is noticed", || {
+        status(&server, &issuer.token_by(2, json!({}))) == 503
+    });
     assert_eq!(status(&server, &issuer.token(json!({"sub": "bob"}))), 200);
 }
 
@@ -173,18 +262,31 @@ fn an_issuer_that_is_down_lets_no_new_key_in_and_locks_no_known_one_out() {
 fn keys_come_only_from_where_the_issuer_says() {
     let project = Project::new();
     for (path, document, says) in [
-        (DISCOVERY, json!({"issuer": "https://other.test"}), "must match it exactly"),
+        (
+            DISCOVERY,
+            json!({"issuer": "https://other.test"}),
+            "must match it exactly",
+        ),
         ("/keys", json!("/moved"), "302"),
-        ("/keys", json!({"keys": [jwk(1)], "padding": "x".repeat(1 << 20)}), "limit of 1 MiB"),
+        (
+            "/keys",
+            json!({"keys": [jwk(1)], "padding": "x".repeat(1 << 20)}),
+            "limit of 1 MiB",
+        ),
         ("/keys", json!([jwk(1)]), "not a JWK set"),
     ] {
         let issuer = Issuer::start();
-        issuer.publish("/moved", json!({"keys": [jwk(1)]})).publish(path, document);
+        issuer
+            .publish("/moved", json!({"keys": [jwk(1)]}))
+            .publish(path, document);
         let server = issuer.gateway(&project, &[]);
         assert_eq!(status(&server, &issuer.token(json!({}))), 503);
         assert_has(&server.process.log(), says);
 
-        let told = issuer.gateway(&project, &[("METAMCP_AUTH_JWKS_URI", &format!("{}/moved", issuer.origin))]);
+        let told = issuer.gateway(
+            &project,
+            &[("METAMCP_AUTH_JWKS_URI", &format!("{}/moved", issuer.origin))],
+        );
         assert_eq!(status(&told, &issuer.token(json!({}))), 200);
     }
 }
@@ -202,7 +304,11 @@ fn an_unsafe_oauth_setting_stops_start_up() {
         ("METAMCP_AUTH_REQUIRED_SCOPES", "\"mcp\"", "not a scope"),
     ] {
         let mut command = project.command(&HTTP);
-        command.envs([("METAMCP_RESOURCE_URL", RESOURCE), ("METAMCP_AUTH_ISSUER", &issuer.url), (name, value)]);
+        command.envs([
+            ("METAMCP_RESOURCE_URL", RESOURCE),
+            ("METAMCP_AUTH_ISSUER", &issuer.url),
+            (name, value),
+        ]);
         command.run().exits(2).says(name).says(says);
     }
 }
@@ -215,10 +321,18 @@ fn another_user_cannot_cancel_even_with_the_session_id() {
     let ana = issuer.token(json!({}));
     let bob = issuer.token(json!({"sub": "bob"}));
     let session = server.session(&ana);
-    let socket =
-        server.call(json!({"waitFor": project.path("go")})).bearer(&ana).with("mcp-session-id", &session).begin();
+    let socket = server
+        .call(json!({"waitFor": project.path("go")}))
+        .bearer(&ana)
+        .with("mcp-session-id", &session)
+        .begin();
     await_calls(&project, 1);
-    server.cancel().bearer(&bob).with("mcp-session-id", &session).send().is(202);
+    server
+        .cancel()
+        .bearer(&bob)
+        .with("mcp-session-id", &session)
+        .send()
+        .is(202);
     project.write("go", "");
     ok(&Response::read(socket).result());
 }

@@ -16,19 +16,30 @@ fn health_needs_no_token_and_fails_while_the_ledger_cannot_be_opened() {
         server.request("GET /healthz").send().is(503).json(),
         json!({"ok": false, "error": "ledger_unavailable"})
     );
-    assert_has(&server.request("GET /metrics").bearer(SECRET).send().text(), "\nmetamcp_ledger_writable 0\n");
+    assert_has(
+        &server.request("GET /metrics").bearer(SECRET).send().text(),
+        "\nmetamcp_ledger_writable 0\n",
+    );
     std::fs::remove_dir(project.path(".metamcp/ledger.jsonl")).unwrap();
-    assert_eq!(server.request("GET /healthz").send().is(200).json(), json!({"ok": true}));
+    assert_eq!(
+        server.request("GET /healthz").send().is(200).json(),
+        json!({"ok": true})
+    );
 }
 
 #[cfg(unix)]
 #[test]
 fn health_fails_while_the_ledger_has_no_room() {
     let project = Project::new();
-    let mut limited = project.program("sh", &["-c", r#"trap '' XFSZ; ulimit -f 64 && exec "$@""#, "sh", METAMCP]);
+    let mut limited = project.program(
+        "sh",
+        &["-c", r#"trap '' XFSZ; ulimit -f 64 && exec "$@""#, "sh", METAMCP],
+    );
     let server = Server::spawn(limited.args(HTTP).arg("--record-args"));
     server.request("GET /healthz").send().is(200);
-    eventually("the ledger is full", || server.call(json!({"lines": ["x".repeat(900)]})).result()["isError"] == true);
+    eventually("the ledger is full", || {
+        server.call(json!({"lines": ["x".repeat(900)]})).result()["isError"] == true
+    });
     server.request("GET /healthz").send().is(503);
     server.request("GET /healthz").send().is(503);
     std::fs::rename(project.path(".metamcp/ledger.jsonl"), project.path("full.jsonl")).unwrap();
@@ -42,7 +53,11 @@ fn metrics_count_what_happened_and_name_nobody() {
     project.child("hidden", json!({}));
     let server = Server::with_secret(&project, &["--principal", "hidden"]);
     server.call(json!({})).send().is(401);
-    for act in [json!({}), json!({}), json!({"result": {"content": [], "isError": true}})] {
+    for act in [
+        json!({}),
+        json!({}),
+        json!({"result": {"content": [], "isError": true}}),
+    ] {
         server.call(act).bearer(SECRET).result();
     }
     let write = json!({"name": "mcp_call", "arguments": {"server": "a", "tool": "write"}});
@@ -112,7 +127,15 @@ fn a_shared_childs_stderr_goes_to_the_log_and_to_no_caller() {
 
     project.script("a", json!({"start": {"stderr": "bob's salary", "exit": 1}}));
     let refresh = json!({"name": "mcp_discover", "arguments": {"server": "a", "refresh": true}});
-    let replies = json!([crashed, server.call(json!({})).result(), server.ask("tools/call", refresh).result()]);
+    let replies = json!([
+        crashed,
+        server.call(json!({})).result(),
+        server.ask("tools/call", refresh).result()
+    ]);
     assert!(!replies.to_string().contains("salary"), "{replies}");
-    assert!(["ana's salary", "bob's salary"].iter().all(|said| server.process.log().contains(said)));
+    assert!(
+        ["ana's salary", "bob's salary"]
+            .iter()
+            .all(|said| server.process.log().contains(said))
+    );
 }

@@ -20,7 +20,11 @@ fn both_eras_are_served_by_any_replica() {
     let first = Server::start(&project, &[]);
     let second = Server::start(&project, &["--principal", "ana"]);
     let session = first.session("");
-    let old = second.call(json!({})).with("mcp-session-id", &session).with("mcp-protocol-version", "2025-11-25").send();
+    let old = second
+        .call(json!({}))
+        .with("mcp-session-id", &session)
+        .with("mcp-protocol-version", "2025-11-25")
+        .send();
     assert_eq!(old.header("content-type"), Some("application/json"));
     let old = old.result();
     let new = second.ask_stateless("tools/call", call(json!({}))).result();
@@ -30,11 +34,17 @@ fn both_eras_are_served_by_any_replica() {
     ok(&first.call(json!({})).result());
 
     let decisions = project.records("decision");
-    assert_eq!(column(&decisions, "client"), [json!("old/1"), json!("new/2"), json!(null)]);
+    assert_eq!(
+        column(&decisions, "client"),
+        [json!("old/1"), json!("new/2"), json!(null)]
+    );
     assert_eq!(decisions[0]["principal"], "ana");
     assert_eq!(decisions[0]["request"]["context"]["transport"], "http");
     assert_eq!(project.verified()["replayed"], 3);
-    assert_eq!(first.ask("tools/list", json!({})).result(), project.serve(&[]).request("tools/list", json!({})));
+    assert_eq!(
+        first.ask("tools/list", json!({})).result(),
+        project.serve(&[]).request("tools/list", json!({}))
+    );
 }
 
 #[test]
@@ -76,7 +86,9 @@ fn progress_streams_while_the_call_runs() {
         assert_eq!(text(&stream.event().unwrap()["result"]), "done");
         assert_eq!(stream.event(), None);
 
-        let plain = era(&server, "tools/call", params).with("accept", "application/json").send();
+        let plain = era(&server, "tools/call", params)
+            .with("accept", "application/json")
+            .send();
         assert!(!plain.is_stream());
         ok(&plain.result());
     }
@@ -104,7 +116,9 @@ fn closing_the_connection_cancels_a_stateless_call() {
         await_calls(&project, 1);
         hang_up(socket);
         assert_eq!(await_outcome(&project)["status"], "unknown");
-        eventually("the child is told", || project.received("a", "notifications/cancelled").len() == 1);
+        eventually("the child is told", || {
+            project.received("a", "notifications/cancelled").len() == 1
+        });
     }
 }
 
@@ -112,7 +126,9 @@ fn closing_the_connection_cancels_a_stateless_call() {
 fn closing_the_connection_does_not_cancel_a_handshake_call() {
     let project = Project::new();
     let server = Server::start(&project, &[]);
-    let request = server.call(json!({"waitFor": project.path("go")})).with("mcp-session-id", &server.session(""));
+    let request = server
+        .call(json!({"waitFor": project.path("go")}))
+        .with("mcp-session-id", &server.session(""));
     let socket = request.begin();
     await_calls(&project, 1);
     hang_up(socket);
@@ -135,7 +151,12 @@ fn a_notification_cancels_only_the_request_of_its_own_session() {
 
     server.cancel().with("mcp-session-id", &theirs).send().is(401);
     server.cancel().bearer(SECRET).send().is(202);
-    server.cancel().bearer(SECRET).with("mcp-session-id", &mine).send().is(202);
+    server
+        .cancel()
+        .bearer(SECRET)
+        .with("mcp-session-id", &mine)
+        .send()
+        .is(202);
     assert_eq!(Response::read(cancelled).is(200).event(), None);
     assert_eq!(await_outcome(&project)["status"], "unknown");
     project.write("go", "");
@@ -169,17 +190,33 @@ fn headers_that_disagree_with_the_body_are_refused() {
 fn a_malformed_request_gets_its_status_and_code() {
     let project = Project::new();
     let server = Server::start(&project, &[]);
-    let deep = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"ping","params":{}{}}}"#, "[".repeat(500), "]".repeat(500));
+    let deep = format!(
+        r#"{{"jsonrpc":"2.0","id":1,"method":"ping","params":{}{}}}"#,
+        "[".repeat(500),
+        "]".repeat(500)
+    );
     for (request, status, code) in [
         (server.post(""), 400, -32700),
         (server.post(r#"{"id":1,"#), 400, -32700),
         (server.post(b"\"\xff\""), 400, -32700),
-        (server.post(r#"[{"jsonrpc":"2.0","id":1,"method":"ping"}]"#), 400, -32600),
-        (server.post(r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#), 400, -32600),
+        (
+            server.post(r#"[{"jsonrpc":"2.0","id":1,"method":"ping"}]"#),
+            400,
+            -32600,
+        ),
+        (
+            server.post(r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#),
+            400,
+            -32600,
+        ),
         (server.post(r#"{"jsonrpc":"2.0","id":1,"result":{}}"#), 400, -32600),
         (server.post(deep), 400, -32600),
         (server.ping().with("mcp-protocol-version", "1999-01-01"), 400, -32022),
-        (server.call(json!({})).with("mcp-protocol-version", "2026-07-28"), 400, -32602),
+        (
+            server.call(json!({})).with("mcp-protocol-version", "2026-07-28"),
+            400,
+            -32602,
+        ),
         (server.ping().with("content-type", "text/plain"), 415, -32600),
         (server.ping().without("content-type"), 415, -32600),
         (server.ping().with("accept", "text/html"), 406, -32600),
@@ -190,7 +227,12 @@ fn a_malformed_request_gets_its_status_and_code() {
         (server.ask("no/such", json!({})), 200, -32601),
         (server.ask_stateless("no/such", json!({})), 404, -32601),
     ] {
-        assert_eq!(request.send().is(status).json()["error"]["code"], code, "{}", request.bytes().escape_ascii());
+        assert_eq!(
+            request.send().is(status).json()["error"]["code"],
+            code,
+            "{}",
+            request.bytes().escape_ascii()
+        );
     }
     assert_untouched(&project);
 }

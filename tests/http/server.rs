@@ -39,29 +39,55 @@ impl Server {
     }
 
     pub fn with_secret(project: &Project, flags: &[&str]) -> Self {
-        Self::spawn(project.command(&HTTP).args(flags).env("METAMCP_HTTP_BEARER_TOKEN", SECRET))
+        Self::spawn(
+            project
+                .command(&HTTP)
+                .args(flags)
+                .env("METAMCP_HTTP_BEARER_TOKEN", SECRET),
+        )
     }
 
     pub fn spawn(command: &mut Command) -> Self {
         let process = Client::spawn(command);
-        let address = || Some(process.log().split_once("listening on http://")?.1.split_once('/')?.0.to_owned());
+        let address = || {
+            Some(
+                process
+                    .log()
+                    .split_once("listening on http://")?
+                    .1
+                    .split_once('/')?
+                    .0
+                    .to_owned(),
+            )
+        };
         eventually("the gateway listens", || {
             assert!(!process.log().contains("\nhelp: "), "{}", process.log());
             address().is_some()
         });
-        Self { address: address().unwrap(), process }
+        Self {
+            address: address().unwrap(),
+            process,
+        }
     }
 
     pub fn request(&self, line: &str) -> Request {
-        Request { address: self.address.clone(), line: line.to_owned(), headers: Vec::new(), body: Vec::new() }
-            .with("host", &self.address)
+        Request {
+            address: self.address.clone(),
+            line: line.to_owned(),
+            headers: Vec::new(),
+            body: Vec::new(),
+        }
+        .with("host", &self.address)
     }
 
     pub fn post(&self, body: impl AsRef<[u8]>) -> Request {
-        Request { body: body.as_ref().to_vec(), ..self.request("POST /mcp") }
-            .with("content-length", &body.as_ref().len().to_string())
-            .with("content-type", "application/json")
-            .with("accept", "application/json, text/event-stream")
+        Request {
+            body: body.as_ref().to_vec(),
+            ..self.request("POST /mcp")
+        }
+        .with("content-length", &body.as_ref().len().to_string())
+        .with("content-type", "application/json")
+        .with("accept", "application/json, text/event-stream")
     }
 
     /// A request of the `initialize` era, with the id 1.
@@ -74,9 +100,14 @@ impl Server {
         params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!("2026-07-28");
         params["_meta"]["io.modelcontextprotocol/clientInfo"] = json!({"name": "new", "version": "2"});
         params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
-        let request =
-            self.ask(method, params.clone()).with("mcp-protocol-version", "2026-07-28").with("mcp-method", method);
-        params["name"].as_str().into_iter().fold(request, |request, name| request.with("mcp-name", name))
+        let request = self
+            .ask(method, params.clone())
+            .with("mcp-protocol-version", "2026-07-28")
+            .with("mcp-method", method);
+        params["name"]
+            .as_str()
+            .into_iter()
+            .fold(request, |request, name| request.with("mcp-name", name))
     }
 
     /// Calls the tool `read` of the child `a`, which does `act`.
@@ -91,9 +122,17 @@ impl Server {
     /// Sends `initialize`, and gives the session id.
     pub fn session(&self, token: &str) -> String {
         let info = json!({"name": "old", "version": "1"});
-        let hello =
-            self.ask("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}));
-        hello.bearer(token).send().is(200).header("mcp-session-id").unwrap().to_owned()
+        let hello = self.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}),
+        );
+        hello
+            .bearer(token)
+            .send()
+            .is(200)
+            .header("mcp-session-id")
+            .unwrap()
+            .to_owned()
     }
 
     /// Cancels the request 1.
@@ -128,12 +167,23 @@ impl Request {
     }
 
     pub fn at(self, line: &str) -> Self {
-        Self { line: line.to_owned(), ..self }
+        Self {
+            line: line.to_owned(),
+            ..self
+        }
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        [format!("{} HTTP/1.1\r\n{headers}\r\n", self.line).as_bytes(), &self.body].concat()
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        [
+            format!("{} HTTP/1.1\r\n{headers}\r\n", self.line).as_bytes(),
+            &self.body,
+        ]
+        .concat()
     }
 
     /// Sends it, and does not wait.
@@ -163,7 +213,11 @@ pub fn connect(address: &str, bytes: &[u8]) -> TcpStream {
 
 /// A request's or a response's first line and headers.
 pub fn read_head(socket: &mut impl BufRead) -> Vec<String> {
-    socket.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
+    socket
+        .lines()
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty())
+        .collect()
 }
 
 impl Response {
@@ -171,25 +225,48 @@ impl Response {
     pub fn read(socket: TcpStream) -> Self {
         let mut socket = BufReader::new(socket);
         let head = read_head(&mut socket);
-        let status =
-            head.first().expect("the connection closed with no response").split(' ').nth(1).unwrap().parse().unwrap();
+        let status = head
+            .first()
+            .expect("the connection closed with no response")
+            .split(' ')
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
         let headers = head.iter().filter_map(|line| line.split_once(": "));
-        let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        Self { status, headers, socket, unread: String::new() }
+        let headers = headers
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
+        Self {
+            status,
+            headers,
+            socket,
+            unread: String::new(),
+        }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.as_str())
     }
 
     #[track_caller]
     pub fn is(mut self, status: u16) -> Self {
-        assert!(self.status == status, "{}, not {status}: {:.2000}", self.status.clone(), self.text());
+        assert!(
+            self.status == status,
+            "{}, not {status}: {:.2000}",
+            self.status.clone(),
+            self.text()
+        );
         self
     }
 
     pub fn text(&mut self) -> String {
-        let length = self.header("content-length").map_or(0, |length| length.parse().unwrap());
+        let length = self
+            .header("content-length")
+            .map_or(0, |length| length.parse().unwrap());
         let mut text = String::new();
         self.socket.by_ref().take(length).read_to_string(&mut text).unwrap();
         text
@@ -203,8 +280,15 @@ impl Response {
     #[track_caller]
     pub fn result(self) -> Value {
         let mut response = self.is(200);
-        let reply = if response.is_stream() { response.event().unwrap() } else { response.json() };
-        reply.get("result").unwrap_or_else(|| panic!("no result in {reply}")).clone()
+        let reply = if response.is_stream() {
+            response.event().unwrap()
+        } else {
+            response.json()
+        };
+        reply
+            .get("result")
+            .unwrap_or_else(|| panic!("no result in {reply}"))
+            .clone()
     }
 
     pub fn is_stream(&self) -> bool {
@@ -214,9 +298,18 @@ impl Response {
     /// The next block of an event stream, or `None` at its end.
     pub fn block(&mut self) -> Option<String> {
         while !self.unread.contains("\n\n") {
-            let size = self.socket.by_ref().lines().map(Result::unwrap).find(|line| !line.is_empty())?;
+            let size = self
+                .socket
+                .by_ref()
+                .lines()
+                .map(Result::unwrap)
+                .find(|line| !line.is_empty())?;
             let size = Some(u64::from_str_radix(&size, 16).unwrap()).filter(|size| *size > 0)?;
-            self.socket.by_ref().take(size).read_to_string(&mut self.unread).unwrap();
+            self.socket
+                .by_ref()
+                .take(size)
+                .read_to_string(&mut self.unread)
+                .unwrap();
         }
         Some(self.unread.drain(..self.unread.find("\n\n")? + 2).collect())
     }

@@ -10,7 +10,10 @@ use crate::support::*;
 fn without(record: &Value, keys: &[&str]) -> Value {
     let mut record = record.clone();
     for key in ["seq", "prev", "hash", "timestamp"].iter().chain(keys) {
-        assert!(record.as_object_mut().unwrap().remove(*key).is_some(), "no `{key}` in {record}");
+        assert!(
+            record.as_object_mut().unwrap().remove(*key).is_some(),
+            "no `{key}` in {record}"
+        );
     }
     record
 }
@@ -19,39 +22,73 @@ fn without(record: &Value, keys: &[&str]) -> Value {
 fn the_lines_are_canonical_chained_and_private() {
     let project = Project::new();
     let mut client = project.serve(&[]);
-    ["read", "write", "nothing \u{7f}\"é\n"].iter().for_each(|tool| drop(client.call("a", tool, json!({}))));
+    ["read", "write", "nothing \u{7f}\"é\n"]
+        .iter()
+        .for_each(|tool| drop(client.call("a", tool, json!({}))));
     let mut records = project.ledger();
     rechain(&mut records);
     assert_eq!(
         project.read(".metamcp/ledger.jsonl"),
-        records.iter().map(|record| canonical(record) + "\n").collect::<String>()
+        records
+            .iter()
+            .map(|record| canonical(record) + "\n")
+            .collect::<String>()
     );
     let timestamp = regex::Regex::new(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$").unwrap();
-    assert!(records.iter().all(|record| timestamp.is_match(record["timestamp"].as_str().unwrap())));
-    assert_eq!(project.path(".metamcp/ledger.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(
+        records
+            .iter()
+            .all(|record| timestamp.is_match(record["timestamp"].as_str().unwrap()))
+    );
+    assert_eq!(
+        project
+            .path(".metamcp/ledger.jsonl")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 }
 
 #[test]
 fn a_call_leaves_its_policy_its_decision_and_its_outcome() {
     let project = Project::new();
     project
-        .policy("p.cedar", "\u{feff}@id(\"all\")\r\npermit (principal, action, resource);")
+        .policy(
+            "p.cedar",
+            "\u{feff}@id(\"all\")\r\npermit (principal, action, resource);",
+        )
         .policy("servers.json", r#"{ "a": {} }"#);
     let args = json!({"b": 1, "a": "private"});
-    let mut result = project.serve(&["--principal", "ana", "--group", "dev"]).call("a", "read", args.clone());
+    let mut result = project
+        .serve(&["--principal", "ana", "--group", "dev"])
+        .call("a", "read", args.clone());
     result.as_object_mut().unwrap().remove("_meta");
-    let [policy, decision, outcome] = &project.ledger()[..] else { panic!("not three records") };
+    let [policy, decision, outcome] = &project.ledger()[..] else {
+        panic!("not three records")
+    };
 
-    assert_eq!(policy["sources"]["p.cedar"], "@id(\"all\")\npermit (principal, action, resource);");
+    assert_eq!(
+        policy["sources"]["p.cedar"],
+        "@id(\"all\")\npermit (principal, action, resource);"
+    );
     assert_eq!(policy["data"], json!({"servers.json": digest(&json!({"a": {}}))}));
-    assert_eq!(policy["digest"], digest(&json!({"sources": policy["sources"], "data": policy["data"]})));
+    assert_eq!(
+        policy["digest"],
+        digest(&json!({"sources": policy["sources"], "data": policy["data"]}))
+    );
     let expected = json!({
         "type": "decision", "tool": "mcp_call", "server": "a", "childTool": "read", "principal": "ana", "client": "test/1",
         "argNames": ["a", "b"], "argsDigest": digest(&args), "decision": "allow", "policy": policy["digest"], "reasons": ["all"],
         "toolDigest": digest(&project.read_json(".metamcp/cache/a.json")["tools"][0]),
     });
     assert_eq!(without(decision, &["instance", "request"]), expected);
-    assert_eq!(decision["request"]["entities"][0]["parents"], json!([{"type": "Group", "id": "dev"}]));
+    assert_eq!(
+        decision["request"]["entities"][0]["parents"],
+        json!([{"type": "Group", "id": "dev"}])
+    );
     let expected = json!({
         "type": "outcome", "call": 1, "tool": "mcp_call", "server": "a", "childTool": "read", "status": "ok", "success": true,
         "resultDigest": digest(&result), "resultBytes": canonical(&result).len(),

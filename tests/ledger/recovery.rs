@@ -15,18 +15,30 @@ fn assert_set_aside(project: &Project, recovery: &Value, reason: &str, text: &st
         [&recovery["reason"], &recovery["bytes"], &recovery["sha256"]],
         [&json!(reason), &json!(text.len()), &json!(sha256(text))]
     );
-    assert_eq!(project.read(&format!(".metamcp/{}", recovery["file"].as_str().unwrap())), text);
+    assert_eq!(
+        project.read(&format!(".metamcp/{}", recovery["file"].as_str().unwrap())),
+        text
+    );
 }
 
 #[test]
 fn a_torn_last_line_is_moved_aside_on_the_record() {
     let project = Project::new();
     project.run(&["call", "a", "read"]).ok();
-    for torn in ["{".to_owned(), format!(r#"{{"args":"{}"#, "x".repeat(100_000)), "\0".repeat(4096)] {
+    for torn in [
+        "{".to_owned(),
+        format!(r#"{{"args":"{}"#, "x".repeat(100_000)),
+        "\0".repeat(4096),
+    ] {
         project.write(LEDGER, project.read(LEDGER) + &torn);
         project.run(&["export-evidence"]).ok().says("unfinished last line");
         project.run(&["call", "a", "read"]).ok();
-        assert_set_aside(&project, project.records("recovery").last().unwrap(), "torn_line", &torn);
+        assert_set_aside(
+            &project,
+            project.records("recovery").last().unwrap(),
+            "torn_line",
+            &torn,
+        );
         project.verified();
     }
 }
@@ -36,9 +48,11 @@ fn a_ledger_as_an_editor_saved_it_is_continued() {
     let project = Project::new();
     project.run(&["call", "a", "read"]).ok();
     let clean = project.read(LEDGER);
-    for saved in
-        [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.trim_end().to_owned(), clean.replace('\n', "\n\n")]
-    {
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.trim_end().to_owned(),
+        clean.replace('\n', "\n\n"),
+    ] {
         project.write(LEDGER, saved).run(&["call", "a", "read"]).ok();
         assert_eq!(project.verified()["records"], 6);
     }
@@ -77,12 +91,18 @@ fn a_ledger_that_is_moved_cut_or_replaced_under_a_gateway_says_what_was_last_kno
         ok(&client.call("a", "read", json!({})));
 
         let records = project.ledger();
-        assert_eq!(column(&records, "type"), ["recovery", "recovery", "policy", "decision", "outcome"]);
+        assert_eq!(
+            column(&records, "type"),
+            ["recovery", "recovery", "policy", "decision", "outcome"]
+        );
         assert_eq!(
             [&records[0]["reason"], &records[0]["lastSeq"], &records[0]["lastHash"]],
             [&json!(reason), &last["seq"], &last["hash"]]
         );
-        assert_eq!([&records[1]["decisionHash"], &records[1]["status"]], [&last["hash"], &json!("ok")]);
+        assert_eq!(
+            [&records[1]["decisionHash"], &records[1]["status"]],
+            [&last["hash"], &json!("ok")]
+        );
         project.verified();
     }
 }
@@ -118,7 +138,10 @@ fn the_originals_ledger_is_set_aside_whole() {
 fn with_no_ledger_nothing_is_sent() {
     let project = Project::new();
     let mut client = project.write("file", "").serve(&["--ledger", "file/ledger.jsonl"]);
-    assert_has(refused(&client.call("a", "read", json!({})), "ledger_unavailable"), "file/ledger.jsonl");
+    assert_has(
+        refused(&client.call("a", "read", json!({})), "ledger_unavailable"),
+        "file/ledger.jsonl",
+    );
     assert!(project.calls("a").is_empty());
     fs::remove_file(project.path("file")).unwrap();
     ok(&client.call("a", "read", json!({})));
@@ -134,6 +157,9 @@ fn a_ledger_that_is_cut_within_its_last_line_has_lost_that_record() {
     ledger.set_len(ledger.metadata().unwrap().len() - 20).unwrap();
     project.write("gate", "");
     ok(&client.result(in_flight));
-    assert_eq!(column(&project.records("recovery"), "reason"), ["torn_line", "truncated", "orphan_outcome"]);
+    assert_eq!(
+        column(&project.records("recovery"), "reason"),
+        ["torn_line", "truncated", "orphan_outcome"]
+    );
     project.verified();
 }

@@ -19,7 +19,9 @@ fn eight_gateways_keep_one_chain_while_some_are_killed() {
                 let ids: Vec<_> = (0..200).map(send).collect();
                 // Dropping the client sends SIGKILL, so three die at work.
                 let awaited = if gateway < 3 { 1 + 20 * gateway } else { ids.len() };
-                ids[..awaited].iter().for_each(|id| assert_eq!(ok(&client.result(*id))["gateway"], gateway));
+                ids[..awaited]
+                    .iter()
+                    .for_each(|id| assert_eq!(ok(&client.result(*id))["gateway"], gateway));
             });
         }
         scope.spawn(|| {
@@ -31,9 +33,17 @@ fn eight_gateways_keep_one_chain_while_some_are_killed() {
     project.verified();
 
     let recorded: HashSet<_> = column(&project.records("decision"), "argsDigest").into_iter().collect();
-    let received: Vec<_> = project.calls("a").iter().map(|call| json!(digest(&call["arguments"]))).collect();
+    let received: Vec<_> = project
+        .calls("a")
+        .iter()
+        .map(|call| json!(digest(&call["arguments"])))
+        .collect();
     assert!(received.len() > 1000 && received.iter().all(|digest| recorded.contains(digest)));
-    assert_eq!(received.iter().collect::<HashSet<_>>().len(), received.len(), "a call ran twice");
+    assert_eq!(
+        received.iter().collect::<HashSet<_>>().len(),
+        received.len(),
+        "a call ran twice"
+    );
 }
 
 #[test]

@@ -23,5 +23,10 @@ fn tool_error() -> Value {
 /// Each step of a run's trace, as `id status attempts`.
 fn trace(result: &Value) -> Vec<String> {
     let line = |entry: &Value| format!("{} {} {}", entry["step"], entry["status"], entry["attempts"]).replace('"', "");
-    result["structuredContent"]["trace"].as_array().unwrap().iter().map(line).collect()
+    result["structuredContent"]["trace"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }

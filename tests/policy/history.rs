@@ -11,11 +11,18 @@ const UNDER_DOCS: &str =
 /// Replays under a folder of one policy file, and gives the counts: unchanged, newly denied, newly allowed, cannot tell.
 #[track_caller]
 fn replay(project: &Project, policies: &str) -> Value {
-    project.write("new/args.cedarschema", "type Args = { path?: Path };").write("new/p.cedar", policies);
+    project
+        .write("new/args.cedarschema", "type Args = { path?: Path };")
+        .write("new/p.cedar", policies);
     let ran = project.run(&["policy", "replay", "--policies", "new", "--json"]);
     let told = ran.json();
     ran.exits(i32::from(told["unchanged"] != told["replayed"]));
-    json!([told["unchanged"], told["newlyDenied"], told["newlyAllowed"], told["cannotTell"]])
+    json!([
+        told["unchanged"],
+        told["newlyDenied"],
+        told["newlyAllowed"],
+        told["cannotTell"]
+    ])
 }
 
 #[test]
@@ -27,11 +34,18 @@ fn replay_groups_what_would_change_by_tool() {
     for tool in ["read", "read", "plain", "write"] {
         client.call("a", tool, json!({}));
     }
-    assert_eq!(replay(&project, &format!("// The same.\n{}", without("plain"))), json!([4, 0, 0, 0]));
+    assert_eq!(
+        replay(&project, &format!("// The same.\n{}", without("plain"))),
+        json!([4, 0, 0, 0])
+    );
     assert_eq!(replay(&project, &without("read")), json!([1, 2, 1, 0]));
     let told = project.run(&["policy", "replay", "new"]).exits(1);
-    told.says("a/read\n    2 allowed calls would be denied").says("a/plain\n    1 denied call would be allowed");
-    project.run(&["policy", "replay", "new", "--until", "2000-01-01"]).ok().says("Replayed 0 decisions");
+    told.says("a/read\n    2 allowed calls would be denied")
+        .says("a/plain\n    1 denied call would be allowed");
+    project
+        .run(&["policy", "replay", "new", "--until", "2000-01-01"])
+        .ok()
+        .says("Replayed 0 decisions");
 }
 
 #[test]
@@ -39,12 +53,20 @@ fn replay_cannot_tell_about_an_argument_that_was_not_recorded() {
     let project = Project::new();
     project.run(&["call", "a", "read", r#"{"path": "/docs/a"}"#]).ok();
     assert_eq!(replay(&project, UNDER_DOCS), json!([0, 0, 0, 1]));
-    project.run(&["policy", "replay", "new"]).exits(1).says("cannot tell").says("`path`");
+    project
+        .run(&["policy", "replay", "new"])
+        .exits(1)
+        .says("cannot tell")
+        .says("`path`");
 
     // The record shows that this call had no path, and has the whole arguments of the next two.
     project.run(&["call", "a", "read", r#"{"other": 1}"#]).ok();
-    project.run(&["call", "a", "read", r#"{"path": "/docs/a"}"#, "--record-args"]).ok();
-    project.run(&["call", "a", "read", r#"{"path": "/etc/a"}"#, "--record-args"]).ok();
+    project
+        .run(&["call", "a", "read", r#"{"path": "/docs/a"}"#, "--record-args"])
+        .ok();
+    project
+        .run(&["call", "a", "read", r#"{"path": "/etc/a"}"#, "--record-args"])
+        .ok();
     assert_eq!(replay(&project, UNDER_DOCS), json!([1, 2, 0, 1]));
 }
 
@@ -52,7 +74,10 @@ fn replay_cannot_tell_about_an_argument_that_was_not_recorded() {
 fn replay_and_suggest_refuse_an_edited_ledger() {
     let project = Project::new();
     project.run(&["call", "a", "read", "--principal", "ana"]).ok();
-    project.write(".metamcp/ledger.jsonl", project.read(".metamcp/ledger.jsonl").replace("\"ana\"", "\"bob\""));
+    project.write(
+        ".metamcp/ledger.jsonl",
+        project.read(".metamcp/ledger.jsonl").replace("\"ana\"", "\"bob\""),
+    );
     for command in ["replay", "suggest"] {
         project.run(&["policy", command]).exits(1).says("line 2");
     }
@@ -67,11 +92,16 @@ fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
         json!({"tools": [reader("read", ""), reader("step", ""), reader(hostile, ""), reader("idle", "")]}),
     );
     project.method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "step"}]}));
-    project.policy("args.cedarschema", "type Args = { path?: Path, n?: Long, name?: String };").policy(
-        "p.cedar",
-        "permit (principal, action, resource)
+    project
+        .policy(
+            "args.cedarschema",
+            "type Args = { path?: Path, n?: Long, name?: String };",
+        )
+        .policy(
+            "p.cedar",
+            "permit (principal, action, resource)
          when { context.args has path || context.args has n || context.args has name || true };",
-    );
+        );
     let mut client = project.serve(&["--principal", "ana"]);
     for n in 0..12 {
         ok(&client.call("a", "read", json!({"path": format!("/do*cs/{n}.md"), "n": n})));
@@ -79,7 +109,10 @@ fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
     ok(&client.call("a", hostile, json!({"name": hostile})));
     ok(&client.run("m", json!({})));
 
-    project.run(&["policy", "suggest", "--out", "new"]).ok().says("4 permits for 15 allowed calls");
+    project
+        .run(&["policy", "suggest", "--out", "new"])
+        .ok()
+        .says("4 permits for 15 allowed calls");
     project.run(&["policy", "check", "new"]).ok();
     project.run(&["policy", "replay", "new"]).ok().says("15 unchanged");
     let mut client = project.serve(&["--principal", "ana", "--policies", "new"]);
@@ -93,7 +126,9 @@ fn a_suggestion_is_valid_loses_no_allowed_call_and_permits_little_else() {
     ] {
         refused(&client.call("a", tool, args), "denied");
     }
-    project.run(&["run", "m", "--principal", "bob", "--policies", "new"]).exits(1);
+    project
+        .run(&["run", "m", "--principal", "bob", "--policies", "new"])
+        .exits(1);
 
     project.write("printed/p.cedar", project.run(&["policy", "suggest"]).ok().stdout);
     project.run(&["policy", "check", "printed"]).ok();
@@ -109,14 +144,27 @@ fn a_suggestion_never_widens_paths_to_the_root_and_names_what_it_leaves_open() {
         "permit (principal, action, resource) when { context.args has path && context.args has tags };",
     );
     let mut client = project.serve(&[]);
-    for path in (0..5).flat_map(|n| [format!("/srv/docs/{n}"), format!("/tmp/out/{n}/")]).chain(["/".to_owned()]) {
+    for path in (0..5)
+        .flat_map(|n| [format!("/srv/docs/{n}"), format!("/tmp/out/{n}/")])
+        .chain(["/".to_owned()])
+    {
         ok(&client.call("a", "read", json!({"path": path, "tags": []})));
     }
     project.run(&["policy", "suggest", "--out", "new"]).ok();
-    assert_has(&project.read("new/suggested.cedar"), r#""tags", and this permit does NOT limit it"#);
+    assert_has(
+        &project.read("new/suggested.cedar"),
+        r#""tags", and this permit does NOT limit it"#,
+    );
     project.run(&["policy", "replay", "new"]).ok().says("11 unchanged");
-    for (path, status) in [("/srv/docs/new", 0), ("/tmp/out/new", 0), ("/etc/shadow", 1), ("/srv/other", 1)] {
+    for (path, status) in [
+        ("/srv/docs/new", 0),
+        ("/tmp/out/new", 0),
+        ("/etc/shadow", 1),
+        ("/srv/other", 1),
+    ] {
         let args = json!({"path": path}).to_string();
-        project.run(&["policy", "explain", "a", "read", &args, "--policies", "new"]).exits(status);
+        project
+            .run(&["policy", "explain", "a", "read", &args, "--policies", "new"])
+            .exits(status);
     }
 }

@@ -56,7 +56,9 @@ fn servers_and_methods_come_and_go_unless_reload_is_off() {
     let mut fixed = project.serve(&["--no-reload"]);
     project.child("b", json!({})).server("a", json!(null));
     project.method("m", json!({"steps": [{"id": "s", "server": "b", "tool": "read"}]}));
-    eventually("the Method runs on the new server", || reloading.run("m", json!({}))["isError"] != true);
+    eventually("the Method runs on the new server", || {
+        reloading.run("m", json!({}))["isError"] != true
+    });
     refused(&reloading.call("a", "read", json!({})), "unknown_server");
 
     assert!(allows(&mut fixed, "a") && !allows(&mut fixed, "b"));
@@ -69,18 +71,24 @@ fn the_config_the_policies_and_the_methods_reload_together_or_not_at_all() {
     let mut client = project.policy("p.cedar", PERMIT_ALL).serve(&[]);
     let forbid = r#"forbid (principal, action, resource == Tool::"b/read");"#;
     project.policy("q.cedar", forbid.trim_end_matches(';'));
-    project.method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "read"}]})).child("b", json!({}));
+    project
+        .method("m", json!({"steps": [{"id": "s", "server": "a", "tool": "read"}]}))
+        .child("b", json!({}));
     // This last fault is reported only by a reload that has seen all the edits.
     project.write(".metamcp/methods/last.json", "{ broken");
     eventually("the edits are seen", || client.log().contains("last.json"));
     let reports = client.log().matches("q.cedar").count();
     std::fs::remove_file(project.path(".metamcp/methods/last.json")).unwrap();
-    eventually("only the policy is at fault", || client.log().matches("q.cedar").count() > reports);
+    eventually("only the policy is at fault", || {
+        client.log().matches("q.cedar").count() > reports
+    });
     refused(&client.call("b", "read", json!({})), "unknown_server");
     refused(&client.run("m", json!({})), "unknown_method");
 
     project.policy("q.cedar", forbid);
-    eventually("the server is there", || !allows(&mut client, "b") && client.run("m", json!({}))["isError"] != true);
+    eventually("the server is there", || {
+        !allows(&mut client, "b") && client.run("m", json!({}))["isError"] != true
+    });
     refused(&client.call("b", "read", json!({})), "denied");
     assert!(project.calls("b").is_empty());
 }

@@ -47,11 +47,19 @@ impl Protected {
     pub fn start(era: Era, mut entry: Value) -> Self {
         let server = Server::start(era);
         entry["oauth"] = json!(true);
-        let facts = Arc::new(Mutex::new(Facts { life: 3600, ..Facts::default() }));
+        let facts = Arc::new(Mutex::new(Facts {
+            life: 3600,
+            ..Facts::default()
+        }));
         let origin = server.origin.clone();
         let shared = facts.clone();
         server.script(move |seen| guard(seen, &origin, &shared.lock().unwrap()));
-        Self { project: server.project(entry), server, issuer: new_issuer(&facts), facts }
+        Self {
+            project: server.project(entry),
+            server,
+            issuer: new_issuer(&facts),
+            facts,
+        }
     }
 
     pub fn facts(&self) -> MutexGuard<'_, Facts> {
@@ -75,8 +83,14 @@ impl Protected {
         let mut command = self.project.command(&["login", "r", "--no-browser", "--json"]);
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut stderr = BufReader::new(process.stderr.take().unwrap());
-        let page = (&mut stderr).lines().find_map(|line| line.ok().filter(|line| line.starts_with("http")));
-        Login { asked: form(Url::parse(&page.expect("it shows a page")).unwrap().query().unwrap()), process, stderr }
+        let page = (&mut stderr)
+            .lines()
+            .find_map(|line| line.ok().filter(|line| line.starts_with("http")));
+        Login {
+            asked: form(Url::parse(&page.expect("it shows a page")).unwrap().query().unwrap()),
+            process,
+            stderr,
+        }
     }
 
     /// Signs in, and gives what the page was asked.
@@ -99,7 +113,13 @@ impl Login {
     pub fn visit(&self, query: &str) -> String {
         let uri = Url::parse(&self.asked["redirect_uri"]).unwrap();
         let mut stream = TcpStream::connect(uri.authority()).unwrap();
-        write!(stream, "GET {}?{query} HTTP/1.1\r\nhost: {}\r\n\r\n", uri.path(), uri.authority()).unwrap();
+        write!(
+            stream,
+            "GET {}?{query} HTTP/1.1\r\nhost: {}\r\n\r\n",
+            uri.path(),
+            uri.authority()
+        )
+        .unwrap();
         std::io::read_to_string(stream).unwrap()
     }
 
@@ -108,7 +128,11 @@ impl Login {
         self.visit(&format!("state={}&{query}", self.asked["state"]));
         let stderr = std::io::read_to_string(self.stderr).unwrap();
         let output = self.process.wait_with_output().unwrap();
-        Ran { status: output.status.code().unwrap(), stdout: String::from_utf8(output.stdout).unwrap(), stderr }
+        Ran {
+            status: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr,
+        }
     }
 
     /// The code is the PKCE challenge, so that the issuer can check the verifier against it.
@@ -124,7 +148,10 @@ fn guard(seen: &Seen, origin: &str, facts: &Facts) -> Option<Reply> {
         Some(Reply::status(status).with("www-authenticate", &challenge))
     };
     if seen.is("/resource") {
-        return Some(Reply::json(200, json!({"resource": origin, "authorization_servers": [facts.named]})));
+        return Some(Reply::json(
+            200,
+            json!({"resource": origin, "authorization_servers": [facts.named]}),
+        ));
     }
     if facts.access_revoked || seen.header("authorization") != Some(&format!("Bearer access-token-{}", facts.issued)) {
         return challenge(401, r#"scope="read""#);
@@ -149,12 +176,18 @@ fn new_issuer(facts: &Arc<Mutex<Facts>>) -> Arc<Server> {
                     "token_endpoint_auth_methods_supported": ["client_secret_post"],
                     "code_challenge_methods_supported": ["S256"],
                 });
-                facts.lock().unwrap().metadata.iter().for_each(|(key, value)| metadata[key] = value.clone());
+                facts
+                    .lock()
+                    .unwrap()
+                    .metadata
+                    .iter()
+                    .for_each(|(key, value)| metadata[key] = value.clone());
                 Reply::json(200, metadata)
             }
-            "/register" => {
-                Reply::json(201, json!({"client_id": origin, "client_secret": "client-secret", "redirect_uris": []}))
-            }
+            "/register" => Reply::json(
+                201,
+                json!({"client_id": origin, "client_secret": "client-secret", "redirect_uris": []}),
+            ),
             "/token" => token(&form(&seen.body), &mut facts.lock().unwrap()),
             _ => Reply::status(404),
         })
@@ -170,11 +203,15 @@ fn token(form: &HashMap<String, String>, facts: &mut Facts) -> Reply {
     if !valid || form.get("client_secret").is_none_or(|secret| secret != "client-secret") {
         return Reply::json(400, json!({"error": "invalid_grant"}));
     }
-    facts.issued = facts.issued + 1;
+    facts.issued += 1;
     facts.access_revoked = false;
     facts.refresh_revoked = false;
     let [access, refresh] = ["access", "refresh"].map(|kind| format!("{kind}-token-{}", facts.issued));
-    let (status, life) = if facts.is_lax { (201, json!(facts.life.to_string())) } else { (200, json!(facts.life)) };
+    let (status, life) = if facts.is_lax {
+        (201, json!(facts.life.to_string()))
+    } else {
+        (200, json!(facts.life))
+    };
     Reply::json(
         status,
         json!({"token_type": "Bearer", "access_token": access, "refresh_token": refresh, "expires_in": life}),

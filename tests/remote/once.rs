@@ -15,7 +15,12 @@ fn a_call_with_no_usable_answer_is_unknown_and_is_not_sent_again() {
         |_| Reply::events([": nothing\n\n".to_owned()]),
         |_| Reply::status(202),
         |_| Reply::status(502),
-        |_| Reply::json(500, json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "oops"}})),
+        |_| {
+            Reply::json(
+                500,
+                json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "oops"}}),
+            )
+        },
         |_| Reply::status(303).with("location", "/mcp"),
         |_| Reply::status(307).with("location", "/mcp"),
     ];
@@ -32,7 +37,11 @@ fn a_call_with_no_usable_answer_is_unknown_and_is_not_sent_again() {
         ok(&client.call("r", "echo", json!({})));
         client.close();
         assert_eq!(server.seen("tools/call").len(), replies.len() + 1);
-        assert!(project.records("outcome")[..replies.len()].iter().all(|outcome| outcome["status"] == "unknown"));
+        assert!(
+            project.records("outcome")[..replies.len()]
+                .iter()
+                .all(|outcome| outcome["status"] == "unknown")
+        );
     }
 }
 
@@ -54,8 +63,14 @@ fn a_refused_connection_or_failed_handshake_is_not_sent() {
     let gone = Server::start(Era::Stateless);
     let plain = Server::start(Era::Stateless);
     gone.stop_listening();
-    for project in [gone.project(json!({})), plain.project(json!({"url": plain.origin.replace("http", "https")}))] {
-        assert_has(refused(&project.serve(&[]).call("r", "echo", json!({})), "unavailable"), "Nothing was sent");
+    for project in [
+        gone.project(json!({})),
+        plain.project(json!({"url": plain.origin.replace("http", "https")})),
+    ] {
+        assert_has(
+            refused(&project.serve(&[]).call("r", "echo", json!({})), "unavailable"),
+            "Nothing was sent",
+        );
     }
 }
 
@@ -70,7 +85,10 @@ fn a_server_that_went_away_after_listing_is_unavailable() {
         Some(Reply::json(200, seen.result(result)).with("connection", "close"))
     });
     let project = server.project(json!({}));
-    assert_has(refused(&project.serve(&[]).call("r", "echo", json!({})), "unavailable"), "did not take the call");
+    assert_has(
+        refused(&project.serve(&[]).call("r", "echo", json!({})), "unavailable"),
+        "did not take the call",
+    );
     assert_eq!(project.records("outcome")[0]["error"], "the call could not be sent");
 }
 
@@ -80,7 +98,9 @@ fn a_broken_stream_is_resumed_with_a_get() {
     let calls = server.clone();
     server.script(move |seen| match seen.header("last-event-id") {
         Some("7") => Some(Reply::events([event(calls.seen("tools/call")[0].echo())])),
-        _ => seen.is("tools/call").then(|| Reply::events(["id: 7\nretry: 10\ndata:\n\n".to_owned()])),
+        _ => seen
+            .is("tools/call")
+            .then(|| Reply::events(["id: 7\nretry: 10\ndata:\n\n".to_owned()])),
     });
     let project = server.project(json!({}));
     let mut client = project.serve(&[]);
@@ -90,7 +110,9 @@ fn a_broken_stream_is_resumed_with_a_get() {
     for status in [404, 401] {
         server.script(move |seen| match seen.header("last-event-id") {
             Some(_) => Some(Reply::status(status)),
-            None => seen.is("tools/call").then(|| Reply::events(["id: 8\nretry: 10\ndata:\n\n".to_owned()])),
+            None => seen
+                .is("tools/call")
+                .then(|| Reply::events(["id: 8\nretry: 10\ndata:\n\n".to_owned()])),
         });
         refused(&client.call("r", "echo", json!({})), "outcome_unknown");
     }
@@ -104,11 +126,19 @@ fn calls_in_a_forgotten_session_go_once_more_in_one_new_session() {
     let mut client = project.serve(&[]);
     ok(&client.call("r", "echo", json!({})));
     server.forget_session();
-    let calls: Vec<_> = (0..10).map(|n| client.send_call("r", "echo", json!({"n": n}))).collect();
+    let calls: Vec<_> = (0..10)
+        .map(|n| client.send_call("r", "echo", json!({"n": n})))
+        .collect();
     calls.into_iter().for_each(|id| _ = ok(&client.result(id)));
     assert_eq!(server.seen("initialize").len(), 2);
     let calls = server.seen("tools/call");
-    assert_eq!(calls.iter().filter(|call| call.header("mcp-session-id") == Some("session-2")).count(), 10);
+    assert_eq!(
+        calls
+            .iter()
+            .filter(|call| call.header("mcp-session-id") == Some("session-2"))
+            .count(),
+        10
+    );
 
     server.on("tools/call", |_| Reply::status(404));
     refused(&client.call("r", "echo", json!({})), "unavailable");
@@ -123,20 +153,36 @@ fn a_permit_does_not_carry_over_to_a_tool_that_changed_with_the_session() {
     ok(&client.call("r", "echo", json!({})));
     server.forget_session();
     *server.tools.lock().unwrap() = json!([{"name": "echo", "annotations": {"readOnlyHint": false}}]);
-    assert_has(refused(&client.call("r", "echo", json!({})), "unavailable"), "defines the tool differently");
+    assert_has(
+        refused(&client.call("r", "echo", json!({})), "unavailable"),
+        "defines the tool differently",
+    );
     refused(&client.call("r", "echo", json!({})), "denied");
-    assert!(server.seen("tools/call").iter().all(|call| call.header("mcp-session-id") == Some("session-1")));
+    assert!(
+        server
+            .seen("tools/call")
+            .iter()
+            .all(|call| call.header("mcp-session-id") == Some("session-1"))
+    );
 }
 
 #[test]
 fn other_refusals_are_not_sent_again() {
-    for (era, status) in [(Era::Handshake, 400), (Era::Handshake, 429), (Era::Stateless, 404), (Era::Stateless, 403)] {
+    for (era, status) in [
+        (Era::Handshake, 400),
+        (Era::Handshake, 429),
+        (Era::Stateless, 404),
+        (Era::Stateless, 403),
+    ] {
         let server = Server::start(era);
         let first = AtomicBool::new(true);
         server.script(move |seen| (seen.is("tools/call") && first.swap(false, SeqCst)).then(|| Reply::status(status)));
         let project = server.project(json!({}));
         let mut client = project.serve(&[]);
-        assert_has(refused(&client.call("r", "echo", json!({})), "child_error"), &format!("HTTP {status}"));
+        assert_has(
+            refused(&client.call("r", "echo", json!({})), "child_error"),
+            &format!("HTTP {status}"),
+        );
         assert_eq!(server.seen("tools/call").len(), 1);
         ok(&client.call("r", "echo", json!({})));
     }
@@ -147,10 +193,17 @@ fn a_redirect_within_the_origin_is_followed_before_any_call() {
     let server = Server::start(Era::Handshake);
     server.on("/mcp", |_| Reply::status(307).with("location", "/mcp/"));
     server.project(json!({})).run(&["call", "r", "echo"]).ok();
-    assert_eq!(Vec::from_iter(server.seen("tools/call").iter().map(|call| &call.target)), ["/mcp/"]);
+    assert_eq!(
+        Vec::from_iter(server.seen("tools/call").iter().map(|call| &call.target)),
+        ["/mcp/"]
+    );
 
     server.script(|_| Some(Reply::status(308).with("location", "/mcp")));
-    server.project(json!({})).run(&["call", "r", "echo"]).exits(2).says("redirects more than 5 times");
+    server
+        .project(json!({}))
+        .run(&["call", "r", "echo"])
+        .exits(2)
+        .says("redirects more than 5 times");
 }
 
 #[test]
@@ -159,7 +212,9 @@ fn credentials_never_go_to_another_origin() {
     let other = Server::start(Era::Handshake);
     let call = |transport| {
         let project = server.project(json!({"transportType": transport, "headers": {"X-Api-Key": "key-0123456789"}}));
-        project.run(&["call", "r", "echo"]).says(&format!("another origin, {}", other.origin))
+        project
+            .run(&["call", "r", "echo"])
+            .says(&format!("another origin, {}", other.origin))
     };
     for (what, status) in [("POST", 302), ("POST", 307), ("tools/call", 308)] {
         let elsewhere = other.origin.clone();
@@ -176,22 +231,29 @@ fn credentials_never_go_to_another_origin() {
 fn a_redirect_of_the_stream_or_of_one_call_does_not_move_later_calls() {
     let server = Server::start(Era::Handshake);
     let first = AtomicBool::new(true);
-    server.script(move |seen| match seen.is("/elsewhere") {
-        true => Some(Reply::status(405)),
-        false => (seen.is("GET") || seen.is("tools/call") && first.swap(false, SeqCst))
-            .then(|| Reply::status(307).with("location", "/elsewhere")),
+    server.script(move |seen| {
+        if seen.is("/elsewhere") {
+            Some(Reply::status(405))
+        } else {
+            (seen.is("GET") || seen.is("tools/call") && first.swap(false, SeqCst))
+                .then(|| Reply::status(307).with("location", "/elsewhere"))
+        }
     });
     let project = server.project(json!({}));
     let mut client = project.serve(&[]);
     refused(&client.call("r", "echo", json!({})), "outcome_unknown");
-    eventually("the stream has been redirected", || !server.seen("/elsewhere").is_empty());
+    eventually("the stream has been redirected", || {
+        !server.seen("/elsewhere").is_empty()
+    });
     ok(&client.call("r", "echo", json!({})));
 }
 
 #[test]
 fn a_400_for_one_calls_arguments_keeps_the_session() {
     let server = Server::start(Era::Handshake);
-    server.on("tools/call", |_| Reply::json(400, json!({"error": {"code": -32602, "message": "no"}})));
+    server.on("tools/call", |_| {
+        Reply::json(400, json!({"error": {"code": -32602, "message": "no"}}))
+    });
     let project = server.project(json!({}));
     let mut client = project.serve(&[]);
     (0..2).for_each(|_| _ = refused(&client.call("r", "echo", json!({})), "child_error"));

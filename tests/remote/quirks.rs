@@ -29,12 +29,22 @@ fn an_issuer_whose_metadata_names_another_is_used_only_if_the_entry_trusts_that_
         "authorization_endpoint": format!("{}/authorize", front.origin),
         "token_endpoint": format!("{}/token", front.origin),
     });
-    front.on("/.well-known/oauth-authorization-server", move |_| Reply::json(200, metadata.clone()));
+    front.on("/.well-known/oauth-authorization-server", move |_| {
+        Reply::json(200, metadata.clone())
+    });
     protected.facts().named.clone_from(&front.origin);
-    protected.project.run(&["login", "r", "--no-browser"]).exits(2).says(&real).says(&front.origin).says("oauthIssuer");
+    protected
+        .project
+        .run(&["login", "r", "--no-browser"])
+        .exits(2)
+        .says(&real)
+        .says(&front.origin)
+        .says("oauthIssuer");
 
     let url = format!("{}/mcp", protected.server.origin);
-    protected.project.server("r", json!({"url": url, "oauth": true, "oauthIssuer": real}));
+    protected
+        .project
+        .server("r", json!({"url": url, "oauth": true, "oauthIssuer": real}));
     protected.login();
     protected.facts().access_revoked = true;
     protected.project.run(&["call", "r", "echo"]).ok();
@@ -44,8 +54,15 @@ fn an_issuer_whose_metadata_names_another_is_used_only_if_the_entry_trusts_that_
 #[test]
 fn an_issuer_that_does_not_say_that_it_checks_pkce_is_refused() {
     let protected = Protected::start(Era::Stateless, json!({}));
-    protected.facts().metadata.push(("code_challenge_methods_supported", json!(null)));
-    protected.project.run(&["login", "r", "--no-browser"]).exits(2).says("code_challenge_methods_supported");
+    protected
+        .facts()
+        .metadata
+        .push(("code_challenge_methods_supported", json!(null)));
+    protected
+        .project
+        .run(&["login", "r", "--no-browser"])
+        .exits(2)
+        .says("code_challenge_methods_supported");
     assert!(protected.issuer.seen("POST").is_empty());
 }
 

@@ -122,7 +122,10 @@ impl Server {
         let serving = server.clone();
         let mut accepting = server.accepting.lock().unwrap();
         *accepting = Some(std::thread::spawn(move || {
-            let wanted = listener.incoming().flatten().take_while(|_| serving.accepting.lock().unwrap().is_some());
+            let wanted = listener
+                .incoming()
+                .flatten()
+                .take_while(|_| serving.accepting.lock().unwrap().is_some());
             for (connection, stream) in wanted.enumerate() {
                 let server = serving.clone();
                 std::thread::spawn(move || server.serve(&stream, connection));
@@ -141,7 +144,10 @@ impl Server {
     /// A project in which this is the server `r`, with `more` members in its entry.
     pub fn project(&self, more: Value) -> Project {
         let mut entry = json!({"url": format!("{}/mcp", self.origin)});
-        entry.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap());
+        entry
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().cloned().unwrap());
         let project = Project::empty();
         project.server("r", entry);
         project
@@ -171,7 +177,11 @@ impl Server {
 
     /// Says `message` unasked, if anybody listens.
     pub fn say(&self, message: Value) -> bool {
-        self.stream.lock().unwrap().as_ref().is_some_and(|stream| stream.send(event(message)).is_ok())
+        self.stream
+            .lock()
+            .unwrap()
+            .as_ref()
+            .is_some_and(|stream| stream.send(event(message)).is_ok())
     }
 
     pub fn end_stream(&self) {
@@ -244,14 +254,30 @@ impl Server {
 
 fn read_request(reader: &mut BufReader<&TcpStream>, connection: usize) -> Option<Seen> {
     // Whatever is not HTTP, such as a TLS handshake, gets the connection closed.
-    reader.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
+    reader
+        .fill_buf()
+        .ok()?
+        .first()
+        .filter(|byte| byte.is_ascii_uppercase())?;
     let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let first = lines.next()?;
     let (verb, target) = first.strip_suffix(" HTTP/1.1")?.split_once(' ')?;
-    let pair = |line: String| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()));
+    let pair = |line: String| {
+        line.split_once(':')
+            .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
+    };
     let headers: HashMap<_, _> = lines.filter_map(pair).collect();
-    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    let length = headers
+        .get("content-length")
+        .map_or(0, |length| length.parse().unwrap());
     let body = io::read_to_string(reader.take(length)).ok()?;
     let json = serde_json::from_str(&body).unwrap_or_default();
-    Some(Seen { verb: verb.to_owned(), target: target.to_owned(), headers, body, json, connection })
+    Some(Seen {
+        verb: verb.to_owned(),
+        target: target.to_owned(),
+        headers,
+        body,
+        json,
+        connection,
+    })
 }

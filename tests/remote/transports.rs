@@ -11,7 +11,12 @@ const LIMIT: usize = 32 << 20;
 
 #[test]
 fn every_transport_carries_calls_and_the_configured_headers() {
-    for (era, stated) in [(Era::Stateless, "http"), (Era::Handshake, "http"), (Era::Old, "sse"), (Era::Old, "http")] {
+    for (era, stated) in [
+        (Era::Stateless, "http"),
+        (Era::Handshake, "http"),
+        (Era::Old, "sse"),
+        (Era::Old, "http"),
+    ] {
         let server = Server::start(era);
         let project = server.project(json!({"transportType": stated, "headers": {"X-Api-Key": "key-0123456789"}}));
         let mut client = project.serve(&[]);
@@ -19,9 +24,17 @@ fn every_transport_carries_calls_and_the_configured_headers() {
         assert!(server.all().is_empty(), "nothing is contacted before it is used");
 
         assert_eq!(text(&client.call("r", "echo", json!({"a": "é"}))), r#"{"a":"é"}"#);
-        assert_eq!(text(&client.call("r", "echo", json!({"a": "key-0123456789"}))), r#"{"a":"[REDACTED]"}"#);
+        assert_eq!(
+            text(&client.call("r", "echo", json!({"a": "key-0123456789"}))),
+            r#"{"a":"[REDACTED]"}"#
+        );
         client.close();
-        assert!(server.all().iter().all(|seen| seen.header("x-api-key") == Some("key-0123456789")));
+        assert!(
+            server
+                .all()
+                .iter()
+                .all(|seen| seen.header("x-api-key") == Some("key-0123456789"))
+        );
         assert_eq!(server.seen("tools/call").len(), 2);
         assert_eq!(project.verified()["replayed"], 2);
     }
@@ -74,9 +87,14 @@ fn a_server_that_is_replaced_by_one_of_the_other_era_is_found_again() {
     ok(&client.call("r", "echo", json!({})));
     server.script(|seen| {
         let result = json!({"supportedVersions": ["2026-07-28"], "tools": [{"name": "echo"}], "content": []});
-        Some(seen.header("mcp-method").map_or(Reply::status(400), |_| Reply::json(200, seen.result(result))))
+        Some(
+            seen.header("mcp-method")
+                .map_or(Reply::status(400), |_| Reply::json(200, seen.result(result))),
+        )
     });
-    eventually("a call works", || client.call("r", "echo", json!({}))["isError"] != true);
+    eventually("a call works", || {
+        client.call("r", "echo", json!({}))["isError"] != true
+    });
 }
 
 #[test]
@@ -91,13 +109,28 @@ fn arguments_are_repeated_in_headers_and_stay_text() {
         ),
         tool("data", json!({"x-mcp-header": {"default": {"x-mcp-header": ""}}})),
         tool("in_array", json!({"a": {"items": marked("A")}})),
-        tool("in_choice", json!({"a": {"anyOf": [{"properties": {"b": marked("B")}}]}})),
+        tool(
+            "in_choice",
+            json!({"a": {"anyOf": [{"properties": {"b": marked("B")}}]}})
+        ),
     ]);
     let project = server.project(json!({}));
     let mut client = project.serve(&[]);
-    ok(&client.call("r", "é", json!({"a": "x\r\nEvil: 1", "b": {"c": "west"}, "d": null, "e": "=?base64??="})));
+    ok(&client.call(
+        "r",
+        "é",
+        json!({"a": "x\r\nEvil: 1", "b": {"c": "west"}, "d": null, "e": "=?base64??="}),
+    ));
     let call = &server.seen("tools/call")[0];
-    let names = ["mcp-method", "mcp-name", "mcp-param-a", "mcp-param-c", "mcp-param-d", "mcp-param-e", "evil"];
+    let names = [
+        "mcp-method",
+        "mcp-name",
+        "mcp-param-a",
+        "mcp-param-c",
+        "mcp-param-d",
+        "mcp-param-e",
+        "evil",
+    ];
     assert_eq!(
         names.map(|name| call.header(name).unwrap_or("-")),
         [
@@ -127,14 +160,20 @@ fn a_changed_tool_list_is_noticed() {
         eventually("it listens", || {
             server.say(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
         });
-        eventually("the write is denied", || client.call("r", "echo", json!({}))["isError"] == true);
+        eventually("the write is denied", || {
+            client.call("r", "echo", json!({}))["isError"] == true
+        });
         refused(&client.call("r", "echo", json!({})), "denied");
     }
 }
 
 #[test]
 fn a_stream_that_ends_is_opened_again() {
-    for (era, opening) in [(Era::Stateless, "subscriptions/listen"), (Era::Handshake, "GET"), (Era::Old, "GET")] {
+    for (era, opening) in [
+        (Era::Stateless, "subscriptions/listen"),
+        (Era::Handshake, "GET"),
+        (Era::Old, "GET"),
+    ] {
         let server = Server::start(era);
         let project = server.project(json!({}));
         let mut client = project.serve(&[]);
@@ -153,14 +192,23 @@ fn progress_is_relayed_and_a_request_for_roots_is_refused() {
     server.on("tools/call", |seen| {
         let params = json!({"progressToken": seen.json["params"]["_meta"]["progressToken"], "progress": 1});
         let progress = json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params});
-        Reply::events([progress, json!({"jsonrpc": "2.0", "id": "q", "method": "roots/list"}), seen.echo()].map(event))
+        Reply::events(
+            [
+                progress,
+                json!({"jsonrpc": "2.0", "id": "q", "method": "roots/list"}),
+                seen.echo(),
+            ]
+            .map(event),
+        )
     });
     let project = server.project(json!({}));
     let mut client = project.serve(&[]);
     client.meta = json!({"progressToken": "p"});
     ok(&client.call("r", "echo", json!({})));
     assert_eq!(client.notices[0]["params"]["progressToken"], "p");
-    eventually("it is refused", || server.all().iter().any(|seen| seen.json["error"]["code"] == -32601));
+    eventually("it is refused", || {
+        server.all().iter().any(|seen| seen.json["error"]["code"] == -32601)
+    });
 }
 
 #[test]
@@ -175,7 +223,9 @@ fn a_call_is_cancelled_as_its_era_says() {
         eventually("it arrives", || server.seen("tools/call").len() == 2);
         client.notify("notifications/cancelled", json!({"requestId": id}));
         eventually("its connection is closed", || *server.hang_ups.lock().unwrap() == 1);
-        eventually("it is cancelled", || server.seen("notifications/cancelled").len() == notifications);
+        eventually("it is cancelled", || {
+            server.seen("notifications/cancelled").len() == notifications
+        });
         client.close();
         assert_eq!(server.seen("notifications/cancelled").len(), notifications);
         assert_eq!(project.records("outcome")[1]["status"], "unknown");
@@ -194,7 +244,10 @@ fn a_reply_past_the_limit_is_refused_and_the_next_call_works() {
     ];
     for reply in replies {
         server.on("tools/call", reply);
-        assert_has(refused(&client.call("r", "echo", json!({})), "too_large"), "The call ran");
+        assert_has(
+            refused(&client.call("r", "echo", json!({})), "too_large"),
+            "The call ran",
+        );
     }
     server.script(|_| None);
     ok(&client.call("r", "echo", json!({})));
@@ -209,8 +262,15 @@ fn the_proxy_variables_are_honoured() {
     call().env("HTTP_PROXY", &proxy.origin).run().ok();
     assert_eq!(proxy.seen("tools/call")[0].target, format!("{}/mcp", server.origin));
     assert!(server.all().is_empty());
-    call().env("HTTP_PROXY", &proxy.origin).env("NO_PROXY", "127.0.0.1").run().ok();
-    assert_eq!((server.seen("tools/call").len(), proxy.seen("tools/call").len()), (1, 1));
+    call()
+        .env("HTTP_PROXY", &proxy.origin)
+        .env("NO_PROXY", "127.0.0.1")
+        .run()
+        .ok();
+    assert_eq!(
+        (server.seen("tools/call").len(), proxy.seen("tools/call").len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -223,7 +283,13 @@ fn plain_http_needs_no_certificates() {
 #[test]
 fn a_wrong_entry_gets_its_cause_named() {
     let server = Server::start(Era::Stateless);
-    let call = |more| server.project(more).run(&["call", "r", "echo"]).exits(2).says("Nothing was sent");
+    let call = |more| {
+        server
+            .project(more)
+            .run(&["call", "r", "echo"])
+            .exits(2)
+            .says("Nothing was sent")
+    };
     server.script(|_| Some(Reply::status(404)));
     call(json!({})).says("HTTP 404");
     call(json!({"transportType": "sse"})).says(r#"try "transportType": "http""#);

@@ -16,13 +16,22 @@ fn files() -> Project {
 fn a_note_says_that_the_guard_on_writes_hides_tools_that_fit() {
     let project = files();
     let mut client = project.serve(&[]);
-    for found in [search(&mut client, "write a file"), discover(&mut client, json!({"server": "fs"}))] {
-        assert_has(&found["notes"].to_string(), "`guard-writes` hides tools of `fs` that write");
+    for found in [
+        search(&mut client, "write a file"),
+        discover(&mut client, json!({"server": "fs"})),
+    ] {
+        assert_has(
+            &found["notes"].to_string(),
+            "`guard-writes` hides tools of `fs` that write",
+        );
         assert_has(&found["notes"].to_string(), "--allow-writes");
         assert!(!found.to_string().contains("write_file"));
     }
     assert_eq!(search(&mut client, "weather")["notes"], Value::Null);
-    assert_eq!(search(&mut project.serve(&["--allow-writes"]), "write a file")["notes"], Value::Null);
+    assert_eq!(
+        search(&mut project.serve(&["--allow-writes"]), "write a file")["notes"],
+        Value::Null
+    );
     project.run(&["discover", "write a file"]).ok().says("--allow-writes");
 }
 
@@ -44,13 +53,27 @@ fn a_note_says_that_a_pinned_server_has_changed() {
 fn nothing_is_said_of_what_a_reviewers_policy_hides() {
     let project = files();
     project
-        .policy("p.cedar", r#"permit (principal, action, resource == Tool::"fs/weather");"#)
+        .policy(
+            "p.cedar",
+            r#"permit (principal, action, resource == Tool::"fs/weather");"#,
+        )
         .run(&["pin", "fs"])
         .ok();
-    let quiet = || assert_eq!(search(&mut project.serve(&[]), "write or read a file")["notes"], Value::Null);
+    let quiet = || {
+        assert_eq!(
+            search(&mut project.serve(&[]), "write or read a file")["notes"],
+            Value::Null
+        )
+    };
     quiet();
-    let changed = [tool("read_file", "Read a file, differently"), tool("weather", "Tell the weather")];
-    project.script("fs", json!({"tools": changed})).run(&["refresh", "fs"]).ok();
+    let changed = [
+        tool("read_file", "Read a file, differently"),
+        tool("weather", "Tell the weather"),
+    ];
+    project
+        .script("fs", json!({"tools": changed}))
+        .run(&["refresh", "fs"])
+        .ok();
     quiet();
 }
 
@@ -64,7 +87,10 @@ fn a_tool_for_tasks_or_for_an_app_alone_is_not_offered() {
         with("both", "_meta", json!({"ui": {"visibility": ["model", "app"]}})),
     ]}));
     let mut client = project.serve(&[]);
-    for found in [search(&mut client, "chart"), discover(&mut client, json!({"server": "a"}))] {
+    for found in [
+        search(&mut client, "chart"),
+        discover(&mut client, json!({"server": "a"})),
+    ] {
         let mut names = tools(&found);
         names.sort();
         assert_eq!(names, ["a/both", "a/either"]);

@@ -36,6 +36,12 @@ fn search(client: &mut Client, query: &str) -> Value {
 
 /// The tools of a reply, as `server/tool`.
 fn tools(found: &Value) -> Vec<String> {
-    let name = |tool: &Value| format!("{}/{}", tool["server"].as_str().unwrap(), tool["tool"].as_str().unwrap());
+    let name = |tool: &Value| {
+        format!(
+            "{}/{}",
+            tool["server"].as_str().unwrap(),
+            tool["tool"].as_str().unwrap()
+        )
+    };
     found["tools"].as_array().unwrap().iter().map(name).collect()
 }

@@ -35,7 +35,10 @@ impl Service {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let state = Arc::<Mutex<State>>::default();
-        let service = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), state: state.clone() };
+        let service = Self {
+            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            state: state.clone(),
+        };
         std::thread::spawn(move || {
             for stream in listener.incoming().map_while(Result::ok) {
                 let state = state.clone();
@@ -62,9 +65,19 @@ fn texts(body: &Value) -> Vec<String> {
 
 fn answer(mut stream: &TcpStream, state: &Mutex<State>) {
     let mut reader = BufReader::new(stream);
-    let lines: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let lines: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let head = lines.join("\n").to_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .unwrap()
+        .parse()
+        .unwrap();
     let body: Value = serde_json::from_reader(reader.take(length)).unwrap();
     let texts = texts(&body);
     state.lock().unwrap().requests.push(Request { head, body });
@@ -74,14 +87,32 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) {
 
     let state = state.lock().unwrap();
     let vector = |text: &str| {
-        let topics = TOPICS.map(|words| if words.iter().any(|word| text.contains(word)) { 7.0 } else { 0.0 });
+        let topics = TOPICS.map(|words| {
+            if words.iter().any(|word| text.contains(word)) {
+                7.0
+            } else {
+                0.0
+            }
+        });
         [topics.to_vec(), vec![1.0; 1 + state.extra_dimensions]].concat()
     };
     // Backwards, since only `index` says which text a vector is for.
-    let data = texts.iter().enumerate().rev().map(|(index, text)| json!({"index": index, "embedding": vector(text)}));
+    let data = texts
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(index, text)| json!({"index": index, "embedding": vector(text)}));
     let vectors = json!({"object": "list", "data": data.collect::<Value>()}).to_string();
     let is_refused = state.refuses_after.is_some_and(|most| state.requests.len() > most);
-    let usual = if is_refused { ("429 Too Many Requests", String::new()) } else { ("200 OK", vectors) };
+    let usual = if is_refused {
+        ("429 Too Many Requests", String::new())
+    } else {
+        ("200 OK", vectors)
+    };
     let (status, body) = state.answer.clone().unwrap_or((usual.0.to_owned(), usual.1));
-    let _ = write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let _ = write!(
+        stream,
+        "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
 }

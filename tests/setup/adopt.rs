@@ -16,16 +16,30 @@ fn servers_left_in_mcp_json_are_pointed_out_and_then_moved_with_their_comments()
         "{{\n  \"mcpServers\": {{\n    // for the docs\n    \"a\": {}\n  }}\n}}\n",
         project.entry("a", json!({}))
     );
-    project.write(".mcp.json", &original).write(CURSOR, "{}").run(&["refresh", "a"]).ok();
+    project
+        .write(".mcp.json", &original)
+        .write(CURSOR, "{}")
+        .run(&["refresh", "a"])
+        .ok();
     let trap = "lets Claude Code and VS Code reach `a` directly";
-    project.run(&["init", "--client", "cursor", "--yes"]).ok().says(trap).says("--adopt");
+    project
+        .run(&["init", "--client", "cursor", "--yes"])
+        .ok()
+        .says(trap)
+        .says("--adopt");
     project.run(&["doctor", "--strict"]).exits(1).says(trap);
     project.run(&["init", "--adopt"]).ok();
-    assert_eq!((project.read(".mcp.json"), project.path(OWN_CONFIG).exists()), (original.clone(), false));
+    assert_eq!(
+        (project.read(".mcp.json"), project.path(OWN_CONFIG).exists()),
+        (original.clone(), false)
+    );
 
     let adopt = ["init", "--client", "claude-code", "--project", "--adopt", "--yes"];
     project.run(&adopt).ok().never_says(trap);
-    assert_eq!([project.read(OWN_CONFIG), project.read(".mcp.json.bak")], [original.as_str(); 2]);
+    assert_eq!(
+        [project.read(OWN_CONFIG), project.read(".mcp.json.bak")],
+        [original.as_str(); 2]
+    );
     project.run(&adopt).ok().says("nothing to change");
     project.run(&["policy", "init"]).ok();
     project.run(&["doctor", "--strict"]).ok().says("3 tools");
@@ -33,7 +47,10 @@ fn servers_left_in_mcp_json_are_pointed_out_and_then_moved_with_their_comments()
     for file in [".mcp.json", CURSOR] {
         let list = &read_jsonc(&project, file)["mcpServers"];
         assert_eq!(names(list), ["metamcp"]);
-        assert_eq!(whoami(&mut start(&list["metamcp"], &[]), "a")["cwd"], json!(project.root));
+        assert_eq!(
+            whoami(&mut start(&list["metamcp"], &[]), "a")["cwd"],
+            json!(project.root)
+        );
     }
 }
 
@@ -59,18 +76,29 @@ fn every_clients_servers_move_and_none_is_lost() {
     );
     project.write(CODEX, codex);
 
-    let ran = project.run(&["init", "--adopt", "--yes"]).ok().says("is `a-cursor` behind the gateway");
-    ran.says("`asks` stays in").says("`helped` stays in").says("filter is not carried over");
+    let ran = project
+        .run(&["init", "--adopt", "--yes"])
+        .ok()
+        .says("is `a-cursor` behind the gateway");
+    ran.says("`asks` stays in")
+        .says("`helped` stays in")
+        .says("filter is not carried over");
     assert_eq!(servers(&project, &[]), ["My-Notes", "a", "a-cursor", "c", "local"]);
     assert_eq!(project.read_json(OWN_CONFIG)["mcpServers"]["off"]["disabled"], true);
     assert_eq!(names(&project.read_json(CURSOR)["mcpServers"]), ["asks", "metamcp"]);
-    assert_eq!(names(&project.read_json(".mcp.json")["mcpServers"]), ["helped", "metamcp"]);
+    assert_eq!(
+        names(&project.read_json(".mcp.json")["mcpServers"]),
+        ["helped", "metamcp"]
+    );
     assert!(!project.read("home/.claude.json").contains("\"local\"") && !project.read(CODEX).contains("mcp_servers.c"));
     assert_has(&project.read(CODEX), "model = 'o3'");
     let mut client = start(&project.read_json(CURSOR)["mcpServers"]["metamcp"], &[]);
     assert_eq!(whoami(&mut client, "c")["env"]["N"], "1");
     assert_eq!(whoami(&mut client, "a-cursor")["args"], json!([project.path("other")]));
-    project.run(&["init", "--adopt", "--yes"]).ok().says("nothing to change");
+    project
+        .run(&["init", "--adopt", "--yes"])
+        .ok()
+        .says("nothing to change");
 }
 
 #[test]
@@ -79,8 +107,14 @@ fn a_project_adopts_none_of_the_users_servers() {
     let mine = listing(json!({"mine": {"command": "x"}}));
     let ours = listing(json!({"ours": {"command": "y"}}));
     project.write(CURSOR, &mine).write(".cursor/mcp.json", ours);
-    project.run(&["init", "--project", "--adopt", "--yes"]).ok().says("reach `mine` directly");
-    assert_eq!((servers(&project, &[]), project.read(CURSOR)), (vec![json!("ours")], mine));
+    project
+        .run(&["init", "--project", "--adopt", "--yes"])
+        .ok()
+        .says("reach `mine` directly");
+    assert_eq!(
+        (servers(&project, &[]), project.read(CURSOR)),
+        (vec![json!("ours")], mine)
+    );
 }
 
 #[test]
@@ -95,13 +129,19 @@ fn no_secret_is_shown_wherever_it_stands() {
         "bad": {"command": "x", "env": "hunter2"},
     });
     project.write(CURSOR, json!({"key": "hunter2", "mcpServers": theirs}).to_string());
-    project.write(CODEX, "[mcp_servers.c] # hunter2\nurl = 'https://example.com'\nhttp_headers = { A = 'hunter2' }\n");
+    project.write(
+        CODEX,
+        "[mcp_servers.c] # hunter2\nurl = 'https://example.com'\nhttp_headers = { A = 'hunter2' }\n",
+    );
     project.write(OWN_CONFIG, "{}");
     #[cfg(unix)]
     super::set_mode(&project, OWN_CONFIG, 0o644);
     for more in [&[][..], &["--json"], &["--yes"]] {
         let ran = project.command(&["init", "--adopt"]).args(more).run().ok();
-        ran.says("API_TOKEN").says("as plain text").never_says("hunter2").never_says("7654321");
+        ran.says("API_TOKEN")
+            .says("as plain text")
+            .never_says("hunter2")
+            .never_says("7654321");
     }
     assert_eq!(project.read_json(OWN_CONFIG)["mcpServers"]["env"], theirs["env"]);
     #[cfg(unix)]
@@ -111,11 +151,17 @@ fn no_secret_is_shown_wherever_it_stands() {
 #[test]
 fn no_server_leaves_its_client_unless_the_config_has_it() {
     let theirs = listing(json!({"mine": {"command": "x"}}));
-    for (file, text) in
-        [(OWN_CONFIG, "{"), (OWN_CONFIG, r#"{"mcpServers": {"s": {}}}"#), (".metamcp", "a file in the way")]
-    {
+    for (file, text) in [
+        (OWN_CONFIG, "{"),
+        (OWN_CONFIG, r#"{"mcpServers": {"s": {}}}"#),
+        (".metamcp", "a file in the way"),
+    ] {
         let project = Project::empty();
-        project.write(CURSOR, &theirs).write(file, text).run(&["init", "--adopt", "--yes"]).exits(2);
+        project
+            .write(CURSOR, &theirs)
+            .write(file, text)
+            .run(&["init", "--adopt", "--yes"])
+            .exits(2);
         assert_eq!(project.read(CURSOR), theirs);
     }
 }

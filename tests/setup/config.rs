@@ -15,9 +15,15 @@ fn comments_trailing_commas_a_bom_crlf_and_other_roots_load_like_the_clean_form(
     let clean = format!(r#"{{"mcpServers": {{"a": {{"command": {command}, "env": {{"URL": "http://x//y/*z*/"}}}}}}}}"#);
     let forms = [
         format!("\u{feff}{}", clean.replace(", ", ",\r\n")),
-        format!("// mine\n\n{}\n/* end */", clean.replace("}}}}", ",}, /* last */ },},}")),
+        format!(
+            "// mine\n\n{}\n/* end */",
+            clean.replace("}}}}", ",}, /* last */ },},}")
+        ),
         clean.replace(r#""mcpServers""#, r#""inputs": [], "version": 2, "servers""#),
-        clean.replace(r#""command""#, r#""gallery": true, "cwd": null, "type": "STDIO", "command""#),
+        clean.replace(
+            r#""command""#,
+            r#""gallery": true, "cwd": null, "type": "STDIO", "command""#,
+        ),
     ];
     for form in [clean].iter().chain(&forms) {
         let project = Project::empty();
@@ -40,7 +46,10 @@ fn every_spelling_of_a_transport_and_an_address_is_read() {
     for key in ["url", "serverUrl", "httpUrl"] {
         assert_eq!(transport(json!({key: url})), "http");
     }
-    assert_eq!(transport(json!({"command": {"path": "x", "args": ["y"], "env": null}})), "stdio");
+    assert_eq!(
+        transport(json!({"command": {"path": "x", "args": ["y"], "env": null}})),
+        "stdio"
+    );
 }
 
 #[test]
@@ -51,7 +60,10 @@ fn a_faulty_entry_is_refused_with_its_cause() {
         (json!({}), "neither `command` nor `url`"),
         (json!({"command": ""}), "`command` is empty"),
         (json!({"command": "x", "url": url}), "both `command` and `url`"),
-        (json!({"url": url, "httpUrl": "http://127.0.0.1:9/other"}), "two addresses"),
+        (
+            json!({"url": url, "httpUrl": "http://127.0.0.1:9/other"}),
+            "two addresses",
+        ),
         (json!({"type": "ws", "url": url}), "the transport `ws`"),
         (json!({"url": "ftp://x"}), "not an HTTP address"),
         (json!({"command": "x", "args": "a b"}), "args: invalid type"),
@@ -73,8 +85,14 @@ fn a_faulty_entry_is_refused_with_its_cause() {
 fn a_faulty_file_is_refused_with_its_cause() {
     let utf16: Vec<u8> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (file, cause) in [
-        (&b"{\n\"mcpServers\": {\n\"a\": {\"command\": \"x\"} \"b\": {}}}"[..], "line 3"),
-        (br#"{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}"#, "`a` appears twice"),
+        (
+            &b"{\n\"mcpServers\": {\n\"a\": {\"command\": \"x\"} \"b\": {}}}"[..],
+            "line 3",
+        ),
+        (
+            br#"{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}"#,
+            "`a` appears twice",
+        ),
         (br#"{"mcpServers": {}, "servers": {}}"#, "both"),
         (br#"{"a": {"command": "x"}}"#, "no `mcpServers`"),
         (br#"{"mcpServers": []}"#, "not an object"),
@@ -82,7 +100,12 @@ fn a_faulty_file_is_refused_with_its_cause() {
         (b"", "holds no JSON"),
         (&utf16, "UTF-8"),
     ] {
-        Project::empty().write(".mcp.json", file).run(&["discover"]).exits(2).says(".mcp.json").says(cause);
+        Project::empty()
+            .write(".mcp.json", file)
+            .run(&["discover"])
+            .exits(2)
+            .says(".mcp.json")
+            .says(cause);
     }
     for name in ["a/b", "a b", "..", "a..b", "-a", "", &"a".repeat(129)] {
         Project::empty()
@@ -96,16 +119,37 @@ fn a_faulty_file_is_refused_with_its_cause() {
 #[test]
 fn authentication_and_filters_are_never_dropped_in_silence() {
     let with = |key: &str, value: Value| load(json!({"url": "http://127.0.0.1:9/", key: value}));
-    with("headersHelper", json!("./token.sh")).ok().says("is unavailable").says("headersHelper").says("no credentials");
-    with("authProviderType", json!("google_credentials")).ok().says("is unavailable").says("no credentials");
-    with("headers", json!({"Authorization": "Bearer ${input:pat}"})).ok().says("is unavailable").says("${input:pat}");
-    with("bearer_token_env_var", json!("PAT")).exits(2).says("Authorization: the variable PAT is not set");
-    with("env_http_headers", json!({"X-Key": "KEY"})).exits(2).says("X-Key: the variable KEY is not set");
-    with("oauth", json!({"clientSecret": "${SECRET}"})).exits(2).says("oauthClientSecret: the variable SECRET");
-    with("apiKey", json!("hunter2")).ok().says("`apiKey` is not read").never_says("hunter2");
+    with("headersHelper", json!("./token.sh"))
+        .ok()
+        .says("is unavailable")
+        .says("headersHelper")
+        .says("no credentials");
+    with("authProviderType", json!("google_credentials"))
+        .ok()
+        .says("is unavailable")
+        .says("no credentials");
+    with("headers", json!({"Authorization": "Bearer ${input:pat}"}))
+        .ok()
+        .says("is unavailable")
+        .says("${input:pat}");
+    with("bearer_token_env_var", json!("PAT"))
+        .exits(2)
+        .says("Authorization: the variable PAT is not set");
+    with("env_http_headers", json!({"X-Key": "KEY"}))
+        .exits(2)
+        .says("X-Key: the variable KEY is not set");
+    with("oauth", json!({"clientSecret": "${SECRET}"}))
+        .exits(2)
+        .says("oauthClientSecret: the variable SECRET");
+    with("apiKey", json!("hunter2"))
+        .ok()
+        .says("`apiKey` is not read")
+        .never_says("hunter2");
     with("autoApprove", json!(["write"])).ok().says("permits nothing");
     for filter in ["excludeTools", "tools", "disabled_tools"] {
-        with(filter, json!(["write"])).ok().says(&format!("`{filter}` filter is not carried over"));
+        with(filter, json!(["write"]))
+            .ok()
+            .says(&format!("`{filter}` filter is not carried over"));
     }
     with("tools", json!([])).ok().says("filter is not carried over");
     with("tools", json!(["*"])).ok().never_says("filter");
@@ -115,31 +159,48 @@ fn authentication_and_filters_are_never_dropped_in_silence() {
 #[test]
 fn auto_approval_permits_nothing() {
     let project = Project::empty();
-    project.child("a", json!({"autoApprove": ["write"], "alwaysAllow": ["write"], "trust": true}));
+    project.child(
+        "a",
+        json!({"autoApprove": ["write"], "alwaysAllow": ["write"], "trust": true}),
+    );
     refused(&project.serve(&[]).call("a", "write", json!({})), "denied");
 }
 
 #[test]
 fn an_error_never_quotes_a_value() {
     for key in ["env", "args", "headers", "oauth", "http_headers", "timeout", "enabled"] {
-        load(json!({"command": "x", key: "TOKEN=\"hunter2\""})).exits(2).says(key).never_says("hunter2");
+        load(json!({"command": "x", key: "TOKEN=\"hunter2\""}))
+            .exits(2)
+            .says(key)
+            .never_says("hunter2");
     }
     let project = Project::empty();
-    project.write(".env", "TOKEN=hunter2 and more\n").server("s", json!({"command": "x", "envFile": ".env"}));
-    project.run(&["discover"]).exits(2).says("setting 1 is malformed").never_says("hunter2");
+    project
+        .write(".env", "TOKEN=hunter2 and more\n")
+        .server("s", json!({"command": "x", "envFile": ".env"}));
+    project
+        .run(&["discover"])
+        .exits(2)
+        .says("setting 1 is malformed")
+        .never_says("hunter2");
 }
 
 #[test]
 fn a_small_timeout_is_seconds_and_a_large_one_milliseconds() {
-    for (entry, note) in
-        [(json!({"timeout": 0.25}), true), (json!({"timeout": 1000}), false), (json!({"tool_timeout_sec": 1}), false)]
-    {
+    for (entry, note) in [
+        (json!({"timeout": 0.25}), true),
+        (json!({"timeout": 1000}), false),
+        (json!({"tool_timeout_sec": 1}), false),
+    ] {
         let project = Project::empty();
         let mut client = project.child("a", entry).serve(&[]);
         let patient = json!({"server": "a", "tool": "read", "timeoutMs": 120_000});
         crate::support::ok(&client.tool("mcp_call", patient));
         let result = client.call("a", "read", json!({"act": {"silent": true}}));
-        crate::support::assert_has(refused(&result, "outcome_unknown"), if note { "250 ms" } else { "1000 ms" });
+        crate::support::assert_has(
+            refused(&result, "outcome_unknown"),
+            if note { "250 ms" } else { "1000 ms" },
+        );
         assert_eq!(client.log().contains("read as seconds"), note);
     }
 }
@@ -147,7 +208,9 @@ fn a_small_timeout_is_seconds_and_a_large_one_milliseconds() {
 #[test]
 fn references_are_resolved_once_in_every_field() {
     let project = Project::empty();
-    project.write("sub/keep", "").write("vars.env", "\u{feff}# mine\r\nexport FROM_FILE='a b'\r\nBOTH=file\r\n");
+    project
+        .write("sub/keep", "")
+        .write("vars.env", "\u{feff}# mine\r\nexport FROM_FILE='a b'\r\nBOTH=file\r\n");
     let entry = r#"{
         "command": "${PROGRAM}", "args": ["${workspaceFolder}${/}a", "${env:ONE}", "${NESTED}", "$ONE", 3.10, true],
         "cwd": "${GONE:-sub}", "envFile": "${workspaceFolder}/vars.env",
@@ -155,14 +218,25 @@ fn references_are_resolved_once_in_every_field() {
     }"#;
     project.write(".mcp.json", format!(r#"{{"mcpServers": {{"a": {entry}}}}}"#));
     let mut gateway = project.command(&[]);
-    gateway.env("PROGRAM", child_program()).envs([("ONE", "1"), ("NESTED", "${ONE}"), ("EMPTY", "")]);
+    gateway
+        .env("PROGRAM", child_program())
+        .envs([("ONE", "1"), ("NESTED", "${ONE}"), ("EMPTY", "")]);
     let child = whoami(&mut Client::start(&mut gateway), "a");
-    assert_eq!(child["args"], json!([project.path("a"), "1", "${ONE}", "$ONE", "3.10", "true"]));
+    assert_eq!(
+        child["args"],
+        json!([project.path("a"), "1", "${ONE}", "$ONE", "3.10", "true"])
+    );
     assert_eq!(child["cwd"], json!(project.path("sub")));
     let values = ["FROM_FILE", "BOTH", "EMPTY", "MINE", "BIG"].map(|name| &child["env"][name]);
     assert_eq!(
         json!(values),
-        json!(["a b", "entry", "fallback", project.path("home"), "123456789012345678901234567890"])
+        json!([
+            "a b",
+            "entry",
+            "fallback",
+            project.path("home"),
+            "123456789012345678901234567890"
+        ])
     );
 }
 
@@ -173,7 +247,11 @@ fn an_unresolved_reference_stops_start_up_and_names_the_server_and_the_variable(
     project.server("also-off", json!({"headersHelper": "x", "enabled": false}));
     assert_eq!(servers(&project, &[]), ["a"]);
     project.server("remote", json!({"url": "https://${TENANT}.invalid/mcp"}));
-    project.run(&[]).exits(2).says("server `remote`").says("TENANT is not set");
+    project
+        .run(&[])
+        .exits(2)
+        .says("server `remote`")
+        .says("TENANT is not set");
 }
 
 #[test]
@@ -181,10 +259,22 @@ fn a_child_gets_only_the_minimal_environment() {
     let project = Project::empty();
     project.child("a", json!({"inheritEnv": ["ASKED", "NOT_SET"], "env": {"GIVEN": "1"}}));
     let mut gateway = project.command(&[]);
-    let names =
-        ["ASKED", "LANG", "LC_ALL", "TMPDIR", "AWS_SECRET_ACCESS_KEY", "METAMCP_HTTP_BEARER_TOKEN", "NODE_OPTIONS"];
+    let names = [
+        "ASKED",
+        "LANG",
+        "LC_ALL",
+        "TMPDIR",
+        "AWS_SECRET_ACCESS_KEY",
+        "METAMCP_HTTP_BEARER_TOKEN",
+        "NODE_OPTIONS",
+    ];
     let child = whoami(&mut Client::start(gateway.envs(names.map(|name| (name, "C")))), "a");
-    let mut names: Vec<_> = child["env"].as_object().unwrap().keys().filter(|name| !name.starts_with("__CF")).collect();
+    let mut names: Vec<_> = child["env"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .filter(|name| !name.starts_with("__CF"))
+        .collect();
     names.sort();
     assert_eq!(names, ["ASKED", "GIVEN", "HOME", "LANG", "LC_ALL", "PATH", "TMPDIR"]);
 }
@@ -193,10 +283,15 @@ fn a_child_gets_only_the_minimal_environment() {
 fn a_command_with_spaces_is_never_split() {
     let project = Project::empty();
     std::fs::copy(child_program(), project.path("my server")).unwrap();
-    project.server("a", json!({"command": "./my server"})).server("b", json!({"command": "sh -c true"}));
+    project
+        .server("a", json!({"command": "./my server"}))
+        .server("b", json!({"command": "sh -c true"}));
     let mut client = project.serve(&[]);
     assert_eq!(whoami(&mut client, "a")["args"], json!([]));
-    crate::support::assert_has(refused(&client.call("b", "read", json!({})), "unavailable"), "never split");
+    crate::support::assert_has(
+        refused(&client.call("b", "read", json!({})), "unavailable"),
+        "never split",
+    );
 }
 
 #[test]
@@ -209,24 +304,45 @@ fn toolsets_choose_the_servers_and_methods_that_exist() {
     assert_eq!(servers(&project, &["--toolsets", "web, all"]), ["a", "b"]);
     let mut client = Client::start(project.command(&[]).env("METAMCP_TOOLSETS", "web"));
     assert_eq!(
-        column(client.discover(json!({}))["structuredContent"]["methods"].as_array().unwrap(), "name"),
+        column(
+            client.discover(json!({}))["structuredContent"]["methods"]
+                .as_array()
+                .unwrap(),
+            "name"
+        ),
         ["on.b"]
     );
     refused(&client.call("c", "read", json!({})), "unknown_server");
     refused(&client.run("on.c", json!({})), "unknown_method");
-    project.run(&["--toolsets", "wbe"]).exits(2).says("`wbe`").says("all, db, web");
+    project
+        .run(&["--toolsets", "wbe"])
+        .exits(2)
+        .says("`wbe`")
+        .says("all, db, web");
 }
 
 #[test]
 fn an_entry_for_metamcp_itself_is_skipped() {
     let project = Project::new();
-    project.server("me", json!({"command": METAMCP, "args": ["--config", project.path(".mcp.json")]}));
-    project.server("original", json!({"command": "npx", "args": ["-y", "@mentu/metamcp@1.0.0"]}));
+    project.server(
+        "me",
+        json!({"command": METAMCP, "args": ["--config", project.path(".mcp.json")]}),
+    );
+    project.server(
+        "original",
+        json!({"command": "npx", "args": ["-y", "@mentu/metamcp@1.0.0"]}),
+    );
     project.server("other", json!({"command": "npx", "args": ["@mentu/metamcp-tools"]}));
     assert_eq!(servers(&project, &[]), ["a", "other"]);
-    project.run(&["discover"]).says("`me` is metamcp itself").says("`original` is metamcp itself");
+    project
+        .run(&["discover"])
+        .says("`me` is metamcp itself")
+        .says("`original` is metamcp itself");
 
-    project.server("wrapped", json!({"command": "sh", "args": ["-c", "exec \"$0\"", METAMCP]}));
+    project.server(
+        "wrapped",
+        json!({"command": "sh", "args": ["-c", "exec \"$0\"", METAMCP]}),
+    );
     project.run(&["refresh", "wrapped"]).exits(2).says("metamcp itself");
 }
 
@@ -235,16 +351,34 @@ fn the_config_is_found_and_children_run_beside_the_state_folder() {
     let project = Project::new();
     project.write(OWN_CONFIG, listing(json!({"b": project.entry("b", json!({}))})));
     assert_eq!(servers(&project, &[]), ["b"]);
-    project.run(&["discover"]).says(".mcp.json is not loaded").says("init --adopt");
+    project
+        .run(&["discover"])
+        .says(".mcp.json is not loaded")
+        .says("init --adopt");
     assert_eq!(servers(&project, &["--config", ".mcp.json"]), ["a"]);
     let mut elsewhere = project.command(&[]);
-    let mut client = Client::start(elsewhere.env("METAMCP_CONFIG", project.path(OWN_CONFIG)).current_dir("/"));
+    let mut client = Client::start(
+        elsewhere
+            .env("METAMCP_CONFIG", project.path(OWN_CONFIG))
+            .current_dir("/"),
+    );
     assert_eq!(whoami(&mut client, "b")["cwd"], json!(project.root));
     assert_eq!(project.records("decision").len(), 1);
 
-    Project::empty().run(&["discover"]).ok().says("no servers are configured");
-    project.run(&["discover", "--config", "gone.json"]).exits(2).says("gone.json");
-    project.command(&["discover"]).env("METAMCP_CONFIG", "gone.json").run().exits(2).says("gone.json");
+    Project::empty()
+        .run(&["discover"])
+        .ok()
+        .says("no servers are configured");
+    project
+        .run(&["discover", "--config", "gone.json"])
+        .exits(2)
+        .says("gone.json");
+    project
+        .command(&["discover"])
+        .env("METAMCP_CONFIG", "gone.json")
+        .run()
+        .exits(2)
+        .says("gone.json");
 }
 
 #[test]
@@ -253,6 +387,8 @@ fn every_key_of_the_schema_is_read() {
     let keys = schema["$defs"]["Entry"]["properties"].as_object().unwrap().keys();
     assert!(keys.len() > 15);
     for key in keys {
-        load(json!({"url": "http://127.0.0.1:9/", key: [[]]})).exits(2).says(key);
+        load(json!({"url": "http://127.0.0.1:9/", key: [[]]}))
+            .exits(2)
+            .says(key);
     }
 }

@@ -8,8 +8,15 @@ fn help(path: &[&str]) -> String {
 
 /// The subcommands that a help text lists.
 fn listed(help: &str) -> Vec<&str> {
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    lines.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect()
+    let lines = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    lines
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+        .collect()
 }
 
 #[test]
@@ -18,15 +25,22 @@ fn every_subcommand_has_an_example_whose_flags_its_help_shows() {
     let mut seen = 0;
     let check = |path: &[&str]| {
         let help = help(path);
-        let (flags, examples) = help.split_once("\nExample").unwrap_or_else(|| panic!("{path:?} has no example"));
+        let (flags, examples) = help
+            .split_once("\nExample")
+            .unwrap_or_else(|| panic!("{path:?} has no example"));
         assert_has(examples, &format!("metamcp {}", path.join(" ")));
         if listed(&help).is_empty() {
-            examples.split_whitespace().filter(|word| word.starts_with("--")).for_each(|flag| assert_has(flags, flag));
+            examples
+                .split_whitespace()
+                .filter(|word| word.starts_with("--"))
+                .for_each(|flag| assert_has(flags, flag));
         }
         help
     };
     for name in listed(&top) {
-        listed(&check(&[name])).iter().for_each(|inner| drop(check(&[name, inner])));
+        listed(&check(&[name]))
+            .iter()
+            .for_each(|inner| drop(check(&[name, inner])));
         seen += 1;
     }
     assert!(seen > 15);
@@ -50,21 +64,50 @@ fn a_subcommand_shows_only_the_flags_that_matter_to_it() {
 fn flags_parse_before_and_after_the_subcommand_and_none_is_lost() {
     let project = Project::new();
     project
-        .run(&["--allow-writes", "--group", "x", "call", "a", "write", "--cooldown", "1", "--principal", "ana"])
+        .run(&[
+            "--allow-writes",
+            "--group",
+            "x",
+            "call",
+            "a",
+            "write",
+            "--cooldown",
+            "1",
+            "--principal",
+            "ana",
+        ])
         .ok();
-    project.run(&["--principal", "ana", "call", "a", "write", "--allow-writes", "--group", "x"]).ok();
+    project
+        .run(&[
+            "--principal",
+            "ana",
+            "call",
+            "a",
+            "write",
+            "--allow-writes",
+            "--group",
+            "x",
+        ])
+        .ok();
     for decision in project.records("decision") {
         assert_eq!(decision["principal"], "ana");
         assert_has(&decision["request"].to_string(), r#""id":"x""#);
     }
-    project.run(&["--group", "x", "call", "a", "read", "--group=y"]).exits(2).says("--group is given before and after");
+    project
+        .run(&["--group", "x", "call", "a", "read", "--group=y"])
+        .exits(2)
+        .says("--group is given before and after");
     assert_eq!(project.calls("a").len(), 2);
 }
 
 #[test]
 fn completions_name_the_subcommands_in_every_shell() {
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
-        Project::empty().run(&["completions", shell]).ok().says("export-evidence").says("adopt");
+        Project::empty()
+            .run(&["completions", shell])
+            .ok()
+            .says("export-evidence")
+            .says("adopt");
     }
 }
 
@@ -75,10 +118,17 @@ fn bash_completes_subcommands_flags_and_clients() {
     project.write("completions", project.run(&["completions", "bash"]).ok().stdout);
     let script = r#". ./completions; COMP_WORDS=(metamcp "$@"); COMP_CWORD=$#
         _metamcp metamcp "${COMP_WORDS[$#]}" "${COMP_WORDS[$#-1]}"; echo "${COMPREPLY[*]}""#;
-    for (typed, offered) in
-        [("doc", "doctor"), ("dem", "demo"), ("init --ad", "--adopt"), ("init --client cu", "cursor")]
-    {
-        let ran = project.program("bash", &["-c", script, "bash"]).args(typed.split(' ')).run().ok();
+    for (typed, offered) in [
+        ("doc", "doctor"),
+        ("dem", "demo"),
+        ("init --ad", "--adopt"),
+        ("init --client cu", "cursor"),
+    ] {
+        let ran = project
+            .program("bash", &["-c", script, "bash"])
+            .args(typed.split(' '))
+            .run()
+            .ok();
         assert_eq!(ran.stdout.trim(), offered);
     }
 }

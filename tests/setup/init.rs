@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use super::{CODEX, CURSOR, GEMINI, OWN_CONFIG, listing, read_jsonc, start, whoami};
 use crate::support::{METAMCP, Project, Run, assert_has, ok};
 
-const APPS: &str = if cfg!(target_os = "macos") { "home/Library/Application Support" } else { "home/.config" };
+const APPS: &str = if cfg!(target_os = "macos") {
+    "home/Library/Application Support"
+} else {
+    "home/.config"
+};
 
 /// Previews, writes and repeats `init` on `original`, and makes a call through a gateway started from the result.
 fn connects(flags: &[&str], file: &str, original: &str, entry_in: impl Fn(&Project) -> Value) -> Value {
@@ -18,20 +22,37 @@ fn connects(flags: &[&str], file: &str, original: &str, entry_in: impl Fn(&Proje
     let init = [&["init"], flags].concat();
     let backup = format!("{file}.bak");
 
-    project.run(&init).ok().says(METAMCP).says("Nothing was written").never_says("hunter2");
-    assert_eq!((project.read(file).as_str(), project.path(&backup).exists()), (original, false));
+    project
+        .run(&init)
+        .ok()
+        .says(METAMCP)
+        .says("Nothing was written")
+        .never_says("hunter2");
+    assert_eq!(
+        (project.read(file).as_str(), project.path(&backup).exists()),
+        (original, false)
+    );
 
     let yes = [&init[..], &["--yes"]].concat();
     project.run(&yes).ok().never_says("hunter2");
     let written = project.read(file);
     let mut left = written.chars();
-    assert!(original.chars().all(|c| left.any(|kept| kept == c)), "something was lost:\n{written}");
+    assert!(
+        original.chars().all(|c| left.any(|kept| kept == c)),
+        "something was lost:\n{written}"
+    );
     assert_eq!(project.read(&backup), original);
     #[cfg(unix)]
-    assert_eq!([super::mode(&project, file), super::mode(&project, &backup)], [0o640; 2]);
+    assert_eq!(
+        [super::mode(&project, file), super::mode(&project, &backup)],
+        [0o640; 2]
+    );
 
     project.run(&yes).ok().says("nothing to change");
-    assert_eq!((project.read(file), project.read(&backup).as_str()), (written, original));
+    assert_eq!(
+        (project.read(file), project.read(&backup).as_str()),
+        (written, original)
+    );
 
     let entry = entry_in(&project);
     assert_eq!(whoami(&mut start(&entry, &[]), "a")["cwd"], json!(project.root));
@@ -44,14 +65,22 @@ fn connects_json(flags: &[&str], file: &str, root: &str) -> Value {
         "// hunter2 is my password\n{{\n\t\"theme\": \"dark\", // why\n\t\"{root}\": {{\n\t\t/* mine */\n\t\t\"mine\": \
          {{\"command\": \"x\", \"env\": {{\"T\": \"hunter2\"}}}},\n\t}},\n\t\"big\": 1.500\n}}\n"
     );
-    connects(flags, file, &original, |project| read_jsonc(project, file)[root]["metamcp"].clone())
+    connects(flags, file, &original, |project| {
+        read_jsonc(project, file)[root]["metamcp"].clone()
+    })
 }
 
 fn codex_entry(project: &Project, file: &str) -> Value {
     let file: toml_edit::DocumentMut = project.read(file).parse().unwrap();
     let entry = &file["mcp_servers"]["metamcp"];
     let texts = |key| -> Value {
-        entry.get(key).and_then(|list| list.as_array()).into_iter().flatten().map(|item| item.as_str()).collect()
+        entry
+            .get(key)
+            .and_then(|list| list.as_array())
+            .into_iter()
+            .flatten()
+            .map(|item| item.as_str())
+            .collect()
     };
     json!({"command": entry["command"].as_str(), "args": texts("args"), "env_vars": texts("env_vars")})
 }
@@ -71,25 +100,37 @@ fn claude_desktop() {
 #[test]
 fn cursor() {
     connects_json(&["--client", "Cursor"], CURSOR, "mcpServers");
-    assert_eq!(connects_json(&["--project"], ".cursor/mcp.json", "mcpServers")["env"], Value::Null);
+    assert_eq!(
+        connects_json(&["--project"], ".cursor/mcp.json", "mcpServers")["env"],
+        Value::Null
+    );
 }
 
 #[test]
 fn vs_code() {
     connects_json(&[], "home/.copilot/mcp-config.json", "mcpServers");
-    connects_json(&["--client", "vscode"], &format!("{APPS}/Code/User/mcp.json"), "servers");
+    connects_json(
+        &["--client", "vscode"],
+        &format!("{APPS}/Code/User/mcp.json"),
+        "servers",
+    );
     connects_json(&["--client", "vscode", "--project"], ".vscode/mcp.json", "servers");
 }
 
 #[test]
 fn codex() {
     let tables = "# hunter2\nmodel = 'o3' # why\n\n[mcp_servers.mine]\ncommand = \"x\"\nenv = { T = \"hunter2\" }\n\n[tui]\nx = 1\n";
-    for original in
-        [tables, "model = 'o3'\n", "mcp_servers = { mine = { command = 'x' } }\n", "mcp_servers.mine.command = 'x'\n"]
-    {
+    for original in [
+        tables,
+        "model = 'o3'\n",
+        "mcp_servers = { mine = { command = 'x' } }\n",
+        "mcp_servers.mine.command = 'x'\n",
+    ] {
         connects(&[], CODEX, original, |project| codex_entry(project, CODEX));
     }
-    connects(&["--project"], ".codex/config.toml", tables, |project| codex_entry(project, ".codex/config.toml"));
+    connects(&["--project"], ".codex/config.toml", tables, |project| {
+        codex_entry(project, ".codex/config.toml")
+    });
 }
 
 #[test]
@@ -101,7 +142,11 @@ fn gemini() {
 #[test]
 fn windsurf() {
     connects_json(&[], "home/.codeium/windsurf/mcp_config.json", "mcpServers");
-    connects_json(&["--client", "windsurf"], "home/.config/devin/mcp_config.json", "mcpServers");
+    connects_json(
+        &["--client", "windsurf"],
+        "home/.config/devin/mcp_config.json",
+        "mcpServers",
+    );
 }
 
 #[test]
@@ -113,28 +158,60 @@ fn zed() {
 #[test]
 fn only_a_named_client_gets_a_new_file() {
     let project = Project::empty();
-    project.run(&["init", "--yes"]).ok().says("No client was found").says("--client");
+    project
+        .run(&["init", "--yes"])
+        .ok()
+        .says("No client was found")
+        .says("--client");
     assert_eq!(project.root.read_dir().unwrap().count(), 0);
 
-    let plan = project.run(&["init", "--client", "cursor", "--yes", "--json"]).ok().json();
-    assert_eq!(crate::support::column(plan["files"].as_array().unwrap(), "written"), [true, true]);
+    let plan = project
+        .run(&["init", "--client", "cursor", "--yes", "--json"])
+        .ok()
+        .json();
+    assert_eq!(
+        crate::support::column(plan["files"].as_array().unwrap(), "written"),
+        [true, true]
+    );
     assert_eq!(project.path("home").read_dir().unwrap().count(), 1);
     assert_eq!(project.read_json(OWN_CONFIG), json!({"mcpServers": {}}));
     let entry = &project.read_json(CURSOR)["mcpServers"]["metamcp"];
-    assert_eq!(start(entry, &[]).discover(json!({}))["structuredContent"]["servers"], json!([]));
+    assert_eq!(
+        start(entry, &[]).discover(json!({}))["structuredContent"]["servers"],
+        json!([])
+    );
 
-    project.run(&["init", "--client", "claude-desktop", "--project"]).exits(2).says("no project file");
-    project.run(&["init", "--config", "gone.json"]).exits(2).says("gone.json");
+    project
+        .run(&["init", "--client", "claude-desktop", "--project"])
+        .exits(2)
+        .says("no project file");
+    project
+        .run(&["init", "--config", "gone.json"])
+        .exits(2)
+        .says("gone.json");
 }
 
 #[test]
 fn a_malformed_file_is_left_alone_and_the_others_are_written() {
-    for broken in
-        [r#"{"a": "hunter2" "b": 1}"#, r#"{"mcpServers": []}"#, "[]", r#"{"a": 1, "a": 2}"#, &"[".repeat(100_000)]
-    {
+    for broken in [
+        r#"{"a": "hunter2" "b": 1}"#,
+        r#"{"mcpServers": []}"#,
+        "[]",
+        r#"{"a": 1, "a": 2}"#,
+        &"[".repeat(100_000),
+    ] {
         let project = Project::new();
-        project.write(CURSOR, broken).write(CODEX, "key = hunter2\n").write(GEMINI, "");
-        project.run(&["init", "--yes"]).exits(2).says(CURSOR).says(CODEX).says("2 files").never_says("hunter2");
+        project
+            .write(CURSOR, broken)
+            .write(CODEX, "key = hunter2\n")
+            .write(GEMINI, "");
+        project
+            .run(&["init", "--yes"])
+            .exits(2)
+            .says(CURSOR)
+            .says(CODEX)
+            .says("2 files")
+            .never_says("hunter2");
         assert_eq!([project.read(CURSOR), project.read(CODEX)], [broken, "key = hunter2\n"]);
         assert!(!project.path(&format!("{CURSOR}.bak")).exists());
         assert_eq!(project.read_json(GEMINI)["mcpServers"]["metamcp"]["command"], METAMCP);
@@ -151,7 +228,11 @@ fn line_ends_are_kept_and_no_bom_is_written() {
         .ok();
     for written in [project.read(CURSOR), project.read(CODEX)] {
         assert!(written.contains(METAMCP) && !written.contains('\u{feff}'), "{written}");
-        assert_eq!(written.matches('\n').count(), written.matches("\r\n").count(), "{written:?}");
+        assert_eq!(
+            written.matches('\n').count(),
+            written.matches("\r\n").count(),
+            "{written:?}"
+        );
     }
 }
 
@@ -159,7 +240,10 @@ fn line_ends_are_kept_and_no_bom_is_written() {
 #[test]
 fn a_link_stays_a_link_and_a_read_only_file_is_left_alone() {
     let project = Project::new();
-    project.write("dotfiles/mcp.json", "{}").write("home/.cursor/keep", "").write(GEMINI, "{}");
+    project
+        .write("dotfiles/mcp.json", "{}")
+        .write("home/.cursor/keep", "")
+        .write(GEMINI, "{}");
     std::os::unix::fs::symlink(project.path("dotfiles/mcp.json"), project.path(CURSOR)).unwrap();
     super::set_mode(&project, GEMINI, 0o444);
     project.run(&["init", "--yes"]).exits(2).says("read-only");
@@ -173,9 +257,26 @@ fn the_gateways_flags_are_written_and_the_users_own_additions_are_kept() {
     let project = Project::new();
     let old = json!({"command": "npx", "args": ["-y", "@mentu/metamcp", "--config=/old.json", "--cooldown", "9"], "env": {"K": "hunter2"}});
     project.write(CURSOR, listing(json!({"metamcp": old})));
-    let flags = ["--allow-writes", "init", "--yes", "--ledger", "l.jsonl", "--group", "x", "--group=-y"];
-    project.run(&flags).ok().says("stops using the config /old.json").never_says("hunter2");
-    project.run(&["init", "--yes"]).ok().says("nothing to change").says("`--allow-writes`");
+    let flags = [
+        "--allow-writes",
+        "init",
+        "--yes",
+        "--ledger",
+        "l.jsonl",
+        "--group",
+        "x",
+        "--group=-y",
+    ];
+    project
+        .run(&flags)
+        .ok()
+        .says("stops using the config /old.json")
+        .never_says("hunter2");
+    project
+        .run(&["init", "--yes"])
+        .ok()
+        .says("nothing to change")
+        .says("`--allow-writes`");
     for flag in ["--policies", "--methods", "--toolsets"] {
         project.run(&["init", "--yes", flag, "nope"]).exits(2).says("nope");
     }
@@ -207,24 +308,42 @@ fn the_gateways_flags_are_written_and_the_users_own_additions_are_kept() {
 fn an_entry_of_the_users_own_is_not_replaced() {
     let project = Project::new();
     let own = listing(json!({"metamcp": {"command": "op", "args": ["run", "--", "metamcp"]}}));
-    project.write(CURSOR, &own).run(&["init", "--yes"]).ok().says("left alone");
+    project
+        .write(CURSOR, &own)
+        .run(&["init", "--yes"])
+        .ok()
+        .says("left alone");
     assert_eq!(project.read(CURSOR), own);
 }
 
 #[test]
 fn codex_and_gemini_forward_by_name_the_variables_that_the_config_needs() {
     let project = Project::empty();
-    project
-        .child("a", json!({"env": {"T": "${MY_TOKEN}", "R": "${REGION:-eu}${userHome}"}, "inheritEnv": ["PROFILE"]}));
+    project.child(
+        "a",
+        json!({"env": {"T": "${MY_TOKEN}", "R": "${REGION:-eu}${userHome}"}, "inheritEnv": ["PROFILE"]}),
+    );
     project.write(CODEX, "").write(GEMINI, "{}");
-    let init =
-        || project.command(&["init", "--yes"]).env("MY_TOKEN", "hunter2hunter2").run().ok().never_says("hunter2");
+    let init = || {
+        project
+            .command(&["init", "--yes"])
+            .env("MY_TOKEN", "hunter2hunter2")
+            .run()
+            .ok()
+            .never_says("hunter2")
+    };
     init();
-    assert_eq!(codex_entry(&project, CODEX)["env_vars"], json!(["MY_TOKEN", "PROFILE", "REGION"]));
+    assert_eq!(
+        codex_entry(&project, CODEX)["env_vars"],
+        json!(["MY_TOKEN", "PROFILE", "REGION"])
+    );
     let env = json!({"MY_TOKEN": "${MY_TOKEN}", "PROFILE": "${PROFILE}", "REGION": "${REGION}"});
     assert_eq!(project.read_json(GEMINI)["mcpServers"]["metamcp"]["env"], env);
 
     project.child("b", json!({"env": {"T": "${LATER}"}}));
     init().says("does not start without `LATER`");
-    assert_eq!(codex_entry(&project, CODEX)["env_vars"], json!(["MY_TOKEN", "PROFILE", "REGION", "LATER"]));
+    assert_eq!(
+        codex_entry(&project, CODEX)["env_vars"],
+        json!(["MY_TOKEN", "PROFILE", "REGION", "LATER"])
+    );
 }

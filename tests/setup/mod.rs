@@ -43,15 +43,27 @@ fn listing(servers: Value) -> String {
 /// A JSON file that may have comments.
 #[track_caller]
 fn read_jsonc(project: &Project, file: &str) -> Value {
-    jsonc_parser::cst::CstRootNode::parse(&project.read(file), &Default::default()).unwrap().to_serde_value().unwrap()
+    jsonc_parser::cst::CstRootNode::parse(&project.read(file), &Default::default())
+        .unwrap()
+        .to_serde_value()
+        .unwrap()
 }
 
 /// Starts a gateway as a desktop client would from `entry`: in `/`, with nothing but the entry's own variables.
 fn start(entry: &Value, variables: &[(&str, &str)]) -> Client {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let mut gateway = std::process::Command::new(text(&entry["command"]));
-    gateway.args(entry["args"].as_array().unwrap().iter().map(text)).current_dir("/").env_clear();
-    gateway.envs(entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, text(value))));
+    gateway
+        .args(entry["args"].as_array().unwrap().iter().map(text))
+        .current_dir("/")
+        .env_clear();
+    gateway.envs(
+        entry["env"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name, text(value))),
+    );
     Client::start(gateway.envs(variables.iter().copied()))
 }
 

@@ -28,12 +28,30 @@ impl Client {
     /// Starts the gateway, and says nothing to it.
     pub fn spawn(gateway: &mut Command) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let mut process =
-            gateway.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap();
+        let mut process = gateway
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log.reopen().unwrap())
+            .spawn()
+            .unwrap();
         let (stdout, (sender, lines)) = (BufReader::new(process.stdout.take().unwrap()), mpsc::channel());
-        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            stdout
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         let stdin = process.stdin.take();
-        Self { process, stdin, lines, log, last_id: 0, replies: HashMap::new(), notices: Vec::new(), meta: Value::Null }
+        Self {
+            process,
+            stdin,
+            lines,
+            log,
+            last_id: 0,
+            replies: HashMap::new(),
+            notices: Vec::new(),
+            meta: Value::Null,
+        }
     }
 
     /// A client of the `initialize` era.
@@ -45,8 +63,10 @@ impl Client {
 
     pub fn initialize(&mut self) -> Value {
         let info = json!({"name": "test", "version": "1"});
-        let result = self
-            .request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}));
+        let result = self.request(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}),
+        );
         self.notify("notifications/initialized", json!({}));
         result
     }
@@ -83,7 +103,10 @@ impl Client {
     /// Sends a request whose `params` are JSON text, and gives its id.
     pub fn send_text(&mut self, method: &str, params: &str) -> u64 {
         self.last_id += 1;
-        self.write_line(&format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#, self.last_id));
+        self.write_line(&format!(
+            r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#,
+            self.last_id
+        ));
         self.last_id
     }
 
@@ -134,7 +157,10 @@ impl Client {
     #[track_caller]
     pub fn result(&mut self, id: u64) -> Value {
         let reply = self.reply(id);
-        reply.get("result").unwrap_or_else(|| panic!("no result in {reply}")).clone()
+        reply
+            .get("result")
+            .unwrap_or_else(|| panic!("no result in {reply}"))
+            .clone()
     }
 
     #[track_caller]

@@ -41,13 +41,18 @@ pub fn assert_has(text: &str, part: &str) {
 /// The first text block of a tool result.
 #[track_caller]
 pub fn text(result: &Value) -> &str {
-    result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {result}"))
+    result["content"][0]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no text in {result}"))
 }
 
 /// The structured content of a tool result that is no error.
 #[track_caller]
 pub fn ok(result: &Value) -> &Value {
-    assert!(result["content"].is_array() && result["isError"] != true, "not a success: {result}");
+    assert!(
+        result["content"].is_array() && result["isError"] != true,
+        "not a success: {result}"
+    );
     &result["structuredContent"]
 }
 
@@ -55,7 +60,11 @@ pub fn ok(result: &Value) -> &Value {
 #[track_caller]
 pub fn refused<'a>(result: &'a Value, code: &str) -> &'a str {
     let error = &result["structuredContent"]["error"];
-    assert!(result["isError"] == true && error["code"] == code, "not refused as {code}: {:.4000}", result.to_string());
+    assert!(
+        result["isError"] == true && error["code"] == code,
+        "not refused as {code}: {:.4000}",
+        result.to_string()
+    );
     error["message"].as_str().unwrap()
 }
 
@@ -66,7 +75,10 @@ pub fn column<'a>(rows: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<V
 
 /// Sends `signal`, such as `TERM`, to a process that the test started.
 pub fn signal(pid: u32, signal: &str) {
-    std::process::Command::new("sh").args(["-c", &format!("kill -s {signal} {pid}")]).run().ok();
+    std::process::Command::new("sh")
+        .args(["-c", &format!("kill -s {signal} {pid}")])
+        .run()
+        .ok();
 }
 
 /// Whether the process exists and is no zombie.
@@ -77,7 +89,11 @@ pub fn is_alive(pid: u32) -> bool {
 
 #[cfg(not(target_os = "linux"))]
 pub fn is_alive(pid: u32) -> bool {
-    std::process::Command::new("kill").args(["-0", &pid.to_string()]).run().status == 0
+    std::process::Command::new("kill")
+        .args(["-0", &pid.to_string()])
+        .run()
+        .status
+        == 0
 }
 
 /// The resident memory of a process, on Linux. The benchmarks use it.
@@ -89,7 +105,8 @@ pub fn resident_megabytes(pid: u32) -> f64 {
 /// One of the memory figures in `/proc/PID/status`.
 pub fn memory_megabytes(pid: u32, figure: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix(figure)?.strip_prefix(':')?.trim().strip_suffix(" kB"));
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix(figure)?.strip_prefix(':')?.trim().strip_suffix(" kB"));
     kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }

@@ -14,20 +14,28 @@ pub fn child_program() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--offline", "--example", "child", "--message-format", "json"]);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release")).current_dir(env!("CARGO_MANIFEST_DIR"));
+        cargo
+            .args((!cfg!(debug_assertions)).then_some("--release"))
+            .current_dir(env!("CARGO_MANIFEST_DIR"));
         // Build scripts watch these, so the values that Cargo gave this test would make dependencies stale.
         let given = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
         for (name, _) in std::env::vars_os().filter(|(name, _)| given(&name.to_string_lossy())) {
             cargo.env_remove(name);
         }
         let built = lines(&cargo.run().ok().stdout);
-        built.iter().find_map(|message| message["executable"].as_str()).unwrap().into()
+        built
+            .iter()
+            .find_map(|message| message["executable"].as_str())
+            .unwrap()
+            .into()
     });
     &BUILT
 }
 
 fn lines(text: &str) -> Vec<Value> {
-    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    text.lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
 }
 
 pub struct Project {
@@ -39,7 +47,10 @@ impl Project {
     /// With no files at all.
     pub fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { root: folder.path().canonicalize().unwrap(), _folder: folder }
+        Self {
+            root: folder.path().canonicalize().unwrap(),
+            _folder: folder,
+        }
     }
 
     /// With one child, `a`, which has the tools `read`, `write` and `plain`.
@@ -77,14 +88,20 @@ impl Project {
     pub fn server(&self, name: &str, entry: Value) -> &Self {
         let mut config = serde_json::from_str(&self.read(".mcp.json")).unwrap_or(json!({"mcpServers": {}}));
         config["mcpServers"][name] = entry;
-        config["mcpServers"].as_object_mut().unwrap().retain(|_, entry| !entry.is_null());
+        config["mcpServers"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, entry| !entry.is_null());
         self.write(".mcp.json", config.to_string())
     }
 
     /// The entry that starts the test child as `name`, with `more` members.
     pub fn entry(&self, name: &str, more: Value) -> Value {
         let mut entry = json!({"command": child_program(), "args": [self.path(name)]});
-        entry.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap());
+        entry
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().cloned().unwrap());
         entry
     }
 
@@ -105,19 +122,29 @@ impl Project {
 
     /// Writes a Method. Unless `spec` says otherwise, it reads and takes any object.
     pub fn method(&self, name: &str, spec: Value) -> &Self {
-        self.write(&format!(".metamcp/methods/{name}.json"), Self::manifest(name, spec).to_string())
+        self.write(
+            &format!(".metamcp/methods/{name}.json"),
+            Self::manifest(name, spec).to_string(),
+        )
     }
 
     pub fn manifest(name: &str, spec: Value) -> Value {
         let mut whole = json!({"effects": "read", "inputSchema": {"type": "object"}});
-        whole.as_object_mut().unwrap().extend(spec.as_object().cloned().unwrap());
+        whole
+            .as_object_mut()
+            .unwrap()
+            .extend(spec.as_object().cloned().unwrap());
         json!({"apiVersion": "metamcp.io/v1alpha1", "kind": "Method", "metadata": {"name": name, "version": "1.0.0"}, "spec": whole})
     }
 
     /// `program`, to run here, with `home` as the user's folder and no other variable but PATH.
     pub fn program(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.root).env_clear().env("HOME", self.path("home"));
+        command
+            .args(args)
+            .current_dir(&self.root)
+            .env_clear()
+            .env("HOME", self.path("home"));
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
@@ -138,7 +165,10 @@ impl Project {
 
     /// The messages with `method` that the child `name` has received.
     pub fn received(&self, name: &str, method: &str) -> Vec<Value> {
-        lines(&self.read(&format!("{name}.journal"))).into_iter().filter(|line| line["method"] == method).collect()
+        lines(&self.read(&format!("{name}.journal")))
+            .into_iter()
+            .filter(|line| line["method"] == method)
+            .collect()
     }
 
     /// The `params` of each call that the child `name` has received.
@@ -148,7 +178,10 @@ impl Project {
 
     /// The process id of each start of the child `name`.
     pub fn starts(&self, name: &str) -> Vec<u32> {
-        self.received(name, "start").iter().map(|start| start["pid"].as_u64().unwrap() as u32).collect()
+        self.received(name, "start")
+            .iter()
+            .map(|start| start["pid"].as_u64().unwrap() as u32)
+            .collect()
     }
 
     pub fn ledger(&self) -> Vec<Value> {
@@ -157,7 +190,10 @@ impl Project {
 
     /// The ledger's records of one type.
     pub fn records(&self, r#type: &str) -> Vec<Value> {
-        self.ledger().into_iter().filter(|record| record["type"] == r#type).collect()
+        self.ledger()
+            .into_iter()
+            .filter(|record| record["type"] == r#type)
+            .collect()
     }
 
     /// Exports the ledger, requires the bundle to verify, and gives the verdict.

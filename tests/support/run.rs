@@ -18,9 +18,16 @@ pub trait Run {
 
 impl Run for Command {
     fn run(&mut self) -> Ran {
-        let output = self.stdin(Stdio::null()).output().unwrap_or_else(|cause| panic!("{self:?}: {cause}"));
+        let output = self
+            .stdin(Stdio::null())
+            .output()
+            .unwrap_or_else(|cause| panic!("{self:?}: {cause}"));
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -32,7 +39,11 @@ impl Ran {
 
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "\nstdout: {:.4000}\nstderr: {:.4000}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status, status,
+            "\nstdout: {:.4000}\nstderr: {:.4000}",
+            self.stdout, self.stderr
+        );
         self
     }
 
@@ -45,7 +56,10 @@ impl Ran {
 
     #[track_caller]
     pub fn never_says(self, part: &str) -> Self {
-        assert!(!self.stdout.contains(part) && !self.stderr.contains(part), "`{part}` is in {self:#?}");
+        assert!(
+            !self.stdout.contains(part) && !self.stderr.contains(part),
+            "`{part}` is in {self:#?}"
+        );
         self
     }
 

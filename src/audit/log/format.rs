@@ -21,7 +21,16 @@ pub enum Format {
     Ocsf,
 }
 
-const HEADINGS: [&str; 8] = ["TIME (UTC)", "SEQ", "PRINCIPAL", "CALL", "DECISION", "OUTCOME", "MS", "DETAIL"];
+const HEADINGS: [&str; 8] = [
+    "TIME (UTC)",
+    "SEQ",
+    "PRINCIPAL",
+    "CALL",
+    "DECISION",
+    "OUTCOME",
+    "MS",
+    "DETAIL",
+];
 /// The table's columns are sized on this many rows at a time, and only ever grow.
 const PAGE: usize = 1_000;
 /// A longer cell pushes its own row along, and no other.
@@ -39,12 +48,23 @@ pub struct Printer<W> {
 
 impl<W: Write> Printer<W> {
     pub fn new(format: Format, out: W) -> Self {
-        Self { out, format, csv_heading_due: format == Format::Csv, page: Vec::new(), widths: [0; 8], rows: 0 }
+        Self {
+            out,
+            format,
+            csv_heading_due: format == Format::Csv,
+            page: Vec::new(),
+            widths: [0; 8],
+            rows: 0,
+        }
     }
 
     /// It waits for the first row or the end, so that a missing ledger prints nothing.
     fn csv_heading(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.csv_heading_due) { writeln!(self.out, "{}", COLUMNS.join(",")) } else { Ok(()) }
+        if std::mem::take(&mut self.csv_heading_due) {
+            writeln!(self.out, "{}", COLUMNS.join(","))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn print(&mut self, row: &Row) -> io::Result<()> {
@@ -56,14 +76,19 @@ impl<W: Write> Printer<W> {
             Format::Csv => {
                 let json = row.columns();
                 let mut line = Vec::new();
-                let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(&mut line);
+                let mut csv = csv::WriterBuilder::new()
+                    .quote_style(csv::QuoteStyle::Always)
+                    .from_writer(&mut line);
                 csv.write_record(json.view().pick(COLUMNS).map(csv_cell))?;
                 drop(csv);
                 self.out.write_all(&line)
             }
             Format::Table => {
-                self.page.extend((self.rows == 1).then(|| HEADINGS.map(str::to_owned)));
-                self.page.push(cells(row).map(|cell| printable(&cut(&cell, CELL_BYTES))));
+                if self.rows == 1 {
+                    self.page.push(HEADINGS.map(str::to_owned));
+                }
+                self.page
+                    .push(cells(row).map(|cell| printable(&cut(&cell, CELL_BYTES))));
                 if self.page.len() < PAGE { Ok(()) } else { self.flush() }
             }
         }
@@ -77,7 +102,11 @@ impl<W: Write> Printer<W> {
             }
         }
         for cells in self.page.drain(..) {
-            let padded: Vec<_> = cells.iter().zip(self.widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            let padded: Vec<_> = cells
+                .iter()
+                .zip(self.widths)
+                .map(|(cell, width)| format!("{cell:width$}"))
+                .collect();
             writeln!(self.out, "{}", padded.join("  ").trim_end())?;
         }
         self.out.flush()
@@ -86,7 +115,10 @@ impl<W: Write> Printer<W> {
 
 fn cells(row: &Row) -> [String; 8] {
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
-    let step = row.decision.as_ref().and_then(|decision| decision.step.as_ref().zip(decision.run));
+    let step = row
+        .decision
+        .as_ref()
+        .and_then(|decision| decision.step.as_ref().zip(decision.run));
     let detail = [
         step.map(|(step, run)| format!("step {step} of {run}")),
         Some(row.decided_by().join(", ")).filter(|names| !names.is_empty()),
@@ -108,8 +140,14 @@ fn cells(row: &Row) -> [String; 8] {
 
 fn csv_cell(value: Option<Json<'_>>) -> String {
     let value = value.and_then(Json::present);
-    let cell = printable(&value.map(|value| value.as_str().unwrap_or(value.text().into())).unwrap_or_default());
+    let cell = printable(
+        &value
+            .map(|value| value.as_str().unwrap_or(value.text().into()))
+            .unwrap_or_default(),
+    );
     // A spreadsheet runs a cell that starts like a formula, quoted or not. Some take the full-width signs too.
-    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let is_formula = cell
+        .trim_start()
+        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if is_formula { format!("'{cell}") } else { cell }
 }

@@ -15,7 +15,10 @@ const API_ACTIVITY: u32 = 6003;
 const EVENT_LOG_ACTIVITY: u32 = 1008;
 
 pub fn event(row: &Row) -> JsonBuf {
-    let mut event = row.recovery.as_ref().map_or_else(|| attempt(row), |recovery| repair(row, recovery));
+    let mut event = row
+        .recovery
+        .as_ref()
+        .map_or_else(|| attempt(row), |recovery| repair(row, recovery));
     prune(&mut event);
     let rest = row.to_json();
     let rest = JsonBuf::object(rest.view().members().filter(|(key, _)| !MAPPED.contains(&&**key)));
@@ -29,9 +32,17 @@ fn repair(row: &Row, recovery: &RecoverySummary) -> Value {
         RecoveryReason::Moved | RecoveryReason::Replaced => (5, "Rotate"),
         _ => (99, "Other"),
     };
-    let (severity_id, severity) = if recovery.lost_records == Some(false) { (2, "Low") } else { (4, "High") };
+    let (severity_id, severity) = if recovery.lost_records == Some(false) {
+        (2, "Low")
+    } else {
+        (4, "High")
+    };
     // An orphaned outcome is also the end of an attempt, whose event has the record's hash as its `uid`.
-    let suffix = if recovery.reason == RecoveryReason::OrphanOutcome { "-recovery" } else { "" };
+    let suffix = if recovery.reason == RecoveryReason::OrphanOutcome {
+        "-recovery"
+    } else {
+        ""
+    };
     json!({
         "category_uid": 1, "category_name": "System Activity",
         "class_uid": EVENT_LOG_ACTIVITY, "class_name": "Event Log Activity",
@@ -73,8 +84,10 @@ fn attempt(row: &Row) -> Value {
     let target = row.target();
     let decision = row.verdict().as_ref().map(word);
     let reasons = record.and_then(|record| record.reasons.as_ref());
-    let authorizations =
-        reasons.into_iter().flatten().map(|name| json!({"decision": decision, "policy": {"name": name}}));
+    let authorizations = reasons
+        .into_iter()
+        .flatten()
+        .map(|name| json!({"decision": decision, "policy": {"name": name}}));
     let resource = json!({"name": target, "type": match (names.child_tool, names.method) {
         (Some(_), _) => "MCP tool",
         (None, Some(_)) => "Method",

@@ -65,7 +65,8 @@ impl<'a> LogReader<'a> {
             std::thread::sleep(POLL_INTERVAL);
             if reader.refresh()? == Change::Restarted {
                 self.finish()?;
-                self.sink.remark("note: the ledger was moved, replaced or cut short, so it is read from its start");
+                self.sink
+                    .remark("note: the ledger was moved, replaced or cut short, so it is read from its start");
                 self.chain = StoredChain::default();
             }
         }
@@ -127,7 +128,10 @@ impl<'a> LogReader<'a> {
             && let Some(hash) = line.get_str("hash")
         {
             self.chain.start.get_or_insert_default();
-            self.chain.end = ChainHead { next_seq: seq.saturating_add(1), hash: Digest::stated(hash) };
+            self.chain.end = ChainHead {
+                next_seq: seq.saturating_add(1),
+                hash: Digest::stated(hash),
+            };
         }
     }
 
@@ -136,13 +140,19 @@ impl<'a> LogReader<'a> {
         match Entry::read(line)? {
             Entry::Attempt(row) => self.join.attempt(row, bytes),
             Entry::Outcome(row) => self.join.outcome(row),
-            Entry::Recovery { row, orphan: Some(outcome) } => {
+            Entry::Recovery {
+                row,
+                orphan: Some(outcome),
+            } => {
                 self.join.outcome(*outcome);
                 self.join.attempt(row, bytes);
             }
             Entry::Recovery { row, orphan: None } => {
                 let what = row.error().unwrap_or_default();
-                self.sink.remark(&format!("note: at {} the ledger records a recovery: {what}", row.timestamp));
+                self.sink.remark(&format!(
+                    "note: at {} the ledger records a recovery: {what}",
+                    row.timestamp
+                ));
                 self.join.attempt(row, bytes);
             }
             Entry::Unknown(name) if !self.has_met_an_unknown_type => {

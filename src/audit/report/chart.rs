@@ -29,7 +29,10 @@ pub struct Timeline {
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { step: 1, bars: BTreeMap::new() }
+        Self {
+            step: 1,
+            bars: BTreeMap::new(),
+        }
     }
 }
 
@@ -38,15 +41,28 @@ impl Timeline {
         let kinds = [Some(Verdict::Allow), Some(Verdict::Deny), Some(Verdict::Reject), None];
         self.pile(time.unix_timestamp(), kinds.map(|kind| u64::from(kind == decision)));
         while self.span().is_some_and(|(first, last)| last - first >= BARS) {
-            let step = STEPS.into_iter().find(|step| *step > self.step).unwrap_or(2 * self.step);
-            let finer = std::mem::replace(self, Self { step, bars: BTreeMap::new() });
-            finer.bars.into_iter().for_each(|(slot, bar)| self.pile(slot * finer.step, bar));
+            let step = STEPS
+                .into_iter()
+                .find(|step| *step > self.step)
+                .unwrap_or(2 * self.step);
+            let finer = std::mem::replace(
+                self,
+                Self {
+                    step,
+                    bars: BTreeMap::new(),
+                },
+            );
+            for (slot, bar) in finer.bars {
+                self.pile(slot * finer.step, bar);
+            }
         }
     }
 
     fn pile(&mut self, second: i64, more: Bar) {
         let bar = self.bars.entry(second.div_euclid(self.step)).or_default();
-        bar.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+        for (count, more) in bar.iter_mut().zip(more) {
+            *count += more;
+        }
     }
 
     fn span(&self) -> Option<(i64, i64)> {
@@ -55,7 +71,9 @@ impl Timeline {
 
     /// When `slot` starts, as finely as the step calls for.
     fn label(&self, slot: i64) -> String {
-        let mut label = UtcDateTime::from_unix_timestamp(slot * self.step).map(to_the_second).unwrap_or_default();
+        let mut label = UtcDateTime::from_unix_timestamp(slot * self.step)
+            .map(to_the_second)
+            .unwrap_or_default();
         let dropped = match self.step {
             DAY.. => " 00:00:00",
             60.. => ":00",
@@ -67,11 +85,16 @@ impl Timeline {
 
     /// Lengths are percentages, so the bars fit any page and the text keeps its size.
     pub fn html(&self) -> Markup {
-        let Some((first, last)) = self.span() else { return nothing("There are no attempts.") };
+        let Some((first, last)) = self.span() else {
+            return nothing("There are no attempts.");
+        };
         let slots = (last - first + 1).max(FEWEST_BARS);
         let top = round_up(self.bars.values().map(|bar| bar.iter().sum()).max().unwrap_or(0));
         let units = [(DAY, "day"), (3600, "hour"), (60, "minute")];
-        let (unit_seconds, unit) = units.into_iter().find(|(size, _)| self.step >= *size).unwrap_or((1, "second"));
+        let (unit_seconds, unit) = units
+            .into_iter()
+            .find(|(size, _)| self.step >= *size)
+            .unwrap_or((1, "second"));
         html! {
             figure {
                 figcaption {
@@ -124,5 +147,9 @@ fn stacked_bar(bar: &Bar, label: &str, position: i64, slots: i64, top: u64) -> M
 /// The top of the axis: a round number with a round half.
 fn round_up(most: u64) -> u64 {
     let power = 10u64.pow(most.max(1).ilog10());
-    [2, 4, 6, 8, 10].into_iter().map(|digit| digit * power).find(|top| *top >= most).unwrap_or(most)
+    [2, 4, 6, 8, 10]
+        .into_iter()
+        .map(|digit| digit * power)
+        .find(|top| *top >= most)
+        .unwrap_or(most)
 }

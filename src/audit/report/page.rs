@@ -101,7 +101,9 @@ fn totals(summary: &Summary, has_decisions: bool) -> Markup {
 }
 
 fn activity(summary: &Summary) -> Markup {
-    let Some((first, last)) = summary.period else { return nothing("There are no attempts.") };
+    let Some((first, last)) = summary.period else {
+        return nothing("There are no attempts.");
+    };
     html! {
         p.lead {
             "From " (to_the_second(first)) " to " (to_the_second(last))

@@ -40,7 +40,10 @@ impl Policies {
         if !is_new || self.versions.len() == VERSIONS || snapshot.digest != snapshot.content_digest() {
             return;
         }
-        let builtin = snapshot.sources.iter().filter(|(name, _)| name.starts_with(builtin::PREFIX));
+        let builtin = snapshot
+            .sources
+            .iter()
+            .filter(|(name, _)| name.starts_with(builtin::PREFIX));
         let unlisted_files = snapshot.sources.len().saturating_sub(FILES) + snapshot.data.len().saturating_sub(FILES);
         let files = html! {
             @for (name, text) in snapshot.own_sources().chain(builtin).take(FILES) {
@@ -51,7 +54,12 @@ impl Policies {
             }
             (left_out(unlisted_files as u64, "more file"))
         };
-        self.versions.push(Version { digest: snapshot.digest.clone(), files, decisions: 0, period: None });
+        self.versions.push(Version {
+            digest: snapshot.digest.clone(),
+            files,
+            decisions: 0,
+            period: None,
+        });
     }
 
     fn file(&mut self, name: &str, text: &str) -> Markup {

@@ -178,7 +178,8 @@ impl Summary {
             }
             Verdict::Reject => {
                 self.rejected += 1;
-                self.rejections.add(decision.code.as_deref().unwrap_or_default(), &example());
+                self.rejections
+                    .add(decision.code.as_deref().unwrap_or_default(), &example());
             }
         }
     }
@@ -190,9 +191,15 @@ impl Summary {
 
 impl Call {
     fn new(row: &Row) -> Self {
-        let step = row.decision.as_ref().and_then(|decision| decision.step.as_ref().zip(decision.method.as_ref()));
+        let step = row
+            .decision
+            .as_ref()
+            .and_then(|decision| decision.step.as_ref().zip(decision.method.as_ref()));
         let step = step.map(|(step, method)| format!("step {step} of {method}"));
-        let detail = step.as_deref().into_iter().chain(row.policy_args.as_ref().map(JsonBuf::text));
+        let detail = step
+            .as_deref()
+            .into_iter()
+            .chain(row.policy_args.as_ref().map(JsonBuf::text));
         Self {
             seq: row.seq,
             time: to_the_second(row.timestamp.time()),
@@ -207,7 +214,10 @@ impl Call {
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { first: Vec::new(), total: 0 }
+        Self {
+            first: Vec::new(),
+            total: 0,
+        }
     }
 }
 
@@ -232,7 +242,11 @@ impl Counts {
 
     /// The commonest names, each with its count and example.
     pub fn top(&self, most: usize) -> Vec<(&str, u64, &str)> {
-        let mut all: Vec<_> = self.names.iter().map(|(name, (count, example))| (&**name, *count, &**example)).collect();
+        let mut all: Vec<_> = self
+            .names
+            .iter()
+            .map(|(name, (count, example))| (&**name, *count, &**example))
+            .collect();
         all.sort_by_key(|(_, count, _)| std::cmp::Reverse(*count));
         all.truncate(most);
         all

@@ -31,7 +31,11 @@ pub fn signer(verification: &Verification) -> Markup {
 
 /// The checks of a good bundle. A failed one is credited with none, and has its problems in their place.
 pub fn checks_or_problems(verification: &Verification) -> Markup {
-    if verification.is_ok() { checks(verification.findings()) } else { problems(verification.findings()) }
+    if verification.is_ok() {
+        checks(verification.findings())
+    } else {
+        problems(verification.findings())
+    }
 }
 
 fn problems(findings: &Findings) -> Markup {
@@ -49,11 +53,24 @@ fn problems(findings: &Findings) -> Markup {
 
 fn checks(findings: &Findings) -> Markup {
     let chain = format!("{} in one unbroken hash chain", counted(findings.records, "record"));
-    let replay = format!("{} made again, each with the recorded result", counted(findings.replayed, "decision"));
+    let replay = format!(
+        "{} made again, each with the recorded result",
+        counted(findings.replayed, "decision")
+    );
     let checks = [
         ("Chain", true, &*chain, ""),
-        ("Replay", findings.manifest.is_some(), &replay, "the TypeScript MetaMCP recorded no decisions"),
-        ("Signer", findings.signature == Signed::Trusted, "one of the keys given", "no key was given (--key)"),
+        (
+            "Replay",
+            findings.manifest.is_some(),
+            &replay,
+            "the TypeScript MetaMCP recorded no decisions",
+        ),
+        (
+            "Signer",
+            findings.signature == Signed::Trusted,
+            "one of the keys given",
+            "no key was given (--key)",
+        ),
         (
             "Continuity",
             findings.continued,

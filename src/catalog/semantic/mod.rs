@@ -54,10 +54,14 @@ impl Semantic {
         let variable = |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty());
         let service = Settings::read(variable)?.and_then(Service::new);
         let store = VectorStore(store);
-        Some(
-            service
-                .map(|service| Arc::new(Self { service, store, filling: Arc::default(), hung_at: Mutex::default() })),
-        )
+        Some(service.map(|service| {
+            Arc::new(Self {
+                service,
+                store,
+                filling: Arc::default(),
+                hung_at: Mutex::default(),
+            })
+        }))
     }
 
     /// How near each tool that `is_shown` is to `query`. No other tool's text leaves the gateway.
@@ -75,11 +79,15 @@ impl Semantic {
             return Ok(Vec::new());
         }
         let deadline = Instant::now() + TIMEOUT;
-        let query = self.embed_query(&text::cut(&masker.text_and_patterns(query), TEXT_BYTES), deadline).await?;
+        let query = self
+            .embed_query(&text::cut(&masker.text_and_patterns(query), TEXT_BYTES), deadline)
+            .await?;
         let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
         if !shown.iter().all(|place| vector(place).is_some()) {
             let busy = |_| Error::new("the tools are still being embedded").help("a later search will use them");
-            let turn = timeout_at(deadline, self.filling.clone().lock_owned()).await.map_err(busy)?;
+            let turn = timeout_at(deadline, self.filling.clone().lock_owned())
+                .await
+                .map_err(busy)?;
             let missing = shown.iter().filter(|place| vector(place).is_none());
             let missing = missing.filter_map(|&(index, document)| self.missing(listings.get(index)?, document, masker));
             let this = self.clone();
@@ -90,12 +98,19 @@ impl Semantic {
                 let _turn = turn;
                 this.fill(missing, dimensions).await
             });
-            timeout_at(deadline, filled).await.map_err(busy)?.map_err(Error::new)??;
+            timeout_at(deadline, filled)
+                .await
+                .map_err(busy)?
+                .map_err(Error::new)??;
         }
         let hits = shown.iter().map(|place @ &(index, document)| {
             let vector = vector(place).filter(|vector| vector.len() == query.len())?;
             // Not quite 1, which only a tool's own name gets.
-            Some(Hit { index, document, confidence: dot(&query, vector).clamp(0.0, 0.99) })
+            Some(Hit {
+                index,
+                document,
+                confidence: dot(&query, vector).clamp(0.0, 0.99),
+            })
         });
         hits.collect::<Option<_>>().ok_or_else(resized)
     }
@@ -116,7 +131,12 @@ impl Semantic {
         // Masked before it is split or cut, which would disguise a credential.
         let [server, name, description] =
             [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_patterns(text).into_owned());
-        let text = format!("{} {}: {}", terms::words(&server), terms::words(&name), description.trim());
+        let text = format!(
+            "{} {}: {}",
+            terms::words(&server),
+            terms::words(&name),
+            description.trim()
+        );
         let text = text::cut(&text, TEXT_BYTES).into_owned();
         Some(Missing {
             known: known.clone(),
@@ -128,7 +148,10 @@ impl Semantic {
 
     /// Each batch is kept as it comes, so a failure or an exit loses little.
     async fn fill(&self, mut missing: Vec<Missing>, dimensions: usize) -> Result<()> {
-        let stored = self.store.load(missing.iter().map(|tool| tool.key.clone()).collect(), dimensions).await;
+        let stored = self
+            .store
+            .load(missing.iter().map(|tool| tool.key.clone()).collect(), dimensions)
+            .await;
         let mut stored = stored.into_iter();
         missing.retain(|tool| stored.next().flatten().map(|vector| tool.set(vector)).is_none());
         let mut rest = missing.as_slice();
@@ -138,8 +161,12 @@ impl Semantic {
             if vectors.iter().any(|vector| vector.len() != dimensions) {
                 return Err(resized());
             }
-            batch.iter().zip(&vectors).for_each(|(tool, vector)| tool.set(vector.clone()));
-            self.store.save(batch.iter().map(|tool| tool.key.clone()).zip(vectors).collect()).await;
+            for (tool, vector) in batch.iter().zip(&vectors) {
+                tool.set(vector.clone());
+            }
+            self.store
+                .save(batch.iter().map(|tool| tool.key.clone()).zip(vectors).collect())
+                .await;
         }
         Ok(())
     }
@@ -147,7 +174,10 @@ impl Semantic {
 
 impl Missing {
     fn set(&self, vector: Vector) {
-        self.known.vectors.get(self.document).map(|slot| slot.get_or_init(|| vector));
+        self.known
+            .vectors
+            .get(self.document)
+            .map(|slot| slot.get_or_init(|| vector));
     }
 }
 
@@ -161,10 +191,19 @@ fn resized() -> Error {
 pub fn mix(keywords: Vec<Hit>, meaning: Vec<Hit>) -> Vec<Hit> {
     let (named, keywords): (Vec<_>, Vec<_>) = keywords.into_iter().partition(Hit::is_exact);
     let best = |hits: &[Hit]| hits.iter().map(|hit| hit.confidence).fold(f32::MIN_POSITIVE, f32::max);
-    let parts = [(MEANING, best(&meaning), meaning), (1.0 - MEANING, best(&keywords), keywords)];
+    let parts = [
+        (MEANING, best(&meaning), meaning),
+        (1.0 - MEANING, best(&keywords), keywords),
+    ];
     let scale: f32 = parts.iter().map(|(share, best, _)| share * best).sum();
     let scaled = parts.into_iter().flat_map(|(share, best, hits)| {
-        hits.into_iter().map(move |hit| Hit { confidence: scale * share * hit.confidence / best, ..hit })
+        hits.into_iter().map(move |hit| Hit {
+            confidence: scale * share * hit.confidence / best,
+            ..hit
+        })
     });
-    search::merge(scaled.filter(|hit| hit.confidence > 0.0).chain(named).collect(), |a, b| a + b)
+    search::merge(
+        scaled.filter(|hit| hit.confidence > 0.0).chain(named).collect(),
+        |a, b| a + b,
+    )
 }

@@ -47,16 +47,30 @@ impl Settings {
         }
         let key = variable("METAMCP_VOYAGE_API_KEY")?;
         // Keys from MongoDB Atlas have their own host.
-        let home = if key.starts_with("al-") { "https://ai.mongodb.com/v1" } else { "https://api.voyageai.com/v1" };
-        let url = endpoint("METAMCP_VOYAGE_URL", variable("METAMCP_VOYAGE_URL").as_deref().unwrap_or(home));
+        let home = if key.starts_with("al-") {
+            "https://ai.mongodb.com/v1"
+        } else {
+            "https://api.voyageai.com/v1"
+        };
+        let url = endpoint(
+            "METAMCP_VOYAGE_URL",
+            variable("METAMCP_VOYAGE_URL").as_deref().unwrap_or(home),
+        );
         let model = model.or_else(|| Some(VOYAGE_MODEL.to_owned()));
-        Some(url.map(|url| Self { url, model, key: Some(key), is_voyage: true }))
+        Some(url.map(|url| Self {
+            url,
+            model,
+            key: Some(key),
+            is_voyage: true,
+        }))
     }
 }
 
 /// People give the server's address, its base URL or the endpoint itself.
 fn endpoint(variable: &str, given: &str) -> Result<Url> {
-    let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(given)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or_else(|| {
         Error::new(format!("{variable} is not an http or https URL")).help("write it as http://localhost:11434/v1")
     })?;
@@ -95,45 +109,76 @@ struct Item {
 
 impl Service {
     pub fn new(settings: Settings) -> Result<Self> {
-        Ok(Self { client: web::client_for(&settings.url).timeout(TIMEOUT).build().map_err(failed)?, settings })
+        Ok(Self {
+            client: web::client_for(&settings.url)
+                .timeout(TIMEOUT)
+                .build()
+                .map_err(failed)?,
+            settings,
+        })
     }
 
     /// How many of the texts that have these `sizes` go into the next request.
     pub fn batch_length(&self, sizes: impl Iterator<Item = usize>) -> usize {
-        let (most, mut room) =
-            if self.settings.is_voyage { (VOYAGE_BATCH, VOYAGE_BATCH_BYTES) } else { (BATCH, usize::MAX) };
-        let fitting = sizes.take(most).map_while(|size| room.checked_sub(size).map(|left| room = left));
+        let (most, mut room) = if self.settings.is_voyage {
+            (VOYAGE_BATCH, VOYAGE_BATCH_BYTES)
+        } else {
+            (BATCH, usize::MAX)
+        };
+        let fitting = sizes
+            .take(most)
+            .map_while(|size| room.checked_sub(size).map(|left| room = left));
         fitting.count().max(1)
     }
 
     /// Vectors can be compared only if this is the same.
     pub fn space(&self) -> String {
         let Settings { url, model, .. } = &self.settings;
-        format!("{}{} {}", url.origin().ascii_serialization(), url.path(), model.as_deref().unwrap_or_default())
+        format!(
+            "{}{} {}",
+            url.origin().ascii_serialization(),
+            url.path(),
+            model.as_deref().unwrap_or_default()
+        )
     }
 
     /// A unit vector for each text. A model reads the error, so it never quotes the service.
     pub async fn embed(&self, texts: &[&str], role: Role) -> Result<Vec<Vector>> {
-        let Settings { url, model, key, is_voyage } = &self.settings;
+        let Settings {
+            url,
+            model,
+            key,
+            is_voyage,
+        } = &self.settings;
         let members = [
             ("input", Some(json!(texts))),
             ("model", model.as_ref().map(|model| json!(model))),
             ("input_type", is_voyage.then(|| json!(role))),
         ];
-        let body: serde_json::Map<_, _> =
-            members.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        let request = key.iter().fold(self.client.post(url.clone()).json(&body), reqwest::RequestBuilder::bearer_auth);
+        let body: serde_json::Map<_, _> = members
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect();
+        let request = key.iter().fold(
+            self.client.post(url.clone()).json(&body),
+            reqwest::RequestBuilder::bearer_auth,
+        );
         let response = request.send().await.map_err(failed)?;
         if !response.status().is_success() {
             return Err(self.refused(response.status()));
         }
-        let text = web::text(response, MESSAGE_BYTES).await.map_err(|unread| match unread {
-            BodyError::TooLarge => {
-                Error::new(format!("the service's answer is over the limit of {} MiB", MESSAGE_BYTES / MIB))
-            }
-            BodyError::Cut(cause) => unreachable(&cause),
-        })?;
-        let mut items = serde_json::from_str::<Answer>(&text).map(|answer| answer.data).unwrap_or_default();
+        let text = web::text(response, MESSAGE_BYTES)
+            .await
+            .map_err(|unread| match unread {
+                BodyError::TooLarge => Error::new(format!(
+                    "the service's answer is over the limit of {} MiB",
+                    MESSAGE_BYTES / MIB
+                )),
+                BodyError::Cut(cause) => unreachable(&cause),
+            })?;
+        let mut items = serde_json::from_str::<Answer>(&text)
+            .map(|answer| answer.data)
+            .unwrap_or_default();
         items.sort_by_key(|item| item.index);
         let vectors: Option<Vec<_>> = items.into_iter().map(|item| unit(&item.embedding)).collect();
         vectors.filter(|vectors| vectors.len() == texts.len()).ok_or_else(|| {
@@ -164,7 +209,9 @@ fn unreachable(cause: &str) -> Error {
 
 fn unit(vector: &[f32]) -> Option<Vector> {
     let length = super::dot(vector, vector).sqrt();
-    length.is_normal().then(|| vector.iter().map(|part| part / length).collect())
+    length
+        .is_normal()
+        .then(|| vector.iter().map(|part| part / length).collect())
 }
 
 #[cfg(test)]
@@ -172,22 +219,43 @@ mod tests {
     use super::*;
 
     fn url(variables: &[(&str, &str)]) -> Option<String> {
-        let variable = |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned());
+        let variable = |name: &str| {
+            variables
+                .iter()
+                .find(|pair| pair.0 == name)
+                .map(|pair| pair.1.to_owned())
+        };
         Settings::read(variable).map(|settings| settings.unwrap().url.into())
     }
 
     #[test]
     fn only_our_own_variables_choose_a_service() {
-        assert_eq!(url(&[("VOYAGE_API_KEY", "pa-1"), ("ANTHROPIC_API_KEY", "1"), ("OPENAI_API_KEY", "1")]), None);
-        assert_eq!(url(&[("METAMCP_VOYAGE_API_KEY", "pa-1")]).unwrap(), "https://api.voyageai.com/v1/embeddings");
-        assert_eq!(url(&[("METAMCP_VOYAGE_API_KEY", "al-1")]).unwrap(), "https://ai.mongodb.com/v1/embeddings");
+        assert_eq!(
+            url(&[
+                ("VOYAGE_API_KEY", "pa-1"),
+                ("ANTHROPIC_API_KEY", "1"),
+                ("OPENAI_API_KEY", "1")
+            ]),
+            None
+        );
+        assert_eq!(
+            url(&[("METAMCP_VOYAGE_API_KEY", "pa-1")]).unwrap(),
+            "https://api.voyageai.com/v1/embeddings"
+        );
+        assert_eq!(
+            url(&[("METAMCP_VOYAGE_API_KEY", "al-1")]).unwrap(),
+            "https://ai.mongodb.com/v1/embeddings"
+        );
     }
 
     #[test]
     fn any_usual_form_of_the_url_gives_the_endpoint() {
         for end in ["", "/", "/v1", "/v1/", "/v1/embeddings", "/v1/embeddings/"] {
             let given = format!("http://localhost:1{end}");
-            assert_eq!(url(&[("METAMCP_EMBEDDINGS_URL", &given)]).unwrap(), "http://localhost:1/v1/embeddings");
+            assert_eq!(
+                url(&[("METAMCP_EMBEDDINGS_URL", &given)]).unwrap(),
+                "http://localhost:1/v1/embeddings"
+            );
         }
     }
 }

@@ -30,7 +30,12 @@ impl VectorStore {
         let save = move |db: &Connection| {
             let mut insert = db.prepare("INSERT OR REPLACE INTO vectors (key, vector) VALUES (?, ?)")?;
             vectors.iter().try_for_each(|(key, vector)| {
-                insert.execute((key, vector.iter().flat_map(|part| part.to_le_bytes()).collect::<Vec<_>>())).map(drop)
+                insert
+                    .execute((
+                        key,
+                        vector.iter().flat_map(|part| part.to_le_bytes()).collect::<Vec<_>>(),
+                    ))
+                    .map(drop)
             })
         };
         self.transact(save).await;
@@ -44,7 +49,10 @@ impl VectorStore {
         let path = self.0.clone();
         let done = tokio::task::spawn_blocking(move || transact(&path, job)).await;
         done.map_err(Error::new).flatten().unwrap_or_else(|error| {
-            tracing::warn!("vectors are not cached in {}: {error}; that file may be deleted", self.0.display());
+            tracing::warn!(
+                "vectors are not cached in {}: {error}; that file may be deleted",
+                self.0.display()
+            );
             T::default()
         })
     }
@@ -55,7 +63,10 @@ fn transact<T>(path: &Path, job: impl FnOnce(&Connection) -> rusqlite::Result<T>
     let _ = disk::private().write(true).create_new(true).open(path);
     let run = || {
         let mut db = Connection::open(path)?;
-        db.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)", [])?;
+        db.execute(
+            "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)",
+            [],
+        )?;
         let transaction = db.transaction()?;
         let done = job(&transaction)?;
         transaction.commit().map(|()| done)

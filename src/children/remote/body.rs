@@ -23,7 +23,10 @@ use crate::web::{self, BodyError, root_cause};
 const UNFINISHED_BYTES: usize = MESSAGE_BYTES + MIB;
 
 pub fn has_type(response: &Response, media_type: &str) -> bool {
-    let stated = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    let stated = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
     stated.is_some_and(|stated| stated.trim().eq_ignore_ascii_case(media_type))
 }
 
@@ -42,9 +45,15 @@ fn cut(cause: &str) -> Fault {
 pub async fn fault(response: Response) -> Fault {
     let status = response.status();
     let is_page = has_type(&response, "text/html");
-    let text = if is_page { String::new() } else { text(response).await.unwrap_or_default() };
+    let text = if is_page {
+        String::new()
+    } else {
+        text(response).await.unwrap_or_default()
+    };
     let [id, error] = Json::parse(&text).map_or([None; 2], |message| message.pick(["id", "error"]));
-    let words = format!("it answered HTTP {status} {}", text.trim()).trim_end().to_owned();
+    let words = format!("it answered HTTP {status} {}", text.trim())
+        .trim_end()
+        .to_owned();
     match error.filter(|error| error.kind() == Kind::Object) {
         Some(error) if status.is_client_error() || id.and_then(Json::present).is_some() => {
             Fault::Refused(error.to_buf())
@@ -84,7 +93,10 @@ impl Events {
                 _ => Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge)),
             }
         });
-        Ok(Self { stream: SseStream::from_bytes_stream(chunks).boxed(), unfinished })
+        Ok(Self {
+            stream: SseStream::from_bytes_stream(chunks).boxed(),
+            unfinished,
+        })
     }
 
     /// The data of the next event called `name`. The end of the stream is a fault, since somebody waits for more.
@@ -103,7 +115,11 @@ impl Events {
                 bookmark.id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());
             }
             bookmark.retry = event.retry.map(Duration::from_millis).or(bookmark.retry);
-            let called = event.event.as_deref().filter(|called| !called.is_empty()).unwrap_or("message");
+            let called = event
+                .event
+                .as_deref()
+                .filter(|called| !called.is_empty())
+                .unwrap_or("message");
             match event.data {
                 Some(data) if data.len() > MESSAGE_BYTES => return Err(Inbox::too_long()),
                 Some(data) if called == name => return Ok(data),

@@ -81,18 +81,24 @@ impl Http {
 
     /// Takes in one message, and sends the reply that the server is owed, if any.
     pub(super) fn deliver(&self, message: &str) {
-        if let Some(reply) = self.inbox.receive(message).filter(|_| self.errands.len() < ERRANDS) {
+        if let Some(reply) = self.inbox.receive(message)
+            && self.errands.len() < ERRANDS
+        {
             self.tell_later(reply);
         }
     }
 
     async fn tell(&self, message: String) -> Result<(), Fault> {
-        self.peer.send(&Outgoing::post(self.session_headers(), message)).await.map(drop)
+        self.peer
+            .send(&Outgoing::post(self.session_headers(), message))
+            .await
+            .map(drop)
     }
 
     fn tell_later(&self, message: String) {
         let link = self.clone();
-        self.errands.spawn(async move { timeout(ERRAND_LIMIT, link.tell(message)).await });
+        self.errands
+            .spawn(async move { timeout(ERRAND_LIMIT, link.tell(message)).await });
     }
 
     /// The headers that place a request in the session. `initialize` starts a new one.
@@ -125,8 +131,12 @@ impl Http {
             // Many servers say this of an unknown session. It promises nothing, so a call is not sent again.
             (StatusCode::BAD_REQUEST, Some(session)) => {
                 let fault = body::fault(response).await;
-                let blames_request =
-                    |error: &JsonBuf| error.view().get("code").is_some_and(|code| code.text() == INVALID_PARAMS);
+                let blames_request = |error: &JsonBuf| {
+                    error
+                        .view()
+                        .get("code")
+                        .is_some_and(|code| code.text() == INVALID_PARAMS)
+                };
                 if matches!(&fault, Fault::Refused(error) if blames_request(error)) {
                     return fault;
                 }
@@ -145,13 +155,18 @@ impl Http {
     /// Reads a reply that is one JSON message.
     async fn read_message(&self, id: u64, response: Response) -> Result<(), Fault> {
         if body::has_type(&response, "text/html") {
-            return Err(Fault::Lost("it answered with a web page, not with MCP; check its `url`".to_owned()));
+            return Err(Fault::Lost(
+                "it answered with a web page, not with MCP; check its `url`".to_owned(),
+            ));
         }
         let status = response.status();
         self.deliver(&body::text(response).await?);
-        match self.inbox.awaits(id) {
-            true => Err(Fault::Lost(format!("it answered HTTP {status}, but not with a reply to the request"))),
-            false => Ok(()),
+        if self.inbox.awaits(id) {
+            Err(Fault::Lost(format!(
+                "it answered HTTP {status}, but not with a reply to the request"
+            )))
+        } else {
+            Ok(())
         }
     }
 }
@@ -159,7 +174,13 @@ impl Http {
 #[async_trait::async_trait]
 impl Link for Http {
     async fn request(&self, request: Request<'_>) -> Result<(), Fault> {
-        let Request { id, method, text, mirrored, sent } = request;
+        let Request {
+            id,
+            method,
+            text,
+            mirrored,
+            sent,
+        } = request;
         if self.sse {
             self.use_old_transport().await?;
         }
@@ -180,7 +201,9 @@ impl Link for Http {
             {
                 response = self.peer.send(&post).await?;
             }
-            if let Some(session) = response.headers().get(SESSION).filter(|_| response.status().is_success()) {
+            if let Some(session) = response.headers().get(SESSION)
+                && response.status().is_success()
+            {
                 self.state().headers.insert(SESSION, session.clone());
             }
         }

@@ -17,7 +17,10 @@ type Parameter = (HeaderName, Vec<String>);
 
 pub fn standard(method: &'static str) -> HeaderMap {
     let headers = [(VERSION, STATELESS), ("mcp-method", method)];
-    headers.into_iter().map(|(name, value)| (HeaderName::from_static(name), encode(value))).collect()
+    headers
+        .into_iter()
+        .map(|(name, value)| (HeaderName::from_static(name), encode(value)))
+        .collect()
 }
 
 pub fn of_call(tool: &Tool, arguments: Json<'_>) -> HeaderMap {
@@ -37,7 +40,11 @@ pub fn encode(text: &str) -> HeaderValue {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
         && !(text.starts_with("=?base64?") && text.ends_with("?="));
-    let value = if is_plain { text.to_owned() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) };
+    let value = if is_plain {
+        text.to_owned()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    };
     HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static(""))
 }
 
@@ -45,7 +52,11 @@ pub fn encode(text: &str) -> HeaderValue {
 pub fn parameters(tool: &Tool) -> Result<Vec<Parameter>, &'static str> {
     let mut found = Vec::new();
     if tool.unmasked().text().contains(ANNOTATION) {
-        collect(tool.unmasked().get("inputSchema").unwrap_or(Json::EMPTY_OBJECT), Some(&[]), &mut found)?;
+        collect(
+            tool.unmasked().get("inputSchema").unwrap_or(Json::EMPTY_OBJECT),
+            Some(&[]),
+            &mut found,
+        )?;
     }
     Ok(found)
 }
@@ -71,7 +82,9 @@ fn collect(schema: Json<'_>, path: Option<&[String]>, found: &mut Vec<Parameter>
             }
             "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
                 for (name, schema) in value.members().filter(|(_, schema)| schema.text().contains(ANNOTATION)) {
-                    let path = path.filter(|_| keyword == "properties").map(|path| [path, &[name.into()]].concat());
+                    let path = path
+                        .filter(|_| keyword == "properties")
+                        .map(|path| [path, &[name.into()]].concat());
                     collect(schema, path.as_deref(), found)?;
                 }
             }
@@ -86,6 +99,14 @@ fn collect(schema: Json<'_>, path: Option<&[String]>, found: &mut Vec<Parameter>
 /// An optional argument is often written `["string", "null"]`.
 fn is_primitive(schema: Json<'_>) -> bool {
     let stated = schema.get("type").unwrap_or(Json::NULL);
-    let names: Vec<_> = stated.items().chain([stated]).filter_map(Json::as_str).filter(|name| name != "null").collect();
-    !names.is_empty() && names.iter().all(|name| matches!(&**name, "string" | "integer" | "boolean"))
+    let names: Vec<_> = stated
+        .items()
+        .chain([stated])
+        .filter_map(Json::as_str)
+        .filter(|name| name != "null")
+        .collect();
+    !names.is_empty()
+        && names
+            .iter()
+            .all(|name| matches!(&**name, "string" | "integer" | "boolean"))
 }

@@ -44,7 +44,10 @@ impl Outgoing<'_> {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(CONTENT_LENGTH, message.len().into());
-        Self { body: Some(message.into()), ..Self::new(Method::POST, headers) }
+        Self {
+            body: Some(message.into()),
+            ..Self::new(Method::POST, headers)
+        }
     }
 
     pub fn get(mut headers: HeaderMap) -> Self {
@@ -53,7 +56,13 @@ impl Outgoing<'_> {
     }
 
     pub fn new(method: Method, headers: HeaderMap) -> Self {
-        Self { method, headers, body: None, repeatable: true, sent: None }
+        Self {
+            method,
+            headers,
+            body: None,
+            repeatable: true,
+            sent: None,
+        }
     }
 
     /// Notes that the server turned the request away without reading it.
@@ -64,14 +73,25 @@ impl Outgoing<'_> {
 
 impl Peer {
     pub fn new(remote: &Remote, tokens: Option<Arc<Tokens>>) -> Result<Self> {
-        let client = web::client().connect_timeout(CONNECT_LIMIT).pool_idle_timeout(POOL_IDLE);
+        let client = web::client()
+            .connect_timeout(CONNECT_LIMIT)
+            .pool_idle_timeout(POOL_IDLE);
         // Plain HTTP needs no roots, and a small container may have none.
-        let client = if remote.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = if remote.url.scheme() == "http" {
+            client.tls_certs_only([])
+        } else {
+            client
+        };
         let client = client.build().map_err(|error| {
             Error::new(format!("cannot set up TLS: {}", root_cause(&error)))
                 .help("install the system's CA certificates, or set SSL_CERT_FILE")
         })?;
-        Ok(Self { client, url: Mutex::new(remote.url.clone()), headers: remote.headers.clone(), tokens })
+        Ok(Self {
+            client,
+            url: Mutex::new(remote.url.clone()),
+            headers: remote.headers.clone(),
+            tokens,
+        })
     }
 
     fn url(&self) -> MutexGuard<'_, Url> {
@@ -91,7 +111,9 @@ impl Peer {
         let grant = tokens.current().await?;
         let mut response = self.follow(request, Some(&grant.access_token)).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            response = self.follow(request, Some(&tokens.renew(grant).await?.access_token)).await?;
+            response = self
+                .follow(request, Some(&tokens.renew(grant).await?.access_token))
+                .await?;
         }
         match (response.status(), challenge(&response)) {
             (StatusCode::UNAUTHORIZED, _) => Err(tokens.needs_login("it does not accept the stored token")),
@@ -105,7 +127,10 @@ impl Peer {
         let mut url = self.url().clone();
         for _ in 0..=REDIRECTS {
             let response = self.once(url, request, token).await?;
-            let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+            let location = response
+                .headers()
+                .get(LOCATION)
+                .and_then(|location| location.to_str().ok());
             match (response.status().as_u16(), location) {
                 (status @ (301 | 302 | 307 | 308), Some(location)) => {
                     url = self.resolve(response.url(), location)?;
@@ -120,10 +145,14 @@ impl Peer {
                 _ => return Ok(response),
             }
             if !request.repeatable {
-                return Err(Fault::Lost("it answered with a redirect, and a call is never sent twice".to_owned()));
+                return Err(Fault::Lost(
+                    "it answered with a redirect, and a call is never sent twice".to_owned(),
+                ));
             }
         }
-        Err(Fault::Lost(format!("it redirects more than {REDIRECTS} times; check its `url`")))
+        Err(Fault::Lost(format!(
+            "it redirects more than {REDIRECTS} times; check its `url`"
+        )))
     }
 
     /// Makes `url`, from [`Self::resolve`], the place where requests go.
@@ -134,7 +163,9 @@ impl Peer {
     /// Where `reference` leads, unless that would take the credentials to another origin.
     pub fn resolve(&self, base: &Url, reference: &str) -> Result<Url, Fault> {
         let mut url = self.url().clone();
-        let next = base.join(reference).map_err(|cause| Fault::Lost(format!("it points to a bad URL: {cause}")))?;
+        let next = base
+            .join(reference)
+            .map_err(|cause| Fault::Lost(format!("it points to a bad URL: {cause}")))?;
         if next.origin() != url.origin() {
             let origin = next.origin().ascii_serialization();
             return Err(Fault::Lost(format!(
@@ -153,8 +184,11 @@ impl Peer {
             bearer.set_sensitive(true);
             headers.insert(AUTHORIZATION, bearer);
         }
-        let mut sending =
-            self.client.request(request.method.clone(), url).headers(self.headers.clone()).headers(headers);
+        let mut sending = self
+            .client
+            .request(request.method.clone(), url)
+            .headers(self.headers.clone())
+            .headers(headers);
         let handover = request.body.clone().map(|body| TrackedBody::new(body, request.sent));
         if let Some(handover) = &handover {
             sending = sending.body(handover.body());
@@ -162,7 +196,11 @@ impl Peer {
         sending.send().await.map_err(|error| {
             let error = error.without_url();
             let cause = root_cause(&error);
-            let help = if is_certificate_error(&error) { "; for a private CA, set SSL_CERT_FILE" } else { "" };
+            let help = if is_certificate_error(&error) {
+                "; for a private CA, set SSL_CERT_FILE"
+            } else {
+                ""
+            };
             Fault::Lost(format!("the connection to {origin} failed: {cause}{help}"))
         })
     }
@@ -186,14 +224,17 @@ struct TrackedBody<'a> {
 
 impl<'a> TrackedBody<'a> {
     fn new(body: Bytes, sent: Option<&'a AtomicBool>) -> Self {
-        Self { body: Arc::new(Mutex::new(Some(body))), sent }
+        Self {
+            body: Arc::new(Mutex::new(Some(body))),
+            sent,
+        }
     }
 
     fn body(&self) -> Body {
         let body = self.body.clone();
-        Body::wrap_stream(futures_util::stream::once(
-            async move { Self::take(&body).ok_or("the request was withdrawn") },
-        ))
+        Body::wrap_stream(futures_util::stream::once(async move {
+            Self::take(&body).ok_or("the request was withdrawn")
+        }))
     }
 
     fn take(body: &Mutex<Option<Bytes>>) -> Option<Bytes> {
@@ -211,6 +252,11 @@ impl Drop for TrackedBody<'_> {
 
 /// What the `WWW-Authenticate` headers say.
 pub fn challenge(response: &Response) -> Option<String> {
-    let values: Vec<_> = response.headers().get_all(WWW_AUTHENTICATE).iter().flat_map(HeaderValue::to_str).collect();
+    let values: Vec<_> = response
+        .headers()
+        .get_all(WWW_AUTHENTICATE)
+        .iter()
+        .flat_map(HeaderValue::to_str)
+        .collect();
     (!values.is_empty()).then(|| values.join(", "))
 }

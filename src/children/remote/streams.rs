@@ -30,7 +30,10 @@ impl Http {
                 Err(lost @ Fault::Lost(_)) if resumable && bookmark.id.is_some() => {
                     sleep(bookmark.retry.unwrap_or(RETRY).max(SHORTEST_RETRY)).await;
                     let resumed = self.peer.send(&self.resumption(&bookmark)).await;
-                    events = resumed.ok().and_then(|response| Events::of(response).ok()).ok_or(lost)?;
+                    events = resumed
+                        .ok()
+                        .and_then(|response| Events::of(response).ok())
+                        .ok_or(lost)?;
                 }
                 Err(fault) => return Err(fault),
             }
@@ -67,7 +70,11 @@ impl Http {
                 Err(Fault::Unauthorized(_)) => return,
                 _ => {}
             }
-            pause = if opened.elapsed() > pause { RETRY } else { LONGEST_RETRY.min(pause * 2) };
+            pause = if opened.elapsed() > pause {
+                RETRY
+            } else {
+                LONGEST_RETRY.min(pause * 2)
+            };
             sleep(bookmark.retry.unwrap_or_default().max(pause)).await;
         }
     }
@@ -91,7 +98,8 @@ impl Http {
             if let Fault::TooLarge(_) = end {
                 link.inbox.oversized(None);
             }
-            link.inbox.close(Fault::Lost(format!("its event stream ended: {}", end.words())));
+            link.inbox
+                .close(Fault::Lost(format!("its event stream ended: {}", end.words())));
         })
     }
 

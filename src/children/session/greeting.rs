@@ -18,7 +18,10 @@ fn client_info() -> Value {
 }
 
 fn offers_stateless(revisions: Option<Json<'_>>) -> bool {
-    revisions.into_iter().flat_map(Json::items).any(|revision| revision.as_str().as_deref() == Some(STATELESS))
+    revisions
+        .into_iter()
+        .flat_map(Json::items)
+        .any(|revision| revision.as_str().as_deref() == Some(STATELESS))
 }
 
 impl Session {
@@ -43,10 +46,16 @@ impl Session {
     pub async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
         let version = JsonBuf::of(&WITH_HANDSHAKE);
         let client = JsonBuf::of(&client_info());
-        let params =
-            [("protocolVersion", version.view()), ("capabilities", Json::EMPTY_OBJECT), ("clientInfo", client.view())];
+        let params = [
+            ("protocolVersion", version.view()),
+            ("capabilities", Json::EMPTY_OBJECT),
+            ("clientInfo", client.view()),
+        ];
         let result = self.request("initialize", &params, options).await?;
-        let revision = result.view().get_str("protocolVersion").unwrap_or(WITH_HANDSHAKE.into());
+        let revision = result
+            .view()
+            .get_str("protocolVersion")
+            .unwrap_or(WITH_HANDSHAKE.into());
         let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string();
         options.bound(self.link.begin(&revision, initialized)).await??;
         Ok(name_in(result.view().get("serverInfo")))
@@ -56,7 +65,10 @@ impl Session {
         self.meta = vec![
             ("io.modelcontextprotocol/protocolVersion", JsonBuf::of(&STATELESS)),
             ("io.modelcontextprotocol/clientInfo", JsonBuf::of(&client_info())),
-            ("io.modelcontextprotocol/clientCapabilities", Json::EMPTY_OBJECT.to_buf()),
+            (
+                "io.modelcontextprotocol/clientCapabilities",
+                Json::EMPTY_OBJECT.to_buf(),
+            ),
         ];
         let result = match self.request("server/discover", &[], options).await {
             // Replicas that are being upgraded may disagree.
@@ -71,15 +83,25 @@ impl Session {
         if !offers_stateless(result.view().get("supportedVersions")) {
             return Err(Fault::Lost(format!("it does not speak {STATELESS}")));
         }
-        if result.view().follow(&["capabilities", "tools", "listChanged"]).and_then(Json::as_bool) == Some(true) {
+        if result
+            .view()
+            .follow(&["capabilities", "tools", "listChanged"])
+            .and_then(Json::as_bool)
+            == Some(true)
+        {
             let wanted = JsonBuf::of(&json!({"toolsListChanged": true}));
             let params = [("notifications", wanted.view())];
-            self.link.subscribe(self.message(self.inbox.new_id(), "subscriptions/listen", &params, &[]));
+            self.link
+                .subscribe(self.message(self.inbox.new_id(), "subscriptions/listen", &params, &[]));
         }
-        Ok(name_in(result.view().follow(&["_meta", "io.modelcontextprotocol/serverInfo"])))
+        Ok(name_in(
+            result.view().follow(&["_meta", "io.modelcontextprotocol/serverInfo"]),
+        ))
     }
 }
 
 fn name_in(info: Option<Json<'_>>) -> String {
-    info.and_then(|info| info.get_str("name")).unwrap_or_default().into_owned()
+    info.and_then(|info| info.get_str("name"))
+        .unwrap_or_default()
+        .into_owned()
 }

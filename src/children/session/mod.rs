@@ -30,7 +30,12 @@ pub struct Session {
 
 impl Session {
     pub fn new(server: Arc<Server>, link: Arc<dyn Link>, inbox: Arc<Inbox>) -> Self {
-        Self { server, link, inbox, meta: Vec::new() }
+        Self {
+            server,
+            link,
+            inbox,
+            meta: Vec::new(),
+        }
     }
 
     /// How often the child has said that its tools changed.
@@ -57,7 +62,12 @@ impl Session {
 
     /// One page of the child's tools, as the child gives it.
     pub async fn list_tools(&self, cursor: Option<Json<'_>>, options: &CallOptions<'_>) -> Result<JsonBuf, Fault> {
-        self.request("tools/list", &Vec::from_iter(cursor.map(|cursor| ("cursor", cursor))), options).await
+        self.request(
+            "tools/list",
+            &Vec::from_iter(cursor.map(|cursor| ("cursor", cursor))),
+            options,
+        )
+        .await
     }
 
     /// The only place that makes a `tools/call` request. It sends the permit's own tool and arguments.
@@ -91,7 +101,13 @@ impl Session {
         params: &[(&str, Json<'_>)],
         options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Fault> {
-        self.exchange(method, params, self.mirrors().then(|| mirror::standard(method)), options).await
+        self.exchange(
+            method,
+            params,
+            self.mirrors().then(|| mirror::standard(method)),
+            options,
+        )
+        .await
     }
 
     async fn exchange(
@@ -104,11 +120,18 @@ impl Session {
         let mut pending = self.inbox.expect(options.progress.clone())?;
         let id = pending.id;
         let trace = options.trace.iter().map(|(key, value)| (*key, JsonBuf::of(value)));
-        let meta: Vec<_> =
-            trace.chain(options.progress.as_ref().map(|_| ("progressToken", JsonBuf::of(&id)))).collect();
+        let meta: Vec<_> = trace
+            .chain(options.progress.as_ref().map(|_| ("progressToken", JsonBuf::of(&id))))
+            .collect();
         let sent = AtomicBool::new(false);
         let text = self.message(id, method, params, &meta);
-        let sending = self.link.request(Request { id, method, text, mirrored, sent: &sent });
+        let sending = self.link.request(Request {
+            id,
+            method,
+            text,
+            mirrored,
+            sent: &sent,
+        });
         let exchange = async {
             tokio::select! {
                 biased;
@@ -122,14 +145,38 @@ impl Session {
             self.link
                 .notify(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}).to_string());
         }
-        answer.flatten().map_err(|fault| if sent.load(Relaxed) { fault } else { fault.into_not_sent() })
+        answer.flatten().map_err(|fault| {
+            if sent.load(Relaxed) {
+                fault
+            } else {
+                fault.into_not_sent()
+            }
+        })
     }
 
     fn message(&self, id: u64, method: &str, params: &[(&str, Json<'_>)], meta: &[(&str, JsonBuf)]) -> String {
-        let meta: Vec<_> = self.meta.iter().chain(meta).map(|(key, value)| (*key, value.view())).collect();
+        let meta: Vec<_> = self
+            .meta
+            .iter()
+            .chain(meta)
+            .map(|(key, value)| (*key, value.view()))
+            .collect();
         let meta = (!meta.is_empty()).then(|| JsonBuf::object(meta));
-        let params = JsonBuf::object(params.iter().copied().chain(meta.as_ref().map(|meta| ("_meta", meta.view()))));
-        [r#"{"jsonrpc":"2.0","id":"#, &id.to_string(), r#","method":""#, method, r#"","params":"#, params.text(), "}"]
-            .concat()
+        let params = JsonBuf::object(
+            params
+                .iter()
+                .copied()
+                .chain(meta.as_ref().map(|meta| ("_meta", meta.view()))),
+        );
+        [
+            r#"{"jsonrpc":"2.0","id":"#,
+            &id.to_string(),
+            r#","method":""#,
+            method,
+            r#"","params":"#,
+            params.text(),
+            "}",
+        ]
+        .concat()
     }
 }

@@ -30,8 +30,9 @@ impl Check {
         let (policies, errors, mut warnings) = match Policy::check(folder) {
             Ok((policy, mut warnings)) => {
                 let inventory = Inventory::read(&places)?;
-                let ours =
-                    review::warnings(&policy, &inventory).into_iter().chain(pins::stale(&policy.folder, &inventory));
+                let ours = review::warnings(&policy, &inventory)
+                    .into_iter()
+                    .chain(pins::stale(&policy.folder, &inventory));
                 warnings.extend(ours.map(Error::new));
                 (policy.own_rules().len(), Vec::new(), warnings)
             }
@@ -50,7 +51,10 @@ impl Check {
             let report = json!({"ok": ok, "policies": policies, "errors": rows(&errors), "warnings": rows(&warnings)});
             return Answer::of(ok).saying(&json_line(&report));
         }
-        let labelled = errors.iter().map(|one| ("error", one)).chain(warnings.iter().map(|one| ("warning", one)));
+        let labelled = errors
+            .iter()
+            .map(|one| ("error", one))
+            .chain(warnings.iter().map(|one| ("warning", one)));
         let mut lines = Vec::new();
         for (label, Error { message, help, .. }) in labelled {
             lines.push(format!("{label}: {message}"));

@@ -30,7 +30,9 @@ impl Diff {
         let new = Policy::load(Some(&self.new))?;
         let found = runtime::block_on(async |stop| {
             let comparing = diff::compare(&old, &new, Duration::from_millis(self.timeout_ms.into()));
-            stop.run_until_cancelled(comparing).await.ok_or_else(|| Error::new("it was interrupted"))?
+            stop.run_until_cancelled(comparing)
+                .await
+                .ok_or_else(|| Error::new("it was interrupted"))?
         })?;
         if context.flags.json {
             return verdict_json(found.is_proven(), &found);
@@ -42,7 +44,12 @@ impl Diff {
             lines.push(format!("    OLD:  {}", witness.old));
             lines.push(format!("    case: {}", json_line(&witness.case)));
         }
-        lines.extend(found.changes.iter().map(|change| format!("Outside the proof: {change}")));
+        lines.extend(
+            found
+                .changes
+                .iter()
+                .map(|change| format!("Outside the proof: {change}")),
+        );
         lines.extend(found.doubts.iter().cloned());
         lines.push(
             match (found.is_proven(), found.counterexamples.is_empty()) {

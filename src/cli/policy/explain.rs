@@ -41,7 +41,11 @@ impl Explain {
         let inventory = Inventory::read(&places)?;
         let case = self.case(context)?;
         let Explained { result, definition } = case.ask(&policy, &inventory)?;
-        if let Some(server) = case.server.as_ref().filter(|server| !inventory.servers.contains_key(*server)) {
+        if let Some(server) = case
+            .server
+            .as_ref()
+            .filter(|server| !inventory.servers.contains_key(*server))
+        {
             output::remark(&format!("warning: `{server}` is not a configured server"));
         }
 
@@ -55,14 +59,24 @@ impl Explain {
         if context.flags.json {
             let decision = if result.allowed() { "allow" } else { "deny" };
             let report = json!({"decision": decision, "by": result.by, "error": result.refusal, "definition": definition, "unread": unread});
-            return answer
-                .saying(&json_line(&JsonBuf::of(&report).view().with("args", seen).view().with("request", request)));
+            return answer.saying(&json_line(
+                &JsonBuf::of(&report)
+                    .view()
+                    .with("args", seen)
+                    .view()
+                    .with("request", request),
+            ));
         }
 
         let mut lines = vec![format!("It is {}.", result.in_words())];
         let rules = result.by.iter().filter_map(|name| policy.rules.get(name));
         lines.extend(rules.map(|rule| format!("policy:    {} ({}:{})", rule.name, rule.file, rule.line)));
-        lines.extend(result.refusal.iter().map(|refusal| format!("message:   {}", refusal.message())));
+        lines.extend(
+            result
+                .refusal
+                .iter()
+                .map(|refusal| format!("message:   {}", refusal.message())),
+        );
         if let Some(entities) = request.and_then(|request| request.to::<RecordedRequest<'_>>().ok()?.read_entities()) {
             let who = &entities.principal;
             lines.push(format!(
@@ -87,7 +101,9 @@ impl Explain {
             );
         }
         lines.extend(seen.map(|seen| format!("arguments: {seen}")));
-        lines.extend((!unread.is_empty()).then(|| format!("not read:  {}", unread.join(", "))));
+        if !unread.is_empty() {
+            lines.push(format!("not read:  {}", unread.join(", ")));
+        }
         answer.saying(&lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))
     }
 
@@ -99,10 +115,13 @@ impl Explain {
                 return Err(Error::new("no request is given").help("name a server and a tool, or give --method"));
             }
         };
-        let args = args.map(|text| Json::parse(text).map(Json::compact)).transpose().map_err(|invalid| {
-            Error::new(format!("the arguments are {invalid}"))
-                .help(r#"quote them for the shell, as in '{"path": "a.md"}'"#)
-        })?;
+        let args = args
+            .map(|text| Json::parse(text).map(Json::compact))
+            .transpose()
+            .map_err(|invalid| {
+                Error::new(format!("the arguments are {invalid}"))
+                    .help(r#"quote them for the shell, as in '{"path": "a.md"}'"#)
+            })?;
         let requester = context.requester(Transport::Cli)?;
         Ok(Case {
             principal: Some(requester.principal.name),

@@ -21,12 +21,9 @@ impl Init {
         starter::create(&folder, &starter::FILES)?;
         let folder = folder.display().to_string();
         let files = starter::FILES.map(|(name, _)| name);
-        Answer::Yes.saying(&match context.flags.json {
-            true => json_line(&json!({"folder": folder, "files": files})),
-            false => format!(
-                "Wrote {} in {folder}.\nA tool of unknown effect now needs --allow-writes, unless a Method calls it.\nAfter an edit, run `metamcp policy check` and `metamcp policy test`.",
-                files.join(", ")
-            ),
-        })
+        Answer::Yes.saying(&if context.flags.json { json_line(&json!({"folder": folder, "files": files})) } else { format!(
+            "Wrote {} in {folder}.\nA tool of unknown effect now needs --allow-writes, unless a Method calls it.\nAfter an edit, run `metamcp policy check` and `metamcp policy test`.",
+            files.join(", ")
+        ) })
     }
 }

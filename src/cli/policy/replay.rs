@@ -22,8 +22,12 @@ impl Replay {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = self.folder_argument.places(context)?;
         let candidate = Policy::load(places.policies.present())?;
-        let summary =
-            replay::replay(&*store_at(&places.ledger), &self.dates.range()?, &candidate, &Inventory::read(&places)?)?;
+        let summary = replay::replay(
+            &*store_at(&places.ledger),
+            &self.dates.range()?,
+            &candidate,
+            &Inventory::read(&places)?,
+        )?;
         // What cannot be told might be a change, so it is no yes.
         let ok = summary.groups.is_empty();
         if context.flags.json {
@@ -34,7 +38,13 @@ impl Replay {
             lines.extend(groups.first().map(|group| printable(&group.subject)));
             lines.extend(groups.iter().map(describe));
         }
-        let Replayed { unchanged, newly_denied, newly_allowed, cannot_tell, .. } = summary;
+        let Replayed {
+            unchanged,
+            newly_denied,
+            newly_allowed,
+            cannot_tell,
+            ..
+        } = summary;
         lines.push(format!(
             "Replayed {}: {unchanged} unchanged, {newly_denied} newly denied, {newly_allowed} newly allowed, {cannot_tell} cannot tell.",
             count(summary.replayed, "decision")
@@ -49,12 +59,23 @@ impl Replay {
     }
 }
 
-fn describe(Group { change, why, count: number, seq, .. }: &Group) -> String {
+fn describe(
+    Group {
+        change,
+        why,
+        count: number,
+        seq,
+        ..
+    }: &Group,
+) -> String {
     let what = match change {
         Change::NewlyDenied => format!("{} would be {why}", count(number, "allowed call")),
         Change::NewlyAllowed => format!("{} would be {why}", count(number, "denied call")),
         Change::CannotTell => format!("cannot tell for {}: {why}", count(number, "call")),
     };
     let more = if *number > seq.len() as u64 { ", …" } else { "" };
-    printable(&format!("    {what} (seq {}{more})", seq.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")))
+    printable(&format!(
+        "    {what} (seq {}{more})",
+        seq.iter().map(u64::to_string).collect::<Vec<_>>().join(", ")
+    ))
 }

@@ -16,9 +16,10 @@ impl Schema {
     /// The policies are not compiled: an editor needs the schema most while they are wrong.
     pub fn run(self, context: &Context) -> Result<Answer> {
         let schema = Folder::read(self.folder_argument.places(context)?.policies.present())?.schema_document()?;
-        Answer::Yes.saying(&match context.flags.json {
-            true => schema.to_json_string().map_err(Error::new)?,
-            false => schema.to_cedarschema().map_err(Error::new)?,
+        Answer::Yes.saying(&if context.flags.json {
+            schema.to_json_string().map_err(Error::new)?
+        } else {
+            schema.to_cedarschema().map_err(Error::new)?
         })
     }
 }

@@ -43,7 +43,10 @@ impl DateRange {
     pub fn range(&self) -> Result<Range> {
         let since = self.since.as_deref().map(clock::since);
         let until = self.until.as_deref().map(clock::until);
-        Ok(Range { since: since.transpose()?, until: until.transpose()? })
+        Ok(Range {
+            since: since.transpose()?,
+            until: until.transpose()?,
+        })
     }
 }
 
@@ -51,7 +54,10 @@ impl DateRange {
 pub fn existing_folder(places: &Places) -> Result<&std::path::Path> {
     let folder = &places.policies.path;
     let missing = || Error::new(format!("there is no policy folder at {}", folder.display()));
-    folder.is_dir().then_some(folder.as_path()).ok_or_else(|| missing().help("create it with `metamcp policy init`"))
+    folder
+        .is_dir()
+        .then_some(folder.as_path())
+        .ok_or_else(|| missing().help("create it with `metamcp policy init`"))
 }
 
 /// Prints `report` with `ok` as its first member, and answers as that says.

@@ -26,10 +26,21 @@ impl Test {
         if context.flags.json {
             return verdict_json(ok, &tested);
         }
-        let failures =
-            tested.failures.iter().map(|case| format!("FAILED {}: {}\n    {}", case.file, case.name, case.message));
-        let unexercised = tested.unexercised.iter().map(|name| format!("No case exercises `{name}`."));
+        let failures = tested
+            .failures
+            .iter()
+            .map(|case| format!("FAILED {}: {}\n    {}", case.file, case.name, case.message));
+        let unexercised = tested
+            .unexercised
+            .iter()
+            .map(|name| format!("No case exercises `{name}`."));
         let summary = format!("{} passed, {} failed.", tested.passed, tested.failures.len());
-        Answer::of(ok).saying(&failures.chain(unexercised).chain([summary]).collect::<Vec<_>>().join("\n"))
+        Answer::of(ok).saying(
+            &failures
+                .chain(unexercised)
+                .chain([summary])
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }

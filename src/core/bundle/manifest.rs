@@ -27,12 +27,21 @@ pub struct Manifest {
 impl Manifest {
     pub fn check_form(&self) -> Result<(), FormError> {
         if self.schema != SCHEMA {
-            return Err(FormError::UnknownSchema { found: self.schema.clone(), known: SCHEMA });
+            return Err(FormError::UnknownSchema {
+                found: self.schema.clone(),
+                known: SCHEMA,
+            });
         }
         let is_well_formed = self.end_seq() < EXACT_INTEGER
-            && [&self.ledger, &self.prev, &self.head].into_iter().all(Digest::is_well_formed)
+            && [&self.ledger, &self.prev, &self.head]
+                .into_iter()
+                .all(Digest::is_well_formed)
             && Timestamp::parse(&self.generated_at).is_some();
-        if is_well_formed { Ok(()) } else { Err(FormError::MalformedManifest) }
+        if is_well_formed {
+            Ok(())
+        } else {
+            Err(FormError::MalformedManifest)
+        }
     }
 
     /// What is signed.
@@ -47,11 +56,17 @@ impl Manifest {
 
     /// The chain's head before the first record.
     pub fn start(&self) -> ChainHead {
-        ChainHead { next_seq: self.first, hash: self.prev.clone() }
+        ChainHead {
+            next_seq: self.first,
+            hash: self.prev.clone(),
+        }
     }
 
     /// The chain's head after the last record.
     pub fn end(&self) -> ChainHead {
-        ChainHead { next_seq: self.end_seq(), hash: self.head.clone() }
+        ChainHead {
+            next_seq: self.end_seq(),
+            hash: self.head.clone(),
+        }
     }
 }

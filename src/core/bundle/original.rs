@@ -8,8 +8,15 @@ use crate::core::json::{Json, JsonBuf};
 
 pub const ORIGINAL_SCHEMA: &str = "io.mentu.metamcp.evidence-bundle.v1";
 /// In sorted order.
-pub const ORIGINAL_MEMBERS: [&str; 7] =
-    ["entries", "entryCount", "generatedAt", "genesisHash", "headHash", "schema", "sourceLedger"];
+pub const ORIGINAL_MEMBERS: [&str; 7] = [
+    "entries",
+    "entryCount",
+    "generatedAt",
+    "genesisHash",
+    "headHash",
+    "schema",
+    "sourceLedger",
+];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -33,7 +40,16 @@ impl OriginalEntry {
             ("entry", line),
         ]);
         let hash = hashed.view().digest();
-        *head = ChainHead { next_seq: index + 1, hash: hash.clone() };
-        Self { index, prev_hash, entry: line.to_buf(), id: format!("ev_{index:012}"), hash }
+        *head = ChainHead {
+            next_seq: index + 1,
+            hash: hash.clone(),
+        };
+        Self {
+            index,
+            prev_hash,
+            entry: line.to_buf(),
+            id: format!("ev_{index:012}"),
+            hash,
+        }
     }
 }

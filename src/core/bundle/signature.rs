@@ -50,5 +50,10 @@ pub fn read_public_key(path: &Path) -> Result<VerifyingKey> {
 
 /// A key that was pasted from a mail or a CI variable has often gained white space.
 pub fn read_pem(path: &Path) -> Result<String> {
-    Ok(files::read_text(path)?.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
+    Ok(files::read_text(path)?
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n"))
 }

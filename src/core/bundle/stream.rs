@@ -41,7 +41,9 @@ impl Stream {
     }
 
     fn buffer(&mut self) -> Result<&[u8]> {
-        self.reader.fill_buf().map_err(|cause| BundleError::Unreadable(Error::io("read", &self.path, &cause)))
+        self.reader
+            .fill_buf()
+            .map_err(|cause| BundleError::Unreadable(Error::io("read", &self.path, &cause)))
     }
 
     fn consume(&mut self, bytes: usize) {
@@ -62,7 +64,13 @@ impl Stream {
     pub fn expect(&mut self, wanted: u8) -> Result<()> {
         match self.peek()? {
             Some(byte) if byte == wanted => self.consume(1),
-            Some(_) => return Err(FormError::Unexpected { wanted: wanted.into(), offset: self.offset }.into()),
+            Some(_) => {
+                return Err(FormError::Unexpected {
+                    wanted: wanted.into(),
+                    offset: self.offset,
+                }
+                .into());
+            }
             None => return Err(FormError::CutShort.into()),
         }
         Ok(())
@@ -104,7 +112,11 @@ impl Stream {
             value.extend_from_slice(buffer.get(..taken).unwrap_or_default());
             self.consume(taken);
             if value.len() > VALUE_BYTES {
-                return Err(FormError::TooLarge { offset, limit_mib: VALUE_BYTES / MIB }.into());
+                return Err(FormError::TooLarge {
+                    offset,
+                    limit_mib: VALUE_BYTES / MIB,
+                }
+                .into());
             }
             if end.is_some() {
                 break;

@@ -47,8 +47,12 @@ impl Json<'_> {
             duplicate_key: None,
             lone_surrogate: false,
         };
-        let mut writer =
-            Writer { text: self.0, at: 0, members: Vec::with_capacity(if self.0.len() > 256 { 32 } else { 0 }), done };
+        let mut writer = Writer {
+            text: self.0,
+            at: 0,
+            members: Vec::with_capacity(if self.0.len() > 256 { 32 } else { 0 }),
+            done,
+        };
         writer.value();
         writer.done
     }
@@ -81,7 +85,11 @@ impl<'a> Writer<'a> {
     /// The first byte of the next value, or `None` at the end of the array or object.
     fn peek(&mut self) -> Option<u8> {
         self.at = scan::skip_separators(self.text.as_bytes(), self.at);
-        self.text.as_bytes().get(self.at).copied().filter(|byte| !matches!(byte, b'}' | b']'))
+        self.text
+            .as_bytes()
+            .get(self.at)
+            .copied()
+            .filter(|byte| !matches!(byte, b'}' | b']'))
     }
 
     fn take(&mut self, end: fn(&[u8], usize) -> usize) -> &'a str {
@@ -112,8 +120,10 @@ impl<'a> Writer<'a> {
     fn string(&mut self) -> Cow<'a, str> {
         let rest = self.text.get(self.at..).unwrap_or_default();
         let length = rest.as_bytes().get(1..).and_then(scan::special).unwrap_or_default();
-        if let Some((plain, literal)) =
-            rest.get(1..=length).zip(rest.get(..length + 2)).filter(|(_, literal)| literal.ends_with('"'))
+        if let Some((plain, literal)) = rest
+            .get(1..=length)
+            .zip(rest.get(..length + 2))
+            .filter(|(_, literal)| literal.ends_with('"'))
         {
             self.at += literal.len();
             self.push(literal);
@@ -199,8 +209,14 @@ mod tests {
 
     #[test]
     fn numbers_take_their_shortest_form_unless_that_loses_digits() {
-        assert_eq!(canonical("[1.0, 4.50, 2e-3, 1E30, -0, -0.0, 1e21, 100]"), "[1,4.5,0.002,1e+30,0,0,1e+21,100]");
-        assert_eq!(canonical("[9007199254740993, 1e400, true, null]"), "[9007199254740993,1e400,true,null]");
+        assert_eq!(
+            canonical("[1.0, 4.50, 2e-3, 1E30, -0, -0.0, 1e21, 100]"),
+            "[1,4.5,0.002,1e+30,0,0,1e+21,100]"
+        );
+        assert_eq!(
+            canonical("[9007199254740993, 1e400, true, null]"),
+            "[9007199254740993,1e400,true,null]"
+        );
     }
 
     #[test]
@@ -213,8 +229,13 @@ mod tests {
 
     #[test]
     fn ambiguity_is_reported() {
-        let found = Json::parse(r#"[{"a":1,"\u0061":"\ud83d!\udc00\ud83d\ude00"}]"#).unwrap().canonical();
+        let found = Json::parse(r#"[{"a":1,"\u0061":"\ud83d!\udc00\ud83d\ude00"}]"#)
+            .unwrap()
+            .canonical();
         assert_eq!(found.json.text(), "[{\"a\":\"\u{fffd}!\u{fffd}😀\"}]");
-        assert_eq!((found.duplicate_key.as_deref(), found.lone_surrogate), (Some("a"), true));
+        assert_eq!(
+            (found.duplicate_key.as_deref(), found.lone_surrogate),
+            (Some("a"), true)
+        );
     }
 }

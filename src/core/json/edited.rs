@@ -43,7 +43,9 @@ fn blank_extras(text: &str) -> Result<String, jsonc_parser::errors::ParseError> 
             }
         };
         let extra = extra.and_then(|span| bytes.get_mut(span)).unwrap_or_default();
-        extra.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        for byte in extra.iter_mut().filter(|byte| **byte != b'\n') {
+            *byte = b' ';
+        }
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

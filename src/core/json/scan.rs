@@ -21,7 +21,10 @@ pub fn special(bytes: &[u8]) -> Option<usize> {
         }
     }
     match far {
-        [] => rest.iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|at| words.len() * 8 + at),
+        [] => rest
+            .iter()
+            .position(|byte| matches!(byte, b'"' | b'\\'))
+            .map(|at| words.len() * 8 + at),
         _ => memchr::memchr2(b'"', b'\\', far).map(|at| NEAR + at),
     }
 }
@@ -42,7 +45,11 @@ pub fn string_end(bytes: &[u8], start: usize) -> usize {
 /// The offset just past the number or word that starts at `start`.
 pub fn word_end(bytes: &[u8], start: usize) -> usize {
     let rest = bytes.iter().skip(start + 1);
-    start + 1 + rest.take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'+' | b'-')).count()
+    start
+        + 1
+        + rest
+            .take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'+' | b'-'))
+            .count()
 }
 
 /// The offset of the next value or closing bracket, from `at`.
@@ -89,8 +96,16 @@ pub fn scalars(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let mut at = 0;
     std::iter::from_fn(move || {
-        let start = at + bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
-        at = if bytes.get(start) == Some(&b'"') { string_end(bytes, start) } else { word_end(bytes, start) };
+        let start = at
+            + bytes
+                .get(at..)?
+                .iter()
+                .position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
+        at = if bytes.get(start) == Some(&b'"') {
+            string_end(bytes, start)
+        } else {
+            word_end(bytes, start)
+        };
         Some(start..at)
     })
 }
@@ -127,7 +142,10 @@ pub fn decode_lossy(literal: &str) -> Option<String> {
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
             let mark = |invalid: &[u8]| if invalid == [0xED] { "\u{fffd}" } else { "" };
-            Ok(bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), mark(chunk.invalid())]).collect())
+            Ok(bytes
+                .utf8_chunks()
+                .flat_map(|chunk| [chunk.valid(), mark(chunk.invalid())])
+                .collect())
         }
     }
 
@@ -142,7 +160,11 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let bytes: Vec<_> = (0..random.usize(..200)).map(|_| random.u8(..)).collect();
-            assert_eq!(super::special(&bytes), bytes.iter().position(|byte| b"\"\\".contains(byte)), "{bytes:?}");
+            assert_eq!(
+                super::special(&bytes),
+                bytes.iter().position(|byte| b"\"\\".contains(byte)),
+                "{bytes:?}"
+            );
         }
     }
 }

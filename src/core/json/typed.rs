@@ -25,7 +25,11 @@ impl<'a> Json<'a> {
         let mismatch = serde_path_to_error::deserialize::<_, T>(Diagnosis(self)).err()?;
         let error = Error::new(mismatch.inner());
         let is_at_the_top = mismatch.path().iter().next().is_none();
-        Some(if is_at_the_top { error } else { error.at(mismatch.path()) })
+        Some(if is_at_the_top {
+            error
+        } else {
+            error.at(mismatch.path())
+        })
     }
 }
 
@@ -42,7 +46,10 @@ enum Mismatch {
     #[error("invalid type: {}, expected {expected}", describe(*found))]
     Type { found: Kind, expected: &'static str },
     #[error("invalid type: {}, expected an object", describe(*found))]
-    NotAnObject { found: Kind, fields: &'static [&'static str] },
+    NotAnObject {
+        found: Kind,
+        fields: &'static [&'static str],
+    },
     #[error("invalid value: expected {0}")]
     Value(String),
     /// A missing or unknown field, or a type's own complaint.
@@ -80,7 +87,11 @@ struct Diagnosis<'de>(Json<'de>);
 impl<'de> Diagnosis<'de> {
     fn require(&self, kind: Kind, expected: &'static str) -> Result<(), Mismatch> {
         let found = self.0.kind();
-        if found == kind { Ok(()) } else { Err(Mismatch::Type { found, expected }) }
+        if found == kind {
+            Ok(())
+        } else {
+            Err(Mismatch::Type { found, expected })
+        }
     }
 
     fn members(self) -> impl de::MapAccess<'de, Error = Mismatch> {
@@ -135,7 +146,11 @@ impl<'de> Deserializer<'de> for Diagnosis<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        if self.0.kind() == Kind::Null { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.kind() == Kind::Null {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -165,7 +180,9 @@ impl<'de> Deserializer<'de> for Diagnosis<'de> {
 
     /// A field that stays JSON text is read this way, and only `serde_json` can give it.
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Mismatch> {
-        self.parser().deserialize_newtype_struct(name, visitor).map_err(de::Error::custom)
+        self.parser()
+            .deserialize_newtype_struct(name, visitor)
+            .map_err(de::Error::custom)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
@@ -205,13 +222,22 @@ mod tests {
 
     #[test]
     fn an_error_names_the_path_and_never_quotes_the_value() {
-        assert_eq!(error(r#"{"raw": [1], "args": "secret"}"#), "args: invalid type: string, expected a list");
-        assert_eq!(error(r#"{"inner": {"args": [1]}}"#), "inner.args[0]: invalid type: number, expected a string");
+        assert_eq!(
+            error(r#"{"raw": [1], "args": "secret"}"#),
+            "args: invalid type: string, expected a list"
+        );
+        assert_eq!(
+            error(r#"{"inner": {"args": [1]}}"#),
+            "inner.args[0]: invalid type: number, expected a string"
+        );
     }
 
     #[test]
     fn an_error_names_no_rust_type() {
-        assert_eq!(error(r#"{"port": 70000}"#), "port: invalid value: expected a whole number");
+        assert_eq!(
+            error(r#"{"port": 70000}"#),
+            "port: invalid value: expected a whole number"
+        );
         assert_eq!(error("true"), "invalid type: boolean, expected an object");
     }
 

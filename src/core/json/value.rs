@@ -151,8 +151,12 @@ impl<'a> Json<'a> {
     pub fn with(self, key: &str, value: Option<Json<'_>>) -> JsonBuf {
         let mut object = JsonBuf::open(self.0.len() + value.map_or(0, |value| value.0.len()) + 128);
         let kept = self.pairs().filter(|(name, _)| name.as_str().as_deref() != Some(key));
-        kept.for_each(|(name, value)| object.push(&[name.0], value));
-        value.into_iter().for_each(|value| object.push(&quote(key), value));
+        for (name, value) in kept {
+            object.push(&[name.0], value);
+        }
+        for value in value {
+            object.push(&quote(key), value);
+        }
         object.close()
     }
 
@@ -161,7 +165,12 @@ impl<'a> Json<'a> {
         let mut out = String::with_capacity(self.0.len());
         let mut copied = 0;
         for span in scan::scalars(self.0).chain(std::iter::once(self.0.len()..self.0.len())) {
-            out.extend(self.0.get(copied..span.start).unwrap_or_default().split_ascii_whitespace());
+            out.extend(
+                self.0
+                    .get(copied..span.start)
+                    .unwrap_or_default()
+                    .split_ascii_whitespace(),
+            );
             copied = span.end;
             out.push_str(self.0.get(span).unwrap_or_default());
         }
@@ -176,14 +185,19 @@ impl JsonBuf {
     }
 
     /// The JSON of one of our own types.
-    #[expect(clippy::expect_used, reason = "only a path or a map key that is not text fails, and none is given")]
+    #[expect(
+        clippy::expect_used,
+        reason = "only a path or a map key that is not text fails, and none is given"
+    )]
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::to_string(value).expect("the value can be written as JSON"))
     }
 
     pub fn object<'a, K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json<'a>)>) -> Self {
         let mut object = Self::open(256);
-        members.into_iter().for_each(|(key, value)| object.push(&quote(key.as_ref()), value));
+        for (key, value) in members {
+            object.push(&quote(key.as_ref()), value);
+        }
         object.close()
     }
 
@@ -217,9 +231,10 @@ impl JsonBuf {
 
 /// The parts of `text` as a JSON string. Most keys need no escape, and then no allocation.
 fn quote(text: &str) -> [Cow<'_, str>; 3] {
-    match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        true => ["\"".into(), text.into(), "\"".into()],
-        false => [JsonBuf::of(&text).0.into(), "".into(), "".into()],
+    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        ["\"".into(), text.into(), "\"".into()]
+    } else {
+        [JsonBuf::of(&text).0.into(), "".into(), "".into()]
     }
 }
 

@@ -6,20 +6,39 @@ use crate::core::digest::Digest;
 
 pub const PREFIX: &str = "builtin/";
 
-pub const SCHEMA: (&str, &str) =
-    ("builtin/schema.cedarschema", include_str!("../../../policies/builtin/schema.cedarschema"));
-pub const GUARDS: (&str, &str) = ("builtin/guards.cedar", include_str!("../../../policies/builtin/guards.cedar"));
+pub const SCHEMA: (&str, &str) = (
+    "builtin/schema.cedarschema",
+    include_str!("../../../policies/builtin/schema.cedarschema"),
+);
+pub const GUARDS: (&str, &str) = (
+    "builtin/guards.cedar",
+    include_str!("../../../policies/builtin/guards.cedar"),
+);
 /// In force when the folder declares no arguments.
-pub const NO_ARGS: (&str, &str) =
-    ("builtin/args.cedarschema", include_str!("../../../policies/builtin/args.cedarschema"));
+pub const NO_ARGS: (&str, &str) = (
+    "builtin/args.cedarschema",
+    include_str!("../../../policies/builtin/args.cedarschema"),
+);
 /// In force when there is no folder.
-pub const DEFAULT: (&str, &str) = ("builtin/default.cedar", include_str!("../../../policies/builtin/default.cedar"));
+pub const DEFAULT: (&str, &str) = (
+    "builtin/default.cedar",
+    include_str!("../../../policies/builtin/default.cedar"),
+);
 
 /// The SHA-256 of each version that a release has shipped. Old bundles are checked against it, so add and never remove.
 const RELEASED: &[(&str, &str)] = &[
-    (SCHEMA.0, "37ed90a8d1bc67bf6ca3af84d59578ec77d3d82488f658e67e05e3e2b44c6728"),
-    (GUARDS.0, "ec76c7c6b0f760d9d7589815625e1e8cc1b9108bffaea076f22a8e07c688a545"),
-    (NO_ARGS.0, "e585619e38de3913009cadf95c2a06f0e4466b85dd0de3f8111b1393661b60ae"),
+    (
+        SCHEMA.0,
+        "37ed90a8d1bc67bf6ca3af84d59578ec77d3d82488f658e67e05e3e2b44c6728",
+    ),
+    (
+        GUARDS.0,
+        "ec76c7c6b0f760d9d7589815625e1e8cc1b9108bffaea076f22a8e07c688a545",
+    ),
+    (
+        NO_ARGS.0,
+        "e585619e38de3913009cadf95c2a06f0e4466b85dd0de3f8111b1393661b60ae",
+    ),
 ];
 
 /// Whether the built-in files among `sources` are those that a release puts beside a policy folder, and no others.
@@ -35,9 +54,16 @@ mod tests {
 
     #[test]
     fn the_shipped_files_are_listed_as_released() {
-        let sources =
-            |files: &[(&str, &str)]| files.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect();
-        assert!(are_released(&sources(&[SCHEMA, GUARDS, NO_ARGS])), "add the new digest to RELEASED");
+        let sources = |files: &[(&str, &str)]| {
+            files
+                .iter()
+                .map(|(name, text)| (name.to_string(), text.to_string()))
+                .collect()
+        };
+        assert!(
+            are_released(&sources(&[SCHEMA, GUARDS, NO_ARGS])),
+            "add the new digest to RELEASED"
+        );
         assert!(!are_released(&sources(&[SCHEMA, NO_ARGS])));
         assert!(!are_released(&sources(&[SCHEMA, GUARDS, DEFAULT])));
     }

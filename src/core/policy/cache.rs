@@ -20,7 +20,10 @@ struct Cached<T> {
 
 impl<T> Default for EntityCache<T> {
     fn default() -> Self {
-        Self(Mutex::new(Cached { values: HashMap::new(), weight: 0 }))
+        Self(Mutex::new(Cached {
+            values: HashMap::new(),
+            weight: 0,
+        }))
     }
 }
 
@@ -34,7 +37,10 @@ impl<T> EntityCache<T> {
         let value = Arc::new(value);
         let mut cached = self.lock();
         if cached.weight + weight > MAX_WEIGHT {
-            *cached = Cached { values: HashMap::new(), weight: 0 };
+            *cached = Cached {
+                values: HashMap::new(),
+                weight: 0,
+            };
         }
         cached.weight += weight;
         cached.values.insert(key.clone(), value.clone());

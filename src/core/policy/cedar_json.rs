@@ -18,9 +18,14 @@ pub const ESCAPES: [&str; 3] = ["__entity", "__extn", "__expr"];
 pub fn uid(uid: &Uid<'_>) -> Result<EntityUid> {
     static TYPES: LazyLock<HashMap<&str, EntityTypeName>> = LazyLock::new(|| {
         let names = ["Action", "Group", "Method", "Server", "Tool", "User"];
-        names.into_iter().filter_map(|name| Some((name, name.parse().ok()?))).collect()
+        names
+            .into_iter()
+            .filter_map(|name| Some((name, name.parse().ok()?)))
+            .collect()
     });
-    let name = TYPES.get(&*uid.r#type).ok_or_else(|| Error::new(format!("`{}` is not an entity type", uid.r#type)))?;
+    let name = TYPES
+        .get(&*uid.r#type)
+        .ok_or_else(|| Error::new(format!("`{}` is not an entity type", uid.r#type)))?;
     Ok(EntityUid::from_type_name_and_id(name.clone(), EntityId::new(&uid.id)))
 }
 
@@ -30,7 +35,11 @@ pub fn entities(json: Json<'_>) -> Result<Entities> {
         cedar_policy::Entity::new(uid(&entity.uid)?, fields(entity.attrs)?.into_iter().collect(), parents)
             .map_err(Error::new)
     };
-    let entities = json.to::<Vec<_>>()?.into_iter().map(entity).collect::<Result<Vec<_>>>()?;
+    let entities = json
+        .to::<Vec<_>>()?
+        .into_iter()
+        .map(entity)
+        .collect::<Result<Vec<_>>>()?;
     Entities::from_entities(entities, None).map_err(Error::new)
 }
 
@@ -42,7 +51,9 @@ pub fn context(json: Json<'_>, reads_time: bool) -> Result<Context> {
 }
 
 fn is_canonical_time(json: Json<'_>) -> bool {
-    let Ok(Extension::Call { r#fn, arg }) = json.to() else { return false };
+    let Ok(Extension::Call { r#fn, arg }) = json.to() else {
+        return false;
+    };
     r#fn == "datetime" && Timestamp::parse(&arg).is_some_and(|stated| Timestamp::new(stated.time()).as_str() == arg)
 }
 

@@ -24,7 +24,12 @@ pub struct CompileCache<T> {
 
 impl<T> Default for CompileCache<T> {
     fn default() -> Self {
-        Self { policies: HashMap::new(), count: 0, bytes: 0, budget: LEAST_BYTES }
+        Self {
+            policies: HashMap::new(),
+            count: 0,
+            bytes: 0,
+            budget: LEAST_BYTES,
+        }
     }
 }
 
@@ -37,14 +42,19 @@ impl<T> CompileCache<T> {
         if known != Some(true) {
             let bytes: usize = snapshot.sources.values().map(String::len).sum();
             if self.bytes + bytes > self.budget && self.count >= AT_LEAST {
-                self.policies.values_mut().for_each(|policy| *policy = None);
+                for policy in self.policies.values_mut() {
+                    *policy = None;
+                }
                 self.count = 0;
                 self.bytes = 0;
             }
-            self.count = self.count + 1;
-            self.bytes = self.bytes + bytes;
+            self.count += 1;
+            self.bytes += bytes;
         }
-        self.policies.entry(snapshot.digest.clone()).or_default().get_or_insert_with(compile)
+        self.policies
+            .entry(snapshot.digest.clone())
+            .or_default()
+            .get_or_insert_with(compile)
     }
 }
 

@@ -14,7 +14,10 @@ pub struct RequestEntities {
 /// What is asked for. It gives the request's action and resource.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Target {
-    Call { tool: ToolEntity, step_of: Option<MethodFacts> },
+    Call {
+        tool: ToolEntity,
+        step_of: Option<MethodFacts>,
+    },
     Run(MethodFacts),
 }
 

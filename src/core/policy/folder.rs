@@ -86,11 +86,17 @@ impl<T: PinnedTool> PolicyFolder<T> {
         }
         let snapshot = PolicySnapshot::new(found.sources, found.data);
         if JsonBuf::of(&snapshot).text().len() > LEDGER_LINE_BYTES - MIB {
-            let error =
-                Error::new(format!("the policies do not fit one ledger line of {} MiB", LEDGER_LINE_BYTES / MIB));
+            let error = Error::new(format!(
+                "the policies do not fit one ledger line of {} MiB",
+                LEDGER_LINE_BYTES / MIB
+            ));
             return Err(error.help("remove some"));
         }
-        Ok(Self { snapshot: Arc::new(snapshot), servers: found.servers, pins: found.pins })
+        Ok(Self {
+            snapshot: Arc::new(snapshot),
+            servers: found.servers,
+            pins: found.pins,
+        })
     }
 
     /// The scopes that a caller needs for `server`.
@@ -149,9 +155,10 @@ impl<T: PinnedTool> FoundFiles<T> {
                 "a policy folder has one schema file",
                 "declare arguments in args.cedarschema, and keep other schemas elsewhere",
             ),
-            _ if holds_policy(file, SUBFOLDERS)? => {
-                misplaced("policies in a subfolder would not be in force", "move them up, or out of the policy folder")
-            }
+            _ if holds_policy(file, SUBFOLDERS)? => misplaced(
+                "policies in a subfolder would not be in force",
+                "move them up, or out of the policy folder",
+            ),
             _ => Ok(()),
         }
     }
@@ -159,14 +166,20 @@ impl<T: PinnedTool> FoundFiles<T> {
     fn add_servers(&mut self, file: &Path) -> Result<()> {
         let json = read_edited(file)?;
         let has_schema = json.view().get("$schema").is_some();
-        let servers = if has_schema { json.view().with("$schema", None) } else { json.clone() };
+        let servers = if has_schema {
+            json.view().with("$schema", None)
+        } else {
+            json.clone()
+        };
         self.servers = servers.view().to().map_err(|error| error.at(file.display()))?;
         insert_once(&mut self.data, SERVERS_FILE, json.view().digest(), file)
     }
 
     fn add_pins(&mut self, folder: &Path) -> Result<()> {
         for (name, file) in files::list(folder)? {
-            let Some(server) = files::strip_suffix(&name, ".json") else { continue };
+            let Some(server) = files::strip_suffix(&name, ".json") else {
+                continue;
+            };
             let (pins, digest) =
                 read_pins(&file).map_err(|error| error.help(format!("write it anew with `metamcp pin {server}`")))?;
             self.data.insert(format!("pins/{server}.json"), digest);
@@ -213,7 +226,10 @@ pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<(BTreeMap<String, T>, Dig
     let PinFile { tools } = json.view().to().map_err(|error| error.at(file.display()))?;
     let mut pins = BTreeMap::new();
     for (name, definition) in tools {
-        let has_that_name = definition.get("name").and_then(tool_name).is_some_and(|own| own == name);
+        let has_that_name = definition
+            .get("name")
+            .and_then(tool_name)
+            .is_some_and(|own| own == name);
         match T::read(definition) {
             Some(tool) if has_that_name => pins.insert(name, tool),
             _ => return Err(Error::new(format!("tools.{name} is not a tool of that name")).at(file.display())),

@@ -34,7 +34,10 @@ pub enum Resource<'a> {
 impl<'a> Resource<'a> {
     pub fn of(target: &'a Target) -> Self {
         match target {
-            Target::Call { tool, .. } => Self::Tool { server: &tool.server, name: Some(&tool.name) },
+            Target::Call { tool, .. } => Self::Tool {
+                server: &tool.server,
+                name: Some(&tool.name),
+            },
             Target::Run(method) => Self::Method(&method.name),
         }
     }
@@ -52,14 +55,23 @@ const ANY: &str = "";
 
 impl<T> Index<T> {
     pub fn new(filed: impl Iterator<Item = (Requirements, T)>) -> Self {
-        let mut index = Self { items: Vec::new(), places: HashMap::new() };
+        let mut index = Self {
+            items: Vec::new(),
+            places: HashMap::new(),
+        };
         for (requirements, item) in filed {
             let [principals, resources, names] = requirements.keys();
             for principal in &principals {
                 for resource in &resources {
-                    let by_name =
-                        index.places.entry(principal.clone()).or_default().entry(resource.clone()).or_default();
-                    names.iter().for_each(|name| by_name.entry(name.clone()).or_default().push(index.items.len()));
+                    let by_name = index
+                        .places
+                        .entry(principal.clone())
+                        .or_default()
+                        .entry(resource.clone())
+                        .or_default();
+                    for name in names.iter() {
+                        by_name.entry(name.clone()).or_default().push(index.items.len());
+                    }
                 }
             }
             index.items.push(item);
@@ -72,14 +84,23 @@ impl<T> Index<T> {
         let groups = principal.groups.iter().map(|group| key("Group", group));
         let principals = [ANY.to_owned(), key("User", &principal.name)].into_iter().chain(groups);
         let (resources, name) = match resource {
-            Resource::Tool { server, name } => {
-                (vec![key("Server", server), key("Tool", &format!("{server}/{}", name.unwrap_or_default()))], name)
-            }
+            Resource::Tool { server, name } => (
+                vec![
+                    key("Server", server),
+                    key("Tool", &format!("{server}/{}", name.unwrap_or_default())),
+                ],
+                name,
+            ),
             Resource::Method(method) => (vec![key("Method", method)], Some(ANY)),
         };
         let mut found = Vec::new();
         for by_resource in principals.filter_map(|principal| self.places.get(&principal)) {
-            for by_name in resources.iter().map(String::as_str).chain([ANY]).filter_map(|key| by_resource.get(key)) {
+            for by_name in resources
+                .iter()
+                .map(String::as_str)
+                .chain([ANY])
+                .filter_map(|key| by_resource.get(key))
+            {
                 match name {
                     Some(name) => found.extend([name, ANY].iter().filter_map(|name| by_name.get(*name)).flatten()),
                     None => found.extend(by_name.values().flatten()),
@@ -88,7 +109,10 @@ impl<T> Index<T> {
         }
         found.sort_unstable();
         found.dedup();
-        found.into_iter().filter_map(|place: &usize| self.items.get(*place)).collect()
+        found
+            .into_iter()
+            .filter_map(|place: &usize| self.items.get(*place))
+            .collect()
     }
 }
 
@@ -128,7 +152,10 @@ impl Requirements {
         let is_call =
             matches!(&rule.body.action, ActionConstraint::Eq(action) if key_of(action) == key("Action", "call"));
         let is_on_a_server = found.resources.iter().any(|key| key.starts_with("Server::"));
-        let reader = ConditionReader { errors_matter, is_tool: is_call || is_on_a_server };
+        let reader = ConditionReader {
+            errors_matter,
+            is_tool: is_call || is_on_a_server,
+        };
         for clause in rule.body.clauses() {
             let (more, can_fail) = match clause {
                 Clause::When(condition) => reader.read(condition),
@@ -172,7 +199,11 @@ impl Requirements {
         let mut has_several = false;
         [self.principals, self.resources, self.names].map(|list| {
             let is_second = list.len() > 1 && std::mem::replace(&mut has_several, true);
-            if list.is_empty() || is_second { vec![ANY.to_owned()] } else { list }
+            if list.is_empty() || is_second {
+                vec![ANY.to_owned()]
+            } else {
+                list
+            }
         })
     }
 }
@@ -188,10 +219,13 @@ impl ConditionReader {
     /// What `condition` requires, and whether it could fail, in which case the conditions after it require nothing.
     fn read(&self, condition: &Expr) -> (Requirements, bool) {
         let unknown = || (Requirements::default(), self.errors_matter);
-        let Expr::BinaryOp { op, left, right } = condition else { return unknown() };
+        let Expr::BinaryOp { op, left, right } = condition else {
+            return unknown();
+        };
         let requirements = match op {
             BinaryOp::And | BinaryOp::Or => {
-                let ((first, first_can_fail), (second, second_can_fail)) = (self.read(left), self.read(right));
+                let (first, first_can_fail) = self.read(left);
+                let (second, second_can_fail) = self.read(right);
                 let requirements = match op {
                     BinaryOp::And if first_can_fail => first,
                     BinaryOp::And => first.and(second),
@@ -215,19 +249,36 @@ impl ConditionReader {
     /// The requirement that `subject` is one of `literals`, if the index goes by that subject.
     fn one_of(&self, subject: &Expr, literals: &[&Expr]) -> Option<Requirements> {
         let entity = |literal: &&Expr| {
-            if let Expr::Literal(Literal::EntityUID(uid)) = literal { Some(key_of(uid)) } else { None }
+            if let Expr::Literal(Literal::EntityUID(uid)) = literal {
+                Some(key_of(uid))
+            } else {
+                None
+            }
         };
         let text = |literal: &&Expr| {
-            if let Expr::Literal(Literal::String(text)) = literal { Some(text.to_string()) } else { None }
+            if let Expr::Literal(Literal::String(text)) = literal {
+                Some(text.to_string())
+            } else {
+                None
+            }
         };
         let entities = || literals.iter().map(entity).collect::<Option<_>>();
         if matches!(subject, Expr::Var(Var::Principal)) {
-            return Some(Requirements { principals: entities()?, ..Requirements::default() });
+            return Some(Requirements {
+                principals: entities()?,
+                ..Requirements::default()
+            });
         }
         let can_read = !matches!(subject, Expr::HasAttr { .. }) && (self.is_tool || !self.errors_matter);
         match path_from(Var::Resource, subject)?.as_slice() {
-            [] => Some(Requirements { resources: entities()?, ..Requirements::default() }),
-            ["server"] if can_read => Some(Requirements { resources: entities()?, ..Requirements::default() }),
+            [] => Some(Requirements {
+                resources: entities()?,
+                ..Requirements::default()
+            }),
+            ["server"] if can_read => Some(Requirements {
+                resources: entities()?,
+                ..Requirements::default()
+            }),
             ["name"] if can_read => Some(Requirements {
                 names: literals.iter().map(text).collect::<Option<_>>()?,
                 ..Requirements::default()

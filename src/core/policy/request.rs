@@ -35,7 +35,11 @@ impl EntitiesJson {
         let principal = &request.principal;
         let user = Uid::new("User", &principal.name);
         let groups = principal.groups.iter().map(|group| Uid::new("Group", group)).collect();
-        let mut entities = vec![Entity { attrs: Attrs::scoped(&principal.scopes), parents: groups, uid: user.clone() }];
+        let mut entities = vec![Entity {
+            attrs: Attrs::scoped(&principal.scopes),
+            parents: groups,
+            uid: user.clone(),
+        }];
         let (action, resource) = match &request.target {
             Target::Run(method) => ("run", Uid::new("Method", &method.name)),
             Target::Call { tool, .. } => {
@@ -81,15 +85,30 @@ fn server_and_tool(tool: &ToolEntity) -> [Entity<'_, Attrs<'_>>; 2] {
         ..Attrs::default()
     };
     [
-        Entity { attrs: Attrs::scoped(&tool.server_scopes), parents: Vec::new(), uid: server.clone() },
-        Entity { attrs, parents: vec![server], uid: Uid::tool(&tool.server, &tool.name) },
+        Entity {
+            attrs: Attrs::scoped(&tool.server_scopes),
+            parents: Vec::new(),
+            uid: server.clone(),
+        },
+        Entity {
+            attrs,
+            parents: vec![server],
+            uid: Uid::tool(&tool.server, &tool.name),
+        },
     ]
 }
 
 fn method_entity(method: &MethodFacts) -> Entity<'_, Attrs<'_>> {
-    let attrs =
-        Attrs { effect: Some(method.effect), version: Some(method.version.as_str().into()), ..Attrs::default() };
-    Entity { attrs, parents: Vec::new(), uid: Uid::new("Method", &method.name) }
+    let attrs = Attrs {
+        effect: Some(method.effect),
+        version: Some(method.version.as_str().into()),
+        ..Attrs::default()
+    };
+    Entity {
+        attrs,
+        parents: Vec::new(),
+        uid: Uid::new("Method", &method.name),
+    }
 }
 
 impl RecordedRequest<'_> {
@@ -112,11 +131,17 @@ impl RecordedRequest<'_> {
                     Some(reference) => Some(entities.method(&reference.get("__entity")?.to().ok()?)?),
                     None => None,
                 };
-                Target::Call { tool: entities.tool(&resource)?, step_of }
+                Target::Call {
+                    tool: entities.tool(&resource)?,
+                    step_of,
+                }
             }
             _ => return None,
         };
-        Some(RequestEntities { principal: entities.principal(&principal)?, target })
+        Some(RequestEntities {
+            principal: entities.principal(&principal)?,
+            target,
+        })
     }
 }
 
@@ -150,7 +175,9 @@ impl<'a> EntityList<'a> {
 
     fn tool(&self, uid: &Uid<'_>) -> Option<ToolEntity> {
         let Entity { attrs, parents, .. } = self.find("Tool", uid)?;
-        let server = self.find("Server", &attrs.server.as_ref()?.uid).filter(|server| server.parents.is_empty())?;
+        let server = self
+            .find("Server", &attrs.server.as_ref()?.uid)
+            .filter(|server| server.parents.is_empty())?;
         let name = attrs.name.as_deref()?;
         if *uid != Uid::tool(&server.uid.id, name) || *parents != [server.uid.clone()] {
             return None;
@@ -159,7 +186,11 @@ impl<'a> EntityList<'a> {
             server: server.uid.id.to_string(),
             server_scopes: server.attrs.scopes.as_deref()?.clone(),
             name: name.to_owned(),
-            facts: ToolFacts { effect: attrs.effect?, destructive: attrs.destructive?, pin: attrs.pin? },
+            facts: ToolFacts {
+                effect: attrs.effect?,
+                destructive: attrs.destructive?,
+                pin: attrs.pin?,
+            },
         })
     }
 }
@@ -177,7 +208,10 @@ pub struct Uid<'a> {
 
 impl<'a> Uid<'a> {
     pub fn new(r#type: &'a str, id: impl Into<Cow<'a, str>>) -> Self {
-        Self { id: id.into(), r#type: r#type.into() }
+        Self {
+            id: id.into(),
+            r#type: r#type.into(),
+        }
     }
 
     pub fn tool(server: &str, tool: &str) -> Self {
@@ -236,6 +270,9 @@ pub enum Extension<'a> {
 
 impl<'a> Attrs<'a> {
     fn scoped(scopes: &'a BTreeSet<String>) -> Self {
-        Self { scopes: Some(Cow::Borrowed(scopes)), ..Self::default() }
+        Self {
+            scopes: Some(Cow::Borrowed(scopes)),
+            ..Self::default()
+        }
     }
 }

@@ -46,8 +46,10 @@ impl Rule {
             let error = Error::new("a template is never linked here, so it would not be in force");
             return Err(error.at(label).help("replace ?principal and ?resource with entities"));
         }
-        let mut policies: Vec<_> =
-            set.policies().map(|policy| (policy.as_ref().loc().map_or(0, |loc| loc.start()), policy)).collect();
+        let mut policies: Vec<_> = set
+            .policies()
+            .map(|policy| (policy.as_ref().loc().map_or(0, |loc| loc.start()), policy))
+            .collect();
         policies.sort_by_key(|(offset, _)| *offset);
         let line_ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let mut rules: Vec<Self> = Vec::new();
@@ -61,8 +63,19 @@ impl Rule {
                 None => format!("{file}:{line}"),
             };
             let policy = policy.new_id(PolicyId::new(&name));
-            let body = policy.to_pst().map_err(|cause| Error::new(cause).at(format!("{label}:{line}")))?.body().clone();
-            rules.push(Self { name, file: file.to_owned(), line, policy, body, opening: OnceLock::new() });
+            let body = policy
+                .to_pst()
+                .map_err(|cause| Error::new(cause).at(format!("{label}:{line}")))?
+                .body()
+                .clone();
+            rules.push(Self {
+                name,
+                file: file.to_owned(),
+                line,
+                policy,
+                body,
+                opening: OnceLock::new(),
+            });
         }
         Ok(rules)
     }
@@ -73,12 +86,20 @@ impl Rule {
             left.extend(right);
             left
         };
-        self.body.clauses().iter().flat_map(|clause| condition(clause).reduce(&find, &join, Vec::new())).collect()
+        self.body
+            .clauses()
+            .iter()
+            .flat_map(|clause| condition(clause).reduce(&find, &join, Vec::new()))
+            .collect()
     }
 
     /// Whether it could see `context.now`.
     pub fn reads_time(&self) -> bool {
-        let seen = |expr: &Expr| Some(vec![path_from(Var::Context, expr)?.first().is_none_or(|name| *name == "now")]);
+        let seen = |expr: &Expr| {
+            Some(vec![
+                path_from(Var::Context, expr)?.first().is_none_or(|name| *name == "now"),
+            ])
+        };
         self.gather(seen).contains(&true)
     }
 
@@ -92,13 +113,19 @@ impl Rule {
             body.action.clone(),
             body.resource.clone(),
         );
-        let policy = template.try_with_clauses(clauses).map_err(Error::new)?.try_into().map_err(Error::new)?;
+        let policy = template
+            .try_with_clauses(clauses)
+            .map_err(Error::new)?
+            .try_into()
+            .map_err(Error::new)?;
         Policy::from_pst(pst::Policy::Static(policy)).map_err(Error::new)
     }
 
     /// A permit that is this policy cut down to its scope and opening conditions.
     pub fn opening(&self) -> Result<Policy> {
-        self.opening.get_or_init(|| self.with_clauses(pst::Effect::Permit, self.opening_conditions())).clone()
+        self.opening
+            .get_or_init(|| self.with_clauses(pst::Effect::Permit, self.opening_conditions()))
+            .clone()
     }
 
     /// The conditions that Cedar evaluates before it first looks at the context. If they are false for some principal
@@ -106,7 +133,11 @@ impl Rule {
     fn opening_conditions(&self) -> Vec<Clause> {
         fn conjuncts(expr: &Arc<Expr>) -> Vec<Clause> {
             match &**expr {
-                Expr::BinaryOp { op: BinaryOp::And, left, right } => [conjuncts(left), conjuncts(right)].concat(),
+                Expr::BinaryOp {
+                    op: BinaryOp::And,
+                    left,
+                    right,
+                } => [conjuncts(left), conjuncts(right)].concat(),
                 _ => vec![Clause::When(expr.clone())],
             }
         }
@@ -115,6 +146,8 @@ impl Rule {
             Clause::When(expr) => conjuncts(expr),
             Clause::Unless(_) => vec![clause.clone()],
         });
-        in_order.take_while(|clause| !condition(clause).reduce(&is_context, &|a, b| a || b, false)).collect()
+        in_order
+            .take_while(|clause| !condition(clause).reduce(&is_context, &|a, b| a || b, false))
+            .collect()
     }
 }

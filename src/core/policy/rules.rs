@@ -24,12 +24,20 @@ pub struct Rules {
 /// The policies in the `.cedar` files among `sources`, by name. Errors call each file by its path in `folder`.
 pub fn parse_rules(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<BTreeMap<String, Arc<Rule>>> {
     let mut by_name = BTreeMap::<String, Arc<Rule>>::new();
-    for (file, text) in sources.iter().filter(|(file, _)| files::strip_suffix(file, ".cedar").is_some()) {
+    for (file, text) in sources
+        .iter()
+        .filter(|(file, _)| files::strip_suffix(file, ".cedar").is_some())
+    {
         let label = label(folder, file);
         for rule in Rule::parse_file(file, &label, text)? {
             if let Some(first) = by_name.get(&rule.name) {
-                let error = Error::new(format!("the @id `{}` is also at {}:{}", rule.name, first.file, first.line));
-                return Err(error.at(format!("{label}:{}", rule.line)).help("give each policy its own"));
+                let error = Error::new(format!(
+                    "the @id `{}` is also at {}:{}",
+                    rule.name, first.file, first.line
+                ));
+                return Err(error
+                    .at(format!("{label}:{}", rule.line))
+                    .help("give each policy its own"));
             }
             by_name.insert(rule.name.clone(), Arc::new(rule));
         }
@@ -39,16 +47,24 @@ pub fn parse_rules(sources: &BTreeMap<String, String>, folder: Option<&Path>) ->
 
 /// What errors call the source `name` of a policy in `folder`.
 pub fn label(folder: Option<&Path>, name: &str) -> String {
-    folder
-        .filter(|_| !name.starts_with(builtin::PREFIX))
-        .map_or(name.to_owned(), |folder| folder.join(name).display().to_string())
+    match folder {
+        Some(folder) if !name.starts_with(builtin::PREFIX) => folder.join(name).display().to_string(),
+        _ => name.to_owned(),
+    }
 }
 
 impl Rules {
     pub fn new(by_name: &BTreeMap<String, Arc<Rule>>) -> Self {
         let errors_matter = true;
-        let index = Index::new(by_name.values().map(|rule| (Requirements::of(rule, errors_matter), rule.clone())));
-        Self { index, slices: EntityCache::default() }
+        let index = Index::new(
+            by_name
+                .values()
+                .map(|rule| (Requirements::of(rule, errors_matter), rule.clone())),
+        );
+        Self {
+            index,
+            slices: EntityCache::default(),
+        }
     }
 
     /// The slice for requests about `entities`, written as the gateway writes them.
@@ -67,10 +83,14 @@ impl Rules {
             return slice.authorize(request.context);
         }
         // Another implementation may order or add entities in its own way. What counts is the text that was recorded.
-        self.new_slice(entities, EntitiesJson::copied_from(request))?.authorize(request.context)
+        self.new_slice(entities, EntitiesJson::copied_from(request))?
+            .authorize(request.context)
     }
 
     fn new_slice(&self, entities: &RequestEntities, json: EntitiesJson) -> Result<PolicySlice> {
-        PolicySlice::new(json, self.index.find(&entities.principal, Resource::of(&entities.target)))
+        PolicySlice::new(
+            json,
+            self.index.find(&entities.principal, Resource::of(&entities.target)),
+        )
     }
 }

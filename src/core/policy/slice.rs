@@ -62,7 +62,8 @@ impl PolicySlice {
     }
 
     pub fn authorize(&self, context: Json<'_>) -> Result<Authorization> {
-        self.entities.authorize(&self.policies, cedar_json::context(context, self.reads_time)?)
+        self.entities
+            .authorize(&self.policies, cedar_json::context(context, self.reads_time)?)
     }
 }
 
@@ -93,7 +94,10 @@ impl ParsedEntities {
             Decision::Allow => (AuthorizationResult::Allow, deciding_policies(&response)),
             Decision::Deny => (AuthorizationResult::Deny, deciding_policies(&response)),
         };
-        Ok(Authorization { result, reasons: reasons.into_iter().map(str::to_owned).collect() })
+        Ok(Authorization {
+            result,
+            reasons: reasons.into_iter().map(str::to_owned).collect(),
+        })
     }
 
     /// Those of `items` whose `permit` applies to these entities, or fails to evaluate. It must not read the context.
@@ -103,12 +107,21 @@ impl ParsedEntities {
         let response = self.evaluate(&policies, Context::empty())?;
         let mut left = deciding_policies(&response);
         left.extend(failed_policies(&response));
-        let kept = items.into_iter().zip(permits).filter(|(_, permit)| left.contains::<str>(permit.id().as_ref()));
+        let kept = items
+            .into_iter()
+            .zip(permits)
+            .filter(|(_, permit)| left.contains::<str>(permit.id().as_ref()));
         Ok(kept.map(|(item, _)| item).collect())
     }
 
     fn evaluate(&self, policies: &PolicySet, context: Context) -> Result<Response> {
-        let request = Request::new(self.principal.clone(), self.action.clone(), self.resource.clone(), context, None);
+        let request = Request::new(
+            self.principal.clone(),
+            self.action.clone(),
+            self.resource.clone(),
+            context,
+            None,
+        );
         Ok(Authorizer::new().is_authorized(&request.map_err(Error::new)?, policies, &self.entities))
     }
 }
@@ -119,5 +132,7 @@ fn deciding_policies(response: &Response) -> BTreeSet<&str> {
 
 fn failed_policies(response: &Response) -> BTreeSet<&str> {
     let errors = response.diagnostics().errors();
-    errors.map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id().as_ref()).collect()
+    errors
+        .map(|AuthorizationError::PolicyEvaluationError(error)| error.policy_id().as_ref())
+        .collect()
 }

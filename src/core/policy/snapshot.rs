@@ -21,19 +21,30 @@ pub struct PolicySnapshot {
 
 impl PolicySnapshot {
     pub fn new(sources: BTreeMap<String, String>, data: BTreeMap<String, Digest>) -> Self {
-        let unnamed = Self { digest: Digest::zero(), sources, data };
-        Self { digest: unnamed.content_digest(), ..unnamed }
+        let unnamed = Self {
+            digest: Digest::zero(),
+            sources,
+            data,
+        };
+        Self {
+            digest: unnamed.content_digest(),
+            ..unnamed
+        }
     }
 
     /// What `digest` should be.
     pub fn content_digest(&self) -> Digest {
         let sources = JsonBuf::of(&self.sources);
         let data = JsonBuf::of(&self.data);
-        JsonBuf::object([("sources", sources.view()), ("data", data.view())]).view().digest()
+        JsonBuf::object([("sources", sources.view()), ("data", data.view())])
+            .view()
+            .digest()
     }
 
     /// The sources that came from a reviewer's folder.
     pub fn own_sources(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.sources.iter().filter(|(name, _)| !name.starts_with(builtin::PREFIX))
+        self.sources
+            .iter()
+            .filter(|(name, _)| !name.starts_with(builtin::PREFIX))
     }
 }

@@ -36,7 +36,9 @@ pub fn find<'a>(approved: &'a [PolicyFolder], snapshot: &PolicySnapshot) -> Resu
     if !builtin::are_released(&snapshot.sources) {
         return Err(Unapproved::UnknownBuiltins);
     }
-    let compared = approved.iter().map(|folder| (folder, differing_files(snapshot, &folder.snapshot)));
+    let compared = approved
+        .iter()
+        .map(|folder| (folder, differing_files(snapshot, &folder.snapshot)));
     match compared.min_by_key(|(_, names)| names.len()) {
         Some((folder, names)) if names.is_empty() => Ok(folder),
         Some((_, names)) => Err(Unapproved::OtherFiles(names.into_iter().take(5).collect())),
@@ -48,9 +50,14 @@ pub fn find<'a>(approved: &'a [PolicyFolder], snapshot: &PolicySnapshot) -> Resu
 fn differing_files(one: &PolicySnapshot, other: &PolicySnapshot) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for (one, other) in [(one, other), (other, one)] {
-        let sources = one.own_sources().filter(|(name, text)| other.sources.get(*name) != Some(text));
+        let sources = one
+            .own_sources()
+            .filter(|(name, text)| other.sources.get(*name) != Some(text));
         names.extend(sources.map(|(name, _)| name.clone()));
-        let data = one.data.iter().filter(|(name, digest)| other.data.get(*name) != Some(digest));
+        let data = one
+            .data
+            .iter()
+            .filter(|(name, digest)| other.data.get(*name) != Some(digest));
         names.extend(data.map(|(name, _)| name.clone()));
     }
     names
@@ -58,11 +65,16 @@ fn differing_files(one: &PolicySnapshot, other: &PolicySnapshot) -> BTreeSet<Str
 
 /// Whether a request has the scopes, effects and pins that `folder` sets.
 pub fn check_request(folder: &PolicyFolder, entities: &RequestEntities, decision: &Decision) -> Result<(), Unapproved> {
-    let Some(tool) = entities.target.tool() else { return Ok(()) };
+    let Some(tool) = entities.target.tool() else {
+        return Ok(());
+    };
     if tool.server_scopes != *folder.scopes(&tool.server) {
         return Err(Unapproved::OtherScopes);
     }
-    if folder.stated_effect(&tool.server, &tool.name).is_some_and(|stated| stated != tool.facts.effect) {
+    if folder
+        .stated_effect(&tool.server, &tool.name)
+        .is_some_and(|stated| stated != tool.facts.effect)
+    {
         return Err(Unapproved::OtherEffect);
     }
     if tool.facts.pin != folder.pin(&tool.server, &tool.name, decision.tool_digest.as_ref()) {

@@ -58,7 +58,11 @@ pub fn check(record: &Record, json: Json<'_>) -> Result<(), FieldError> {
 
 /// Each field that has a meaning, and the types of record that may have it.
 static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
-    let orphan_outcome: Vec<_> = field_names::<Outcome>().iter().copied().filter(|name| *name != "call").collect();
+    let orphan_outcome: Vec<_> = field_names::<Outcome>()
+        .iter()
+        .copied()
+        .filter(|name| *name != "call")
+        .collect();
     let mut fields = HashMap::<_, Vec<_>>::new();
     for (record_type, names) in [
         (RecordType::Policy, field_names::<PolicySnapshot>()),
@@ -79,7 +83,10 @@ fn check_members(record_type: RecordType, json: Json<'_>) -> Result<(), FieldErr
     for (field, value) in json.members() {
         let Some(holders) = FIELDS.get(&*field) else { continue };
         if !holders.contains(&record_type) {
-            return Err(FieldError::Misplaced { record_type, field: field.into_owned() });
+            return Err(FieldError::Misplaced {
+                record_type,
+                field: field.into_owned(),
+            });
         }
         if value.present().is_none() {
             return Err(FieldError::Null(field.into_owned()));
@@ -109,8 +116,13 @@ fn check_decision(decision: &Decision) -> Result<(), FieldError> {
 fn check_arguments(decision: &Decision) -> Result<(), FieldError> {
     // Arguments that were masked or cut give neither the digest nor the names.
     let unmasked = decision.args.as_deref().filter(|args| !args.contains(MASK));
-    let Some(args) = unmasked.and_then(|args| Json::parse(args).ok()) else { return Ok(()) };
-    let names = args.members().take(RECORDED_NAMES).map(|(name, _)| cut(&name, RECORDED_NAME_BYTES).into_owned());
+    let Some(args) = unmasked.and_then(|args| Json::parse(args).ok()) else {
+        return Ok(());
+    };
+    let names = args
+        .members()
+        .take(RECORDED_NAMES)
+        .map(|(name, _)| cut(&name, RECORDED_NAME_BYTES).into_owned());
     let mut names: Vec<_> = names.collect();
     names.sort();
     let has_other_names = unmasked_arg_names(decision).is_some_and(|listed| names != listed);
@@ -124,11 +136,17 @@ fn check_arguments(decision: &Decision) -> Result<(), FieldError> {
 pub fn unmasked_arg_names(decision: &Decision) -> Option<&[String]> {
     // The cut at the end of a long name may have taken half of a mask.
     let may_be_masked = |name: &String| name.contains(MASK) || name.len() > RECORDED_NAME_BYTES;
-    decision.arg_names.as_deref().filter(|names| !names.iter().any(may_be_masked))
+    decision
+        .arg_names
+        .as_deref()
+        .filter(|names| !names.iter().any(may_be_masked))
 }
 
 fn check_outcome(outcome: &Outcome) -> Result<(), FieldError> {
-    if outcome.success.is_some_and(|success| success != outcome.status.is_success()) {
+    if outcome
+        .success
+        .is_some_and(|success| success != outcome.status.is_success())
+    {
         return Err(FieldError::StatusDisagrees);
     }
     if outcome.status.is_success() && outcome.error.is_some() {

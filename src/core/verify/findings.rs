@@ -73,7 +73,10 @@ pub enum ProblemCode {
     Outcome,
     Continuity,
     UnapprovedPolicy,
-    #[allow(dead_code, reason = "only `export-evidence --verify` has a ledger to hold a bundle against")]
+    #[allow(
+        dead_code,
+        reason = "only `export-evidence --verify` has a ledger to hold a bundle against"
+    )]
     Ledger,
     /// Only of warnings.
     Clock,
@@ -82,14 +85,22 @@ pub enum ProblemCode {
 impl Findings {
     pub fn add_problem(&mut self, code: ProblemCode, seq: Option<u64>, message: impl Display) {
         if self.problems.len() < MAX_LISTED {
-            self.problems.push(Problem { code, seq, message: text::cut(&message.to_string(), 1000).into_owned() });
+            self.problems.push(Problem {
+                code,
+                seq,
+                message: text::cut(&message.to_string(), 1000).into_owned(),
+            });
         }
     }
 
     pub fn add_warning(&mut self, seq: u64, message: String) {
         self.warning_count += 1;
         if self.warnings.len() < MAX_LISTED {
-            self.warnings.push(Problem { code: ProblemCode::Clock, seq: Some(seq), message });
+            self.warnings.push(Problem {
+                code: ProblemCode::Clock,
+                seq: Some(seq),
+                message,
+            });
         }
     }
 }

@@ -8,9 +8,15 @@ use crate::core::digest::Digest;
 /// `head` is where the bundle's records really end.
 pub fn check_end(manifest: &Manifest, head: &ChainHead, findings: &mut Findings) {
     if findings.records != manifest.count {
-        let message =
-            format!("the manifest counts {} records, and the bundle holds {}", manifest.count, findings.records);
-        findings.add_problem(ProblemCode::Manifest, Some(head.next_seq.min(manifest.end_seq())), message);
+        let message = format!(
+            "the manifest counts {} records, and the bundle holds {}",
+            manifest.count, findings.records
+        );
+        findings.add_problem(
+            ProblemCode::Manifest,
+            Some(head.next_seq.min(manifest.end_seq())),
+            message,
+        );
     } else if head.hash != manifest.head {
         let message = "the manifest's `head` is not the last record's hash";
         findings.add_problem(ProblemCode::Manifest, head.next_seq.checked_sub(1), message);
@@ -39,7 +45,10 @@ pub fn check_continuity(earlier: &Manifest, later: &Manifest, has_joined: bool) 
     } else if has_joined {
         Ok(())
     } else if later.first > earlier.end_seq() {
-        Err(Discontinuity::Gap { first: earlier.end_seq(), last: later.first - 1 })
+        Err(Discontinuity::Gap {
+            first: earlier.end_seq(),
+            last: later.first - 1,
+        })
     } else if later.end_seq() < earlier.end_seq() {
         Err(Discontinuity::EndsEarlier)
     } else {

@@ -67,7 +67,9 @@ fn read_earlier(path: &Path) -> Result<Result<EarlierBundle, String>> {
     if let Some(problem) = pass.findings.problems.first() {
         return Ok(Err(problem.to_string()));
     }
-    Ok(pass.into_earlier().ok_or_else(|| "it is in the TypeScript MetaMCP's form".to_owned()))
+    Ok(pass
+        .into_earlier()
+        .ok_or_else(|| "it is in the TypeScript MetaMCP's form".to_owned()))
 }
 
 impl Verification {

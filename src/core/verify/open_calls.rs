@@ -25,7 +25,8 @@ pub struct EarlierCalls {
 
 impl OpenCalls {
     pub fn open(&mut self, seq: u64, decision: &Decision) {
-        self.open.insert(seq, Fingerprint::new(decision.names(), decision.principal.as_deref()));
+        self.open
+            .insert(seq, Fingerprint::new(decision.names(), decision.principal.as_deref()));
     }
 
     /// Ends the decision `call` with the `outcome` at `seq`. It is false if that is not an open `allow` of the same names.
@@ -41,8 +42,11 @@ impl OpenCalls {
 
     /// Whether the decision `run` is an open run of the Method and the principal that the `step` at `seq` names.
     pub fn is_step_of(&self, run: u64, step: &Decision, seq: u64) -> bool {
-        let names =
-            CallNames { tool: Some(GatewayTool::Run.name()), method: step.method.as_deref(), ..CallNames::default() };
+        let names = CallNames {
+            tool: Some(GatewayTool::Run.name()),
+            method: step.method.as_deref(),
+            ..CallNames::default()
+        };
         self.is_open(run, Fingerprint::new(names, step.principal.as_deref()), seq)
     }
 
@@ -65,7 +69,10 @@ impl OpenCalls {
     }
 
     pub fn into_earlier(self, end_seq: u64) -> EarlierCalls {
-        EarlierCalls { calls: Box::new(self), end_seq }
+        EarlierCalls {
+            calls: Box::new(self),
+            end_seq,
+        }
     }
 }
 
@@ -80,7 +87,10 @@ struct Fingerprint {
 impl Fingerprint {
     fn new(names: CallNames<'_>, principal: Option<&str>) -> Self {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self { names: KEY.hash_one(names), principal: principal.map(|name| KEY.hash_one(name)) }
+        Self {
+            names: KEY.hash_one(names),
+            principal: principal.map(|name| KEY.hash_one(name)),
+        }
     }
 
     fn covers(self, later: Self) -> bool {

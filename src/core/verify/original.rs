@@ -37,7 +37,9 @@ impl OriginalChecker {
         for (key, stated) in &self.stated {
             let expected = match key.as_str() {
                 "schema" if *stated != JsonBuf::of(&ORIGINAL_SCHEMA) => {
-                    return Err(FormError::Part(Error::new(format!("`schema` is not {ORIGINAL_SCHEMA}"))));
+                    return Err(FormError::Part(Error::new(format!(
+                        "`schema` is not {ORIGINAL_SCHEMA}"
+                    ))));
                 }
                 "entryCount" => JsonBuf::of(&self.head.next_seq),
                 "genesisHash" => JsonBuf::of(&Digest::zero()),
@@ -45,7 +47,11 @@ impl OriginalChecker {
                 _ => continue,
             };
             if *stated != expected {
-                findings.add_problem(ProblemCode::Manifest, None, format!("`{key}` should be {}", expected.text()));
+                findings.add_problem(
+                    ProblemCode::Manifest,
+                    None,
+                    format!("`{key}` should be {}", expected.text()),
+                );
             }
         }
         findings.head = self.head.hash.to_string();

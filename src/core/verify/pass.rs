@@ -53,14 +53,21 @@ struct RecordProblem {
 
 impl RecordProblem {
     fn new(code: ProblemCode, cause: impl std::fmt::Display) -> Self {
-        Self { code, message: cause.to_string() }
+        Self {
+            code,
+            message: cause.to_string(),
+        }
     }
 }
 
 impl<'a> Pass<'a> {
     pub fn new(trusted_keys: &'a [VerifyingKey], approved: &'a [PolicyFolder], must_continue: bool) -> Self {
         Self {
-            findings: Findings { continued: must_continue, approved: !approved.is_empty(), ..Findings::default() },
+            findings: Findings {
+                continued: must_continue,
+                approved: !approved.is_empty(),
+                ..Findings::default()
+            },
             trusted_keys,
             head: ChainHead::default(),
             signature: None,
@@ -88,7 +95,8 @@ impl<'a> Pass<'a> {
             Err(BundleError::Malformed(error)) => {
                 let end = self.findings.manifest.as_ref().map_or(0, Manifest::end_seq);
                 let is_among_records = self.findings.records > 0 && self.head.next_seq < end;
-                self.findings.add_problem(ProblemCode::Form, is_among_records.then_some(self.head.next_seq), error);
+                self.findings
+                    .add_problem(ProblemCode::Form, is_among_records.then_some(self.head.next_seq), error);
                 Ok(false)
             }
         }
@@ -97,9 +105,10 @@ impl<'a> Pass<'a> {
     fn take(&mut self, part: Part<'_>) -> Result<(), FormError> {
         match part {
             Part::Manifest(manifest) => self.begin(manifest)?,
-            Part::Policy(snapshot) => {
-                self.replay.add_carried(snapshot).map_err(|it| FormError::Part(Error::new(it)))?
-            }
+            Part::Policy(snapshot) => self
+                .replay
+                .add_carried(snapshot)
+                .map_err(|it| FormError::Part(Error::new(it)))?,
             Part::Record(json) => self.take_record(json),
             Part::Signature(signature) => self.signature = Some(signature),
             Part::OriginalMember(key, value) => self.original.take_member(key, value),
@@ -111,7 +120,11 @@ impl<'a> Pass<'a> {
     fn begin(&mut self, manifest: Manifest) -> Result<(), FormError> {
         manifest.check_form()?;
         if (manifest.first == 0) != (manifest.prev == Digest::zero()) {
-            self.findings.add_problem(ProblemCode::Manifest, None, "`prev` is all zeros at record 0, and nowhere else");
+            self.findings.add_problem(
+                ProblemCode::Manifest,
+                None,
+                "`prev` is all zeros at record 0, and nowhere else",
+            );
         }
         self.head = manifest.start();
         self.calls.first_seq = manifest.first;
@@ -141,7 +154,10 @@ impl<'a> Pass<'a> {
                 self.findings.add_problem(ProblemCode::Chain, Some(seq), error);
                 // Take its word for its hash, so that the next record is not blamed too.
                 let hash = Digest::stated(cut(&json.get_str("hash").unwrap_or_default(), 64));
-                self.head = ChainHead { next_seq: seq + 1, hash };
+                self.head = ChainHead {
+                    next_seq: seq + 1,
+                    hash,
+                };
                 return;
             }
         };
@@ -151,7 +167,8 @@ impl<'a> Pass<'a> {
         self.check_head();
         self.times.check_order(&sealed, &mut self.findings);
         if let Err(problem) = self.check_content(&sealed) {
-            self.findings.add_problem(problem.code, Some(sealed.seq), problem.message);
+            self.findings
+                .add_problem(problem.code, Some(sealed.seq), problem.message);
         }
     }
 
@@ -159,19 +176,29 @@ impl<'a> Pass<'a> {
         let record = sealed.record().map_err(|error| {
             let code = match error {
                 RecordError::NoType | RecordError::UnknownType(_) => ProblemCode::Chain,
-                RecordError::Malformed { r#type: RecordType::Policy, .. } => ProblemCode::Policy,
+                RecordError::Malformed {
+                    r#type: RecordType::Policy,
+                    ..
+                } => ProblemCode::Policy,
                 RecordError::Malformed { .. } => ProblemCode::Form,
             };
             RecordProblem::new(code, error)
         })?;
         match &record {
             Record::Policy(snapshot) => {
-                self.replay.add(snapshot.clone()).map_err(|error| RecordProblem::new(error.code(), error))?;
+                self.replay
+                    .add(snapshot.clone())
+                    .map_err(|error| RecordProblem::new(error.code(), error))?;
             }
             Record::Decision(decision) => self.check_decision(sealed, decision)?,
             Record::Outcome(outcome) => self.check_outcome(sealed.seq, outcome)?,
             Record::Recovery(recovery) => {
-                self.recoveries.add(RecoverySummary::new(recovery, sealed.seq, &sealed.timestamp, Some(&sealed.prev)));
+                self.recoveries.add(RecoverySummary::new(
+                    recovery,
+                    sealed.seq,
+                    &sealed.timestamp,
+                    Some(&sealed.prev),
+                ));
             }
         }
         fields::check(&record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
@@ -183,7 +210,9 @@ impl<'a> Pass<'a> {
             self.calls.open(sealed.seq, decision);
         }
         times::check_context(sealed, decision, &mut self.findings);
-        self.replay.check(decision).map_err(|error| RecordProblem::new(error.code(), error))?;
+        self.replay
+            .check(decision)
+            .map_err(|error| RecordProblem::new(error.code(), error))?;
         if decision.request.is_some() {
             self.findings.replayed += 1;
         }
@@ -199,7 +228,9 @@ impl<'a> Pass<'a> {
     }
 
     fn check_outcome(&mut self, seq: u64, outcome: &Outcome) -> Result<(), RecordProblem> {
-        let call = outcome.call.ok_or_else(|| RecordProblem::new(ProblemCode::Form, "an outcome needs a `call`"))?;
+        let call = outcome
+            .call
+            .ok_or_else(|| RecordProblem::new(ProblemCode::Form, "an outcome needs a `call`"))?;
         if !self.calls.close(call, outcome, seq) {
             let message = format!("record {call} is not an `allow` of this call that still lacks an outcome");
             return Err(RecordProblem::new(ProblemCode::Outcome, message));
@@ -219,7 +250,11 @@ impl<'a> Pass<'a> {
             let message = format!("this bundle does not continue the earlier one: {gap}");
             self.findings.add_problem(ProblemCode::Continuity, None, message);
         }
-        self.times.finish(self.head.next_seq.saturating_sub(1), &manifest.generated_at, &mut self.findings);
+        self.times.finish(
+            self.head.next_seq.saturating_sub(1),
+            &manifest.generated_at,
+            &mut self.findings,
+        );
         self.findings.head = self.head.hash.to_string();
         self.findings.open = self.calls.seqs().len();
         self.findings.open_calls = self.calls.seqs().take(MAX_LISTED).collect();
@@ -252,7 +287,10 @@ impl<'a> Pass<'a> {
     /// `None` for a bundle of the TypeScript MetaMCP.
     pub fn into_earlier(self) -> Option<EarlierBundle> {
         let manifest = self.findings.manifest?;
-        Some(EarlierBundle { calls: self.calls.into_earlier(manifest.end_seq()), manifest })
+        Some(EarlierBundle {
+            calls: self.calls.into_earlier(manifest.end_seq()),
+            manifest,
+        })
     }
 
     /// Settles the recoveries, for which this bundle and the earlier one may have to be read again.
@@ -263,7 +301,8 @@ impl<'a> Pass<'a> {
         if let Some((path, manifest)) = earlier_path.zip(self.earlier.as_ref()) {
             self.recoveries.look_up(path, manifest);
         }
-        self.recoveries.conclude(self.earlier.as_ref().map(Manifest::end_seq), &mut self.findings);
+        self.recoveries
+            .conclude(self.earlier.as_ref().map(Manifest::end_seq), &mut self.findings);
         self.findings
     }
 }

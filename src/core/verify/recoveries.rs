@@ -28,16 +28,24 @@ impl Recoveries {
     /// Settles the recoveries that name a record in the bundle at `path`. It is read again only if there are any, which
     /// takes a second gateway that appended before the first one noticed.
     pub fn look_up(&mut self, path: &Path, manifest: &Manifest) {
-        let named = self.kept.iter().filter(|it| it.lost_records.is_none()).filter_map(|it| it.last_seq);
+        let named = self
+            .kept
+            .iter()
+            .filter(|it| it.lost_records.is_none())
+            .filter_map(|it| it.last_seq);
         // The manifest gives the hash of the record before the first.
         let named = named.filter(|seq| (manifest.first..=manifest.end_seq()).contains(&(seq + 1)));
-        let mut hashes: HashMap<_, _> =
-            named.map(|seq| (seq, (seq < manifest.first).then(|| manifest.prev.clone()))).collect();
+        let mut hashes: HashMap<_, _> = named
+            .map(|seq| (seq, (seq < manifest.first).then(|| manifest.prev.clone())))
+            .collect();
         if hashes.values().any(Option::is_none) {
             // A record that cannot be read again counts as lost.
             let _ = read_bundle(path, |part| {
                 if let Part::Record(record) = part
-                    && let Some(hash) = record.get("seq").and_then(Json::as_u64).and_then(|seq| hashes.get_mut(&seq))
+                    && let Some(hash) = record
+                        .get("seq")
+                        .and_then(Json::as_u64)
+                        .and_then(|seq| hashes.get_mut(&seq))
                 {
                     *hash = record.get_str("hash").map(Digest::stated);
                 }

@@ -131,7 +131,8 @@ impl<'a> Replay<'a> {
             return Err(ReplayError::TooManyPolicies);
         }
         let approved_as = approved::find(self.approved, &snapshot);
-        self.policies.insert(snapshot.digest.clone(), StatedPolicy { snapshot, approved_as });
+        self.policies
+            .insert(snapshot.digest.clone(), StatedPolicy { snapshot, approved_as });
         Ok(())
     }
 
@@ -141,7 +142,11 @@ impl<'a> Replay<'a> {
         }
         let Some(request) = &decision.request else {
             let needs_none = decision.verdict == Verdict::Reject || is_refresh(decision);
-            return if needs_none { Ok(()) } else { Err(ReplayError::NoRequest) };
+            return if needs_none {
+                Ok(())
+            } else {
+                Err(ReplayError::NoRequest)
+            };
         };
         let request: RecordedRequest<'_> = request.view().to().map_err(ReplayError::MalformedRequest)?;
         let entities = request.read_entities().ok_or(ReplayError::EntitiesDisagree)?;
@@ -151,8 +156,12 @@ impl<'a> Replay<'a> {
         let policy = policy.ok_or(ReplayError::PolicyMissing)?;
         let compile = || Ok(Rules::new(&parse_rules(&policy.snapshot.sources, None)?));
         let rules = self.compiled.get(&policy.snapshot, compile);
-        let rules = rules.as_ref().map_err(|error| ReplayError::PolicyInvalid(error.clone()))?;
-        let replayed = rules.replay(&request, &entities).map_err(ReplayError::MalformedRequest)?;
+        let rules = rules
+            .as_ref()
+            .map_err(|error| ReplayError::PolicyInvalid(error.clone()))?;
+        let replayed = rules
+            .replay(&request, &entities)
+            .map_err(ReplayError::MalformedRequest)?;
         match decision.verdict {
             Verdict::Allow if !replayed.is_allowed() => return Err(ReplayError::ShouldDeny),
             Verdict::Deny if replayed.is_allowed() => return Err(ReplayError::ShouldAllow),
@@ -195,7 +204,11 @@ fn is_refresh(decision: &Decision) -> bool {
 fn check_names(decision: &Decision, entities: &RequestEntities) -> Result<(), ReplayError> {
     let tool = entities.target.tool();
     let method = entities.target.method();
-    let gateway_tool = if method.is_some() { GatewayTool::Run } else { GatewayTool::Call };
+    let gateway_tool = if method.is_some() {
+        GatewayTool::Run
+    } else {
+        GatewayTool::Call
+    };
     let requested = CallNames {
         tool: Some(gateway_tool.name()),
         server: tool.map(|tool| tool.server.as_str()),
@@ -206,7 +219,11 @@ fn check_names(decision: &Decision, entities: &RequestEntities) -> Result<(), Re
     let names_agree = decision.names() == requested
         && decision.principal.as_ref() == Some(&entities.principal.name)
         && decision.run.is_some() == is_step;
-    if names_agree { Ok(()) } else { Err(ReplayError::OtherNames) }
+    if names_agree {
+        Ok(())
+    } else {
+        Err(ReplayError::OtherNames)
+    }
 }
 
 /// Whether a gateway with the policy `snapshot` could have said this of the tool.

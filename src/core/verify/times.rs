@@ -49,11 +49,18 @@ pub fn check_context(record: &SealedRecord, decision: &Decision, findings: &mut 
 }
 
 fn time_in_context(decision: &Decision) -> Option<UtcDateTime> {
-    let now = decision.request.as_ref()?.view().follow(&["context", "now", "__extn", "arg"])?;
+    let now = decision
+        .request
+        .as_ref()?
+        .view()
+        .follow(&["context", "now", "__extn", "arg"])?;
     Some(Timestamp::parse(&now.as_str()?)?.time())
 }
 
 fn warn(record: &SealedRecord, what: &str, other: UtcDateTime, findings: &mut Findings) {
     let own = Timestamp::new(record.timestamp.time());
-    findings.add_warning(record.seq, format!("its `timestamp` is {own}, and {what} {}", Timestamp::new(other)));
+    findings.add_warning(
+        record.seq,
+        format!("its `timestamp` is {own}, and {what} {}", Timestamp::new(other)),
+    );
 }

@@ -51,7 +51,11 @@ pub(super) struct Describer<'a> {
 impl Describer<'_> {
     /// `description` on one line, since indentation and blank lines would use up a short one.
     fn one_line(&self, description: &str) -> String {
-        self.gateway.masked_text(description).split_whitespace().collect::<Vec<_>>().join(" ")
+        self.gateway
+            .masked_text(description)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn fit(&self, description: &str, max_bytes: usize) -> String {
@@ -82,7 +86,10 @@ impl Describer<'_> {
             is_abridged: false,
         };
         match detail {
-            Detail::Brief => FoundTool { description: self.fit(&description, BRIEF_BYTES), ..brief },
+            Detail::Brief => FoundTool {
+                description: self.fit(&description, BRIEF_BYTES),
+                ..brief
+            },
             Detail::Hit(confidence) => {
                 let description = self.one_line(&description);
                 let schema = self.gateway.masked_schema(tool.input_schema());
@@ -112,7 +119,10 @@ impl Describer<'_> {
             effects: method.facts.effect,
             step_count: method.steps.len(),
             input_schema: self.gateway.masked_schema(method.input_schema.json.view()),
-            output_schema: method.output_schema.as_ref().map(|schema| self.gateway.masked_schema(schema.json.view())),
+            output_schema: method
+                .output_schema
+                .as_ref()
+                .map(|schema| self.gateway.masked_schema(schema.json.view())),
         }
     }
 }

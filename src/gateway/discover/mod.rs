@@ -60,10 +60,16 @@ impl Gateway {
             },
             _ => None,
         };
-        self.children.catch_up(&CallOptions::new(CATCH_UP, &caller.cancel)).await;
+        self.children
+            .catch_up(&CallOptions::new(CATCH_UP, &caller.cancel))
+            .await;
 
         let state = self.state();
-        if let Some(name) = input.server.as_ref().filter(|name| !state.servers.active.contains_key(*name)) {
+        if let Some(name) = input
+            .server
+            .as_ref()
+            .filter(|name| !state.servers.active.contains_key(*name))
+        {
             return self.refusal_reply(self.unknown_server(caller, name).await, None);
         }
         let is_asked = |name: &String| input.server.as_ref().is_none_or(|asked| asked == name);
@@ -86,8 +92,19 @@ impl Gateway {
             writing_methods.retain(|method| method.facts.effect != Effect::Read);
         }
 
-        let describer = Describer { gateway: self, policy: &state.policy };
-        let discovery = Discovery { gateway: self, describer, input: &input, seen, unusable, methods, writing_methods };
+        let describer = Describer {
+            gateway: self,
+            policy: &state.policy,
+        };
+        let discovery = Discovery {
+            gateway: self,
+            describer,
+            input: &input,
+            seen,
+            unusable,
+            methods,
+            writing_methods,
+        };
         self.own_reply(&discovery.find(caller).await, None, decision)
     }
 }
@@ -95,18 +112,29 @@ impl Gateway {
 fn read(arguments: Json<'_>) -> Result<DiscoverInput, Refusal> {
     let input: DiscoverInput = read_input(GatewayTool::Discover, arguments)?;
     // Some models fill in every argument, with an empty string for those that they do not mean.
-    let query = input.query.map(|query| query.trim().to_owned()).filter(|query| !query.is_empty());
+    let query = input
+        .query
+        .map(|query| query.trim().to_owned())
+        .filter(|query| !query.is_empty());
     if query.as_ref().is_some_and(|query| query.len() > QUERY_BYTES) {
-        let message =
-            format!("`query` is over the limit of {} KiB. Say what you want in a few words.", QUERY_BYTES / KIB);
+        let message = format!(
+            "`query` is over the limit of {} KiB. Say what you want in a few words.",
+            QUERY_BYTES / KIB
+        );
         return Err(Refusal::new(Code::TooLarge, Delivery::NotACall, message));
     }
-    Ok(DiscoverInput { query, server: input.server.filter(|server| !server.is_empty()), ..input })
+    Ok(DiscoverInput {
+        query,
+        server: input.server.filter(|server| !server.is_empty()),
+        ..input
+    })
 }
 
 impl Discovery<'_> {
     fn wants(&self, kind: ResultKind) -> bool {
-        self.input.kind.is_none_or(|wanted| wanted == kind || wanted == ResultKind::All)
+        self.input
+            .kind
+            .is_none_or(|wanted| wanted == kind || wanted == ResultKind::All)
     }
 
     fn limit(&self, default: usize) -> usize {
@@ -123,7 +151,9 @@ impl Discovery<'_> {
         found.methods.retain(|_| self.wants(ResultKind::Method));
 
         if found.tools.iter().any(|tool| tool.is_abridged) {
-            found.notes.push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
+            found
+                .notes
+                .push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
         }
         found.notes.extend(self.notes(caller.audience));
         found
@@ -132,13 +162,26 @@ impl Discovery<'_> {
     /// With no query: the servers and Methods; all the tools of one server; or, if asked for, a few tools of all.
     fn list(&self) -> Found<'_> {
         let one_server = self.input.server.is_some();
-        let mut found = Found::default();
-        found.servers = self.seen.iter().map(|seen| self.describer.server(seen)).collect();
-        found.methods = self.methods.iter().map(|method| self.describer.method(method)).collect();
+        let mut found = Found {
+            servers: self.seen.iter().map(|seen| self.describer.server(seen)).collect(),
+            methods: self
+                .methods
+                .iter()
+                .map(|method| self.describer.method(method))
+                .collect(),
+            ..Found::default()
+        };
         if self.wants(ResultKind::Tool) && (one_server || self.input.kind == Some(ResultKind::Tool)) {
-            let mut tools = self.seen.iter().flat_map(|seen| seen.view.tools().map(move |tool| (seen, tool)));
-            let first = tools.by_ref().take(self.limit(if one_server { usize::MAX } else { DEFAULT_LIMIT }));
-            found.tools = first.map(|(seen, tool)| self.describer.tool(seen, tool, Detail::Brief)).collect();
+            let mut tools = self
+                .seen
+                .iter()
+                .flat_map(|seen| seen.view.tools().map(move |tool| (seen, tool)));
+            let first = tools
+                .by_ref()
+                .take(self.limit(if one_server { usize::MAX } else { DEFAULT_LIMIT }));
+            found.tools = first
+                .map(|(seen, tool)| self.describer.tool(seen, tool, Detail::Brief))
+                .collect();
             if let more @ 1.. = tools.count() {
                 found.notes.push(format!(
                     "Not listed: {}. Give a query, or a higher `limit`.",
@@ -158,13 +201,20 @@ impl Discovery<'_> {
         };
         found.tools = (hits.iter().enumerate())
             .map(|(rank, (seen, tool, hit))| {
-                let detail = if rank == 0 && hit.is_exact() { Detail::Whole } else { Detail::Hit(hit.confidence) };
+                let detail = if rank == 0 && hit.is_exact() {
+                    Detail::Whole
+                } else {
+                    Detail::Hit(hit.confidence)
+                };
                 self.describer.tool(seen, tool, detail)
             })
             .collect();
 
         let methods = best(query, &self.methods, limit, method_document);
-        found.methods = methods.into_iter().map(|method| self.describer.method(method)).collect();
+        found.methods = methods
+            .into_iter()
+            .map(|method| self.describer.method(method))
+            .collect();
 
         let mut servers = best(query, &self.seen, limit, |seen| {
             Document::new(&seen.server.name, "", &seen.server.description, Json::EMPTY_OBJECT)
@@ -185,35 +235,53 @@ impl Discovery<'_> {
         caller: &Caller,
         notes: &mut Vec<String>,
     ) -> Vec<(&VisibleServer<'_>, &Tool, Hit)> {
-        let (servers, listings): (Vec<_>, Vec<_>) =
-            self.seen.iter().filter_map(|seen| Some((seen, seen.view.known.as_ref()?))).unzip();
-        let tool =
-            |index: usize, document| servers.get(index).and_then(|&seen| Some((seen, seen.view.tool(document)?)));
+        let (servers, listings): (Vec<_>, Vec<_>) = self
+            .seen
+            .iter()
+            .filter_map(|seen| Some((seen, seen.view.known.as_ref()?)))
+            .unzip();
+        let tool = |index: usize, document| {
+            servers
+                .get(index)
+                .and_then(|&seen| Some((seen, seen.view.tool(document)?)))
+        };
         let is_shown = |index, document| tool(index, document).is_some();
         let indexes: Vec<_> = listings.iter().map(|known| known.index()).collect();
         let mut hits = search::matches(query, &indexes, is_shown);
         if let Some(semantic) = self.gateway.catalog.semantic() {
-            let meaning = async { semantic?.nearness(query, &listings, is_shown, &self.gateway.settings.masker).await };
+            let meaning = async {
+                semantic?
+                    .nearness(query, &listings, is_shown, &self.gateway.settings.masker)
+                    .await
+            };
             match caller.cancel.run_until_cancelled(meaning).await {
                 Some(Ok(meaning)) => hits = semantic::mix(hits, meaning),
-                Some(Err(error)) => notes.push(
-                    self.gateway
-                        .masked_text(&format!("Searched by keywords only, as search by meaning failed: {error}.")),
-                ),
+                Some(Err(error)) => notes.push(self.gateway.masked_text(&format!(
+                    "Searched by keywords only, as search by meaning failed: {error}."
+                ))),
                 None => {}
             }
         }
         let hits = search::best(hits, self.limit(DEFAULT_LIMIT)).into_iter();
-        hits.filter_map(|hit| tool(hit.index, hit.document).map(|(seen, tool)| (seen, tool, hit))).collect()
+        hits.filter_map(|hit| tool(hit.index, hit.document).map(|(seen, tool)| (seen, tool, hit)))
+            .collect()
     }
 }
 
 fn method_document(method: &Arc<Method>) -> Document {
-    Document::new(&method.facts.name, "", &method.description, method.input_schema.json.view())
+    Document::new(
+        &method.facts.name,
+        "",
+        &method.description,
+        method.input_schema.json.view(),
+    )
 }
 
 /// The `most` best of a few `items`, by keywords.
 fn best<'a, T>(query: &str, items: &'a [T], most: usize, document: impl Fn(&T) -> Document) -> Vec<&'a T> {
     let hits = search::matches(query, &[&Index::new(items.iter().map(document))], |_, _| true);
-    search::best(hits, most).iter().filter_map(|hit| items.get(hit.document)).collect()
+    search::best(hits, most)
+        .iter()
+        .filter_map(|hit| items.get(hit.document))
+        .collect()
 }

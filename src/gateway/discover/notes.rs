@@ -41,25 +41,38 @@ impl Discovery<'_> {
     }
 
     fn never_listed(&self, audience: Audience) -> Option<String> {
-        let unlisted = self.seen.iter().filter(|seen| seen.view.known.is_none() && seen.server.unusable().is_none());
+        let unlisted = self
+            .seen
+            .iter()
+            .filter(|seen| seen.view.known.is_none() && seen.server.unusable().is_none());
         let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
         let first = unlisted.first()?;
         let remedy = match audience {
             Audience::Model => format!(r#"call mcp_discover with {{"server": "{first}", "refresh": true}}"#),
             Audience::Shell => "run `metamcp refresh SERVER`".to_owned(),
         };
-        Some(format!("Never listed, so not searched: {}. To list one, {remedy}.", unlisted.join(", ")))
+        Some(format!(
+            "Never listed, so not searched: {}. To list one, {remedy}.",
+            unlisted.join(", ")
+        ))
     }
 
     fn needs_allow_writes(&self) -> Option<String> {
-        let servers = if self.wants(ResultKind::Tool) { self.servers_with_hidden_writes() } else { BTreeSet::new() };
+        let servers = if self.wants(ResultKind::Tool) {
+            self.servers_with_hidden_writes()
+        } else {
+            BTreeSet::new()
+        };
         let has_method = self.wants(ResultKind::Method)
             && match &self.input.query {
                 Some(query) => !best(query, &self.writing_methods, 1, method_document).is_empty(),
                 None => !self.writing_methods.is_empty(),
             };
         let tools = (!servers.is_empty()).then(|| format!("tools of {}", text::quoted(servers)));
-        let hidden: Vec<_> = tools.into_iter().chain(has_method.then(|| "Methods".to_owned())).collect();
+        let hidden: Vec<_> = tools
+            .into_iter()
+            .chain(has_method.then(|| "Methods".to_owned()))
+            .collect();
         (!hidden.is_empty()).then(|| {
             let hidden = hidden.join(" and ");
             format!("The guard `guard-writes` hides {hidden} that write. The user can start the gateway with --allow-writes.")
@@ -69,20 +82,34 @@ impl Discovery<'_> {
     /// The servers that would have had a tool in this reply, but for the guard on writes.
     fn servers_with_hidden_writes(&self) -> BTreeSet<&str> {
         let has_some = |seen: &VisibleServer<'_>| seen.view.count(Visibility::NeedsAllowWrites) > 0;
-        let with_some = self.all_servers().filter(|seen| has_some(seen)).map(|seen| seen.server.name.as_str());
+        let with_some = self
+            .all_servers()
+            .filter(|seen| has_some(seen))
+            .map(|seen| seen.server.name.as_str());
         let with_some: BTreeSet<_> = with_some.collect();
         let Some(query) = self.input.query.as_ref().filter(|_| !with_some.is_empty()) else {
             let lists_tools = self.input.server.is_some() || self.input.kind == Some(ResultKind::Tool);
             return if lists_tools { with_some } else { BTreeSet::new() };
         };
-        let (servers, indexes): (Vec<_>, Vec<_>) =
-            self.all_servers().filter_map(|seen| Some((seen, seen.view.known.as_ref()?.index()))).unzip();
+        let (servers, indexes): (Vec<_>, Vec<_>) = self
+            .all_servers()
+            .filter_map(|seen| Some((seen, seen.view.known.as_ref()?.index())))
+            .unzip();
         let visibility = |index: usize, document| servers.get(index).map(|seen| seen.view.visibility(document));
         let would_be_shown = |index, document| {
-            matches!(visibility(index, document), Some(Visibility::Shown | Visibility::NeedsAllowWrites))
+            matches!(
+                visibility(index, document),
+                Some(Visibility::Shown | Visibility::NeedsAllowWrites)
+            )
         };
-        let mut hits = search::best(search::matches(query, &indexes, would_be_shown), self.limit(DEFAULT_LIMIT));
+        let mut hits = search::best(
+            search::matches(query, &indexes, would_be_shown),
+            self.limit(DEFAULT_LIMIT),
+        );
         hits.retain(|hit| visibility(hit.index, hit.document) == Some(Visibility::NeedsAllowWrites));
-        hits.iter().filter_map(|hit| servers.get(hit.index)).map(|seen| seen.server.name.as_str()).collect()
+        hits.iter()
+            .filter_map(|hit| servers.get(hit.index))
+            .map(|seen| seen.server.name.as_str())
+            .collect()
     }
 }

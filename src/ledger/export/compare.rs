@@ -30,7 +30,10 @@ pub fn check_ledger_holds(store: &dyn Store, verification: &mut Verification) ->
 fn count_newer(store: &dyn Store, bundle: &Findings) -> Result<u64, ReadError> {
     let first_seq = bundle.manifest.as_ref().map_or(0, |manifest| manifest.first);
     let end_seq = bundle.manifest.as_ref().map_or(bundle.records, Manifest::end_seq);
-    let bundle_end = ChainHead { next_seq: end_seq, hash: Digest::stated(&bundle.head) };
+    let bundle_end = ChainHead {
+        next_seq: end_seq,
+        hash: Digest::stated(&bundle.head),
+    };
 
     let mut scan = Scan::new(store.read().map_err(ReadError::Unreadable)?);
     let mut has_passed_it = bundle_end == ChainHead::default();
@@ -51,6 +54,8 @@ fn count_newer(store: &dyn Store, bundle: &Findings) -> Result<u64, ReadError> {
 }
 
 pub fn records_missing(store: &dyn Store, whose: &str) -> ReadError {
-    let error = Error::new(format!("{store} does not hold {whose} records: it was cut, rewritten or replaced"));
+    let error = Error::new(format!(
+        "{store} does not hold {whose} records: it was cut, rewritten or replaced"
+    ));
     ReadError::Broken(error.help("check that it is the right ledger, and look for a `recovery` record in it"))
 }

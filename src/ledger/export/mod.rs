@@ -60,7 +60,13 @@ impl Export<'_> {
         let mut warnings = Vec::from_iter(scan.chain.warning());
         warnings.extend(self.range_warnings(&range, &manifest));
         let policies = self.carried_policies(&range, &manifest, scan.chain.missing() > 0, &mut warnings)?;
-        warnings.extend(write_bundle(self.out, &mut *scan.reader, &manifest, policies, self.key)?);
+        warnings.extend(write_bundle(
+            self.out,
+            &mut *scan.reader,
+            &manifest,
+            policies,
+            self.key,
+        )?);
         Ok(Exported {
             first: manifest.first,
             records: manifest.count,
@@ -75,7 +81,9 @@ impl Export<'_> {
     fn find_range(&self, scan: &mut Scan) -> Result<(Manifest, Range)> {
         let earlier = self.after.map(earlier_manifest).transpose()?;
         let mut range = Range::new(self.since, self.until, earlier.as_ref().map_or(0, Manifest::end_seq));
-        let mut first_hash = earlier.as_ref().map_or_else(Digest::zero, |earlier| earlier.ledger.clone());
+        let mut first_hash = earlier
+            .as_ref()
+            .map_or_else(Digest::zero, |earlier| earlier.ledger.clone());
         while let Some(record) = scan.next_record()? {
             match record.seq {
                 0 => first_hash = record.hash.clone(),
@@ -105,15 +113,23 @@ impl Export<'_> {
         let is_empty = manifest.count == 0;
         if range.outside_dates > 0 {
             let outside = count(range.outside_dates, "record");
-            warnings.push(format!("a clock has jumped, so the range also holds {outside} stamped outside those dates"));
-        } else if let Some(seq) = range.out_of_order.filter(|_| !is_empty) {
-            warnings.push(format!("a clock has jumped: record {seq} is left out, and its `timestamp` is out of order"));
+            warnings.push(format!(
+                "a clock has jumped, so the range also holds {outside} stamped outside those dates"
+            ));
+        } else if let Some(seq) = range.out_of_order
+            && !is_empty
+        {
+            warnings.push(format!(
+                "a clock has jumped: record {seq} is left out, and its `timestamp` is out of order"
+            ));
         }
         if is_empty && (self.since.is_some() || self.until.is_some()) {
             warnings.push("no record is stamped in those dates, so the bundle is empty".to_owned());
         }
         if let Some((seq, why)) = range.unreadable.as_ref().filter(|(seq, _)| *seq < manifest.end_seq()) {
-            warnings.push(format!("record {seq} is exported as it is, and will fail this version's `verify`: {why}"));
+            warnings.push(format!(
+                "record {seq} is exported as it is, and will fail this version's `verify`: {why}"
+            ));
         }
         warnings
     }
@@ -128,10 +144,14 @@ impl Export<'_> {
     ) -> Result<Vec<CarriedPolicy>> {
         let mut policies = Vec::new();
         for (digest, stated_at) in range.carried() {
-            if let Some(seq) = stated_at.filter(|_| manifest.first > 0) {
+            if let Some(seq) = stated_at
+                && manifest.first > 0
+            {
                 policies.push(CarriedPolicy::InLedger(seq));
             } else if !lacks_its_start {
-                let error = Error::new(format!("no record holds the policy {digest} before a decision names it"));
+                let error = Error::new(format!(
+                    "no record holds the policy {digest} before a decision names it"
+                ));
                 return Err(error.at(self.ledger).exit_with(ExitStatus::No));
             } else if let Ok(folder) = <PolicyFolder>::read(self.policies)
                 && folder.snapshot.digest == *digest

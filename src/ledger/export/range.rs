@@ -36,7 +36,12 @@ pub struct Range {
 
 impl Range {
     pub fn new(since: Option<UtcDateTime>, until: Option<UtcDateTime>, not_before: u64) -> Self {
-        Self { since, until, not_before, ..Self::default() }
+        Self {
+            since,
+            until,
+            not_before,
+            ..Self::default()
+        }
     }
 
     /// Takes in the ledger's next record.

@@ -48,7 +48,11 @@ pub fn write_bundle(
         out.write(&["],\n\"records\":["])?;
         let warnings = copy_records(reader, manifest, out)?;
         match key {
-            Some(key) => out.write(&["],\n\"signature\":", JsonBuf::of(&keys::sign(manifest, key)).text(), "}\n"])?,
+            Some(key) => out.write(&[
+                "],\n\"signature\":",
+                JsonBuf::of(&keys::sign(manifest, key)).text(),
+                "}\n",
+            ])?,
             None => out.write(&["]}\n"])?,
         }
         Ok(warnings)
@@ -97,7 +101,9 @@ fn loss_told_by(record: &SealedRecord) -> Option<String> {
     if RecordType::of(record.json()).ok()? != RecordType::Recovery {
         return None;
     }
-    let Ok(Record::Recovery(recovery)) = record.record() else { return None };
+    let Ok(Record::Recovery(recovery)) = record.record() else {
+        return None;
+    };
     let summary = RecoverySummary::new(&recovery, record.seq, &record.timestamp, Some(&record.prev));
     (summary.lost_records == Some(true)).then(|| format!("record {} says that the ledger was {summary}", record.seq))
 }
@@ -126,7 +132,10 @@ pub fn write_original_bundle(path: &Path, store: &dyn Store, reader: &mut dyn Re
             let entry = OriginalEntry::link(&mut head, canonical.json.view());
             out.write_item(entry.index, JsonBuf::of(&entry).view())?;
         }
-        out.write(&[&format!("],\n\"entryCount\":{},\"headHash\":\"{}\"}}\n", head.next_seq, head.hash)])?;
+        out.write(&[&format!(
+            "],\n\"entryCount\":{},\"headHash\":\"{}\"}}\n",
+            head.next_seq, head.hash
+        )])?;
         Ok(head)
     })
 }
@@ -139,7 +148,10 @@ struct Output<'a> {
 /// The file at `path` stays as it was unless `fill` succeeds.
 fn write_file<T>(path: &Path, fill: impl FnOnce(&mut Output<'_>) -> Result<T>) -> Result<T> {
     disk::replace_with(path, |file| {
-        let mut out = Output { path, file: BufWriter::with_capacity(256 * KIB, file) };
+        let mut out = Output {
+            path,
+            file: BufWriter::with_capacity(256 * KIB, file),
+        };
         let filled = fill(&mut out)?;
         out.file.flush().map_err(|cause| Error::io("write", path, &cause))?;
         Ok(filled)
@@ -149,7 +161,9 @@ fn write_file<T>(path: &Path, fill: impl FnOnce(&mut Output<'_>) -> Result<T>) -
 impl Output<'_> {
     fn write(&mut self, parts: &[&str]) -> Result<()> {
         for part in parts {
-            self.file.write_all(part.as_bytes()).map_err(|cause| Error::io("write", self.path, &cause))?;
+            self.file
+                .write_all(part.as_bytes())
+                .map_err(|cause| Error::io("write", self.path, &cause))?;
         }
         Ok(())
     }

@@ -70,7 +70,9 @@ impl Appender {
             Some(handle) => handle,
             None => self.handle.insert(Handle::open(&self.path)?),
         };
-        let Some(lock) = handle.try_lock()? else { return Ok(None) };
+        let Some(lock) = handle.try_lock()? else {
+            return Ok(None);
+        };
         let reason = match handle.look_up(&self.path)? {
             Named::ThisFile { size } => return Ok(Some((lock, handle.file.clone(), size))),
             Named::AnotherFile => RecoveryReason::Replaced,
@@ -86,7 +88,11 @@ impl Appender {
         let lost = std::mem::take(&mut self.last).head;
         if lost.next_seq > 0 && self.unrecorded_loss.is_none() {
             let last_seq = Some(lost.next_seq - 1);
-            self.unrecorded_loss = Some(Recovery { last_seq, last_hash: Some(lost.hash), ..Recovery::new(reason) });
+            self.unrecorded_loss = Some(Recovery {
+                last_seq,
+                last_hash: Some(lost.hash),
+                ..Recovery::new(reason)
+            });
         }
         self.known_size = None;
         self.generation.0 += 1;
@@ -96,7 +102,11 @@ impl Appender {
     fn catch_up(&mut self, mut file: &File, size: u64) -> Result<(Placement, Option<Recovery>), StoreError> {
         if !self.last.is_still_in(file, size) {
             let has_shrunk = self.known_size.is_some_and(|known| size < known);
-            self.note_loss(if has_shrunk { RecoveryReason::Truncated } else { RecoveryReason::Replaced });
+            self.note_loss(if has_shrunk {
+                RecoveryReason::Truncated
+            } else {
+                RecoveryReason::Replaced
+            });
         }
         if self.known_size == Some(size) {
             return Ok((Placement::AtTheEnd { offset: size }, None));
@@ -142,10 +152,19 @@ impl Appender {
 impl<'a> FileTurn<'a> {
     /// `None` means that it must be tried again.
     pub fn try_begin(mut appender: MutexGuard<'a, Appender>, syncer: &'a Syncer) -> Result<Option<Self>, StoreError> {
-        let Some((lock, file, size)) = appender.try_lock()? else { return Ok(None) };
+        let Some((lock, file, size)) = appender.try_lock()? else {
+            return Ok(None);
+        };
         let (placement, repair) = appender.catch_up(&file, size)?;
         let recoveries = repair.into_iter().chain(appender.unrecorded_loss.clone()).collect();
-        Ok(Some(Self { _lock: lock, appender, file, syncer, placement, recoveries }))
+        Ok(Some(Self {
+            _lock: lock,
+            appender,
+            file,
+            syncer,
+            placement,
+            recoveries,
+        }))
     }
 }
 
@@ -166,7 +185,9 @@ impl Turn for FileTurn<'_> {
     /// A full disk still lets the file be opened and locked. So this writes as many bytes as the batch that failed, at the
     /// same offset, to a scratch file beside it.
     fn check_space(&mut self) -> Result<(), StoreError> {
-        let Some(length) = self.appender.failed_write else { return Ok(()) };
+        let Some(length) = self.appender.failed_write else {
+            return Ok(());
+        };
         let mut scratch = tempfile::tempfile_in(disk::parent(&self.appender.path))?;
         scratch.seek(SeekFrom::Start(self.file.metadata()?.len()))?;
         scratch.write_all(&vec![b' '; length])?;
@@ -182,7 +203,14 @@ impl Turn for FileTurn<'_> {
         if lines.is_empty() {
             return Ok(());
         }
-        let Self { _lock: lock, mut appender, file, syncer, placement, .. } = *self;
+        let Self {
+            _lock: lock,
+            mut appender,
+            file,
+            syncer,
+            placement,
+            ..
+        } = *self;
         // After a failed write, any part of the lines may be there.
         appender.known_size = None;
         appender.failed_write = Some(lines.len());

@@ -27,7 +27,14 @@ pub enum Named {
 impl Handle {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(disk::parent(path))?;
-        let open = |path: &Path| disk::private().read(true).append(true).create(true).open(path).map(Arc::new);
+        let open = |path: &Path| {
+            disk::private()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(path)
+                .map(Arc::new)
+        };
         let file = open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
@@ -37,8 +44,16 @@ impl Handle {
             disk::sync_name(path)?;
         }
         // A lock on Windows also keeps readers out, so there it is taken on a file beside the ledger.
-        let lock = if cfg!(windows) { open(&path.with_added_extension("lock"))? } else { file.clone() };
-        Ok(Self { file, lock, identity: identity(&metadata) })
+        let lock = if cfg!(windows) {
+            open(&path.with_added_extension("lock"))?
+        } else {
+            file.clone()
+        };
+        Ok(Self {
+            file,
+            lock,
+            identity: identity(&metadata),
+        })
     }
 
     /// `None` while another process holds the lock.

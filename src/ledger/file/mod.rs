@@ -34,7 +34,11 @@ pub struct FileStore {
 
 impl FileStore {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), appender: Mutex::new(Appender::new(path)), syncer: Syncer::default() }
+        Self {
+            path: path.to_owned(),
+            appender: Mutex::new(Appender::new(path)),
+            syncer: Syncer::default(),
+        }
     }
 }
 
@@ -69,11 +73,17 @@ impl Store for FileStore {
         let path = self.path.as_path();
         let nearest = path.ancestors().find(|place| place.exists()).unwrap_or(path);
         // A file with no name leaves nothing behind.
-        let tried =
-            if nearest == path { File::options().append(true).open(path) } else { tempfile::tempfile_in(nearest) };
+        let tried = if nearest == path {
+            File::options().append(true).open(path)
+        } else {
+            tempfile::tempfile_in(nearest)
+        };
         tried.map_err(|cause| Error::io("write", path, &cause).help("mend that, or name another with --ledger"))?;
         #[cfg(unix)]
-        if path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o026 != 0) {
+        if path
+            .metadata()
+            .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o026 != 0)
+        {
             return Ok(Privacy::OpenToOthers);
         }
         Ok(Privacy::OwnerOnly)

@@ -32,7 +32,9 @@ pub struct FileReader {
 impl FileReader {
     /// `None` if no file has the name.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let Some(file) = open_if_present(path)? else { return Ok(None) };
+        let Some(file) = open_if_present(path)? else {
+            return Ok(None);
+        };
         Ok(Some(Self {
             path: path.to_owned(),
             size: file_size(&file),
@@ -56,7 +58,11 @@ impl FileReader {
             return Ok(false);
         }
         self.spare.clear();
-        let length = self.file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.spare)?;
+        let length = self
+            .file
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut self.spare)?;
         if may_be_torn(&self.spare) && parse(&self.spare).is_err() {
             self.file.seek(SeekFrom::Start(self.offset))?;
             return Ok(false);
@@ -137,16 +143,23 @@ impl FileReader {
 
 impl Reader for FileReader {
     fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError> {
-        while self.read_line().map_err(|cause| ReadError::Unreadable(self.unreadable(&cause)))? {
+        while self
+            .read_line()
+            .map_err(|cause| ReadError::Unreadable(self.unreadable(&cause)))?
+        {
             if !trim(&self.line).is_empty() {
-                return parse(&self.line).map(Some).map_err(|error| ReadError::Broken(self.broken(&error)));
+                return parse(&self.line)
+                    .map(Some)
+                    .map_err(|error| ReadError::Broken(self.broken(&error)));
             }
         }
         Ok(None)
     }
 
     fn seek(&mut self, seq: u64) -> Result<()> {
-        self.find(seq).and_then(|offset| self.go_to(offset)).map_err(|cause| self.unreadable(&cause))
+        self.find(seq)
+            .and_then(|offset| self.go_to(offset))
+            .map_err(|cause| self.unreadable(&cause))
     }
 
     fn refresh(&mut self) -> Result<Change> {

@@ -51,7 +51,8 @@ pub fn overwrite_end(path: &Path, from: u64, lines: &[u8]) -> io::Result<()> {
 pub fn replace_file(path: &Path, lines: &[u8]) -> io::Result<()> {
     let replaced = disk::replace_with(path, |file| {
         #[cfg(unix)]
-        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(Error::new)?;
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))
+            .map_err(Error::new)?;
         file.write_all(lines).map_err(|cause| Error::io("write", path, &cause))
     });
     replaced.map_err(io::Error::other)

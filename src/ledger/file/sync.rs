@@ -48,7 +48,9 @@ impl Syncer {
         let mut pending = self.pending();
         if !pending.running {
             let shared = self.shared.clone();
-            std::thread::Builder::new().name("ledger-sync".to_owned()).spawn(move || run(&shared))?;
+            std::thread::Builder::new()
+                .name("ledger-sync".to_owned())
+                .spawn(move || run(&shared))?;
             pending.running = true;
         }
         if !pending.files.iter().any(|known| Arc::ptr_eq(known, file)) {
@@ -90,7 +92,10 @@ fn run((lock, wake): &(Mutex<Pending>, Condvar)) {
         pending = wake
             .wait_while(pending, |pending| nobody_waits(pending) && pending.files.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
-        pending = wake.wait_timeout_while(pending, SYNC_DELAY, nobody_waits).unwrap_or_else(PoisonError::into_inner).0;
+        pending = wake
+            .wait_timeout_while(pending, SYNC_DELAY, nobody_waits)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0;
         let files = std::mem::take(&mut pending.files);
         let waiters = std::mem::take(&mut pending.waiters);
         drop(pending);

@@ -20,7 +20,11 @@ impl LastRecord {
     /// The record that ends `lines`, which start at `offset` and lead to `head`.
     pub fn ending(offset: u64, lines: &[u8], head: ChainHead) -> Self {
         let hash_offset = offset + memchr::memmem::rfind(lines, head.hash.as_str().as_bytes()).unwrap_or(0) as u64;
-        Self { hash_offset, end_offset: offset + lines.trim_ascii_end().len() as u64, head }
+        Self {
+            hash_offset,
+            end_offset: offset + lines.trim_ascii_end().len() as u64,
+            head,
+        }
     }
 
     /// Whether `file`, of `size` bytes, is still long enough for the whole record, and has its hash in that place.
@@ -86,7 +90,10 @@ fn line_before(file: &File, end: u64) -> io::Result<(u64, Vec<u8>)> {
         let start = end.saturating_sub(window as u64);
         let mut bytes = vec![0; usize::try_from(end - start).unwrap_or(window)];
         read_at(file, start, &mut bytes)?;
-        match bytes.split_last().and_then(|(_, before)| memchr::memrchr(b'\n', before)) {
+        match bytes
+            .split_last()
+            .and_then(|(_, before)| memchr::memrchr(b'\n', before))
+        {
             Some(line_end) => return Ok((start + line_end as u64 + 1, bytes.split_off(line_end + 1))),
             None if start == 0 || window > LEDGER_LINE_BYTES => return Ok((start, bytes)),
             None => window = (window * 8).min(LEDGER_LINE_BYTES + KIB),

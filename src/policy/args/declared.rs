@@ -39,19 +39,31 @@ impl DeclaredArguments {
     pub fn new(fragment: SchemaFragment) -> Result<Self> {
         let example = "write `type Args = { path?: Path };`";
         let json = fragment.to_json_value().map_err(Error::new)?;
-        let filled = |pointer| json.pointer(pointer).and_then(Value::as_object).is_some_and(|map| !map.is_empty());
-        let has_namespace = json.as_object().is_some_and(|namespaces| namespaces.keys().any(|name| !name.is_empty()));
+        let filled = |pointer| {
+            json.pointer(pointer)
+                .and_then(Value::as_object)
+                .is_some_and(|map| !map.is_empty())
+        };
+        let has_namespace = json
+            .as_object()
+            .is_some_and(|namespaces| namespaces.keys().any(|name| !name.is_empty()));
         if has_namespace || filled("//entityTypes") || filled("//actions") {
             return Err(Error::new("it may declare only types, not entities, actions or namespaces").help(example));
         }
         let named = json.pointer("//commonTypes").unwrap_or(&Value::Null);
-        let args = named.get("Args").map(|args| Resolver { named, seen: 0 }.resolve(args, 0)).transpose()?;
+        let args = named
+            .get("Args")
+            .map(|args| Resolver { named, seen: 0 }.resolve(args, 0))
+            .transpose()?;
         let Some(Type::Record(fields)) = args else {
             return Err(Error::new("it declares no record named `Args`").help(example));
         };
         match fields.iter().find(|(_, field)| field.required) {
-            Some((name, _)) => Err(Error::new(format!("`{name}` is declared as required, but not every call has it"))
-                .help(format!("write `{name}?:`, and test `context.args has {name}` in policies"))),
+            Some((name, _)) => Err(
+                Error::new(format!("`{name}` is declared as required, but not every call has it")).help(format!(
+                    "write `{name}?:`, and test `context.args has {name}` in policies"
+                )),
+            ),
             None => Ok(Self { fields }),
         }
     }
@@ -66,7 +78,9 @@ impl Resolver<'_> {
     fn resolve(&mut self, json: &Value, depth: usize) -> Result<Type> {
         self.seen += 1;
         if depth > MAX_DEPTH || self.seen > MAX_TYPES {
-            let error = Error::new(format!("`Args` is past the limit of {MAX_DEPTH} levels or {MAX_TYPES} types"));
+            let error = Error::new(format!(
+                "`Args` is past the limit of {MAX_DEPTH} levels or {MAX_TYPES} types"
+            ));
             return Err(error.help("simplify it, and check that no type holds itself"));
         }
         if let Some(element) = json.get("element") {
@@ -77,15 +91,25 @@ impl Resolver<'_> {
             for (name, json) in attributes {
                 if ESCAPES.contains(&name.as_str()) {
                     return Err(
-                        Error::new(format!("`{name}` cannot be declared: Cedar's JSON reserves it")).help("remove it")
+                        Error::new(format!("`{name}` cannot be declared: Cedar's JSON reserves it")).help("remove it"),
                     );
                 }
                 let required = json.get("required") != Some(&Value::Bool(false));
-                fields.insert(name.clone(), Field { r#type: self.resolve(json, depth + 1)?, required });
+                fields.insert(
+                    name.clone(),
+                    Field {
+                        r#type: self.resolve(json, depth + 1)?,
+                        required,
+                    },
+                );
             }
             return Ok(Type::Record(fields));
         }
-        let name = json.get("name").or(json.get("type")).and_then(Value::as_str).unwrap_or_default();
+        let name = json
+            .get("name")
+            .or(json.get("type"))
+            .and_then(Value::as_str)
+            .unwrap_or_default();
         Ok(match (self.named.get(name), name.trim_start_matches("__cedar::")) {
             (Some(named), _) => self.resolve(named, depth + 1)?,
             (_, "String") => Type::String,

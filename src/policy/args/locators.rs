@@ -4,7 +4,11 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 pub fn path(text: &str) -> Result<String, &'static str> {
-    let text = if cfg!(windows) { text.replace('\\', "/") } else { text.to_owned() };
+    let text = if cfg!(windows) {
+        text.replace('\\', "/")
+    } else {
+        text.to_owned()
+    };
     if text.contains('\\') {
         return Err("must not hold `\\`; separate folders with `/`");
     }
@@ -15,10 +19,16 @@ pub fn path(text: &str) -> Result<String, &'static str> {
         return Err("must not start with two separators");
     }
     // Windows drops the spaces at the end of a segment.
-    if text.split('/').any(|segment| segment == ".." || cfg!(windows) && segment.trim_end() == "..") {
+    if text
+        .split('/')
+        .any(|segment| segment == ".." || cfg!(windows) && segment.trim_end() == "..")
+    {
         return Err("must not have a `..` segment; give the path directly");
     }
-    let segments: Vec<_> = text.split('/').filter(|segment| !matches!(*segment, "" | ".")).collect();
+    let segments: Vec<_> = text
+        .split('/')
+        .filter(|segment| !matches!(*segment, "" | "."))
+        .collect();
     let root = if text.starts_with('/') { "/" } else { "" };
     Ok(match (segments.is_empty(), text.ends_with('/')) {
         (true, _) if root.is_empty() && !text.is_empty() => ".".to_owned(),
@@ -52,11 +62,18 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
         return Err("must not hold `\\`");
     }
     // Java servers drop what follows `;` in a segment.
-    if decoded(path).split('/').any(|segment| matches!(segment.split(';').next(), Some("." | ".."))) {
+    if decoded(path)
+        .split('/')
+        .any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
+    {
         return Err("must not have a `.` or `..` segment");
     }
-    let parsed = url::Url::parse(text).ok().filter(|parsed| parsed.scheme().eq_ignore_ascii_case(scheme));
-    let parsed = parsed.filter(|_| !authority.is_empty() && !authority.contains('%')).ok_or(ABSOLUTE)?;
+    let parsed = url::Url::parse(text)
+        .ok()
+        .filter(|parsed| parsed.scheme().eq_ignore_ascii_case(scheme));
+    let parsed = parsed
+        .filter(|_| !authority.is_empty() && !authority.contains('%'))
+        .ok_or(ABSOLUTE)?;
     let host = parsed.host_str().ok_or(ABSOLUTE)?;
     let host = host.strip_suffix('.').unwrap_or(host).to_lowercase();
     if host.split('.').any(str::is_empty) {
@@ -65,7 +82,9 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
     Ok(Url {
         host,
         path: unescape_plain(parsed.path()).ok_or("must have two hex digits after each `%` in its path")?,
-        port: parsed.port_or_known_default().ok_or("must give a port, since its scheme has no default")?,
+        port: parsed
+            .port_or_known_default()
+            .ok_or("must give a port, since its scheme has no default")?,
         scheme: parsed.scheme().to_owned(),
     })
 }

@@ -65,20 +65,30 @@ impl DeclaredArguments {
         }
         let mut selected = Vec::new();
         for (name, field, value) in given {
-            let converted = convert(&field.r#type, value)
-                .map_err(|fault| ArgumentError::WrongValue { name: name.clone(), fault })?;
-            if [value, converted.view()].into_iter().any(|json| masker.masked(json, false).is_some()) {
+            let converted = convert(&field.r#type, value).map_err(|fault| ArgumentError::WrongValue {
+                name: name.clone(),
+                fault,
+            })?;
+            if [value, converted.view()]
+                .into_iter()
+                .any(|json| masker.masked(json, false).is_some())
+            {
                 return Err(ArgumentError::HoldsCredential(name.clone()));
             }
             selected.push((name, converted));
         }
-        Ok(JsonBuf::object(selected.iter().map(|(name, value)| (name, value.view()))))
+        Ok(JsonBuf::object(
+            selected.iter().map(|(name, value)| (name, value.view())),
+        ))
     }
 }
 
 /// Some servers match keys in any case, and Go's also folds `ſ` to `s`.
 pub fn fold_case(key: &str) -> String {
-    key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+    key.chars()
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// The values that `object` gives for `fields`. `null` counts as absent.
@@ -91,11 +101,16 @@ fn given<'f, 'j>(
     for (key, value) in object.members().take_while(|_| !fields.is_empty()) {
         // There may be millions of keys, and nearly all can be compared as they are.
         let folded = (!key.is_ascii()).then(|| fold_case(&key));
-        let mut alike = fields.iter().filter(|field| field.1.eq_ignore_ascii_case(folded.as_deref().unwrap_or(&key)));
+        let mut alike = fields
+            .iter()
+            .filter(|field| field.1.eq_ignore_ascii_case(folded.as_deref().unwrap_or(&key)));
         match (alike.clone().find(|field| *field.0 == key), alike.next()) {
             (Some((name, _, field)), _) => found.extend(value.present().map(|value| (*name, *field, value))),
             (None, Some((name, ..))) => {
-                return Err(WrongCase { given: key.into_owned(), declared: name.to_string() });
+                return Err(WrongCase {
+                    given: key.into_owned(),
+                    declared: name.to_string(),
+                });
             }
             (None, None) => {}
         }
@@ -121,10 +136,16 @@ fn convert(r#type: &Type, value: Json<'_>) -> Result<JsonBuf, String> {
             let sign = if units < 0 { "-" } else { "" };
             let units = units.unsigned_abs();
             let arg = format!("{sign}{}.{:04}", units / 10_000, units % 10_000);
-            Ok(JsonBuf::of(&Extension::Call { arg: arg.into(), r#fn: "decimal".into() }))
+            Ok(JsonBuf::of(&Extension::Call {
+                arg: arg.into(),
+                r#fn: "decimal".into(),
+            }))
         }
         Type::Set(element) if value.kind() == Kind::Array => {
-            let items = value.items().map(|item| convert(element, item)).collect::<Result<Vec<_>, _>>();
+            let items = value
+                .items()
+                .map(|item| convert(element, item))
+                .collect::<Result<Vec<_>, _>>();
             Ok(JsonBuf::of(&items.map_err(|why| format!("has an item that {why}"))?))
         }
         Type::Set(_) => Err("must be an array".to_owned()),
@@ -136,9 +157,15 @@ fn convert(r#type: &Type, value: Json<'_>) -> Result<JsonBuf, String> {
 fn record(fields: &BTreeMap<String, Field>, value: Json<'_>) -> Result<JsonBuf, String> {
     let mut record = BTreeMap::new();
     for (name, field, value) in given(fields.iter(), value).map_err(|why| format!("is an object in which {why}"))? {
-        record.insert(name, convert(&field.r#type, value).map_err(|why| format!("has a `{name}` that {why}"))?);
+        record.insert(
+            name,
+            convert(&field.r#type, value).map_err(|why| format!("has a `{name}` that {why}"))?,
+        );
     }
-    match fields.iter().find(|(name, field)| field.required && !record.contains_key(name)) {
+    match fields
+        .iter()
+        .find(|(name, field)| field.required && !record.contains_key(name))
+    {
         Some((name, _)) => Err(format!("must have `{name}`")),
         None => Ok(JsonBuf::of(&record)),
     }
@@ -166,11 +193,21 @@ mod tests {
     #[test]
     fn numbers_are_scaled_exactly_or_not_at_all() {
         let scale = |text, places| scaled(Json::parse(text).unwrap(), places);
-        assert_eq!([scale("5", 0), scale("5.0", 0), scale("1e2", 0), scale("-0.0", 0)], [5, 5, 100, 0].map(Some));
-        assert_eq!([scale("-0.5", 4), scale("12.3456", 4), scale("1230e-5", 4)], [-5000, 123_456, 123].map(Some));
-        for (text, places) in
-            [("5.0000000000000000001", 0), ("0.00001", 4), ("1e400", 0), ("\"5\"", 0), ("1e99999999999999999999", 0)]
-        {
+        assert_eq!(
+            [scale("5", 0), scale("5.0", 0), scale("1e2", 0), scale("-0.0", 0)],
+            [5, 5, 100, 0].map(Some)
+        );
+        assert_eq!(
+            [scale("-0.5", 4), scale("12.3456", 4), scale("1230e-5", 4)],
+            [-5000, 123_456, 123].map(Some)
+        );
+        for (text, places) in [
+            ("5.0000000000000000001", 0),
+            ("0.00001", 4),
+            ("1e400", 0),
+            ("\"5\"", 0),
+            ("1e99999999999999999999", 0),
+        ] {
             assert_eq!(scale(text, places), None, "{text}");
         }
     }

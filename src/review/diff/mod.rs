@@ -48,10 +48,15 @@ impl Comparison {
 pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<Comparison> {
     let program = solver::require()?;
     let typed = types_for_both(old, new)?;
-    let mut found =
-        Comparison { changes: changes(old, new, typed), doubts: unmodelled(old, new), ..Comparison::default() };
+    let mut found = Comparison {
+        changes: changes(old, new, typed),
+        doubts: unmodelled(old, new),
+        ..Comparison::default()
+    };
     let Some(typed) = typed else {
-        found.doubts.push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
+        found
+            .doubts
+            .push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
         return Ok(found);
     };
     let schema = typed.folder.schema()?;
@@ -61,7 +66,9 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
         let shape = shape::of_requests(&action, old, new, &typed.declared)?;
         for question in &questions {
             if found.counterexamples.len() == MOST_WITNESSES {
-                found.doubts.push(format!("The search ended at {MOST_WITNESSES} requests, and there may be more."));
+                found.doubts.push(format!(
+                    "The search ended at {MOST_WITNESSES} requests, and there may be more."
+                ));
                 return Ok(found);
             }
             let doubt = match solver.ask(&action, &shape, question).await? {
@@ -70,13 +77,18 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
                 Answer::Model(model) => match Witness::confirm(&model, question, old, new, &typed.declared) {
                     Some(witness) => {
                         let is_new = found.counterexamples.iter().all(|known| known.case != witness.case);
-                        found.counterexamples.extend(is_new.then_some(witness));
+                        if is_new {
+                            found.counterexamples.push(witness);
+                        }
                         continue;
                     }
                     None => "the solver's example is not a request that the gateway would take".to_owned(),
                 },
             };
-            found.doubts.push(format!("Whether {} lets more through is not known: {doubt}.", question.about));
+            found.doubts.push(format!(
+                "Whether {} lets more through is not known: {doubt}.",
+                question.about
+            ));
         }
     }
     Ok(found)
@@ -88,7 +100,10 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
     choices.sort_by_key(|(typed, _)| std::cmp::Reverse(typed.declared.fields.len()));
     for (typed, other) in choices {
         let validator = Validator::new(typed.folder.schema()?);
-        if validator.validate(&other.policy_set()?, ValidationMode::Strict).validation_passed() {
+        if validator
+            .validate(&other.policy_set()?, ValidationMode::Strict)
+            .validation_passed()
+        {
             return Ok(Some(typed));
         }
     }
@@ -99,8 +114,16 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
 /// of `typed`, so each policy that reads the argument must have it both there and in its own folder.
 fn is_modelled(name: &str, folders: [&Policy; 2], typed: &Policy) -> bool {
     let declares = |policy: &Policy| policy.declared.fields.contains_key(name);
-    let reads = |policy: &Policy| policy.own_rules().iter().any(|rule| ArgumentsRead::by(rule).includes(name));
-    !folders.into_iter().all(declares) && folders.into_iter().all(|it| !reads(it) || declares(it) && declares(typed))
+    let reads = |policy: &Policy| {
+        policy
+            .own_rules()
+            .iter()
+            .any(|rule| ArgumentsRead::by(rule).includes(name))
+    };
+    !folders.into_iter().all(declares)
+        && folders
+            .into_iter()
+            .all(|it| !reads(it) || declares(it) && declares(typed))
 }
 
 /// How the folders differ in what they make of a call before any policy sees it.
@@ -110,11 +133,13 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         same: impl Fn(&V, &V) -> bool,
     ) -> impl Iterator<Item = (&String, &'static str)> {
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-        names.into_iter().filter_map(move |name| match (old.get(name), new.get(name)) {
-            (Some(old), Some(new)) => (!same(old, new)).then_some((name, "changed")),
-            (None, _) => Some((name, "added")),
-            (_, None) => Some((name, "removed")),
-        })
+        names
+            .into_iter()
+            .filter_map(move |name| match (old.get(name), new.get(name)) {
+                (Some(old), Some(new)) => (!same(old, new)).then_some((name, "changed")),
+                (None, _) => Some((name, "added")),
+                (_, None) => Some((name, "removed")),
+            })
     }
     let before = &old.folder;
     let after = &new.folder;
@@ -125,7 +150,10 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         .map(|(name, how)| format!("{ARGS_FILE}: the type of `{name}` is {how}."));
     let files = differing([&before.pins, &after.pins], |_, _| true)
         .map(|(server, how)| format!("pins/{server}.json is {how}."));
-    let tools = before.pins.iter().filter_map(|(server, old)| Some((server, [old, after.pins.get(server)?])));
+    let tools = before
+        .pins
+        .iter()
+        .filter_map(|(server, old)| Some((server, [old, after.pins.get(server)?])));
     let tools = tools.flat_map(|(server, pins)| {
         differing(pins, |old, new| old.digest == new.digest)
             .map(move |(tool, how)| format!("pins/{server}.json: `{tool}` is {how}."))
@@ -141,16 +169,28 @@ fn unmodelled(old: &Policy, new: &Policy) -> Vec<String> {
         Expr::GetAttr { expr, .. } | Expr::HasAttr { expr, .. } => expr.reduce(&is_entity, &|a, b| a || b, false),
         _ => false,
     };
-    let rules =
-        [old, new].into_iter().flat_map(Policy::own_rules).filter(|rule| cedar::mentions(rule, reads_named_entity));
+    let rules = [old, new]
+        .into_iter()
+        .flat_map(Policy::own_rules)
+        .filter(|rule| cedar::mentions(rule, reads_named_entity));
     let mut doubts: BTreeSet<_> = rules
-        .map(|rule| format!("`{}` reads an attribute of a named entity, which a request may not hold.", rule.name))
+        .map(|rule| {
+            format!(
+                "`{}` reads an attribute of a named entity, which a request may not hold.",
+                rule.name
+            )
+        })
         .collect();
     // Reading one of two such names stops it from being refused as a misspelling of the other.
     let names: BTreeSet<_> = old.declared.fields.keys().chain(new.declared.fields.keys()).collect();
     for name in &names {
-        let alike: Vec<_> = names.iter().filter(|other| fold_case(other) == fold_case(name)).collect();
-        doubts.extend((alike.len() > 1).then(|| format!("The arguments {} differ only by case.", quoted(alike))));
+        let alike: Vec<_> = names
+            .iter()
+            .filter(|other| fold_case(other) == fold_case(name))
+            .collect();
+        if alike.len() > 1 {
+            doubts.insert(format!("The arguments {} differ only by case.", quoted(alike)));
+        }
     }
     doubts.into_iter().collect()
 }

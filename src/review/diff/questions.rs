@@ -31,17 +31,30 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(policy: &'a Policy) -> Self {
-        Self { rules: policy.rules.values().map(|rule| (&**rule, cedar::applies(rule))).collect() }
+        Self {
+            rules: policy
+                .rules
+                .values()
+                .map(|rule| (&**rule, cedar::applies(rule)))
+                .collect(),
+        }
     }
 
     fn conditions(&self, effect: Effect) -> Vec<Condition> {
-        self.rules.iter().filter(|(rule, _)| rule.body.effect == effect).map(|(_, applies)| applies.clone()).collect()
+        self.rules
+            .iter()
+            .filter(|(rule, _)| rule.body.effect == effect)
+            .map(|(_, applies)| applies.clone())
+            .collect()
     }
 
     /// The policies that `other` lacks, under any name.
     fn beyond(&self, other: &Self) -> Vec<&(&'a Rule, Condition)> {
         let is_shared = |(rule, applies): &(&Rule, Condition)| {
-            other.rules.iter().any(|(twin, its)| twin.body.effect == rule.body.effect && its == applies)
+            other
+                .rules
+                .iter()
+                .any(|(twin, its)| twin.body.effect == rule.body.effect && its == applies)
         };
         self.rules.iter().filter(|rule| !is_shared(rule)).collect()
     }
@@ -65,7 +78,11 @@ pub fn all(old_policy: &Policy, new_policy: &Policy) -> Vec<Question> {
     let allowed = all_of(&[unopposed.clone(), any(&new.conditions(Effect::Permit))]);
 
     let mut questions = Vec::new();
-    for (rule, applies) in new.beyond(&old).into_iter().filter(|(rule, _)| rule.body.effect == Effect::Permit) {
+    for (rule, applies) in new
+        .beyond(&old)
+        .into_iter()
+        .filter(|(rule, _)| rule.body.effect == Effect::Permit)
+    {
         questions.push(Question {
             about: format!("the permit `{}` of NEW", rule.name),
             premise: all_of(&[unopposed.clone(), applies.clone()]),
@@ -80,7 +97,12 @@ pub fn all(old_policy: &Policy, new_policy: &Policy) -> Vec<Question> {
             Effect::Permit => continue,
         };
         let about = format!("losing the policy `{}` of OLD", rule.name);
-        questions.push(Question { about, premise: allowed.clone(), excuses, unread: None });
+        questions.push(Question {
+            about,
+            premise: allowed.clone(),
+            excuses,
+            unread: None,
+        });
     }
     for name in old_policy.declared.fields.keys() {
         let mut read = old.scopes_that_read(name);
@@ -103,7 +125,12 @@ fn can_fail(expr: &Expr) -> bool {
     use BinaryOp::{Add, DurationSince, Mul, Offset, Sub};
     matches!(
         expr,
-        Expr::BinaryOp { op: Add | Sub | Mul | Offset | DurationSince, .. }
-            | Expr::UnaryOp { op: UnaryOp::Neg | UnaryOp::ToDate, .. }
+        Expr::BinaryOp {
+            op: Add | Sub | Mul | Offset | DurationSince,
+            ..
+        } | Expr::UnaryOp {
+            op: UnaryOp::Neg | UnaryOp::ToDate,
+            ..
+        }
     )
 }

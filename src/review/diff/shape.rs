@@ -23,21 +23,31 @@ pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &D
     ];
     let method = |method| one_of(&format!("{method}.effect"), ["read", "write", "mixed"].map(string));
     if action.action().id().unescaped() == "call" {
-        facts.push(format!("if context has method then {} else true", method("context.method")));
+        facts.push(format!(
+            "if context has method then {} else true",
+            method("context.method")
+        ));
         facts.extend(identity(&rules));
         facts.extend(terms(new));
         facts.extend(pins(new, declared));
     } else {
         facts.push(method("resource"));
     }
-    let read =
-        declared.fields.iter().filter(|(name, _)| rules.iter().any(|rule| ArgumentsRead::by(rule).includes(name)));
+    let read = declared
+        .fields
+        .iter()
+        .filter(|(name, _)| rules.iter().any(|rule| ArgumentsRead::by(rule).includes(name)));
     facts.extend(read.map(|(name, field)| argument("context.args", name, &field.r#type)));
 
-    let clauses: String =
-        facts.iter().map(|fact| format!("permit (principal, action, resource) when {{ {fact} }};\n")).collect();
+    let clauses: String = facts
+        .iter()
+        .map(|fact| format!("permit (principal, action, resource) when {{ {fact} }};\n"))
+        .collect();
     Ok(cedar::all(
-        &Rule::parse_file("shape", "the shape of requests", &clauses)?.iter().map(cedar::applies).collect::<Vec<_>>(),
+        &Rule::parse_file("shape", "the shape of requests", &clauses)?
+            .iter()
+            .map(cedar::applies)
+            .collect::<Vec<_>>(),
     ))
 }
 
@@ -51,7 +61,12 @@ fn implies(premise: &str, conclusion: &str) -> String {
 
 /// A tool's id is its server's name and its own, and that server is its one parent.
 fn identity(rules: &[&Rule]) -> Vec<String> {
-    let named = |r#type| rules.iter().flat_map(|rule| cedar::named(rule, r#type)).collect::<BTreeSet<_>>();
+    let named = |r#type| {
+        rules
+            .iter()
+            .flat_map(|rule| cedar::named(rule, r#type))
+            .collect::<BTreeSet<_>>()
+    };
     let is_name = |server: &str| config::check_name(server).is_ok();
     let mut facts = vec![
         r#"resource in resource.server && resource.name != """#.to_owned(),
@@ -61,7 +76,11 @@ fn identity(rules: &[&Rule]) -> Vec<String> {
     for server in named("Server") {
         facts.push(implies(
             &format!("resource in {}", entity("Server", &server)),
-            &if is_name(&server) { is_on(&server) } else { "false".to_owned() },
+            &if is_name(&server) {
+                is_on(&server)
+            } else {
+                "false".to_owned()
+            },
         ));
     }
     for id in named("Tool") {
@@ -78,18 +97,38 @@ fn identity(rules: &[&Rule]) -> Vec<String> {
 fn terms(policy: &Policy) -> Vec<String> {
     let folder = &policy.folder;
     let scoped = folder.servers.iter().filter(|(_, terms)| !terms.scopes.is_empty());
-    let servers = one_of("resource.server", scoped.clone().map(|(server, _)| entity("Server", server)));
+    let servers = one_of(
+        "resource.server",
+        scoped.clone().map(|(server, _)| entity("Server", server)),
+    );
     let mut facts = vec![format!("{servers} || resource.server.scopes.isEmpty()")];
     for (server, terms) in scoped {
         let scopes: Vec<_> = terms.scopes.iter().map(|scope| string(scope)).collect();
-        facts.push(implies(&is_on(server), &format!("resource.server.scopes == [{}]", scopes.join(", "))));
+        facts.push(implies(
+            &is_on(server),
+            &format!("resource.server.scopes == [{}]", scopes.join(", ")),
+        ));
     }
     for (server, terms) in &folder.servers {
-        let listed = one_of("resource.name", terms.effects.keys().filter(|tool| *tool != "*").map(|tool| string(tool)));
+        let listed = one_of(
+            "resource.name",
+            terms
+                .effects
+                .keys()
+                .filter(|tool| *tool != "*")
+                .map(|tool| string(tool)),
+        );
         for tool in terms.effects.keys() {
-            let is_it = if tool == "*" { format!("!({listed})") } else { one_of("resource.name", [string(tool)]) };
+            let is_it = if tool == "*" {
+                format!("!({listed})")
+            } else {
+                one_of("resource.name", [string(tool)])
+            };
             let effect = folder.stated_effect(server, tool).map(|effect| string(&word(&effect)));
-            facts.push(implies(&format!("{} && {is_it}", is_on(server)), &one_of("resource.effect", effect)));
+            facts.push(implies(
+                &format!("{} && {is_it}", is_on(server)),
+                &one_of("resource.effect", effect),
+            ));
         }
     }
     facts
@@ -106,18 +145,30 @@ fn pins(policy: &Policy, declared: &DeclaredArguments) -> Vec<String> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for tool in tools.values().filter(|tool| !tool.may_hide_hints()) {
             let known = policy.facts(server, tool);
-            let lacks = |name: &&String| tool.parameters.as_ref().is_some_and(|parameters| !parameters.contains(name));
-            let absent =
-                declared.fields.keys().filter(lacks).map(|name| format!("!({})", member("context.args", name).0));
+            let lacks = |name: &&String| {
+                tool.parameters
+                    .as_ref()
+                    .is_some_and(|parameters| !parameters.contains(name))
+            };
+            let absent = declared
+                .fields
+                .keys()
+                .filter(lacks)
+                .map(|name| format!("!({})", member("context.args", name).0));
             let hints = format!(
                 "resource.effect == {} && resource.destructive == {}",
                 string(&word(&known.effect)),
                 known.destructive
             );
-            absent.chain([hints]).for_each(|fact| alike.entry(fact).or_default().push(string(&tool.name)));
+            for fact in absent.chain([hints]) {
+                alike.entry(fact).or_default().push(string(&tool.name));
+            }
         }
         for (fact, names) in alike {
-            facts.push(implies(&format!("{} && {}", is_on(server), one_of("resource.name", names)), &fact));
+            facts.push(implies(
+                &format!("{} && {}", is_on(server), one_of("resource.name", names)),
+                &fact,
+            ));
         }
     }
     facts
@@ -127,12 +178,19 @@ fn pins(policy: &Policy, declared: &DeclaredArguments) -> Vec<String> {
 fn argument(record: &str, name: &str, r#type: &Type) -> String {
     let (has, value) = member(record, name);
     let unlike = |value: &str, patterns: &[&str]| {
-        patterns.iter().map(|pattern| format!("!({value} like \"{pattern}\")")).collect::<Vec<_>>().join(" && ")
+        patterns
+            .iter()
+            .map(|pattern| format!("!({value} like \"{pattern}\")"))
+            .collect::<Vec<_>>()
+            .join(" && ")
     };
     let holds = match r#type {
-        Type::Path => {
-            unlike(&value, &["..", "../*", "*/..", "*/../*", "./*", "*/.", "*/./*", "*//*", r"*\\*", r"*\0*"])
-        }
+        Type::Path => unlike(
+            &value,
+            &[
+                "..", "../*", "*/..", "*/../*", "./*", "*/.", "*/./*", "*//*", r"*\\*", r"*\0*",
+            ],
+        ),
         Type::Url => format!(
             r#"{value}.scheme != "" && 0 <= {value}.port && {value}.port <= 65535 && {} && {} &&
                ({value}.path like "/*" || {value}.path == "" && {value}.scheme != "http" && {value}.scheme != "https")"#,
@@ -141,7 +199,9 @@ fn argument(record: &str, name: &str, r#type: &Type) -> String {
         ),
         Type::Long => format!("-{EXACT_INTEGER} < {value} && {value} < {EXACT_INTEGER}"),
         Type::Record(fields) if !fields.is_empty() => {
-            let facts = fields.iter().map(|(name, field)| format!("({})", argument(&value, name, &field.r#type)));
+            let facts = fields
+                .iter()
+                .map(|(name, field)| format!("({})", argument(&value, name, &field.r#type)));
             facts.collect::<Vec<_>>().join(" && ")
         }
         _ => "true".to_owned(),

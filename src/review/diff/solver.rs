@@ -30,14 +30,20 @@ pub enum Answer {
 
 /// The solver's program.
 pub fn require() -> Result<PathBuf> {
-    let name = std::env::var_os("CVC5").filter(|name| !name.is_empty()).unwrap_or("cvc5".into());
+    let name = std::env::var_os("CVC5")
+        .filter(|name| !name.is_empty())
+        .unwrap_or("cvc5".into());
     which::which(&name)
         .map_err(|_| Error::new(format!("the solver {} was not found", name.display())).help(HOW_TO_GET_IT))
 }
 
 impl Solver {
     pub fn new(program: PathBuf, schema: &Schema, patience: Duration) -> Result<Self> {
-        Ok(Self { program, schema: CompiledSchema::new(schema).map_err(Error::new)?, patience })
+        Ok(Self {
+            program,
+            schema: CompiledSchema::new(schema).map_err(Error::new)?,
+            patience,
+        })
     }
 
     /// Asks about the requests of one `action` that have `shape`. Each question gets its own process, so one that is
@@ -62,9 +68,10 @@ impl Solver {
             Ok(Ok(Some(model))) => Answer::Model(Box::new(model)),
             Ok(Err(SymbolicError::SolverError(cause))) => return Err(failed(&cause)),
             Ok(Err(cause)) => Answer::Unsure(cause.to_string()),
-            Err(_) => {
-                Answer::Unsure(format!("the solver gave no answer in {} ms (--timeout-ms)", self.patience.as_millis()))
-            }
+            Err(_) => Answer::Unsure(format!(
+                "the solver gave no answer in {} ms (--timeout-ms)",
+                self.patience.as_millis()
+            )),
         })
     }
 }
@@ -75,8 +82,16 @@ fn permits(conditions: &[Condition]) -> Result<PolicySet> {
         let principal = PrincipalConstraint::Any;
         let action = ActionConstraint::Any;
         let resource = ResourceConstraint::Any;
-        let template = pst::Template::new(index.to_string().as_str(), pst::Effect::Permit, principal, action, resource);
-        let policy = template.try_with_clauses([Clause::When(condition.clone())]).map_err(Error::new)?;
+        let template = pst::Template::new(
+            index.to_string().as_str(),
+            pst::Effect::Permit,
+            principal,
+            action,
+            resource,
+        );
+        let policy = template
+            .try_with_clauses([Clause::When(condition.clone())])
+            .map_err(Error::new)?;
         cedar_policy::Policy::from_pst(pst::Policy::Static(policy.try_into().map_err(Error::new)?)).map_err(Error::new)
     };
     PolicySet::from_policies(conditions.iter().enumerate().map(permit).collect::<Result<Vec<_>>>()?).map_err(Error::new)

@@ -52,7 +52,9 @@ impl Witness {
         })?;
         // A solver fills in whatever does not matter at random. Each such part is made plain, if the rulings stay.
         for (pointer, plain) in plainer(&draft, declared, [old, new]) {
-            let Some(simpler) = changed(&draft, &pointer, plain) else { continue };
+            let Some(simpler) = changed(&draft, &pointer, plain) else {
+                continue;
+            };
             if let Some(same) =
                 attempt(&simpler).filter(|other| (&other.old, &other.new) == (&witness.old, &witness.new))
             {
@@ -67,13 +69,24 @@ impl Witness {
         let mut case: Case = JsonBuf::of(draft).view().to().ok()?;
         let sent = values::as_sent(&Type::Record(declared.fields.clone()), case.args.as_ref()?.view());
         case.args = Some(sent).filter(|args| args.text() != "{}");
-        let [old, new] =
-            [old, new].map(|policy| case.ask(policy, &Inventory::default()).map(|explained| explained.result));
+        let [old, new] = [old, new].map(|policy| {
+            case.ask(policy, &Inventory::default())
+                .map(|explained| explained.result)
+        });
         let old = old.ok().filter(|result| !result.allowed())?;
         let new = new.ok().filter(|result| result.allowed())?;
         let request = in_words(&case);
-        let case = Case { name: "found by policy diff".to_owned(), expect: Some(Expect::Deny), ..case };
-        Some(Self { request, old: old.in_words(), new: new.in_words(), case })
+        let case = Case {
+            name: "found by policy diff".to_owned(),
+            expect: Some(Expect::Deny),
+            ..case
+        };
+        Some(Self {
+            request,
+            old: old.in_words(),
+            new: new.in_words(),
+            case,
+        })
     }
 }
 
@@ -89,12 +102,20 @@ fn draft(model: &Env) -> Option<Value> {
             EvalResult::Record(_) | EvalResult::ExtensionValue(_) => Value::Null,
         }
     }
-    let get = |text: &str| Some(plain(&eval_expression(&model.request, &model.entities, &text.parse().ok()?).ok()?));
+    let get = |text: &str| {
+        Some(plain(
+            &eval_expression(&model.request, &model.entities, &text.parse().ok()?).ok()?,
+        ))
+    };
     let is_call = get("action")? == "call";
     let of_tool = |text| get(text).filter(|_| is_call);
     let method = if is_call { "context.method" } else { "resource" };
     let millis = get(r#"context.now.durationSince(datetime("1970-01-01")).toMilliseconds()"#)?.as_i64()?;
-    let groups = model.entities.ancestors(model.request.principal()?).into_iter().flatten();
+    let groups = model
+        .entities
+        .ancestors(model.request.principal()?)
+        .into_iter()
+        .flatten();
     // The solver knows only that a server which no policy names is none of those that they do.
     let server = of_tool("resource.server").map(|name| match name.as_str().map(config::check_name) {
         Some(Ok(())) => name,
@@ -122,7 +143,10 @@ fn draft(model: &Env) -> Option<Value> {
 fn mend_urls(draft: &mut Value, declared: &DeclaredArguments) {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "./-_".contains(c);
     for (name, _) in declared.fields.iter().filter(|(_, field)| field.r#type == Type::Url) {
-        let url = draft.get_mut("args").and_then(|args| args.get_mut(name)).and_then(Value::as_object_mut);
+        let url = draft
+            .get_mut("args")
+            .and_then(|args| args.get_mut(name))
+            .and_then(Value::as_object_mut);
         for (part, value) in url.into_iter().flatten() {
             *value = match (part.as_str(), value.as_str()) {
                 ("scheme", Some(text)) if !text.chars().all(|c| c.is_ascii_lowercase()) => json!("http"),
@@ -157,12 +181,24 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
         let length = draft.get(list).and_then(Value::as_array).map_or(0, Vec::len);
         changes.extend((0..length).rev().map(|index| (format!("/{list}/{index}"), None)));
     }
-    let optional =
-        ["method", "methodEffect", "methodVersion", "principal", "transport", "effect", "destructive", "allowWrites"];
+    let optional = [
+        "method",
+        "methodEffect",
+        "methodVersion",
+        "principal",
+        "transport",
+        "effect",
+        "destructive",
+        "allowWrites",
+    ];
     changes.extend(optional.map(|key| (format!("/{key}"), None)));
 
     let is_time = |expr: &_| path_from(Var::Context, expr).is_some_and(|path| path == ["now"]);
-    if policies.into_iter().flat_map(Policy::own_rules).any(|rule| cedar::mentions(rule, is_time)) {
+    if policies
+        .into_iter()
+        .flat_map(Policy::own_rules)
+        .any(|rule| cedar::mentions(rule, is_time))
+    {
         let times = draft
             .get("now")
             .and_then(Value::as_str)
@@ -191,7 +227,11 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
             _ => Vec::new(),
         };
         changes.push((pointer.clone(), None));
-        changes.extend(plain.into_iter().map(|(part, value)| (format!("{pointer}{part}"), Some(value))));
+        changes.extend(
+            plain
+                .into_iter()
+                .map(|(part, value)| (format!("{pointer}{part}"), Some(value))),
+        );
     }
     changes
 }
@@ -215,11 +255,25 @@ fn changed(draft: &Value, pointer: &str, value: Option<Value>) -> Option<Value> 
 }
 
 fn in_words(case: &Case) -> String {
-    let mut words = case.principal.as_ref().map_or(SOMEONE.to_owned(), |name| format!("`{name}`"));
-    words.extend((!case.groups.is_empty()).then(|| format!(" in {}", quoted(&case.groups))));
-    words.extend((!case.scopes.is_empty()).then(|| format!(" who holds {}", quoted(&case.scopes))));
-    let effect = |effect: Option<_>| effect.map(|effect| format!(" (effect: {})", word(&effect))).unwrap_or_default();
-    let method = case.method.as_ref().map(|name| format!("the Method `{name}`{}", effect(case.method_effect)));
+    let mut words = case
+        .principal
+        .as_ref()
+        .map_or(SOMEONE.to_owned(), |name| format!("`{name}`"));
+    if !case.groups.is_empty() {
+        words.push_str(&format!(" in {}", quoted(&case.groups)));
+    }
+    if !case.scopes.is_empty() {
+        words.push_str(&format!(" who holds {}", quoted(&case.scopes)));
+    }
+    let effect = |effect: Option<_>| {
+        effect
+            .map(|effect| format!(" (effect: {})", word(&effect)))
+            .unwrap_or_default()
+    };
+    let method = case
+        .method
+        .as_ref()
+        .map(|name| format!("the Method `{name}`{}", effect(case.method_effect)));
     match case.server.as_ref().zip(case.tool.as_ref()) {
         Some((server, tool)) => {
             words += &format!(" calls `{server}/{tool}`{}", effect(case.effect));
@@ -230,6 +284,8 @@ fn in_words(case: &Case) -> String {
     words.extend(case.args.as_ref().map(|args| format!(" with {}", args.text())));
     words.extend(case.transport.as_ref().map(|transport| format!(", over {transport}")));
     words.extend(case.now.as_ref().map(|now| format!(", at {now}")));
-    words.extend(case.allow_writes.then_some(", under --allow-writes"));
+    if case.allow_writes {
+        words.push_str(", under --allow-writes");
+    }
     words
 }

@@ -30,23 +30,34 @@ impl Bound {
             Type::Path => {
                 let path = text(Some(value));
                 self.list(cedar::string(&path), LISTED);
-                let top = path.split_inclusive('/').take(1 + usize::from(path.starts_with('/'))).collect::<String>();
+                let top = path
+                    .split_inclusive('/')
+                    .take(1 + usize::from(path.starts_with('/')))
+                    .collect::<String>();
                 if self.folders.len() <= LISTED {
                     let folder = self.folders.entry(top.trim_end_matches('/').to_owned());
                     let folder =
                         folder.or_insert_with(|| path.trim_end_matches('/').split('/').map(str::to_owned).collect());
-                    let shared = folder.iter().zip(path.split('/')).take_while(|(shared, segment)| shared == segment);
+                    let shared = folder
+                        .iter()
+                        .zip(path.split('/'))
+                        .take_while(|(shared, segment)| shared == segment);
                     folder.truncate(shared.count());
                 }
             }
             Type::Url => {
                 let [scheme, host] = ["scheme", "host"].map(|key| cedar::string(&text(value.get(key))));
                 let port = value.get("port").and_then(Json::as_u64).unwrap_or_default();
-                self.list(format!("{{scheme: {scheme}, host: {host}, port: {port}}}"), LISTED_ORIGINS);
+                self.list(
+                    format!("{{scheme: {scheme}, host: {host}, port: {port}}}"),
+                    LISTED_ORIGINS,
+                );
             }
             Type::Long | Type::Decimal => {
                 let digits = values::extension(value).unwrap_or_else(|| value.text().to_owned());
-                let Ok(units) = digits.replace('.', "").parse() else { return };
+                let Ok(units) = digits.replace('.', "").parse() else {
+                    return;
+                };
                 let number = (units, digits);
                 let [least, most] = self.range.take().unwrap_or_else(|| [number.clone(), number.clone()]);
                 self.range = Some([least.min(number.clone()), most.max(number)]);
@@ -98,7 +109,12 @@ impl Bound {
                 format!("{value} == {itself} || {value} like {inside}")
             }
         };
-        let any = || format!("({})", self.folders.values().map(within).collect::<Vec<_>>().join(" || "));
+        let any = || {
+            format!(
+                "({})",
+                self.folders.values().map(within).collect::<Vec<_>>().join(" || ")
+            )
+        };
         (self.folders.len() <= LISTED).then(any)
     }
 }

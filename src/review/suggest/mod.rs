@@ -74,8 +74,13 @@ impl Suggestion {
             None => used.overflowed = true,
         }
         for (name, value) in past.seen.members() {
-            let Some(r#type) = past.declared.fields.get(&*name).map(|field| &field.r#type) else { continue };
-            self.types.entry(name.to_string()).or_insert_with(|| Some(r#type.clone())).take_if(|known| known != r#type);
+            let Some(r#type) = past.declared.fields.get(&*name).map(|field| &field.r#type) else {
+                continue;
+            };
+            self.types
+                .entry(name.to_string())
+                .or_insert_with(|| Some(r#type.clone()))
+                .take_if(|known| known != r#type);
             let (bound, calls) = used.arguments.entry(name.into_owned()).or_default();
             bound.widen(r#type, value);
             *calls += 1;
@@ -97,21 +102,29 @@ impl Suggestion {
         }
         for ((r#type, id), used) in &self.uses {
             let action = if *r#type == "Tool" { "call" } else { "run" };
-            let users = cedar::one_of("principal", used.principals.iter().map(|name| cedar::entity("User", name)));
+            let users = cedar::one_of(
+                "principal",
+                used.principals.iter().map(|name| cedar::entity("User", name)),
+            );
             let name = cedar::string(&format!("{action}:{id}"));
             let resource = cedar::entity(r#type, id);
             out += &format!("\n// {}.\n", text::count(used.calls, action));
             let bounded: BTreeSet<_> = self.conditions(used).map(|(name, ..)| name).collect();
             for name in used.arguments.keys().filter(|name| !bounded.contains(name.as_str())) {
-                out += &format!("// Policy has read {}, and this permit does NOT limit it.\n", cedar::string(name));
+                out += &format!(
+                    "// Policy has read {}, and this permit does NOT limit it.\n",
+                    cedar::string(name)
+                );
             }
             out += &format!("@id({name})\n");
             out += &format!(
                 "permit (principal, action == Action::\"{action}\", resource == {resource})\nwhen {{ {users} }}\n"
             );
             if *r#type == "Tool" {
-                let methods =
-                    cedar::one_of("context.method", used.methods.iter().map(|name| cedar::entity("Method", name)));
+                let methods = cedar::one_of(
+                    "context.method",
+                    used.methods.iter().map(|name| cedar::entity("Method", name)),
+                );
                 out += &match (used.direct, used.methods.is_empty()) {
                     (true, true) => "unless { context has method }\n".to_owned(),
                     (true, false) => format!("when {{ !(context has method) || {methods} }}\n"),
@@ -131,8 +144,10 @@ impl Suggestion {
 
     /// The name, the type and the condition of each argument whose value is known for every call.
     fn conditions<'a>(&'a self, used: &'a Use) -> impl Iterator<Item = (&'a str, &'static str, String)> {
-        let known =
-            used.arguments.iter().filter(|(name, _)| !used.overflowed && !used.unread.contains(&fold_case(name)));
+        let known = used
+            .arguments
+            .iter()
+            .filter(|(name, _)| !used.overflowed && !used.unread.contains(&fold_case(name)));
         known.filter_map(|(name, (bound, calls))| {
             let (has, value) = cedar::member("context.args", name);
             let (r#type, holds) = bound.condition(self.types.get(name)?.as_ref()?, &value)?;
@@ -149,10 +164,14 @@ impl Suggestion {
     pub fn write(&self, out: &Path, current: &Folder) -> Result<()> {
         let mut contents = vec![("suggested.cedar".to_owned(), self.cedar(true))];
         let types = self.uses.values().flat_map(|used| self.conditions(used));
-        let fields: BTreeSet<_> =
-            types.map(|(name, r#type, _)| format!("  {}?: {type},\n", cedar::string(name))).collect();
+        let fields: BTreeSet<_> = types
+            .map(|(name, r#type, _)| format!("  {}?: {type},\n", cedar::string(name)))
+            .collect();
         if !fields.is_empty() {
-            contents.push((ARGS_FILE.to_owned(), format!("type Args = {{\n{}}};\n", String::from_iter(fields))));
+            contents.push((
+                ARGS_FILE.to_owned(),
+                format!("type Args = {{\n{}}};\n", String::from_iter(fields)),
+            ));
         }
         if let Some(folder) = &current.path {
             for name in current.snapshot.data.keys() {

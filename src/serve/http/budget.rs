@@ -39,7 +39,10 @@ impl ByteBudget {
         let mut bytes = Vec::new();
         let mut reservation = self.reservation(0);
         let deadline = Instant::now() + timeout;
-        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow(timeout))? {
+        while let Some(frame) = timeout_at(deadline, body.frame())
+            .await
+            .map_err(|_| too_slow(timeout))?
+        {
             let frame = frame.map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "The body was cut short."))?;
             let Some(part) = frame.data_ref() else { continue };
             reservation.grow(part.len());
@@ -56,7 +59,10 @@ impl ByteBudget {
 
     /// `text`, which counts until the client has taken it. It is never refused, since its call has run.
     pub fn hold(&self, text: String) -> Bytes {
-        struct Held(String, #[expect(dead_code, reason = "it is kept for its drop")] Reservation);
+        struct Held(
+            String,
+            #[expect(dead_code, reason = "it is kept for its drop")] Reservation,
+        );
         impl AsRef<[u8]> for Held {
             fn as_ref(&self) -> &[u8] {
                 self.0.as_bytes()
@@ -71,7 +77,10 @@ impl ByteBudget {
     }
 
     fn reservation(&self, bytes: usize) -> Reservation {
-        let mut reservation = Reservation { budget: self.clone(), bytes: 0 };
+        let mut reservation = Reservation {
+            budget: self.clone(),
+            bytes: 0,
+        };
         reservation.grow(bytes);
         reservation
     }
@@ -90,7 +99,9 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.0.send_if_modified(|used| std::mem::replace(used, *used - self.bytes) > BYTES_IN_FLIGHT);
+        self.budget
+            .0
+            .send_if_modified(|used| std::mem::replace(used, *used - self.bytes) > BYTES_IN_FLIGHT);
     }
 }
 
@@ -99,12 +110,16 @@ fn too_large() -> Rejection {
 }
 
 fn too_slow(timeout: Duration) -> Rejection {
-    let message =
-        format!("The body did not come within {} ms (--http-timeout). Nothing was sent.", timeout.as_millis());
+    let message = format!(
+        "The body did not come within {} ms (--http-timeout). Nothing was sent.",
+        timeout.as_millis()
+    );
     Rejection::new(StatusCode::REQUEST_TIMEOUT, message)
 }
 
 fn full() -> Rejection {
     let limit = BYTES_IN_FLIGHT / MIB;
-    Rejection::later(format!("too_large: The limit of {limit} MiB of messages in flight is reached. Nothing was sent."))
+    Rejection::later(format!(
+        "too_large: The limit of {limit} MiB of messages in flight is reached. Nothing was sent."
+    ))
 }

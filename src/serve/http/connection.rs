@@ -28,7 +28,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(2);
 
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // This lets a restart take the port at once. On Windows it would let another program take it too.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
@@ -55,7 +59,9 @@ pub async fn accept(listener: TcpListener, routes: &Arc<Routes>, tasks: &TaskTra
                     "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\r\n\
                      The limit of {limit} connections is reached. Nothing was sent.\n"
                 );
-                let _ = stream.into_std().and_then(|mut stream| stream.write_all(refusal.as_bytes()));
+                let _ = stream
+                    .into_std()
+                    .and_then(|mut stream| stream.write_all(refusal.as_bytes()));
             }
             (Err(cause), _) => {
                 tracing::warn!("cannot accept a connection: {cause}");
@@ -74,7 +80,13 @@ fn connection_limit() -> usize {
         let wanted = 2 * HTTP_CONNECTIONS as u64;
         if let Some(current) = files.current.filter(|current| *current < wanted) {
             let raised = files.maximum.map_or(wanted, |maximum| maximum.min(wanted));
-            let granted = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..files });
+            let granted = setrlimit(
+                Resource::Nofile,
+                Rlimit {
+                    current: Some(raised),
+                    ..files
+                },
+            );
             return granted.map_or(current, |()| raised) as usize / 2;
         }
     }
@@ -83,7 +95,11 @@ fn connection_limit() -> usize {
 
 async fn converse(stream: TcpStream, client: SocketAddr, routes: &Routes, stop: &CancellationToken) {
     let _ = stream.set_nodelay(true);
-    let mut socket = TimedStream { stream, patience: routes.timeout, deadline: None };
+    let mut socket = TimedStream {
+        stream,
+        patience: routes.timeout,
+        deadline: None,
+    };
     {
         let answer = service_fn(|request| async move { Ok::<_, Infallible>(routes.answer(request, client).await) });
         let mut connection = pin!(
@@ -101,7 +117,11 @@ async fn converse(stream: TcpStream, client: SocketAddr, routes: &Routes, stop: 
     }
     let _ = socket.stream.shutdown().await;
     let mut nowhere = tokio::io::sink();
-    stop.run_until_cancelled(tokio::time::timeout(LINGER, tokio::io::copy(&mut socket.stream, &mut nowhere))).await;
+    stop.run_until_cancelled(tokio::time::timeout(
+        LINGER,
+        tokio::io::copy(&mut socket.stream, &mut nowhere),
+    ))
+    .await;
 }
 
 /// A socket that gives up on a client which does not take its reply. The clock runs from the first write that has to
@@ -124,12 +144,21 @@ impl AsyncWrite for TimedStream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, deadline } = &mut *self;
+        let Self {
+            stream,
+            patience,
+            deadline,
+        } = &mut *self;
         let written = Pin::new(stream).poll_write_vectored(cx, parts);
         if written.is_ready() {
             return written;
         }
-        ready!(deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience))).as_mut().poll(cx));
+        ready!(
+            deadline
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience)))
+                .as_mut()
+                .poll(cx)
+        );
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

@@ -37,7 +37,10 @@ impl Era {
         }
         let missing = meta.missing_required_keys(&ProtocolVersion::V_2026_07_28);
         if !missing.is_empty() {
-            return Err(ErrorData::invalid_params(format!("`_meta` lacks a valid {}.", missing.join(" and ")), None));
+            return Err(ErrorData::invalid_params(
+                format!("`_meta` lacks a valid {}.", missing.join(" and ")),
+                None,
+            ));
         }
         agree("Mcp-Method", header(headers, "mcp-method"), request.method())?;
         if let Some(name) = name_in(request) {
@@ -58,8 +61,14 @@ impl Era {
 fn agree(name: &str, header: Option<&str>, body: &str) -> Result<(), ErrorData> {
     match header {
         Some(header) if header == body => Ok(()),
-        Some(_) => Err(ErrorData::header_mismatch(format!("The {name} header does not match the body."), None)),
-        None => Err(ErrorData::header_mismatch(format!("The {name} header is missing."), None)),
+        Some(_) => Err(ErrorData::header_mismatch(
+            format!("The {name} header does not match the body."),
+            None,
+        )),
+        None => Err(ErrorData::header_mismatch(
+            format!("The {name} header is missing."),
+            None,
+        )),
     }
 }
 

@@ -81,9 +81,10 @@ impl Exchanges {
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
             }
             Message::Notification => Ok(reply::whole(StatusCode::ACCEPTED, [], "")),
-            Message::Response => {
-                Err(Rejection::new(StatusCode::BAD_REQUEST, "This is a response, and the gateway asked nothing."))
-            }
+            Message::Response => Err(Rejection::new(
+                StatusCode::BAD_REQUEST,
+                "This is a response, and the gateway asked nothing.",
+            )),
         }
     }
 
@@ -101,17 +102,23 @@ impl Exchanges {
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let cancel = self.halt.child_token();
         let notify = self.notify(streams.then_some(notices));
-        let client =
-            Client { requester, name: session::client(headers), notify: notify.clone(), cancel: cancel.clone() };
+        let client = Client {
+            requester,
+            name: session::client(headers),
+            notify: notify.clone(),
+            cancel: cancel.clone(),
+        };
         if let Some(ClientRequest::InitializeRequest(initialize)) = request.other() {
             let client_name = handler::client_name(&initialize.params.client_info);
             return Ok(self.initialize(request, client, &client_name, era).await);
         }
 
         let registration = match RequestKey::new(&client.requester, headers, &request.id) {
-            Some(key) if era == Era::Handshake => {
-                Some(self.running.register(key, &cancel).ok_or_else(|| bad(message::id_in_use()))?)
-            }
+            Some(key) if era == Era::Handshake => Some(
+                self.running
+                    .register(key, &cancel)
+                    .ok_or_else(|| bad(message::id_in_use()))?,
+            ),
             _ => None,
         };
         let _cancel_on_drop = (era == Era::Stateless).then(|| cancel.clone().drop_guard());
@@ -126,7 +133,13 @@ impl Exchanges {
             let (status, text) = response(&id, result, era);
             Some((status, this.budget.hold(wire::one_line(text))))
         });
-        Ok(RunningRequest { progress, response, _cancel_on_drop }.deliver(streams).await)
+        Ok(RunningRequest {
+            progress,
+            response,
+            _cancel_on_drop,
+        }
+        .deliver(streams)
+        .await)
     }
 
     /// The response to `initialize` gives the client its session id.
@@ -136,7 +149,11 @@ impl Exchanges {
             Era::Handshake => self.handler.handle(request, client).await,
             Era::Stateless => Err(ErrorData::method_not_found::<InitializeResultMethod>()),
         };
-        let session = if result.is_ok() { session::new_id(client_name) } else { None };
+        let session = if result.is_ok() {
+            session::new_id(client_name)
+        } else {
+            None
+        };
         let (status, text) = response(&id, result, era);
         let mut response = reply::json(status, text);
         response.headers_mut().extend(session.map(|id| (session::HEADER, id)));
@@ -146,7 +163,9 @@ impl Exchanges {
     fn notify(&self, notices: Option<mpsc::Sender<Bytes>>) -> Notify {
         let budget = self.budget.clone();
         Arc::new(move |notice| {
-            if let Some(notices) = notices.as_ref().filter(|_| !budget.is_full()) {
+            if let Some(notices) = notices.as_ref()
+                && !budget.is_full()
+            {
                 let _ = notices.try_send(budget.hold(notice));
             }
         })
@@ -176,12 +195,19 @@ impl RunningRequest {
 
     /// What there is to send before the response: progress or, with none, a sign of life.
     async fn interim(&mut self) -> Option<Option<Bytes>> {
-        tokio::time::timeout(QUIET, self.progress.recv()).await.map_or(Some(None), |notice| notice.map(Some))
+        tokio::time::timeout(QUIET, self.progress.recv())
+            .await
+            .map_or(Some(None), |notice| notice.map(Some))
     }
 }
 
 fn read(body: Vec<u8>) -> Result<Message, Rejection> {
-    let not_text = |_| Rejection::bad(None, ErrorData::parse_error("The message was not read: it is not UTF-8.", None));
+    let not_text = |_| {
+        Rejection::bad(
+            None,
+            ErrorData::parse_error("The message was not read: it is not UTF-8.", None),
+        )
+    };
     let text = String::from_utf8(body).map_err(not_text)?;
     let text = text.trim_start_matches(crate::core::files::BOM);
     message::read(text).map_err(|error| Rejection::bad(wire::leading_id(text), error))
@@ -194,10 +220,16 @@ fn response(id: &JsonBuf, result: Result<JsonBuf, ErrorData>, era: Era) -> (Stat
 
 fn check_media_types(headers: &HeaderMap) -> Result<(), Rejection> {
     if !lists(headers, CONTENT_TYPE, &[JSON]) {
-        return Err(Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Send Content-Type: {JSON}.")));
+        return Err(Rejection::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format!("Send Content-Type: {JSON}."),
+        ));
     }
     if headers.contains_key(ACCEPT) && !lists(headers, ACCEPT, &[JSON, "application/*", "*/*"]) {
-        return Err(Rejection::new(StatusCode::NOT_ACCEPTABLE, format!("Send Accept: {JSON}, {EVENTS}.")));
+        return Err(Rejection::new(
+            StatusCode::NOT_ACCEPTABLE,
+            format!("Send Accept: {JSON}, {EVENTS}."),
+        ));
     }
     Ok(())
 }

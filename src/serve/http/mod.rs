@@ -62,10 +62,16 @@ impl Server {
         let exposed = !address.ip().to_canonical().is_loopback();
         if matches!(auth, Auth::Open(_)) {
             if exposed {
-                let error = Error::new(format!("{} is not loopback, and no authentication is set", settings.host));
+                let error = Error::new(format!(
+                    "{} is not loopback, and no authentication is set",
+                    settings.host
+                ));
                 return Err(error.help(auth::HOW_TO_SET));
             }
-            tracing::warn!("no authentication, so every program on this machine can call; {}", auth::HOW_TO_SET);
+            tracing::warn!(
+                "no authentication, so every program on this machine can call; {}",
+                auth::HOW_TO_SET
+            );
         }
         let sites = Sites::new(&settings, auth.public_host(), exposed)?;
         let path = routes::checked_path(&settings.path)?;
@@ -75,31 +81,62 @@ impl Server {
         let tasks = TaskTracker::new();
         let halt = CancellationToken::new();
         let exchanges = Exchanges::new(gateway.clone(), settings.timeout, tasks.clone(), halt.clone());
-        let routes =
-            Routes { gateway, path, timeout: settings.timeout, sites, auth, exchanges, metrics: Default::default() };
-        Ok(Self { listener, routes: Arc::new(routes), grace: settings.grace, tasks, halt })
+        let routes = Routes {
+            gateway,
+            path,
+            timeout: settings.timeout,
+            sites,
+            auth,
+            exchanges,
+            metrics: Default::default(),
+        };
+        Ok(Self {
+            listener,
+            routes: Arc::new(routes),
+            grace: settings.grace,
+            tasks,
+            halt,
+        })
     }
 
     /// Where clients connect.
     pub fn url(&self) -> Result<String> {
-        Ok(format!("http://{}{}", self.listener.local_addr().map_err(Error::new)?, self.routes.path))
+        Ok(format!(
+            "http://{}{}",
+            self.listener.local_addr().map_err(Error::new)?,
+            self.routes.path
+        ))
     }
 
     /// Serves until `stop` is cancelled. Calls in flight then get their grace, and the rest are cancelled and recorded.
     pub async fn serve(self, stop: CancellationToken) {
-        let Self { listener, routes, grace, tasks, halt } = self;
-        stop.run_until_cancelled(connection::accept(listener, &routes, &tasks, &stop)).await;
+        let Self {
+            listener,
+            routes,
+            grace,
+            tasks,
+            halt,
+        } = self;
+        stop.run_until_cancelled(connection::accept(listener, &routes, &tasks, &stop))
+            .await;
         tasks.close();
         let _ = tokio::time::timeout(grace, tasks.wait()).await;
         halt.cancel();
-        let _ = tokio::join!(routes.gateway.shut_down(), tokio::time::timeout(DRAIN_TIME, tasks.wait()));
+        let _ = tokio::join!(
+            routes.gateway.shut_down(),
+            tokio::time::timeout(DRAIN_TIME, tasks.wait())
+        );
     }
 }
 
 /// The address that `host` names. IPv4 comes first, since more clients reach `localhost` that way.
 fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
     let found = (host.trim_matches(['[', ']']), port).to_socket_addrs();
-    found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
-        Error::new(format!("--host `{host}` is not an address or a known name")).help("write it as in 127.0.0.1 or ::1")
-    })
+    found
+        .ok()
+        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+        .ok_or_else(|| {
+            Error::new(format!("--host `{host}` is not an address or a known name"))
+                .help("write it as in 127.0.0.1 or ::1")
+        })
 }

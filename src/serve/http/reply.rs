@@ -33,12 +33,22 @@ struct Details {
 impl Rejection {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
         let error = ErrorData::invalid_request(message.to_string(), None);
-        Self(Box::new(Details { status, id: None, error, header: None }))
+        Self(Box::new(Details {
+            status,
+            id: None,
+            error,
+            header: None,
+        }))
     }
 
     /// A message that breaks the protocol's rules.
     pub fn bad(id: Option<JsonBuf>, error: ErrorData) -> Self {
-        Self(Box::new(Details { status: StatusCode::BAD_REQUEST, id, error, header: None }))
+        Self(Box::new(Details {
+            status: StatusCode::BAD_REQUEST,
+            id,
+            error,
+            header: None,
+        }))
     }
 
     /// A request that may work if it is sent again.
@@ -64,8 +74,16 @@ impl Display for Rejection {
 
 impl From<Rejection> for Response {
     fn from(rejection: Rejection) -> Self {
-        let Details { status, id, error, header } = *rejection.0;
-        let mut response = json(status, message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), &error));
+        let Details {
+            status,
+            id,
+            error,
+            header,
+        } = *rejection.0;
+        let mut response = json(
+            status,
+            message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), &error),
+        );
         response.headers_mut().extend(header);
         response
     }
@@ -92,7 +110,10 @@ pub fn events(messages: impl Stream<Item = Option<Bytes>> + Send + 'static) -> R
         };
         futures_util::stream::iter(parts).map(|part| Ok(Frame::data(part)))
     });
-    let headers = [(CONTENT_TYPE, EVENTS), (HeaderName::from_static("x-accel-buffering"), "no")];
+    let headers = [
+        (CONTENT_TYPE, EVENTS),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
     respond(StatusCode::OK, headers, StreamBody::new(frames).boxed_unsync())
 }
 
@@ -103,7 +124,11 @@ fn respond(
 ) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    let headers = headers.into_iter().chain([(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")]);
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = headers
+        .into_iter()
+        .chain([(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")]);
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -47,7 +47,9 @@ impl Routes {
         });
         // A refused body may be unread, which ends the connection. Unless told, a client sends its next request there.
         if has_body && !response.status().is_success() {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            response
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
         }
         if let Some(origin) = origin {
             sites::share(&mut response, origin);
@@ -66,8 +68,14 @@ impl Routes {
         } else if path == METRICS {
             self.auth.identify(request.headers()).await?;
             only(method, "GET, HEAD")?;
-            let page = self.metrics.page(&self.gateway.activity(), self.gateway.check_ledger().await.is_ok());
-            Ok(reply::whole(StatusCode::OK, [(CONTENT_TYPE, metrics::MEDIA_TYPE)], page))
+            let page = self
+                .metrics
+                .page(&self.gateway.activity(), self.gateway.check_ledger().await.is_ok());
+            Ok(reply::whole(
+                StatusCode::OK,
+                [(CONTENT_TYPE, metrics::MEDIA_TYPE)],
+                page,
+            ))
         } else if path == HEALTH {
             only(method, "GET, HEAD")?;
             Ok(self.health().await)
@@ -75,7 +83,10 @@ impl Routes {
             only(method, "GET, HEAD")?;
             Ok(reply::json(StatusCode::OK, metadata))
         } else {
-            Err(Rejection::new(StatusCode::NOT_FOUND, format!("Nothing is here. MCP is at {}.", self.path)))
+            Err(Rejection::new(
+                StatusCode::NOT_FOUND,
+                format!("Nothing is here. MCP is at {}.", self.path),
+            ))
         }
     }
 
@@ -85,7 +96,10 @@ impl Routes {
             Ok(()) => reply::json(StatusCode::OK, r#"{"ok":true}"#),
             Err(refusal) => {
                 tracing::warn!("{HEALTH} fails: {}", refusal.message());
-                reply::json(StatusCode::SERVICE_UNAVAILABLE, r#"{"ok":false,"error":"ledger_unavailable"}"#)
+                reply::json(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    r#"{"ok":false,"error":"ledger_unavailable"}"#,
+                )
             }
         }
     }
@@ -95,14 +109,20 @@ fn only(method: &Method, allowed: &'static str) -> Result<(), Rejection> {
     if allowed.split(", ").any(|allowed| allowed == method) {
         return Ok(());
     }
-    Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, format!("This path takes only {allowed}.")).with(ALLOW, allowed))
+    Err(Rejection::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("This path takes only {allowed}."),
+    )
+    .with(ALLOW, allowed))
 }
 
 pub fn checked_path(given: &str) -> Result<String> {
     let path = format!("/{}", given.trim().trim_matches('/'));
     let is_plain = path.is_ascii() && path.parse::<PathAndQuery>().is_ok_and(|parsed| parsed.path() == path);
     if !is_plain || [HEALTH, METRICS].contains(&path.as_str()) || path.starts_with("/.well-known") {
-        let error = Error::new(format!("--http-path `{given}` is not a plain path, or is one that the gateway uses"));
+        let error = Error::new(format!(
+            "--http-path `{given}` is not a plain path, or is one that the gateway uses"
+        ));
         return Err(error.help("write it as in /mcp"));
     }
     Ok(path)

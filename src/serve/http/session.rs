@@ -68,7 +68,9 @@ impl CancellableRequests {
     /// `None` if that request is already running.
     pub fn register(&self, key: RequestKey, cancel: &CancellationToken) -> Option<Registration> {
         let mut requests = self.requests();
-        let Entry::Vacant(place) = requests.entry(key.clone()) else { return None };
+        let Entry::Vacant(place) = requests.entry(key.clone()) else {
+            return None;
+        };
         place.insert(cancel.clone());
         Some(Registration(self.clone(), key))
     }

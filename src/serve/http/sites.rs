@@ -26,21 +26,43 @@ impl Sites {
     /// An `exposed` gateway has names that it cannot know, and always asks for a token, which a rebound page lacks. So
     /// it answers to any name until it is given some.
     pub fn new(settings: &Settings, public_host: Option<&str>, exposed: bool) -> Result<Self> {
-        let origins = settings.origins.iter().map(|given| checked_origin(given)).collect::<Result<_>>()?;
-        let mut hosts: Vec<_> = settings.hosts.iter().map(|given| checked_host(given)).collect::<Result<_>>()?;
-        hosts.extend(["localhost", &settings.host].into_iter().chain(public_host).filter_map(host_name));
-        Ok(Self { origins, hosts: (!exposed || !settings.hosts.is_empty()).then_some(hosts) })
+        let origins = settings
+            .origins
+            .iter()
+            .map(|given| checked_origin(given))
+            .collect::<Result<_>>()?;
+        let mut hosts: Vec<_> = settings
+            .hosts
+            .iter()
+            .map(|given| checked_host(given))
+            .collect::<Result<_>>()?;
+        hosts.extend(
+            ["localhost", &settings.host]
+                .into_iter()
+                .chain(public_host)
+                .filter_map(host_name),
+        );
+        Ok(Self {
+            origins,
+            hosts: (!exposed || !settings.hosts.is_empty()).then_some(hosts),
+        })
     }
 
     /// Gives the request's origin, if it has one.
     pub fn admit(&self, headers: &HeaderMap) -> Result<Option<&HeaderValue>, Rejection> {
         let forbidden = |why| Rejection::new(StatusCode::FORBIDDEN, why);
         if !self.answers_to(header(headers, HOST).unwrap_or_default()) {
-            return Err(forbidden("The gateway does not answer to this Host. --allow-host adds a name."));
+            return Err(forbidden(
+                "The gateway does not answer to this Host. --allow-host adds a name.",
+            ));
         }
-        let Some(origin) = header(headers, ORIGIN) else { return Ok(None) };
+        let Some(origin) = header(headers, ORIGIN) else {
+            return Ok(None);
+        };
         let allowed = self.origins.iter().find(|allowed| *allowed == origin);
-        allowed.map(Some).ok_or_else(|| forbidden("This Origin is not allowed. --allow-origin allows one."))
+        allowed
+            .map(Some)
+            .ok_or_else(|| forbidden("This Origin is not allowed. --allow-origin allows one."))
     }
 
     /// An address is always let in: rebinding needs a name.
@@ -53,10 +75,15 @@ impl Sites {
 
 /// The answer to an allowed origin's `OPTIONS`, which a browser sends with no token.
 pub fn preflight(headers: &HeaderMap) -> Response {
-    let terms = [(ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"), (ACCESS_CONTROL_MAX_AGE, "600")];
+    let terms = [
+        (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
+        (ACCESS_CONTROL_MAX_AGE, "600"),
+    ];
     let mut response = reply::whole(StatusCode::NO_CONTENT, terms, "");
     let asked = headers.get_all(ACCESS_CONTROL_REQUEST_HEADERS).iter();
-    response.headers_mut().extend(asked.map(|names| (ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
+    response
+        .headers_mut()
+        .extend(asked.map(|names| (ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
     response
 }
 
@@ -64,14 +91,20 @@ pub fn preflight(headers: &HeaderMap) -> Response {
 pub fn share(response: &mut Response, origin: &HeaderValue) {
     response.headers_mut().extend([
         (ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()),
-        (ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("WWW-Authenticate, Mcp-Session-Id, Retry-After")),
+        (
+            ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("WWW-Authenticate, Mcp-Session-Id, Retry-After"),
+        ),
         (VARY, HeaderValue::from_static("Origin")),
     ]);
 }
 
 /// The host of `name:port`, in the one spelling that is compared.
 fn host_name(authority: &str) -> Option<String> {
-    let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains(['@', '*']))?;
+    let parsed = authority
+        .parse::<Authority>()
+        .ok()
+        .filter(|_| !authority.contains(['@', '*']))?;
     Some(parsed.host().trim_end_matches('.').to_ascii_lowercase())
 }
 
@@ -83,12 +116,18 @@ fn checked_host(given: &str) -> Result<String> {
 
 /// `given` as a browser writes it.
 fn checked_origin(given: &str) -> Result<HeaderValue> {
-    let url = Url::parse(given).ok().filter(|url| url.has_host() && !given.contains(['*', '@']));
-    let bare = url.as_ref().filter(|url| matches!(&url[Position::BeforePath..], "" | "/"));
-    bare.and_then(|url| HeaderValue::from_str(&url[..Position::BeforePath]).ok()).ok_or_else(|| {
-        Error::new(format!("--allow-origin `{given}` is not one origin"))
-            .help("write the scheme, the host and any port, as in https://app.example.com, with no path or wildcard")
-    })
+    let url = Url::parse(given)
+        .ok()
+        .filter(|url| url.has_host() && !given.contains(['*', '@']));
+    let bare = url
+        .as_ref()
+        .filter(|url| matches!(&url[Position::BeforePath..], "" | "/"));
+    bare.and_then(|url| HeaderValue::from_str(&url[..Position::BeforePath]).ok())
+        .ok_or_else(|| {
+            Error::new(format!("--allow-origin `{given}` is not one origin")).help(
+                "write the scheme, the host and any port, as in https://app.example.com, with no path or wildcard",
+            )
+        })
 }
 
 #[cfg(test)]

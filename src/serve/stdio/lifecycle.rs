@@ -22,7 +22,9 @@ impl Lifecycle {
         match (&*self, request.other()) {
             (Self::Stateless, Some(ClientRequest::InitializeRequest(_))) => Ok(()),
             (_, Some(ClientRequest::InitializeRequest(initialize))) => {
-                *self = Self::Handshake { client: client_name(&initialize.params.client_info) };
+                *self = Self::Handshake {
+                    client: client_name(&initialize.params.client_info),
+                };
                 Ok(())
             }
             (Self::Undecided, Some(ClientRequest::PingRequest(_))) => Ok(()),
@@ -61,6 +63,9 @@ fn check_stands_alone(request: &Request) -> Result<(), ErrorData> {
     if missing.is_empty() {
         return Ok(());
     }
-    let message = format!("request _meta is missing or has malformed required fields: {}", missing.join(", "));
+    let message = format!(
+        "request _meta is missing or has malformed required fields: {}",
+        missing.join(", ")
+    );
     Err(ErrorData::invalid_params(message, None))
 }

@@ -46,7 +46,11 @@ pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: Cancellati
         stop: stop.clone(),
     };
     // In a task, it takes its turn among the requests. The runtime polls its own main future far less often.
-    let _ = tokio::spawn(stop.clone().run_until_cancelled_owned(connection.read(Frames::new(stdin)))).await;
+    let _ = tokio::spawn(
+        stop.clone()
+            .run_until_cancelled_owned(connection.read(Frames::new(stdin))),
+    )
+    .await;
 
     // A script may send its last request and close stdin at once, so calls in flight get a moment to end.
     tasks.close();
@@ -102,7 +106,11 @@ impl Connection {
         if line.is_empty() {
             return;
         }
-        let reservation = self.bytes_in_flight.clone().acquire_many_owned(line.len().min(MESSAGE_BYTES) as u32).await;
+        let reservation = self
+            .bytes_in_flight
+            .clone()
+            .acquire_many_owned(line.len().min(MESSAGE_BYTES) as u32)
+            .await;
         match message::read(line) {
             Ok(Message::Request(request)) => self.start(request, reservation.ok()),
             Ok(Message::Cancellation(id)) => {
@@ -144,7 +152,9 @@ impl Connection {
     }
 
     fn refuse(&self, id: Option<JsonBuf>, error: &ErrorData) {
-        self.shared.outbox.push(message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), error));
+        self.shared
+            .outbox
+            .push(message::failure(id.as_ref().map_or(Json::NULL, JsonBuf::view), error));
     }
 }
 

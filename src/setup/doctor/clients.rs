@@ -18,17 +18,28 @@ impl Doctor<'_> {
         for list in clients::existing(&Client::ALL, &self.places.home) {
             let is_config = clients::same_file(&list.path, &self.places.config.path);
             // A fault in the config has been reported.
-            let entries = if is_config { list.read().ok() } else { report.unless(Level::Warning, list.read()) };
+            let entries = if is_config {
+                list.read().ok()
+            } else {
+                report.unless(Level::Warning, list.read())
+            };
             let entries = entries.unwrap_or_default();
             if let Some(message) = setup::reached_directly(&list, &entries, &self.places.home) {
                 report.add(Level::Warning, message, self.run(&format!("{} --adopt", init(&list))));
             }
-            for (_, entry) in entries.iter().filter(|(name, entry)| clients::is_gateway(name, entry.view())) {
+            for (_, entry) in entries
+                .iter()
+                .filter(|(name, entry)| clients::is_gateway(name, entry.view()))
+            {
                 connected |= self.gateway_entry(&list, entry, config, report);
             }
         }
         if !connected {
-            report.add(Level::Warning, "no client starts a gateway on this config", self.run("init"));
+            report.add(
+                Level::Warning,
+                "no client starts a gateway on this config",
+                self.run("init"),
+            );
         }
     }
 
@@ -37,9 +48,13 @@ impl Doctor<'_> {
         let who = format!("{} ({})", list.readers(), list.path.display());
         let again = self.run(&format!("{} --yes", init(list)));
         let entry = Entry::parse(entry.view()).map_err(|error| error.at(&who));
-        let Some(entry) = report.unless(Level::Warning, entry).filter(|entry| !entry.disabled) else { return false };
+        let Some(entry) = report.unless(Level::Warning, entry).filter(|entry| !entry.disabled) else {
+            return false;
+        };
         if entry.gateway_flags().is_none() {
-            report.ok(format!("{who} has an entry `metamcp` of your own, which is not checked"));
+            report.ok(format!(
+                "{who} has an entry `metamcp` of your own, which is not checked"
+            ));
             return true;
         }
         let named = launch::config_of(&entry).map(Path::new);
@@ -47,10 +62,18 @@ impl Doctor<'_> {
         let program = entry.command.as_deref().unwrap_or_default();
         match named {
             _ if which::which(program).is_err() => {
-                report.add(Level::Error, format!("{who} starts `{program}`, which was not found"), again);
+                report.add(
+                    Level::Error,
+                    format!("{who} starts `{program}`, which was not found"),
+                    again,
+                );
             }
             Some(path) if path.is_absolute() && !path.exists() => {
-                report.add(Level::Error, format!("{who} names the config {}, which is gone", path.display()), again);
+                report.add(
+                    Level::Error,
+                    format!("{who} names the config {}, which is gone", path.display()),
+                    again,
+                );
             }
             Some(path) if !is_ours(path) => {
                 let message = format!("{who} uses another config, {}", path.display());
@@ -58,7 +81,11 @@ impl Doctor<'_> {
                 return false;
             }
             _ if list.scope == Scope::User && !named.is_some_and(Path::is_absolute) => {
-                report.add(Level::Warning, format!("{who} finds its config only from the right folder"), again);
+                report.add(
+                    Level::Warning,
+                    format!("{who} finds its config only from the right folder"),
+                    again,
+                );
             }
             _ if let Err(error) = check_flags(&entry, config) => {
                 report.add(
@@ -70,7 +97,11 @@ impl Doctor<'_> {
             _ => match lacks(list.client, &entry, config) {
                 Some((what, true)) => report.add(Level::Error, format!("{who} {what}"), again),
                 Some((what, false)) => {
-                    report.add(Level::Error, format!("{who} {what}"), format!("remove that PATH, and {again}"));
+                    report.add(
+                        Level::Error,
+                        format!("{who} {what}"),
+                        format!("remove that PATH, and {again}"),
+                    );
                 }
                 None => report.ok(format!("{who} starts the gateway{}", own_rules(&entry))),
             },
@@ -81,18 +112,33 @@ impl Doctor<'_> {
 
 /// Loads what the flags of a gateway's `entry` name. A relative path depends on the client, and is not checked.
 fn check_flags(entry: &Entry, config: &Config) -> Result<()> {
-    let place = |flag| launch::value_of(entry, flag).map(Path::new).filter(|path| path.is_absolute());
+    let place = |flag| {
+        launch::value_of(entry, flag)
+            .map(Path::new)
+            .filter(|path| path.is_absolute())
+    };
     Policy::load(place("--policies"))?;
     method::load(place("--methods"))?;
-    let toolsets = launch::value_of(entry, "--toolsets").into_iter().flat_map(|names| names.split(','));
+    let toolsets = launch::value_of(entry, "--toolsets")
+        .into_iter()
+        .flat_map(|names| names.split(','));
     config
-        .selected(&toolsets.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect::<Vec<_>>())
+        .selected(
+            &toolsets
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect::<Vec<_>>(),
+        )
         .map(drop)
 }
 
 /// How the flags of a gateway's `entry` change what it permits, with a leading comma; or nothing.
 fn own_rules(entry: &Entry) -> String {
-    let writes = entry.gateway_flags().unwrap_or_default().iter().any(|flag| flag.0 == "--allow-writes");
+    let writes = entry
+        .gateway_flags()
+        .unwrap_or_default()
+        .iter()
+        .any(|flag| flag.0 == "--allow-writes");
     let policies = launch::value_of(entry, "--policies").map(|folder| format!(", under the policies in {folder}"));
     policies.unwrap_or_default() + if writes { ", with --allow-writes" } else { "" }
 }

@@ -8,18 +8,32 @@ use crate::ledger::{Privacy, Scan, store_at};
 impl Doctor<'_> {
     pub(super) fn ledger(&self, report: &mut Report<'_>) {
         let store = store_at(&self.places.ledger);
-        let access = store.check_access().map_err(|error| error.at("with no ledger, every call is refused"));
-        let Some(privacy) = report.unless(Level::Error, access) else { return };
-        let Some(reader) = report.unless(Level::Error, store.try_read()) else { return };
+        let access = store
+            .check_access()
+            .map_err(|error| error.at("with no ledger, every call is refused"));
+        let Some(privacy) = report.unless(Level::Error, access) else {
+            return;
+        };
+        let Some(reader) = report.unless(Level::Error, store.try_read()) else {
+            return;
+        };
         let Some(mut scan) = reader.map(Scan::new) else {
             return report.ok(format!("{store} will be created by the first call"));
         };
-        let Some(is_original) = report.unless(Level::Error, scan.is_original().map_err(Into::into)) else { return };
+        let Some(is_original) = report.unless(Level::Error, scan.is_original().map_err(Into::into)) else {
+            return;
+        };
         if is_original {
             let message = format!("{store} is the TypeScript MetaMCP's, which has no chain");
-            return report.add(Level::Note, message, "the gateway sets it aside whole, and starts a new one");
+            return report.add(
+                Level::Note,
+                message,
+                "the gateway sets it aside whole, and starts a new one",
+            );
         }
-        let Some(records) = report.unless(Level::Error, count_records(&mut scan)) else { return };
+        let Some(records) = report.unless(Level::Error, count_records(&mut scan)) else {
+            return;
+        };
         report.ok(format!("{store}: an unbroken chain of {}", count(records, "record")));
         if let Some(warning) = scan.chain.warning() {
             let remedy = "find out what cut it; a tool must never empty it in place, as `copytruncate` does";
@@ -30,7 +44,11 @@ impl Doctor<'_> {
             report.add(Level::Note, "its last line is unfinished", remedy);
         }
         if privacy == Privacy::OpenToOthers {
-            report.add(Level::Warning, "other users can read or change the ledger", format!("run `chmod 600 {store}`"));
+            report.add(
+                Level::Warning,
+                "other users can read or change the ledger",
+                format!("run `chmod 600 {store}`"),
+            );
         }
     }
 }

@@ -11,12 +11,18 @@ impl Doctor<'_> {
     pub(super) fn masking(&self, config: &Config, expander: &Expander<'_>, report: &mut Report<'_>) {
         let (credentials, warnings) = config.credentials(expander);
         self.masker.learn_all(&credentials);
-        warnings.iter().for_each(|warning| report.warn(warning));
+        for warning in warnings.iter() {
+            report.warn(warning);
+        }
 
         // A setting may hold several credentials, and is listed by the one that is masked most widely.
         let mut widest = BTreeMap::new();
         for credential in &credentials {
-            let name = if credential.name.is_empty() { "args" } else { &credential.name };
+            let name = if credential.name.is_empty() {
+                "args"
+            } else {
+                &credential.name
+            };
             let masking = widest.entry((&credential.server, name)).or_insert(credential.masking);
             *masking = credential.masking.min(*masking);
         }
@@ -34,9 +40,11 @@ impl Doctor<'_> {
             let message = format!("`{server}`: {how}: {}", quoted(names));
             match masking {
                 Masking::Everywhere => report.ok(message),
-                _ => {
-                    report.add(Level::Note, message, "choose a long, random value, or name it in the entry's `secrets`")
-                }
+                _ => report.add(
+                    Level::Note,
+                    message,
+                    "choose a long, random value, or name it in the entry's `secrets`",
+                ),
             }
         }
     }

@@ -68,8 +68,9 @@ impl Doctor<'_> {
         self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));
         self.ledger(&mut Report::on("ledger", &mut findings));
         self.clients(&config.unwrap_or_default(), &mut Report::on("clients", &mut findings));
-        for text in
-            findings.iter_mut().flat_map(|finding| [&mut finding.message].into_iter().chain(&mut finding.remedy))
+        for text in findings
+            .iter_mut()
+            .flat_map(|finding| [&mut finding.message].into_iter().chain(&mut finding.remedy))
         {
             *text = self.masker.text_and_patterns(text).into_owned();
         }
@@ -88,21 +89,43 @@ impl<'a> Report<'a> {
     }
 
     fn ok(&mut self, message: impl Display) {
-        self.findings.push(Finding { level: Level::Ok, check: self.check, message: message.to_string(), remedy: None });
+        self.findings.push(Finding {
+            level: Level::Ok,
+            check: self.check,
+            message: message.to_string(),
+            remedy: None,
+        });
     }
 
     fn add(&mut self, level: Level, message: impl Display, remedy: impl Display) {
         let message = message.to_string();
         let remedy = Some(remedy.to_string());
-        self.findings.push(Finding { level, check: self.check, message, remedy });
+        self.findings.push(Finding {
+            level,
+            check: self.check,
+            message,
+            remedy,
+        });
     }
 
     /// What `result` holds; or if that is an error, a finding at `level`.
     fn unless<T>(&mut self, level: Level, result: Result<T, Error>) -> Option<T> {
-        result.map_err(|error| self.add(level, error.message, error.help.as_deref().unwrap_or("correct it there"))).ok()
+        result
+            .map_err(|error| {
+                self.add(
+                    level,
+                    error.message,
+                    error.help.as_deref().unwrap_or("correct it there"),
+                )
+            })
+            .ok()
     }
 
     fn warn(&mut self, warning: &Error) {
-        self.add(Level::Warning, &warning.message, warning.help.as_deref().unwrap_or("correct it, or remove it"));
+        self.add(
+            Level::Warning,
+            &warning.message,
+            warning.help.as_deref().unwrap_or("correct it, or remove it"),
+        );
     }
 }

@@ -15,27 +15,47 @@ impl Doctor<'_> {
     pub(super) fn policies(&self, report: &mut Report<'_>) -> Option<Policy> {
         let (policy, cedars) = match Policy::check(self.places.policies.present()) {
             Ok(valid) => valid,
-            Err(errors) => return errors.into_iter().next().and_then(|first| report.unless(Level::Error, Err(first))),
+            Err(errors) => {
+                return errors
+                    .into_iter()
+                    .next()
+                    .and_then(|first| report.unless(Level::Error, Err(first)));
+            }
         };
         let Some(path) = &policy.folder.path else {
             let message = "the built-in default is in force: it denies tools that write unless the gateway has \
                 --allow-writes, and permits all others";
-            report.add(Level::Note, message, format!("for a stricter start, {}", self.run("policy init")));
+            report.add(
+                Level::Note,
+                message,
+                format!("for a stricter start, {}", self.run("policy init")),
+            );
             return Some(policy);
         };
         report.ok(format!("{}: valid", path.display()));
         // A fault in the config or in a Method has a finding of its own.
-        let ours = Inventory::read(self.places).map(|known| review::warnings(&policy, &known)).unwrap_or_default();
-        for warning in cedars.iter().filter_map(|warning| Some(warning.message.lines().next()?.to_owned())).chain(ours)
+        let ours = Inventory::read(self.places)
+            .map(|known| review::warnings(&policy, &known))
+            .unwrap_or_default();
+        for warning in cedars
+            .iter()
+            .filter_map(|warning| Some(warning.message.lines().next()?.to_owned()))
+            .chain(ours)
         {
-            report.add(Level::Warning, warning, format!("mend that, and {}", self.run("policy check")));
+            report.add(
+                Level::Warning,
+                warning,
+                format!("mend that, and {}", self.run("policy check")),
+            );
         }
         Some(policy)
     }
 
     pub(super) fn unannotated(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for (server, entry) in config.selected(self.toolsets).unwrap_or_default() {
-            let Some(known) = catalog.get(server, &entry.fingerprint) else { continue };
+            let Some(known) = catalog.get(server, &entry.fingerprint) else {
+                continue;
+            };
             let warning = unannotated_warning(self.places, server, &policy.unguarded(server, &known.listing));
             report.unless(Level::Warning, warning.map_or(Ok(()), Err));
         }
@@ -43,10 +63,16 @@ impl Doctor<'_> {
 
     pub(super) fn pins(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for server in policy.folder.pins.keys() {
-            let Some(entry) = config.entries.get(server) else { continue };
+            let Some(entry) = config.entries.get(server) else {
+                continue;
+            };
             let check = self.run(&format!("pin {server} --check"));
             let Some(known) = catalog.get(server, &entry.fingerprint) else {
-                report.add(Level::Note, format!("`{server}` has not been listed, so its pins are not checked"), check);
+                report.add(
+                    Level::Note,
+                    format!("`{server}` has not been listed, so its pins are not checked"),
+                    check,
+                );
                 continue;
             };
             let tools = known.listing.tools().iter();
@@ -54,7 +80,11 @@ impl Doctor<'_> {
             match quoted(changed.map(|tool| &tool.name)) {
                 Some(names) => {
                     let message = format!("`{server}` has tools that differ from its pins, and are denied: {names}");
-                    report.add(Level::Error, message, format!("{check}, and pin it again once you have reviewed that"));
+                    report.add(
+                        Level::Error,
+                        message,
+                        format!("{check}, and pin it again once you have reviewed that"),
+                    );
                 }
                 None => report.ok(format!("`{server}` matched its pins when it was last listed")),
             }
@@ -62,11 +92,17 @@ impl Doctor<'_> {
     }
 
     pub(super) fn methods(&self, config: Option<&Config>, catalog: &Catalog, report: &mut Report<'_>) {
-        let Some(path) = self.places.methods.present() else { return };
-        let Some(methods) = report.unless(Level::Error, method::load(Some(path))) else { return };
+        let Some(path) = self.places.methods.present() else {
+            return;
+        };
+        let Some(methods) = report.unless(Level::Error, method::load(Some(path))) else {
+            return;
+        };
         report.ok(format!("{}: {}", path.display(), count(methods.len(), "Method")));
         let Some(config) = config else { return };
-        for (name, step) in methods.iter().flat_map(|(name, method)| method.steps.iter().map(move |step| (name, step)))
+        for (name, step) in methods
+            .iter()
+            .flat_map(|(name, method)| method.steps.iter().map(move |step| (name, step)))
         {
             let place = format!("step `{}` of `{name}`", step.id);
             let server = &step.server;
@@ -77,8 +113,9 @@ impl Doctor<'_> {
                 report.add(Level::Error, message, "correct the step, or add the server");
                 continue;
             };
-            if let Some(known) =
-                catalog.get(server, &entry.fingerprint).filter(|known| known.listing.get(tool).is_none())
+            if let Some(known) = catalog
+                .get(server, &entry.fingerprint)
+                .filter(|known| known.listing.get(tool).is_none())
             {
                 let near = did_you_mean(tool, known.listing.tools().iter().map(|tool| tool.name.as_str()));
                 let message = format!("{place} uses the tool `{tool}`, which `{server}` did not list.{near}");

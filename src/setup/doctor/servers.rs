@@ -16,19 +16,33 @@ impl Doctor<'_> {
         let config = report.unless(Level::Error, Config::load(self.places))?;
         if config.entries.is_empty() {
             let remedy = "choose some from `metamcp add --list`, or move your clients' with `metamcp init --adopt`";
-            report.add(Level::Warning, format!("no servers are configured in {}", config.path.display()), remedy);
+            report.add(
+                Level::Warning,
+                format!("no servers are configured in {}", config.path.display()),
+                remedy,
+            );
         } else {
-            report.ok(format!("{}: {}", config.path.display(), count(config.entries.len(), "server")));
+            report.ok(format!(
+                "{}: {}",
+                config.path.display(),
+                count(config.entries.len(), "server")
+            ));
         }
         if self.places.import || !self.places.config.is_absent() {
-            config.warnings.iter().for_each(|warning| report.warn(warning));
+            for warning in config.warnings.iter() {
+                report.warn(warning);
+            }
         }
         Some(config)
     }
 
     pub(super) fn servers(&self, config: &Config, expander: &Expander<'_>, catalog: &Catalog, report: &mut Report<'_>) {
-        let (mut unlisted, mut unproxied) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for (name, entry) in report.unless(Level::Error, config.selected(self.toolsets)).unwrap_or_default() {
+        let mut unlisted = Vec::new();
+        let mut unproxied = BTreeMap::<_, Vec<_>>::new();
+        for (name, entry) in report
+            .unless(Level::Error, config.selected(self.toolsets))
+            .unwrap_or_default()
+        {
             // The gateway carries on without such a server.
             let is_optional = config.imported.contains_key(name) || entry.unusable.is_some();
             let level = if is_optional { Level::Warning } else { Level::Error };
@@ -37,7 +51,10 @@ impl Doctor<'_> {
                 continue;
             };
             match catalog.get(name, &entry.fingerprint) {
-                Some(known) => report.ok(format!("`{name}`: {way}, {}", count(known.listing.tools().len(), "tool"))),
+                Some(known) => report.ok(format!(
+                    "`{name}`: {way}, {}",
+                    count(known.listing.tools().len(), "tool")
+                )),
                 None => {
                     report.ok(format!("`{name}`: {way}"));
                     unlisted.push(name);
@@ -56,7 +73,11 @@ impl Doctor<'_> {
             let names = text::quoted(names);
             let message = format!("children do not inherit {lacking}, so these servers lack what is set here: {names}");
             let list = JsonBuf::of(&variables).into_text();
-            report.add(Level::Note, message, format!(r#"give each that needs the network "inheritEnv": {list}"#));
+            report.add(
+                Level::Note,
+                message,
+                format!(r#"give each that needs the network "inheritEnv": {list}"#),
+            );
         }
     }
 
@@ -76,8 +97,13 @@ impl Doctor<'_> {
 /// Resolving stops at the first variable that is not set. A person wants them all.
 fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Server> {
     Server::new(name, entry, expander).or_else(|error| {
-        let needed = entry.references()?.into_iter().filter(|it| it.default.is_none() && !entry.child_can_fill(it));
-        let unset = needed.map(|reference| reference.name).filter(|name| matches!(expander.variable(name), Ok(None)));
+        let needed = entry
+            .references()?
+            .into_iter()
+            .filter(|it| it.default.is_none() && !entry.child_can_fill(it));
+        let unset = needed
+            .map(|reference| reference.name)
+            .filter(|name| matches!(expander.variable(name), Ok(None)));
         let help = r#"set each in the environment that starts the gateway, or give the server "disabled": true"#;
         let all = |names| Error::new(format!("these variables are not set: {names}")).help(help);
         Err(quoted(BTreeSet::from_iter(unset)).map_or(error, all))
@@ -86,5 +112,7 @@ fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Server>
 
 fn lacking_proxy_variables(child: &Local) -> Vec<&'static str> {
     // Windows ignores the case of a name, and most programs elsewhere read either spelling.
-    set_here(PROXY_VARIABLES).filter(|name| !child.env.keys().any(|given| given.eq_ignore_ascii_case(name))).collect()
+    set_here(PROXY_VARIABLES)
+        .filter(|name| !child.env.keys().any(|given| given.eq_ignore_ascii_case(name)))
+        .collect()
 }

@@ -27,7 +27,12 @@ pub fn open_browser(page: &Url) -> std::io::Result<()> {
         None => ("xdg-open".into(), None),
     };
     let mut command = Command::new(program);
-    command.args(first).arg(page.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(first)
+        .arg(page.as_str())
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command.spawn().map(drop)
 }
 
@@ -38,7 +43,9 @@ pub struct Callback {
 
 impl Callback {
     pub async fn listen(uri: Option<Url>) -> Result<Self> {
-        let mut uri = uri.map_or_else(|| Url::parse("http://127.0.0.1:0/callback"), Ok).map_err(Error::new)?;
+        let mut uri = uri
+            .map_or_else(|| Url::parse("http://127.0.0.1:0/callback"), Ok)
+            .map_err(Error::new)?;
         if uri.scheme() != "http" || !is_loopback(&uri) {
             return Err(Error::new("the redirect URI is not plain HTTP on loopback")
                 .help("write it like http://127.0.0.1:8976/callback"));
@@ -50,7 +57,9 @@ impl Callback {
         };
         let failed =
             |cause| Error::new(format!("cannot listen at {uri}: {cause}")).help("choose another --redirect-uri");
-        let listener = TcpListener::bind((address, uri.port().unwrap_or(80))).await.map_err(failed)?;
+        let listener = TcpListener::bind((address, uri.port().unwrap_or(80)))
+            .await
+            .map_err(failed)?;
         let port = listener.local_addr().map_err(failed)?.port();
         let _ = uri.set_port(Some(port));
         Ok(Self { uri, listener })
@@ -72,7 +81,11 @@ impl Callback {
                 let refused = Error::new(format!("the sign-in was refused: {error} {description}").trim_end())
                     .exit_with(ExitStatus::No);
                 let help = "set `oauthScope`, or forget the scopes of earlier sign-ins with `metamcp logout`";
-                Err(if error == "invalid_scope" { refused.help(help) } else { refused })
+                Err(if error == "invalid_scope" {
+                    refused.help(help)
+                } else {
+                    refused
+                })
             }
         }
     }
@@ -102,18 +115,32 @@ async fn visit(stream: TcpStream, base: Url, state: String) -> Option<Url> {
         url.set_query(request.uri().query());
         let (status, text) = if parameter(&url, "state").as_ref() == Some(&state) {
             let _ = answer.set(url);
-            (StatusCode::OK, "metamcp has the answer. You can close this tab and return to the terminal.\n")
+            (
+                StatusCode::OK,
+                "metamcp has the answer. You can close this tab and return to the terminal.\n",
+            )
         } else {
-            (StatusCode::BAD_REQUEST, "This is not the answer that metamcp login is waiting for.\n")
+            (
+                StatusCode::BAD_REQUEST,
+                "This is not the answer that metamcp login is waiting for.\n",
+            )
         };
         std::future::ready(
-            Response::builder().status(status).header("content-type", "text/plain").body(text.to_owned()),
+            Response::builder()
+                .status(status)
+                .header("content-type", "text/plain")
+                .body(text.to_owned()),
         )
     });
-    let _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), respond).await;
+    let _ = http1::Builder::new()
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), respond)
+        .await;
     answer.into_inner()
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    url.query_pairs()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }

@@ -21,7 +21,14 @@ use crate::web::{self, BodyError};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REDIRECTS: usize = 10;
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+const PROXIES: [&str; 6] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+];
 
 type Failure = Box<dyn StdError + Send + Sync>;
 
@@ -34,23 +41,34 @@ pub struct Client {
 impl Client {
     pub fn new(server: &Url, private_issuer: bool) -> Result<Self> {
         let addresses = OAuthAddressPolicy::new(server);
-        let addresses = if private_issuer { addresses.allowing_private_addresses() } else { addresses };
+        let addresses = if private_issuer {
+            addresses.allowing_private_addresses()
+        } else {
+            addresses
+        };
         let redirects = Policy::custom(move |attempt: Attempt<'_>| {
             let url = attempt.url();
-            match attempt.previous().len() <= REDIRECTS && addresses.allows_url(url) && web::is_secure(url) {
-                true => attempt.follow(),
-                false => attempt.error("a redirect leads where OAuth requests may not go"),
+            if attempt.previous().len() <= REDIRECTS && addresses.allows_url(url) && web::is_secure(url) {
+                attempt.follow()
+            } else {
+                attempt.error("a redirect leads where OAuth requests may not go")
             }
         });
         let builder = || web::client().timeout(TIMEOUT).dns_resolver(Resolver(addresses));
         let following = builder().redirect(redirects).build().map_err(Error::new)?;
-        Ok(Self { addresses, following, staying: builder().build().map_err(Error::new)? })
+        Ok(Self {
+            addresses,
+            following,
+            staying: builder().build().map_err(Error::new)?,
+        })
     }
 
     async fn send(&self, request: Request<Vec<u8>>, client: &reqwest::Client) -> Result<Response<Vec<u8>>, Failure> {
         // Only a token request is a form.
-        let is_for_tokens =
-            request.headers().get(CONTENT_TYPE).is_some_and(|it| it == "application/x-www-form-urlencoded");
+        let is_for_tokens = request
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_some_and(|it| it == "application/x-www-form-urlencoded");
         let request = reqwest::Request::try_from(request)?;
         if !self.addresses.allows_url(request.url()) {
             return Err(not_allowed(request.url().host_str().unwrap_or_default()));
@@ -68,7 +86,8 @@ impl Client {
             body = with_whole_expiry(&body).map_or(body, JsonBuf::into_text);
         }
         let mut response = Response::new(body.into_bytes());
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
         Ok(response)
     }
 }
@@ -98,15 +117,23 @@ impl Resolve for Resolver {
             let host = name.as_str();
             let mut found: Vec<SocketAddr> = tokio::net::lookup_host((host, 0)).await?.collect();
             found.retain(|address| addresses.allows_resolved_ip(address.ip()) || is_proxy(host));
-            if found.is_empty() { Err(not_allowed(host)) } else { Ok(Box::new(found.into_iter()) as Addrs) }
+            if found.is_empty() {
+                Err(not_allowed(host))
+            } else {
+                Ok(Box::new(found.into_iter()) as Addrs)
+            }
         })
     }
 }
 
 /// The user's own proxy is usually at a private address.
 fn is_proxy(host: &str) -> bool {
-    let proxies = PROXIES.iter().filter_map(|name| std::env::var(name).ok()?.parse::<http::Uri>().ok());
-    proxies.into_iter().any(|proxy| proxy.host().is_some_and(|proxy| proxy.eq_ignore_ascii_case(host)))
+    let proxies = PROXIES
+        .iter()
+        .filter_map(|name| std::env::var(name).ok()?.parse::<http::Uri>().ok());
+    proxies
+        .into_iter()
+        .any(|proxy| proxy.host().is_some_and(|proxy| proxy.eq_ignore_ascii_case(host)))
 }
 
 fn not_allowed(host: &str) -> Failure {

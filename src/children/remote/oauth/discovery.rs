@@ -53,7 +53,9 @@ impl Discovery<'_> {
         require_tls(&url)?;
         self.manager(&url).await?.resolve_metadata().await.map_err(|error| {
             let place = format!("`oauthIssuer` is {trusted}, and no metadata of that issuer was found there");
-            explain(error).at(place).help("give the issuer exactly as its own metadata does")
+            explain(error)
+                .at(place)
+                .help("give the issuer exactly as its own metadata does")
         })
     }
 
@@ -64,15 +66,21 @@ impl Discovery<'_> {
 
     fn expecting(&self, manager: Result<AuthorizationManager, AuthError>) -> Result<AuthorizationManager> {
         let mut manager = manager.map_err(explain)?;
-        self.trusted.into_iter().try_for_each(|issuer| manager.set_expected_issuer(issuer)).map_err(explain)?;
+        self.trusted
+            .into_iter()
+            .try_for_each(|issuer| manager.set_expected_issuer(issuer))
+            .map_err(explain)?;
         Ok(manager)
     }
 
     fn explain(&self, error: AuthError) -> Error {
         match error {
-            AuthError::AuthorizationServerMismatch { expected_issuer: named, received_issuer: stated } => Error::new(
-                format!("the server names the issuer {named}, and the metadata there names another, {stated}"),
-            )
+            AuthError::AuthorizationServerMismatch {
+                expected_issuer: named,
+                received_issuer: stated,
+            } => Error::new(format!(
+                "the server names the issuer {named}, and the metadata there names another, {stated}"
+            ))
             .help(r#"give the entry "oauthIssuer": "URL", with the issuer that you trust"#),
             AuthError::DiscoveryRequestFailed { .. } | AuthError::AuthorizationServersUnavailable { .. }
                 if !self.private_issuer =>

@@ -50,11 +50,19 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
 
     let challenge = challenge(remote).await?;
     let trusted = oauth.issuer.as_deref();
-    let discovery = Discovery { server: &remote.url, challenge: challenge.as_deref(), private_issuer, trusted };
+    let discovery = Discovery {
+        server: &remote.url,
+        challenge: challenge.as_deref(),
+        private_issuer,
+        trusted,
+    };
     let (mut manager, found) = discovery.run().await?;
     if challenge.is_none() && !found.source.is_discovered() {
-        return Err(Error::new(format!("`{}` asks for no sign-in, and publishes no OAuth metadata", server.name))
-            .help("check its `url`, or remove `oauth` from its entry"));
+        return Err(Error::new(format!(
+            "`{}` asks for no sign-in, and publishes no OAuth metadata",
+            server.name
+        ))
+        .help("check its `url`, or remove `oauth` from its entry"));
     }
     let issuer = issuer(&found.metadata);
     if found.source.is_discovered() && found.metadata.code_challenge_methods_supported.is_none() {
@@ -71,7 +79,10 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
             "`oauthClientId` belongs to {}, and the server now names {issuer}",
             earlier.issuer
         ))
-        .help(format!("register a client there; or, if it is the same one, run `metamcp logout {}`", server.name)));
+        .help(format!(
+            "register a client there; or, if it is the same one, run `metamcp logout {}`",
+            server.name
+        )));
     }
 
     let earlier = earlier.filter(|earlier| earlier.issuer == issuer);
@@ -81,9 +92,17 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
     request.client_secret.clone_from(&oauth.client_secret);
     request.client_metadata_url.clone_from(&oauth.client_metadata_url);
     register(&mut request, &mut manager, &found.metadata).await?;
-    let client_secret = request.client_secret.clone().filter(|_| oauth.client_id.is_none());
-    client_secret.iter().for_each(|secret| masker.learn(secret));
-    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| explain(error))?;
+    let client_secret = if oauth.client_id.is_none() {
+        request.client_secret.clone()
+    } else {
+        None
+    };
+    for secret in client_secret.iter() {
+        masker.learn(secret);
+    }
+    let session = AuthorizationSession::new(manager, request)
+        .await
+        .map_err(|(_, error)| explain(error))?;
 
     let page = Url::parse(&session.auth_url).map_err(Error::new)?;
     show(&page);
@@ -92,23 +111,38 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
 
     let (client_id, _) = session.get_credentials().await.map_err(explain)?;
     let scopes = session.auth_manager.get_current_scopes().await;
-    let grant = Grant { issuer, client_id, client_secret, scopes, challenge, private_issuer, ..Grant::default() };
+    let grant = Grant {
+        issuer,
+        client_id,
+        client_secret,
+        scopes,
+        challenge,
+        private_issuer,
+        ..Grant::default()
+    };
     let grant = grant.with_tokens(&tokens)?;
     grant.teach(masker);
     store.lock().await?.write(&grant)?;
-    Ok(SignedIn { server: server.name.clone(), issuer: grant.issuer, scopes: grant.scopes, file: store.path })
+    Ok(SignedIn {
+        server: server.name.clone(),
+        issuer: grant.issuer,
+        scopes: grant.scopes,
+        file: store.path,
+    })
 }
 
 /// What the server says to a request with no token, if it answers 401.
 async fn challenge(remote: &Remote) -> Result<Option<String>> {
     let message = json!({"jsonrpc": "2.0", "id": 0, "method": "server/discover", "params": {}});
-    let request = match remote.sse {
-        true => Outgoing::get(HeaderMap::new()),
-        false => Outgoing::post(mirror::standard("server/discover"), message.to_string()),
+    let request = if remote.sse {
+        Outgoing::get(HeaderMap::new())
+    } else {
+        Outgoing::post(mirror::standard("server/discover"), message.to_string())
     };
     let response = tokio::time::timeout(CHALLENGE_LIMIT, Peer::new(remote, None)?.follow(&request, None)).await;
-    let response =
-        response.map_err(|_| "it does not answer".to_owned()).and_then(|sent| sent.map_err(|fault| fault.words()));
+    let response = response
+        .map_err(|_| "it does not answer".to_owned())
+        .and_then(|sent| sent.map_err(|fault| fault.words()));
     let response = response.map_err(|why| Error::new(format!("cannot reach the server: {why}")))?;
     Ok((response.status() == StatusCode::UNAUTHORIZED).then(|| peer::challenge(&response).unwrap_or_default()))
 }
@@ -120,13 +154,23 @@ async fn scopes(
     manager: &AuthorizationManager,
     metadata: &AuthorizationMetadata,
 ) -> Vec<String> {
-    let Grant { scopes: granted, missing_scopes, .. } = earlier.unwrap_or_default();
+    let Grant {
+        scopes: granted,
+        missing_scopes,
+        ..
+    } = earlier.unwrap_or_default();
     let mut scopes = match fixed {
         Some(fixed) => fixed.split_whitespace().map(str::to_owned).collect(),
         None => [manager.select_initial_scopes(&[]).await, granted, missing_scopes].concat(),
     };
     // rmcp adds this to the request itself, but only after the client has been registered with these scopes.
-    if !scopes.is_empty() && metadata.scopes_supported.iter().flatten().any(|scope| scope == OFFLINE_ACCESS) {
+    if !scopes.is_empty()
+        && metadata
+            .scopes_supported
+            .iter()
+            .flatten()
+            .any(|scope| scope == OFFLINE_ACCESS)
+    {
         scopes.push(OFFLINE_ACCESS.to_owned());
     }
     let mut seen = std::collections::HashSet::new();
@@ -147,9 +191,12 @@ async fn register(
         return Ok(());
     }
     let scopes: Vec<_> = request.scopes.iter().map(String::as_str).collect();
-    let client = manager.register_client("metamcp", &request.redirect_uri, &scopes).await.map_err(|error| {
-        explain(error).help("register a client with the issuer, set `oauthClientId`, and pass its --redirect-uri")
-    })?;
+    let client = manager
+        .register_client("metamcp", &request.redirect_uri, &scopes)
+        .await
+        .map_err(|error| {
+            explain(error).help("register a client with the issuer, set `oauthClientId`, and pass its --redirect-uri")
+        })?;
     request.client_id = Some(client.client_id);
     request.client_secret = client.client_secret;
     Ok(())

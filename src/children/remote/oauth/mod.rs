@@ -33,10 +33,11 @@ fn remote(server: &Server) -> Result<&Remote> {
     match &server.endpoint {
         Endpoint::Remote(remote) => Ok(remote),
         Endpoint::Unusable { why, .. } => Err(why.clone().at(format!("server `{}`", server.name))),
-        Endpoint::Local(_) => {
-            Err(Error::new(format!("`{}` is a local server, so it has no OAuth tokens", server.name))
-                .help("give it its credentials under `env`"))
-        }
+        Endpoint::Local(_) => Err(Error::new(format!(
+            "`{}` is a local server, so it has no OAuth tokens",
+            server.name
+        ))
+        .help("give it its credentials under `env`")),
     }
 }
 

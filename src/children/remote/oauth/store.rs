@@ -45,10 +45,19 @@ impl Grant {
             refresh_token: Option<String>,
             expires_in: Option<u64>,
         }
-        let Tokens { access_token, refresh_token, expires_in } = JsonBuf::of(response).view().to()?;
+        let Tokens {
+            access_token,
+            refresh_token,
+            expires_in,
+        } = JsonBuf::of(response).view().to()?;
         let life = expires_in.and_then(|seconds| i64::try_from(seconds).ok());
         let refresh_at = life.map(|life| now().saturating_add(life - EARLY_SECONDS.min(life / 2)));
-        Ok(Self { access_token, refresh_token, refresh_at, ..self })
+        Ok(Self {
+            access_token,
+            refresh_token,
+            refresh_at,
+            ..self
+        })
     }
 
     pub fn is_due(&self) -> bool {
@@ -56,8 +65,14 @@ impl Grant {
     }
 
     pub fn teach(&self, masker: &Masker) {
-        let credentials = [Some(&self.access_token), self.refresh_token.as_ref(), self.client_secret.as_ref()];
-        credentials.into_iter().flatten().for_each(|credential| masker.learn(credential));
+        let credentials = [
+            Some(&self.access_token),
+            self.refresh_token.as_ref(),
+            self.client_secret.as_ref(),
+        ];
+        for credential in credentials.into_iter().flatten() {
+            masker.learn(credential);
+        }
     }
 }
 
@@ -81,7 +96,9 @@ impl Store {
         let folders = etcetera::choose_base_strategy()
             .map_err(|cause| Error::new(format!("there is nowhere to keep OAuth tokens: {cause}")).help("set HOME"))?;
         let name = format!("{server}-{:.32}.json", Digest::of(&[url.as_str()]));
-        Ok(Self { path: folders.config_dir().join("metamcp").join("oauth").join(name) })
+        Ok(Self {
+            path: folders.config_dir().join("metamcp").join("oauth").join(name),
+        })
     }
 
     /// It needs no lock, since the file is only ever replaced whole.
@@ -106,9 +123,13 @@ impl Store {
                 .recursive(true)
                 .create(disk::parent(&path))
                 .and_then(|()| disk::private().write(true).create(true).open(&path));
-            lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|cause| Error::io("lock", &path, &cause))
+            lock.and_then(|lock| lock.lock().map(|()| lock))
+                .map_err(|cause| Error::io("lock", &path, &cause))
         });
-        Ok(Locked { store: self, _lock: locking.await.map_err(Error::new)?? })
+        Ok(Locked {
+            store: self,
+            _lock: locking.await.map_err(Error::new)??,
+        })
     }
 }
 

@@ -62,13 +62,19 @@ impl Tokens {
     /// The file is read for every request, so that a login or a logout reaches running gateways at once.
     fn read(&self) -> Result<Grant, Fault> {
         let grant = self.store.read().map_err(|error| self.needs_login(error))?;
-        grant.inspect(|grant| grant.teach(&self.masker)).ok_or_else(|| self.needs_login("nobody is signed in to it"))
+        grant
+            .inspect(|grant| grant.teach(&self.masker))
+            .ok_or_else(|| self.needs_login("nobody is signed in to it"))
     }
 
     pub async fn current(self: &Arc<Self>) -> Result<Grant, Fault> {
         let grant = self.read()?;
         // If the issuer is down, the old token may still have some seconds to live.
-        if grant.is_due() { self.renew(grant).await.or_else(|_| self.read()) } else { Ok(grant) }
+        if grant.is_due() {
+            self.renew(grant).await.or_else(|_| self.read())
+        } else {
+            Ok(grant)
+        }
     }
 
     /// A grant that is newer than `stale`.
@@ -82,7 +88,10 @@ impl Tokens {
         }
         // A task of its own, so that a caller who stops waiting does not lose the rotated token.
         let renewing = tokio::spawn(async move {
-            tokens.renew_under_lock(stale).await.inspect_err(|fault| *turn = Some((Instant::now(), fault.clone())))
+            tokens
+                .renew_under_lock(stale)
+                .await
+                .inspect_err(|fault| *turn = Some((Instant::now(), fault.clone())))
         });
         renewing.await.map_err(unrefreshed)?
     }
@@ -94,7 +103,12 @@ impl Tokens {
             return Ok(stored);
         }
         let Some(fresh) = self.refresh(&stored).await.map_err(unrefreshed)? else {
-            locked.write(&Grant { refresh_token: None, ..stored }).map_err(unrefreshed)?;
+            locked
+                .write(&Grant {
+                    refresh_token: None,
+                    ..stored
+                })
+                .map_err(unrefreshed)?;
             return Err(self.needs_login("the sign-in has expired"));
         };
         fresh.teach(&self.masker);
@@ -105,10 +119,17 @@ impl Tokens {
 
     /// `None` if only a new login can help.
     async fn refresh(&self, grant: &Grant) -> Result<Option<Grant>> {
-        let Some(refresh_token) = &grant.refresh_token else { return Ok(None) };
+        let Some(refresh_token) = &grant.refresh_token else {
+            return Ok(None);
+        };
         let challenge = grant.challenge.as_deref();
         let trusted = self.trusted_issuer.as_deref();
-        let discovery = Discovery { server: &self.url, challenge, private_issuer: grant.private_issuer, trusted };
+        let discovery = Discovery {
+            server: &self.url,
+            challenge,
+            private_issuer: grant.private_issuer,
+            trusted,
+        };
         let (mut manager, found) = discovery.run().await?;
         if issuer(&found.metadata) != grant.issuer {
             let error = Error::new(format!("the server no longer names {} as its issuer", grant.issuer));
@@ -118,12 +139,17 @@ impl Tokens {
         let tokens = serde_json::from_value(tokens).map_err(Error::new)?;
         let credentials = StoredCredentials::new(grant.client_id.clone(), Some(tokens), grant.scopes.clone(), None);
         let memory = InMemoryCredentialStore::new();
-        memory.save(credentials.with_issuer(Some(grant.issuer.clone()))).await.map_err(explain)?;
+        memory
+            .save(credentials.with_issuer(Some(grant.issuer.clone())))
+            .await
+            .map_err(explain)?;
         manager.set_credential_store(memory);
         // rmcp wants a redirect URI, which a refresh does not use.
         let mut client = OAuthClientConfig::new(&grant.client_id, self.url.as_str());
         let configured = self.client.clone().filter(|(id, _)| *id == grant.client_id);
-        client.client_secret = configured.map(|(_, secret)| secret).or_else(|| grant.client_secret.clone());
+        client.client_secret = configured
+            .map(|(_, secret)| secret)
+            .or_else(|| grant.client_secret.clone());
         manager.configure_client(client).map_err(explain)?;
         match manager.refresh_token().await {
             Ok(response) => grant.clone().with_tokens(&response).map(Some),
@@ -135,22 +161,35 @@ impl Tokens {
     /// If a 403's `challenge` says that the token lacks a scope: notes it for the next login, and gives the refusal.
     pub async fn step_up(&self, challenge: &str) -> Option<Fault> {
         let challenge = WWWAuthenticateParams::parse(challenge, &self.url);
-        let scope = challenge.scope.as_deref().filter(|_| challenge.is_insufficient_scope())?;
+        let scope = challenge
+            .scope
+            .as_deref()
+            .filter(|_| challenge.is_insufficient_scope())?;
         let _turn = self.turn.lock().await;
         if let (Ok(locked), Ok(grant)) = (self.store.lock().await, self.read()) {
             let mut missing_scopes = grant.missing_scopes.clone();
             let named = scope.split_whitespace().map(str::to_owned);
             missing_scopes.extend(named.filter(|scope| !grant.missing_scopes.contains(scope)));
-            let _ = locked.write(&Grant { missing_scopes, ..grant });
+            let _ = locked.write(&Grant {
+                missing_scopes,
+                ..grant
+            });
         }
-        let first = if self.has_fixed_scopes { ", which `oauthScope` must name" } else { "" };
+        let first = if self.has_fixed_scopes {
+            ", which `oauthScope` must name"
+        } else {
+            ""
+        };
         let words = self.needs_login(format!("it needs the scope `{scope}`{first}")).words();
         Some(Fault::Refused(JsonBuf::of(&words)))
     }
 
     pub async fn settle(&self) {
         if tokio::time::timeout(SETTLE_LIMIT, self.turn.lock()).await.is_err() {
-            tracing::warn!("a token refresh is cut off, so `metamcp login {}` may be needed", self.server);
+            tracing::warn!(
+                "a token refresh is cut off, so `metamcp login {}` may be needed",
+                self.server
+            );
         }
     }
 }

@@ -15,7 +15,9 @@ pub struct ClaimNames {
 
 impl ClaimNames {
     pub fn principal(&self, claims: &Claims) -> Result<Principal, TokenError> {
-        let name = find(claims, &self.principal).and_then(Value::as_str).filter(|name| !name.is_empty());
+        let name = find(claims, &self.principal)
+            .and_then(Value::as_str)
+            .filter(|name| !name.is_empty());
         let name = name.ok_or(TokenError::Principal)?.to_owned();
         if find(claims, "cnf").is_some() {
             return Err(TokenError::Bound);
@@ -27,8 +29,15 @@ impl ClaimNames {
         Ok(Principal {
             name,
             // Unreadable groups refuse the token. Leaving them out could carry a caller past a `forbid`.
-            groups: names(find(claims, &self.groups))?.into_iter().map(str::to_owned).collect(),
-            scopes: scopes.iter().flat_map(|list| list.split_whitespace()).map(str::to_owned).collect(),
+            groups: names(find(claims, &self.groups))?
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
+            scopes: scopes
+                .iter()
+                .flat_map(|list| list.split_whitespace())
+                .map(str::to_owned)
+                .collect(),
         })
     }
 
@@ -45,13 +54,20 @@ impl ClaimNames {
 fn find<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
     let by_path = || {
         let (outermost, inner) = name.split_once('.')?;
-        inner.split('.').try_fold(claims.get(outermost)?, |value, key| value.get(key))
+        inner
+            .split('.')
+            .try_fold(claims.get(outermost)?, |value, key| value.get(key))
     };
     claims.get(name).or_else(by_path).filter(|value| !value.is_null())
 }
 
 /// A claim that is one name or a list of them.
 fn names(claim: Option<&Value>) -> Result<Vec<&str>, TokenError> {
-    let items = claim.map_or(&[][..], |claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
-    items.iter().map(|item| item.as_str().ok_or(TokenError::Claims)).collect()
+    let items = claim.map_or(&[][..], |claim| {
+        claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice)
+    });
+    items
+        .iter()
+        .map(|item| item.as_str().ok_or(TokenError::Claims))
+        .collect()
 }

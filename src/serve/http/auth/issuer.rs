@@ -46,14 +46,25 @@ impl Issuer {
     /// Starts fetching. An issuer that is down does not stop start-up; callers are told to come back.
     pub fn follow(name: String, url: Url, jwks: Option<Url>) -> Result<Self> {
         let client = web::client_for(jwks.as_ref().unwrap_or(&url)).build();
-        let source = Source { client: client.map_err(|cause| Error::new(root_cause(&cause)))?, name, url, jwks };
-        let ((publish, latest), wanted) = (watch::channel(Latest::default()), Arc::new(Notify::new()));
+        let source = Source {
+            client: client.map_err(|cause| Error::new(root_cause(&cause)))?,
+            name,
+            url,
+            jwks,
+        };
+        let (publish, latest) = watch::channel(Latest::default());
+        let wanted = Arc::new(Notify::new());
         tokio::spawn(source.keep_fetching(publish, wanted.clone()));
         Ok(Self { latest, wanted })
     }
 
     pub fn keys(&self) -> Option<Arc<Keys>> {
-        self.latest.borrow().keys.as_ref().filter(|(_, came)| came.elapsed() < STALE).map(|(keys, _)| keys.clone())
+        self.latest
+            .borrow()
+            .keys
+            .as_ref()
+            .filter(|(_, came)| came.elapsed() < STALE)
+            .map(|(keys, _)| keys.clone())
     }
 
     /// Waits for the next fetch, and says whether it worked.
@@ -71,7 +82,12 @@ impl Source {
             let fetched = timeout(FETCH_TIMEOUT, self.fetch()).await;
             let fetched = fetched.unwrap_or_else(|_| Err(Error::new("it did not answer in time")));
             publish.send_modify(|latest| match fetched {
-                Ok(keys) => *latest = Latest { keys: Some((Arc::new(keys), Instant::now())), failed: false },
+                Ok(keys) => {
+                    *latest = Latest {
+                        keys: Some((Arc::new(keys), Instant::now())),
+                        failed: false,
+                    }
+                }
                 Err(error) => {
                     tracing::warn!("cannot get the signing keys of {}: {error}", self.name);
                     latest.failed = true;
@@ -93,17 +109,25 @@ impl Source {
     /// Finds the keys' URL in the issuer's metadata: OpenID Connect's, or else RFC 8414's.
     async fn discover(&self) -> Result<Url> {
         let mut appended = self.url.clone();
-        appended.set_path(&format!("{}/.well-known/openid-configuration", self.url.path().trim_end_matches('/')));
+        appended.set_path(&format!(
+            "{}/.well-known/openid-configuration",
+            self.url.path().trim_end_matches('/')
+        ));
         let metadata = match self.get(&appended).await {
             Ok(metadata) => metadata,
             Err(first) => {
-                let second = self.get(&well_known(&self.url, "/.well-known/oauth-authorization-server")).await;
+                let second = self
+                    .get(&well_known(&self.url, "/.well-known/oauth-authorization-server"))
+                    .await;
                 second.map_err(|_| first.help("check METAMCP_AUTH_ISSUER, or set METAMCP_AUTH_JWKS_URI"))?
             }
         };
         let field = |name| metadata.view().get_str(name).unwrap_or_default();
         if field("issuer") != self.name {
-            let error = Error::new(format!("its metadata is that of `{}`", text::cut(&field("issuer"), 256)));
+            let error = Error::new(format!(
+                "its metadata is that of `{}`",
+                text::cut(&field("issuer"), 256)
+            ));
             return Err(error.help("METAMCP_AUTH_ISSUER must match it exactly, any closing slash included"));
         }
         let jwks = secure_url(&field("jwks_uri")).map_err(|error| error.at("its jwks_uri"))?;
@@ -119,11 +143,17 @@ impl Source {
         if !response.status().is_success() {
             return Err(Error::new(format!("it answered {}", response.status())).at(url));
         }
-        let text = web::text(response, DOCUMENT_BYTES).await.map_err(|unread| match unread {
-            BodyError::TooLarge => Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url),
-            BodyError::Cut(cause) => Error::new(cause).at(url),
-        })?;
-        Json::parse(&text).map(Json::to_buf).map_err(|invalid| Error::new(format!("it is {invalid}")).at(url))
+        let text = web::text(response, DOCUMENT_BYTES)
+            .await
+            .map_err(|unread| match unread {
+                BodyError::TooLarge => {
+                    Error::new(format!("it is over the limit of {} MiB", DOCUMENT_BYTES / MIB)).at(url)
+                }
+                BodyError::Cut(cause) => Error::new(cause).at(url),
+            })?;
+        Json::parse(&text)
+            .map(Json::to_buf)
+            .map_err(|invalid| Error::new(format!("it is {invalid}")).at(url))
     }
 }
 

@@ -55,18 +55,33 @@ impl Keys {
         if keys.is_empty() {
             tracing::warn!("the issuer lists no RSA, P-256, P-384 or Ed25519 signing key, so every token is refused");
         }
-        Ok(Self { keys, verified: Mutex::default() })
+        Ok(Self {
+            keys,
+            verified: Mutex::default(),
+        })
     }
 }
 
 impl Key {
     fn read(jwk: Jwk) -> Option<Self> {
         // A secret that is published is no secret.
-        let public = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
-        let signs = jwk.common.public_key_use.is_none_or(|purpose| purpose == PublicKeyUse::Signature)
-            && jwk.common.key_operations.is_none_or(|operations| operations.contains(&KeyOperations::Verify));
+        let public = DecodingKey::from_jwk(&jwk)
+            .ok()
+            .filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+        let signs = jwk
+            .common
+            .public_key_use
+            .is_none_or(|purpose| purpose == PublicKeyUse::Signature)
+            && jwk
+                .common
+                .key_operations
+                .is_none_or(|operations| operations.contains(&KeyOperations::Verify));
         let algorithm = jwk.common.key_algorithm.map(Algorithm::try_from).transpose().ok()?;
-        signs.then_some(Self { id: jwk.common.key_id, algorithm, public })
+        signs.then_some(Self {
+            id: jwk.common.key_id,
+            algorithm,
+            public,
+        })
     }
 
     /// The key decides the algorithm; the token's header can only agree.
@@ -83,11 +98,17 @@ impl Expected {
         validation.set_audience(audiences);
         validation.validate_nbf = true;
         validation.leeway = SKEW;
-        Self { validation, names, terms }
+        Self {
+            validation,
+            names,
+            terms,
+        }
     }
 
     pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Requester>, TokenError> {
-        let Some(Keys { keys, verified }) = keys else { return header(token).and(Err(TokenError::NoKeys)) };
+        let Some(Keys { keys, verified }) = keys else {
+            return header(token).and(Err(TokenError::NoKeys));
+        };
         let print = fingerprint(token);
         let mut remembered = verified.lock().unwrap_or_else(PoisonError::into_inner);
         let Verified { requester, expires } = match remembered.get(&print) {
@@ -100,37 +121,61 @@ impl Expected {
                 remembered.entry(print).or_insert(checked).clone()
             }
         };
-        if (jsonwebtoken::get_current_timestamp() as f64) < expires { Ok(requester) } else { Err(TokenError::Expired) }
+        if (jsonwebtoken::get_current_timestamp() as f64) < expires {
+            Ok(requester)
+        } else {
+            Err(TokenError::Expired)
+        }
     }
 
     /// The claims of a token that one of `keys` signed, for this gateway.
     fn claims(&self, token: &str, keys: &[Key]) -> Result<Claims, TokenError> {
         let header = header(token)?;
-        let validation = Validation { algorithms: vec![header.alg], ..self.validation.clone() };
+        let validation = Validation {
+            algorithms: vec![header.alg],
+            ..self.validation.clone()
+        };
         let named = || keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid);
-        let verdicts =
-            named().filter(|key| key.fits(&header)).map(|key| jsonwebtoken::decode(token, &key.public, &validation));
-        let mut verdicts =
-            verdicts.map(|verdict| verdict.map(|read| read.claims).map_err(|error| TokenError::of(error.kind())));
+        let verdicts = named()
+            .filter(|key| key.fits(&header))
+            .map(|key| jsonwebtoken::decode(token, &key.public, &validation));
+        let mut verdicts = verdicts.map(|verdict| {
+            verdict
+                .map(|read| read.claims)
+                .map_err(|error| TokenError::of(error.kind()))
+        });
         let unsigned = if header.kid.is_some() && named().next().is_some() {
             TokenError::Signature
         } else {
             TokenError::UnknownKey
         };
-        verdicts.find(|verdict| !matches!(verdict, Err(TokenError::Signature))).unwrap_or(Err(unsigned))
+        verdicts
+            .find(|verdict| !matches!(verdict, Err(TokenError::Signature)))
+            .unwrap_or(Err(unsigned))
     }
 
     fn caller(&self, claims: &Claims) -> Result<Verified, TokenError> {
-        let expires = claims.get("exp").and_then(serde_json::Value::as_f64).ok_or(TokenError::Claims)?;
+        let expires = claims
+            .get("exp")
+            .and_then(serde_json::Value::as_f64)
+            .ok_or(TokenError::Claims)?;
         let principal = self.names.principal(claims)?;
-        Ok(Verified { requester: Arc::new(Requester { principal, ..self.terms.clone() }), expires })
+        Ok(Verified {
+            requester: Arc::new(Requester {
+                principal,
+                ..self.terms.clone()
+            }),
+            expires,
+        })
     }
 }
 
 /// `none` is not an [`Algorithm`], so an unsigned token ends here, as one that is signed with a secret does.
 fn header(token: &str) -> Result<Header, TokenError> {
     let header = jsonwebtoken::decode_header(token).ok();
-    header.filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg)).ok_or(TokenError::Malformed)
+    header
+        .filter(|header| !AlgorithmFamily::Hmac.algorithms().contains(&header.alg))
+        .ok_or(TokenError::Malformed)
 }
 
 impl TokenError {

@@ -29,7 +29,10 @@ const GUESSABLE_BELOW: usize = 16;
 
 pub enum Auth {
     Open(Arc<Requester>),
-    Shared { digest: Fingerprint, requester: Arc<Requester> },
+    Shared {
+        digest: Fingerprint,
+        requester: Arc<Requester>,
+    },
     Jwt(Box<ResourceServer>),
 }
 
@@ -61,7 +64,10 @@ impl Auth {
         if token.len() < GUESSABLE_BELOW {
             tracing::warn!("{SHARED_TOKEN} is short enough to guess; {remedy}");
         }
-        Ok(Self::Shared { digest: fingerprint(&token), requester: Arc::new(requester) })
+        Ok(Self::Shared {
+            digest: fingerprint(&token),
+            requester: Arc::new(requester),
+        })
     }
 
     pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Requester>, Rejection> {
@@ -70,12 +76,22 @@ impl Auth {
             Self::Shared { digest, requester } => {
                 // A platform in front may use `Authorization` for a token of its own.
                 let offered = [bearer(headers), header(headers, "x-metamcp-token")];
-                if offered.iter().flatten().any(|token| fingerprint(token).ct_eq(digest).into()) {
+                if offered
+                    .iter()
+                    .flatten()
+                    .any(|token| fingerprint(token).ct_eq(digest).into())
+                {
                     return Ok(requester.clone());
                 }
                 let (challenge, message) = match offered {
-                    [None, None] => (r#"Bearer realm="metamcp""#, "Send the gateway's token as Authorization: Bearer."),
-                    _ => (r#"Bearer realm="metamcp", error="invalid_token""#, "The token is not the gateway's."),
+                    [None, None] => (
+                        r#"Bearer realm="metamcp""#,
+                        "Send the gateway's token as Authorization: Bearer.",
+                    ),
+                    _ => (
+                        r#"Bearer realm="metamcp", error="invalid_token""#,
+                        "The token is not the gateway's.",
+                    ),
                 };
                 Err(Rejection::new(StatusCode::UNAUTHORIZED, message).with(WWW_AUTHENTICATE, challenge))
             }

@@ -41,8 +41,16 @@ pub struct ResourceServer {
 impl ResourceServer {
     /// `None` if no part of OAuth is set. `terms` gives all of a caller but the principal.
     pub fn new(secrets: &dyn SecretProvider, terms: &Requester) -> Result<Option<Self>> {
-        let names =
-            [RESOURCE, ISSUER, JWKS_URI, REQUIRED_SCOPES, SUPPORTED_SCOPES, AUDIENCE, GROUPS_CLAIM, PRINCIPAL_CLAIM];
+        let names = [
+            RESOURCE,
+            ISSUER,
+            JWKS_URI,
+            REQUIRED_SCOPES,
+            SUPPORTED_SCOPES,
+            AUDIENCE,
+            GROUPS_CLAIM,
+            PRINCIPAL_CLAIM,
+        ];
         let values = names.map(|name| variable(secrets, name));
         if values.iter().all(|value| *value == Ok(None)) {
             return Ok(None);
@@ -58,7 +66,9 @@ impl ResourceServer {
         };
         let url = identifier(&resource).map_err(|error| error.at(RESOURCE))?;
         let issuer_url = identifier(&issuer).map_err(|error| error.at(ISSUER))?;
-        let jwks = jwks?.map(|jwks| issuer::secure_url(&jwks).map_err(|error| error.at(JWKS_URI))).transpose()?;
+        let jwks = jwks?
+            .map(|jwks| issuer::secure_url(&jwks).map_err(|error| error.at(JWKS_URI)))
+            .transpose()?;
         let required = scopes(required?).map_err(|error| error.at(REQUIRED_SCOPES))?;
         let offered = &scopes(supported?).map_err(|error| error.at(SUPPORTED_SCOPES))? | &required;
         let audience = audience?.unwrap_or_default();
@@ -96,11 +106,21 @@ impl ResourceServer {
         };
         let requester = self.verify(token).await.map_err(|flaw| match flaw {
             TokenError::NoKeys => Rejection::later(format!("{flaw}. Nothing was sent.")),
-            _ => self.challenge(StatusCode::UNAUTHORIZED, Some("invalid_token"), &flaw.to_string(), &self.offered),
+            _ => self.challenge(
+                StatusCode::UNAUTHORIZED,
+                Some("invalid_token"),
+                &flaw.to_string(),
+                &self.offered,
+            ),
         })?;
         if !self.required.is_subset(&requester.principal.scopes) {
             let message = "The token lacks a scope that the gateway requires";
-            return Err(self.challenge(StatusCode::FORBIDDEN, Some("insufficient_scope"), message, &self.required));
+            return Err(self.challenge(
+                StatusCode::FORBIDDEN,
+                Some("insufficient_scope"),
+                message,
+                &self.required,
+            ));
         }
         Ok(requester)
     }
@@ -134,14 +154,18 @@ impl ResourceServer {
             ("scope", Some(scope.as_str()).filter(|scope| !scope.is_empty())),
             ("resource_metadata", Some(self.metadata_url.as_str())),
         ];
-        let fields: Vec<_> =
-            fields.iter().filter_map(|(name, value)| Some(format!(r#"{name}="{}""#, (*value)?))).collect();
+        let fields: Vec<_> = fields
+            .iter()
+            .filter_map(|(name, value)| Some(format!(r#"{name}="{}""#, (*value)?)))
+            .collect();
         Rejection::new(status, format!("{message}.")).with(WWW_AUTHENTICATE, &format!("Bearer {}", fields.join(", ")))
     }
 
     /// Clients look under the resource's path, and then at the root.
     pub fn metadata_at(&self, path: &str) -> Option<String> {
-        [self.metadata_url.path(), WELL_KNOWN].contains(&path).then(|| self.metadata.clone())
+        [self.metadata_url.path(), WELL_KNOWN]
+            .contains(&path)
+            .then(|| self.metadata.clone())
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -159,16 +183,22 @@ fn identifier(text: &str) -> Result<Url> {
 }
 
 fn listed(list: &str) -> impl Iterator<Item = &str> {
-    list.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty())
+    list.split(|c: char| c == ',' || c.is_whitespace())
+        .filter(|item| !item.is_empty())
 }
 
 fn scopes(list: Option<String>) -> Result<BTreeSet<String>> {
     let list = list.unwrap_or_default();
-    let checked =
-        |scope: &str| match scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
-            true => Ok(scope.to_owned()),
-            false => Err(Error::new(format!("`{scope}` is not a scope"))
-                .help("separate them by spaces or commas, with no quotes")),
-        };
+    let checked = |scope: &str| {
+        if scope
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+        {
+            Ok(scope.to_owned())
+        } else {
+            Err(Error::new(format!("`{scope}` is not a scope"))
+                .help("separate them by spaces or commas, with no quotes"))
+        }
+    };
     listed(&list).map(checked).collect()
 }

@@ -14,8 +14,12 @@ pub fn fingerprint(token: &str) -> Fingerprint {
 
 /// A variable that is set and not blank.
 pub fn variable(secrets: &dyn SecretProvider, name: &str) -> Result<Option<String>> {
-    let value = secrets.get(name).map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
-    Ok(value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()))
+    let value = secrets
+        .get(name)
+        .map_err(|cause| Error::new(format!("cannot read {name}: {cause}")))?;
+    Ok(value
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
