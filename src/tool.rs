@@ -13,7 +13,7 @@ pub struct Tool {
     pub name: String,
     /// The whole definition, unknown fields too, with any credential masked.
     pub definition: JsonBuf,
-    /// Of `definition`.
+    /// The digest of `definition`.
     pub digest: Digest,
     /// The hints and the parameters are the child's own, whatever is masked.
     pub read_only_hint: Option<bool>,

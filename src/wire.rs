@@ -181,3 +181,36 @@ impl Outbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn lines_arrive_whole_and_in_order_however_the_stream_is_cut() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let message = |_| {
+                (0..random.usize(..60))
+                    .map(|_| random.choice(['a', 'é', '😀', '"', '\n', '\r']).unwrap())
+                    .collect()
+            };
+            let messages: Vec<String> = (0..10).map(message).collect();
+            let (writer, reader) = tokio::io::duplex(random.usize(1..40));
+            let (outbox, writing) = Outbox::new(writer);
+            assert!(messages.iter().all(|message| outbox.push(message.clone())));
+            drop(outbox);
+            let writing = tokio::spawn(writing);
+
+            let mut frames = Frames::new(reader);
+            for message in &messages {
+                let Some(Frame::Line(line)) = frames.next().await else {
+                    panic!("{message:?} is missing")
+                };
+                assert_eq!(line, message.replace(['\n', '\r'], " "));
+            }
+            assert!(frames.next().await.is_none());
+            writing.await.unwrap().unwrap();
+        }
+    }
+}

@@ -15,6 +15,7 @@ mod children;
 mod evidence;
 mod gateway;
 mod http;
+mod layout;
 mod ledger;
 mod methods;
 mod policy;

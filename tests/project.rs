@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::support::shipped;
 
-fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
+pub fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let found = paths.flat_map(|path| {
         if path.is_dir() {
@@ -22,38 +22,13 @@ fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
 }
 
 /// The first group of each match of `pattern` in the file.
-fn found(pattern: &str, path: &Path) -> Vec<String> {
+pub fn found(pattern: &str, path: &Path) -> Vec<String> {
     let text = fs::read_to_string(path).unwrap();
     Regex::new(pattern)
         .unwrap()
         .captures_iter(&text)
         .map(|found| found[1].to_owned())
         .collect()
-}
-
-#[test]
-fn imports_point_down_the_list_in_lib_rs() {
-    let source = PathBuf::from(shipped("src"));
-    let rooms = found(r"(?m)^mod (\w+);", &source.join("lib.rs"));
-    for path in files(&source, "rs") {
-        let room = path
-            .strip_prefix(&source)
-            .unwrap()
-            .iter()
-            .next()
-            .map(Path::new)
-            .unwrap()
-            .file_stem()
-            .unwrap();
-        let above = &rooms[..rooms.iter().position(|known| room == known.as_str()).unwrap_or(0)];
-        // A link in a doc comment is no import.
-        for named in found(r"(?m)^[^/\n]*\bcrate::(\w+|\{[^}]*\})", &path) {
-            let upward = named
-                .split(|c: char| !c.is_alphanumeric())
-                .find(|word| above.iter().any(|room| room == word));
-            assert_eq!(upward, None, "{}", path.display());
-        }
-    }
 }
 
 #[test]

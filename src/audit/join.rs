@@ -157,7 +157,7 @@ impl PendingRows {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::audit::row::Entry;
+    use crate::audit::entry::Entry;
     use crate::core::json::Json;
 
     fn row(fields: &str) -> Row {
@@ -202,11 +202,11 @@ mod tests {
     #[test]
     fn past_both_shelves_no_decision_or_outcome_is_lost() {
         let mut join = Join::default();
-        for seq in (0..100) {
+        for seq in 0..100 {
             join.attempt(allow(seq), MIB);
         }
         assert!(join.queue.bytes + join.aside.bytes <= 2 * PENDING_BYTES);
-        for seq in (0..100) {
+        for seq in 0..100 {
             join.outcome(ok(seq));
         }
         join.end();

@@ -140,7 +140,7 @@ pub fn matches(query: &str, indexes: &[&Index], shown: impl Fn(usize, usize) -> 
         }
         scores.extend(merge(found, f32::max));
     }
-    for hit in scores.iter_mut() {
+    for hit in &mut scores {
         hit.confidence /= best_possible;
     }
     let name = query.to_lowercase();
@@ -234,7 +234,7 @@ impl<'a> Corpus<'a> {
         }
         let holders = hits.len() as f32;
         let rarity = (1.0 + (self.documents - holders + 0.5) / (holders + 0.5)).ln();
-        for hit in hits.iter_mut() {
+        for hit in &mut hits {
             hit.confidence *= rarity;
         }
         (rarity, hits)

@@ -1,6 +1,6 @@
 //! The child servers: started on demand, shared between calls, and stopped when idle, evicted or reconfigured.
 //!
-//! The one way to call a tool is [`Lease::send`], which uses up a [`Recorded`] permit.
+//! The one way to call a tool is [`Lease::send`], which uses up a [`Recorded`](crate::ledger::Recorded) permit.
 
 mod breaker;
 mod child;
@@ -91,7 +91,7 @@ impl Children {
                 Some(slot) if slot.server == *server => slot,
                 changed => {
                     let (child, last_used) = changed.map(|slot| (slot.child, slot.last_used)).unwrap_or_default();
-                    for child in child.iter() {
+                    if let Some(child) = &child {
                         child.retire();
                     }
                     Slot {
@@ -136,12 +136,10 @@ impl Children {
 
     fn claim(self: &Arc<Self>, server: &str) -> Result<Claim, Refusal> {
         let mut slots = self.slots();
-        let slot = if !self.stopping.is_cancelled() {
-            slots.get_mut(server)
-        } else {
-            None
+        let slot = match slots.get_mut(server) {
+            Some(slot) if !self.stopping.is_cancelled() => slot,
+            _ => return Err(unavailable(server, "has been removed, or the gateway is stopping")),
         };
-        let slot = slot.ok_or_else(|| unavailable(server, "has been removed, or the gateway is stopping"))?;
         slot.breaker.check().map_err(|why| unavailable(server, why))?;
         refuse_if_unusable(&slot.server)?;
         if let Some(child) = slot.child.as_ref().filter(|child| child.takes_calls()) {
@@ -161,9 +159,9 @@ impl Children {
             .values()
             .filter_map(|slot| slot.child.as_ref())
             .filter_map(|child| Some((child.eviction_rank()?, child)));
-        idle.min_by_key(|(order, _)| *order)
-            .map(|(_, child)| child.clone())
-            .inspect(|child| child.retire())
+        let (_, child) = idle.min_by_key(|(rank, _)| *rank)?;
+        child.retire();
+        Some(child.clone())
     }
 
     pub fn state(&self, server: &str) -> ServerState {
@@ -193,7 +191,9 @@ impl Children {
             last_used.clear();
         }
         let last = last_used.entry(last_used.hasher().hash_one(caller)).or_insert(session);
-        std::mem::replace(last, session.max(*last)) < session
+        let was_restarted = *last < session;
+        *last = session.max(*last);
+        was_restarted
     }
 
     /// Whether `server` is running and has listed `tool`.

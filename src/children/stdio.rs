@@ -68,12 +68,12 @@ impl Stdio {
                 .map_or("it closed its stdin or stdout".to_owned(), |status| {
                     format!("it ended with {status}")
                 });
-            let describe = stderr_report.describe(
+            let why = stderr_report.describe(
                 status,
                 &tail.lock().unwrap_or_else(PoisonError::into_inner),
                 stop.is_cancelled(),
             );
-            inbox.close(Fault::Lost(describe));
+            inbox.close(Fault::Lost(why));
             tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() })
                 .await;
             reading.abort();

@@ -7,11 +7,12 @@ use time::UtcDateTime;
 use super::flags::Context;
 use crate::clock;
 use crate::config::Places;
-use crate::core::command::{Checks, describe};
+use crate::core::command::Checks;
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
 use crate::core::output::{self, Answer};
 use crate::core::text::{count, printable};
+use crate::core::verify::describe::describe;
 use crate::ledger::{Export, check_ledger_holds, keys, store_at};
 
 #[derive(clap::Args)]
@@ -70,7 +71,7 @@ impl ExportEvidence {
             policies: places.policies.present(),
         }
         .run()?;
-        for warning in done.warnings.iter() {
+        for warning in &done.warnings {
             output::remark(&format!("warning: {}", printable(warning)));
         }
         if done.unfinished_bytes > 0 {

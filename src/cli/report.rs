@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use super::flags::Context;
 use crate::audit::write_report;
-use crate::core::command::{Checks, describe};
+use crate::core::command::Checks;
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
 use crate::core::output::Answer;
+use crate::core::verify::describe::describe;
 use crate::disk;
 
 #[derive(clap::Args)]

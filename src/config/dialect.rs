@@ -108,7 +108,7 @@ impl Translation {
             }
 
             "headers" | "http_headers" => {
-                for (name, value) in value.to::<BTreeMap<String, Json<'_>>>()?.iter() {
+                for (name, value) in &value.to::<BTreeMap<String, Json<'_>>>()? {
                     self.header(name, value);
                 }
             }

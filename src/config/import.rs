@@ -27,7 +27,7 @@ impl Config {
                 .and_then(|entries| Ok((entries, Switches::read(&list, project)?)));
             match read {
                 Ok((entries, switches)) => {
-                    for (name, entry) in entries.iter() {
+                    for (name, entry) in &entries {
                         self.import_one(&list, &switches, name, entry.view());
                     }
                 }

@@ -9,8 +9,7 @@ use super::bundle::signature::read_public_key;
 use super::error::Result;
 use super::output::{self, Answer};
 use super::policy::folder::PolicyFolder;
-use super::text::{count, printable};
-use super::verify::findings::Signed;
+use super::verify::describe::describe;
 use super::verify::{Expectations, Verification, verify};
 
 /// What a bundle is held against.
@@ -64,82 +63,6 @@ impl Verify {
         };
         Answer::of(verification.is_ok()).saying(&text)
     }
-}
-
-pub fn describe(bundle: &Path, verification: &Verification) -> String {
-    let found = verification.findings();
-    let mut lines = vec![format!(
-        "{}: {}",
-        if verification.is_ok() { "VERIFIED" } else { "FAILED" },
-        bundle.display()
-    )];
-    lines.extend(
-        found
-            .problems
-            .iter()
-            .map(|problem| format!("  {}", printable(&problem.to_string()))),
-    );
-    if !verification.is_ok() {
-        return lines.join("\n");
-    }
-    let first = found
-        .manifest
-        .as_ref()
-        .map(|manifest| manifest.first)
-        .filter(|first| *first > 0);
-    let from = first.map(|first| format!(" from record {first}")).unwrap_or_default();
-    lines.push(format!(
-        "  {}{from}, head {}",
-        count(found.records, "record"),
-        found.head
-    ));
-    lines.push(match found.manifest {
-        Some(_) => format!(
-            "  {} replayed, each with the recorded result",
-            count(found.replayed, "decision")
-        ),
-        None => "  a bundle of the TypeScript MetaMCP, which has no decisions to replay".to_owned(),
-    });
-    if found.approved {
-        lines.push("  each was made under an approved policy folder".to_owned());
-    }
-    if found.continued {
-        lines.push("  it continues the earlier bundle, with no gap and no rewrite".to_owned());
-    }
-    if found.open > 0 {
-        let listed: Vec<_> = found.open_calls.iter().take(10).map(u64::to_string).collect();
-        let more = if found.open > listed.len() { ", …" } else { "" };
-        lines.push(format!(
-            "  {} open, with no outcome here: record {}{more}",
-            count(found.open, "allowed call"),
-            listed.join(", ")
-        ));
-    }
-    let recoveries = found
-        .recoveries
-        .iter()
-        .map(|it| format!("recovery at record {}: {it}", it.seq));
-    lines.extend(first_few(recoveries, found.recovery_count));
-    lines.extend(first_few(
-        found.warnings.iter().map(|warning| format!("warning: {warning}")),
-        found.warning_count,
-    ));
-    lines.push(match (found.signature, found.signer.as_deref().unwrap_or_default()) {
-        (Signed::Trusted, signer) => format!("  signed by the trusted key {signer}"),
-        (Signed::Unchecked, signer) => format!("  signed by {signer}, but the signer was not checked: pass --key"),
-        (Signed::None, _) => {
-            "  not signed, so the signer was not checked: anyone could have made this bundle".to_owned()
-        }
-    });
-    lines.join("\n")
-}
-
-/// Lines for `listed`, which are the first of `total`.
-fn first_few(listed: impl ExactSizeIterator<Item = String>, total: u64) -> impl Iterator<Item = String> {
-    let more = total - listed.len() as u64;
-    listed
-        .chain((more > 0).then(|| format!("and {more} more")))
-        .map(|line| format!("  {}", printable(&line)))
 }
 
 /// Verify a metamcp evidence bundle offline: its chain, its signature, and every policy decision in it

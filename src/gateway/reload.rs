@@ -45,7 +45,7 @@ struct Stamps {
 }
 
 pub struct Watch {
-    /// Of the state that is in force.
+    /// How the files stood when the state in force was loaded.
     loaded: Stamps,
     /// At the last attempt to load, which is not repeated until something changes.
     tried: Stamps,

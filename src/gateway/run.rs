@@ -77,13 +77,13 @@ impl Gateway {
         let mut reply = self.own_reply(&report, report.error.clone(), Some(decision.clone()));
         reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
         let result = reply.facts().map(ResultDigest::of);
-        let ending = Completion {
+        let completion = Completion {
             status,
             duration: started.elapsed(),
             result: result.as_ref(),
             error: error.as_deref(),
         };
-        self.ledger.record_outcome(&decision, ending).await;
+        self.ledger.record_outcome(&decision, completion).await;
         reply
     }
 
@@ -127,10 +127,7 @@ impl Gateway {
             now: &clock::now(),
             masker: &self.settings.masker,
         };
-        let parameters: Option<Vec<_>> = method
-            .input_schema
-            .properties()
-            .map(|all| all.into_iter().map(|(name, _)| name).collect());
+        let parameters = method.parameters();
         let permitted = state
             .policy
             .permit_run(inputs, &method.facts, input, parameters.as_deref());
@@ -149,21 +146,18 @@ impl Gateway {
 /// MCP wants a request's progress only to rise, and each child counts from its own zero. So a run counts its reports.
 fn counted(sink: ProgressSink) -> ProgressSink {
     let reports = AtomicU32::new(0);
-    Arc::new(
-        move |Progress {
-                  progress,
-                  total,
-                  message,
-              }| {
-            let message =
-                message.unwrap_or_else(|| total.map_or(progress.to_string(), |total| format!("{progress} of {total}")));
-            sink(Progress {
-                progress: f64::from(reports.fetch_add(1, Relaxed)) + 1.0,
-                total: None,
-                message: Some(message),
-            });
-        },
-    )
+    Arc::new(move |report: Progress| {
+        let message = match (report.message, report.total) {
+            (Some(message), _) => message,
+            (None, Some(total)) => format!("{} of {total}", report.progress),
+            (None, None) => report.progress.to_string(),
+        };
+        sink(Progress {
+            progress: f64::from(reports.fetch_add(1, Relaxed)) + 1.0,
+            total: None,
+            message: Some(message),
+        });
+    })
 }
 
 struct RunningMethod<'a> {
@@ -185,6 +179,8 @@ impl Host for RunningMethod<'_> {
         deadline: Instant,
     ) -> Result<JsonBuf, Refusal> {
         let attempt = Attempt {
+            server: Some(&step.server),
+            child_tool: Some(&step.tool),
             method: Some(&self.method.facts.name),
             step: Some((self.decision, &step.id)),
             ..self.caller.attempt(GatewayTool::Run)
@@ -204,19 +200,7 @@ impl Host for RunningMethod<'_> {
                     .govern(attempt, step_call(self.method, step, args), self.caller, &options)
                     .await
             }
-            Err(error) => {
-                let refusal = Refusal::from(error);
-                self.gateway
-                    .refuse(
-                        Attempt {
-                            server: Some(&step.server),
-                            child_tool: Some(&step.tool),
-                            ..attempt
-                        },
-                        refusal,
-                    )
-                    .await
-            }
+            Err(error) => self.gateway.refuse(attempt, Refusal::from(error)).await,
         };
         self.restarted
             .lock()

@@ -58,7 +58,7 @@ pub fn load_servers(settings: &Settings) -> Result<Servers> {
         &*settings.secrets,
         &settings.masker,
     )?;
-    for warning in servers.warnings.iter() {
+    for warning in &servers.warnings {
         tracing::warn!("{warning}");
     }
     Ok(servers)

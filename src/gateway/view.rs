@@ -16,7 +16,7 @@ pub struct ServerView {
     /// Whether it could have a tool that the caller may call.
     pub usable: bool,
     pub known: Option<Arc<CachedListing>>,
-    /// For each tool of `known`.
+    /// Whether each tool of `known` is shown, in the order of the listing.
     visibility: Arc<[Visibility]>,
 }
 

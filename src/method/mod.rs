@@ -87,6 +87,17 @@ fn within(value: Option<u64>, path: &str, least: u64, most: u64) -> Result<Optio
 }
 
 impl Method {
+    /// The names that its input may have, if its schema says.
+    pub fn parameters(&self) -> Option<Vec<String>> {
+        Some(
+            self.input_schema
+                .properties()?
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
+        )
+    }
+
     fn new(json: Json<'_>) -> Result<Self> {
         let Manifest { metadata, spec, .. } = json.to()?;
         let is_word = |word: &str| {

@@ -143,7 +143,7 @@ impl Policy {
         definition: Option<&Tool>,
     ) -> Result<Evaluation, Denial> {
         // An unreviewed definition has no say, not even in which refusal the caller gets.
-        let trusted_definition = if facts.pin != Pin::Changed { definition } else { None };
+        let trusted_definition = if facts.pin == Pin::Changed { None } else { definition };
         let question = Question {
             target: self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref()),
             args: call.args.json(),

@@ -8,8 +8,9 @@ use cedar_policy::pst::{self, Expr, Var};
 use crate::core::error::Result;
 use crate::core::policy::cache::EntityCache;
 use crate::core::policy::entities::RequestEntities;
-use crate::core::policy::index::{Index, Requirements, Resource};
+use crate::core::policy::index::{Index, Resource};
 use crate::core::policy::request::EntitiesJson;
+use crate::core::policy::requirements::Requirements;
 use crate::core::policy::rule::{Rule, condition, path_from};
 use crate::core::policy::slice::ParsedEntities;
 

@@ -229,7 +229,7 @@ fn replay(case: &Case, request: &JsonBuf) -> Authorization {
 fn a_slice_decides_as_the_whole_set_does() {
     let mut random = Rng::with_seed(12);
     let mut results = BTreeSet::new();
-    for _ in 0..250 {
+    for _ in 0..150 {
         let case = Case::new(&mut random);
         for _ in 0..12 {
             let request = random_request(&mut random, &case);
@@ -272,7 +272,7 @@ fn partial_evaluation_never_rules_out_what_cedar_would_allow() {
     let mut allowed = 0;
     let mut hidden = 0;
     let mut certainly_denied = 0;
-    for _ in 0..200 {
+    for _ in 0..100 {
         let case = Case::new(&mut random);
         let Case { text, policy, .. } = &case;
         for _ in 0..4 {

@@ -126,7 +126,7 @@ impl Case {
                 ))
             }
             (None, None, Some(method)) => {
-                let parameters = manifest.and_then(|manifest| trial::parameters(manifest));
+                let parameters = manifest.and_then(|manifest| manifest.parameters());
                 let subject = TrialTarget::Run {
                     method,
                     parameters: parameters.as_deref(),

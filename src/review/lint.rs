@@ -134,7 +134,7 @@ impl<'a> Lint<'a> {
     fn rule(&mut self, rule: &Rule) {
         self.annotations(rule);
         let mut servers = cedar::named(rule, "Server");
-        for server in servers.iter() {
+        for server in &servers {
             self.server(server);
         }
         let mut tools = Vec::new();

@@ -140,7 +140,7 @@ impl Replayer<'_> {
                     .get(&method.name)
                     .filter(|known| Some(&known.digest) == past.decision.method_digest.as_ref())
                 {
-                    Some(known) => self.judge(&[run(trial::parameters(known).as_deref())]),
+                    Some(known) => self.judge(&[run(known.parameters().as_deref())]),
                     None => self.judge(&[run(None), run(Some(&vetted))]),
                 }
             }

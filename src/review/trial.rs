@@ -10,7 +10,6 @@ use crate::core::limits::NAME_BYTES;
 use crate::core::policy::entities::{Effect, MethodFacts};
 use crate::core::timestamp::Timestamp;
 use crate::gateway::Refused;
-use crate::method::Method;
 use crate::policy::{Arguments, Call, DecisionInputs, Denial, Evaluation, Policy, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
@@ -132,16 +131,4 @@ pub fn stand_in(name: &str, effect: Effect, destructive: bool, parameters: Optio
     let definition = json!({"name": name, "annotations": hints, "inputSchema": {"properties": properties}});
     Tool::new(JsonBuf::of(&definition).view())
         .ok_or_else(|| Error::new(format!("a tool's name must be 1 to {NAME_BYTES} bytes")))
-}
-
-/// The names that a Method's input may have, if its schema says.
-pub fn parameters(method: &Method) -> Option<Vec<String>> {
-    Some(
-        method
-            .input_schema
-            .properties()?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect(),
-    )
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
 use super::credentials::{Context, Credential, Masking, SHORTEST};
 use super::escapes::{Finder, Found};
-use super::recognise::{TOKEN_SHAPES, is_wordlike};
+use super::recognise::{TOKEN_PATTERNS, is_wordlike};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::text::MASK;
 
@@ -65,8 +65,8 @@ impl Masker {
     /// Masks the `credentials` of a reloaded config just as it says, also where that is less than before.
     pub fn relearn(&self, credentials: &[Credential]) {
         self.change(|places| {
-            for credential in credentials.iter() {
-                drop(places.remove(&credential.value));
+            for credential in credentials {
+                places.remove(&credential.value);
             }
             add(places, credentials);
         });
@@ -80,7 +80,7 @@ impl Masker {
     /// Masks known credentials and token-shaped text.
     pub fn text_and_patterns<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let text = self.text(text);
-        mask_shapes(&text).map_or(text, Cow::Owned)
+        mask_patterns(&text).map_or(text, Cow::Owned)
     }
 
     /// Masks text for a caller, who gets token shapes masked only on request.
@@ -111,23 +111,20 @@ impl Masker {
 }
 
 fn add(places: &mut BTreeMap<String, Places>, credentials: &[Credential]) {
-    for Credential {
-        value,
-        context,
-        masking,
-        ..
-    } in credentials
-    {
-        match masking {
-            Masking::Everywhere => places.entry(value.clone()).or_default().everywhere = true,
-            Masking::InContext => drop(
+    for credential in credentials {
+        let value = credential.value.clone();
+        match credential.masking {
+            Masking::Everywhere => places.entry(value).or_default().everywhere = true,
+            Masking::InContext => {
                 places
-                    .entry(value.clone())
+                    .entry(value)
                     .or_default()
                     .contexts
-                    .insert(context.clone()),
-            ),
-            Masking::Public if value.len() >= SHORTEST => drop(places.entry(value.clone()).or_default()),
+                    .insert(credential.context.clone());
+            }
+            Masking::Public if value.len() >= SHORTEST => {
+                places.entry(value).or_default();
+            }
             Masking::Public | Masking::TooShort => {}
         }
     }
@@ -193,10 +190,10 @@ impl KnownSecrets {
                 return Some(MASK.to_owned());
             }
             let masked = self.mask(text, &wanted);
-            redact_patterns
-                .then(|| mask_shapes(masked.as_deref().unwrap_or(text)))
-                .flatten()
-                .or(masked)
+            if !redact_patterns {
+                return masked;
+            }
+            mask_patterns(masked.as_deref().unwrap_or(text)).or(masked)
         })
     }
 }
@@ -215,14 +212,14 @@ fn with_masks(text: &str, mut spans: Vec<Range<usize>>) -> String {
     masked + text.get(covered..).unwrap_or_default()
 }
 
-fn mask_shapes(text: &str) -> Option<String> {
-    const SHORTEST_SHAPE: usize = 19;
-    if text.len() < SHORTEST_SHAPE {
+fn mask_patterns(text: &str) -> Option<String> {
+    const SHORTEST_PATTERN: usize = 19;
+    if text.len() < SHORTEST_PATTERN {
         return None;
     }
-    match TOKEN_SHAPES
+    match TOKEN_PATTERNS
         .as_ref()
-        .map_or(MASK.to_owned().into(), |shapes| shapes.replace_all(text, MASK))
+        .map_or(MASK.to_owned().into(), |patterns| patterns.replace_all(text, MASK))
     {
         Cow::Owned(masked) => Some(masked),
         Cow::Borrowed(_) => None,
@@ -236,7 +233,7 @@ pub fn holds_mask(json: Json<'_>) -> bool {
     json.text().contains(word)
         && json.scalars().filter(|text| text.contains(word)).any(|text| {
             let mut holds = FINDER.is_none();
-            for finder in FINDER.iter() {
+            if let Some(finder) = &*FINDER {
                 finder.find(&text, |_| holds = true);
             }
             holds

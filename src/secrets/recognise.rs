@@ -5,15 +5,15 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Text that looks like a token, whether or not we know it.
-pub static TOKEN_SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let shapes = [
+pub static TOKEN_PATTERNS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let patterns = [
         r"\b(gh[pousr]_|github_pat_|glpat-|npm_|hf_|sk-|[sr]k_(live|test)_|xox[a-z]-|AIza)[\w-]{16,}",
         r"\b(AKIA|ASIA)[0-9A-Z]{16}\b",
         r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
         r"\b[Bb]earer +[\w.~+/=-]{16,}",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,]*(-----END [A-Z ]*PRIVATE KEY-----)?",
     ];
-    Regex::new(&format!("(?-u){}", shapes.join("|"))).ok()
+    Regex::new(&format!("(?-u){}", patterns.join("|"))).ok()
 });
 
 /// Default passwords and placeholders, in lower case and without separators. They are ordinary words in other files.
@@ -107,9 +107,9 @@ pub fn is_token(value: &str) -> bool {
     // Compiling the shapes would slow every start, so it waits for a value that begins as one does.
     let starts = "gh github_pat_ glpat- npm_ hf_ sk- sk_ rk_ xox AIza eyJ -----BEGIN";
     let has_shape = starts.split(' ').any(|start| value.starts_with(start))
-        && TOKEN_SHAPES
+        && TOKEN_PATTERNS
             .as_ref()
-            .and_then(|shapes| shapes.find(value))
+            .and_then(|patterns| patterns.find(value))
             .is_some_and(|shape| shape.start() == 0);
     has_scheme || has_shape
 }

@@ -105,19 +105,13 @@ pub fn client_name(client: &Implementation) -> String {
 }
 
 fn progress_sink(token: ProgressToken, notify: Notify) -> ProgressSink {
-    Arc::new(
-        move |Progress {
-                  progress,
-                  total,
-                  message,
-              }| {
-            let mut notice = ProgressNotificationParam::new(token.clone(), progress);
-            notice.total = total;
-            notice.message = message;
-            let params = JsonBuf::of(&notice).into_text();
-            notify(format!(
-                r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#
-            ));
-        },
-    )
+    Arc::new(move |report: Progress| {
+        let mut notice = ProgressNotificationParam::new(token.clone(), report.progress);
+        notice.total = report.total;
+        notice.message = report.message;
+        let params = JsonBuf::of(&notice).into_text();
+        notify(format!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#
+        ));
+    })
 }

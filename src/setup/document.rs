@@ -102,7 +102,7 @@ impl Document {
                 let object = parents
                     .iter()
                     .fold(root.object_value(), |object, key| object?.object_value(key));
-                for member in object.and_then(|object| object.get(key)) {
+                if let Some(member) = object.and_then(|object| object.get(key)) {
                     member.remove();
                 }
             }

@@ -48,7 +48,7 @@ impl Launch {
             values: vec![text(&config.path)?],
         };
         let own = super::set_here(OWN_VARIABLES.into_iter().chain(super::PROXY_VARIABLES));
-        let path = if !cfg!(windows) { std::env::var_os("PATH") } else { None };
+        let path = if cfg!(windows) { None } else { std::env::var_os("PATH") };
         let path = path.and_then(|path| {
             let mut seen = BTreeSet::new();
             let folders =
@@ -112,7 +112,7 @@ impl Launch {
             )]);
         };
         let mut args: Vec<_> = old_flags.iter().map(|flag| flag.0.clone()).collect();
-        for flag in self.flags.iter() {
+        for flag in &self.flags {
             flag.put_in(&mut args);
         }
 

@@ -10,68 +10,56 @@ fn remove(record: &mut Value, key: &str) {
     record.as_object_mut().unwrap().remove(key).unwrap();
 }
 
-#[test]
-fn a_record_that_its_policy_or_its_neighbours_contradict_fails() {
-    let project = with_history();
-    let forgeries: [(Edit, &str, u64); 20] = [
-        (|records| records[3]["decision"] = json!("reject"), "replay", 3),
-        (
-            |records| {
-                records[5] = serde_json::from_str(&records[5].to_string().replace(r#""ana""#, r#""eve""#)).unwrap()
-            },
-            "replay",
-            5,
-        ),
-        (
-            |records| {
-                let group = |id| json!({"type": "Group", "id": id});
-                let entities = records[1]["request"]["entities"].as_array_mut().unwrap();
-                entities.push(json!({"uid": group("a"), "attrs": {}, "parents": [group("b")]}));
-            },
-            "replay",
-            1,
-        ),
-        (|records| records[3]["decision"] = json!("allow"), "replay", 3),
-        (|records| records[1]["decision"] = json!("deny"), "replay", 1),
-        (|records| records[1]["childTool"] = json!("write"), "replay", 1),
-        (|records| records[1]["server"] = json!("b"), "replay", 1),
-        (|records| records[1]["principal"] = json!("bob"), "replay", 1),
-        (|records| records[4]["method"] = json!("other"), "replay", 4),
-        (|records| records[5]["run"] = json!(1), "replay", 5),
-        (|records| remove(&mut records[1], "request"), "replay", 1),
-        (
-            |records| records[1]["request"]["entities"][2]["attrs"]["name"] = json!("write"),
-            "replay",
-            1,
-        ),
+/// One test for each forgery: how the records are edited, and the code and `seq` of the first problem.
+macro_rules! forgeries {
+    ($($name:ident: $edit:expr => $code:literal at $seq:literal;)+) => {$(
+        #[test]
+        fn $name() {
+            let project = with_history();
+            forge(&project, $edit);
+            assert_eq!(first_problem(&verdict(&project, &["b.json"])), ($code, Some($seq)));
+        }
+    )+};
+}
+
+mod a_record_that_its_policy_or_its_neighbours_contradict_fails {
+    use super::*;
+
+    forgeries! {
+        a_denial_called_a_rejection: |records| records[3]["decision"] = json!("reject") => "replay" at 3;
+        a_denial_called_an_allow: |records| records[3]["decision"] = json!("allow") => "replay" at 3;
+        an_allow_called_a_denial: |records| records[1]["decision"] = json!("deny") => "replay" at 1;
+        another_tool_than_the_requests: |records| records[1]["childTool"] = json!("write") => "replay" at 1;
+        another_server_than_the_requests: |records| records[1]["server"] = json!("b") => "replay" at 1;
+        another_principal_than_the_requests: |records| records[1]["principal"] = json!("bob") => "replay" at 1;
+        another_method_than_the_requests: |records| records[4]["method"] = json!("other") => "replay" at 4;
+        a_step_of_a_record_that_is_no_run: |records| records[5]["run"] = json!(1) => "replay" at 5;
+        a_step_of_another_principals_run: |records| {
+            records[5] = serde_json::from_str(&records[5].to_string().replace(r#""ana""#, r#""eve""#)).unwrap();
+        } => "replay" at 5;
+        an_allow_with_no_request: |records| remove(&mut records[1], "request") => "replay" at 1;
+        a_group_that_has_a_parent: |records| {
+            let group = |id| json!({"type": "Group", "id": id});
+            let entities = records[1]["request"]["entities"].as_array_mut().unwrap();
+            entities.push(json!({"uid": group("a"), "attrs": {}, "parents": [group("b")]}));
+        } => "replay" at 1;
+        a_tool_whose_name_is_not_its_id: |records| {
+            records[1]["request"]["entities"][2]["attrs"]["name"] = json!("write");
+        } => "replay" at 1;
         // A guard that cannot be evaluated would be skipped by Cedar alone.
-        (
-            |records| remove(&mut records[1]["request"]["entities"][1]["attrs"], "scopes"),
-            "replay",
-            1,
-        ),
-        (
-            |records| {
-                records[3]["decision"] = json!("allow");
-                remove(&mut records[3]["request"]["context"], "allowWrites");
-            },
-            "replay",
-            3,
-        ),
-        (|records| records[0]["sources"]["p.cedar"] = json!(""), "policy", 0),
-        (|records| records.swap(0, 1), "policy", 0),
-        (|records| records[2]["call"] = json!(3), "outcome", 2),
-        (|records| records[2]["childTool"] = json!("write"), "outcome", 2),
-        (|records| records.push(records[2].clone()), "outcome", 8),
-        (|records| records[2]["type"] = json!("note"), "chain", 2),
-    ];
-    for (index, (edit, code, seq)) in forgeries.into_iter().enumerate() {
-        forge(&project, edit);
-        assert_eq!(
-            first_problem(&verdict(&project, &["b.json"])),
-            (code, Some(seq)),
-            "forgery {index}"
-        );
+        a_server_without_the_scopes_that_a_guard_reads: |records| {
+            remove(&mut records[1]["request"]["entities"][1]["attrs"], "scopes");
+        } => "replay" at 1;
+        a_context_without_the_flag_that_a_guard_reads: |records| {
+            records[3]["decision"] = json!("allow");
+            remove(&mut records[3]["request"]["context"], "allowWrites");
+        } => "replay" at 3;
+        a_policy_whose_text_is_changed: |records| records[0]["sources"]["p.cedar"] = json!("") => "policy" at 0;
+        a_decision_before_its_policy: |records| records.swap(0, 1) => "policy" at 0;
+        an_outcome_of_a_denial: |records| records[2]["call"] = json!(3) => "outcome" at 2;
+        an_outcome_of_another_tool: |records| records[2]["childTool"] = json!("write") => "outcome" at 2;
+        a_second_outcome: |records| records.push(records[2].clone()) => "outcome" at 8;
+        a_record_of_an_unknown_type: |records| records[2]["type"] = json!("note") => "chain" at 2;
     }
 }
 
@@ -80,7 +68,10 @@ fn a_record_whose_fields_contradict_each_other_or_its_replay_fails() {
     let project = with_history();
     for (seq, field, value, code) in [
         (1, "client", json!(5), "form"),
+        (1, "client", json!(null), "form"),
         (1, "argNames", json!("n"), "form"),
+        (2, "principal", json!("ana"), "form"),
+        (0, "decision", json!("allow"), "form"),
         (1, "status", json!("ok"), "form"),
         (2, "duration_ms", json!("1"), "form"),
         (1, "code", json!("denied"), "form"),

@@ -99,3 +99,58 @@ fn start_up_says_in_one_line_that_the_default_policy_is_in_force_and_is_otherwis
         project.policy("all.cedar", "permit (principal, action, resource);");
     }
 }
+
+#[test]
+fn a_call_needs_a_handshake_or_its_own_meta_and_is_otherwise_not_even_recorded() {
+    let project = Project::new();
+    let mut client = Client::spawn(&mut project.command(&[]));
+    let mut code_of = |method: &str, version: Option<&str>| {
+        let mut params = json!({"name": "mcp_call", "arguments": {"server": "a", "tool": "read"}});
+        if let Some(version) = version {
+            params["_meta"] = json!({
+                "io.modelcontextprotocol/protocolVersion": version,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            });
+        }
+        let id = client.send(method, params);
+        client.reply(id)["error"]["code"].as_i64()
+    };
+    assert_eq!(code_of("ping", None), None);
+    assert_eq!(code_of("tools/call", None), Some(-32602));
+    assert_eq!(code_of("tools/call", Some("2099-01-01")), Some(-32022));
+    assert_eq!(code_of("tools/call", Some("2026-07-28")), None);
+    assert_eq!(code_of("tools/call", None), Some(-32602));
+    assert_eq!(code_of("ping", Some("2026-07-28")), Some(-32601));
+    assert_eq!(project.records("decision").len(), 1);
+}
+
+#[test]
+fn a_request_that_takes_the_id_of_a_cancelled_one_gets_its_own_reply() {
+    let project = Project::new();
+    let mut client = project.serve(&[]);
+    let call = |args| {
+        let params = json!({"name": "mcp_call", "arguments": {"server": "a", "tool": "read", "args": args}});
+        json!({"jsonrpc": "2.0", "id": "same", "method": "tools/call", "params": params})
+    };
+    client.write_line(&call(json!({"act": {"silent": true}})).to_string());
+    eventually("the first call arrives", || project.calls("a").len() == 1);
+    let cancel = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "same"}});
+    client.write_line(&format!("{cancel}\n{}", call(json!({"n": 2}))));
+    assert_eq!(ok(&client.reply(r#""same""#)["result"]), &json!({"n": 2}));
+}
+
+#[test]
+fn at_the_debug_level_each_decision_is_logged_without_its_arguments() {
+    let project = Project::new();
+    let mut client = project.serve(&["--log-level", "debug", "--principal", "ana"]);
+    ok(&client.call("a", "read", json!({"note": "private"})));
+    refused(&client.call("a", "write", json!({})), "denied");
+    client.close();
+    let log = client.log();
+    assert_has(&log, r#"call{principal="ana"}: decided: allow server="a" tool="read""#);
+    assert_has(
+        &log,
+        r#"decided: deny server="a" tool="write" code="denied" policies="guard-writes""#,
+    );
+    assert!(!log.contains("private"), "{log}");
+}

@@ -163,3 +163,39 @@ fn a_ledger_that_is_cut_within_its_last_line_has_lost_that_record() {
     );
     project.verified();
 }
+
+#[test]
+fn a_gateway_appends_after_a_record_of_an_unknown_type_which_only_verify_refuses() {
+    let project = Project::new();
+    let mut running = project.serve(&[]);
+    ok(&running.call("a", "read", json!({})));
+    let mut records = project.ledger();
+    // Its fields have the names of ours, and other types.
+    records
+        .push(json!({"type": "future", "timestamp": records[2]["timestamp"], "call": "x", "tool": {}, "decision": 1}));
+    chain::rechain(&mut records);
+    let with_it = project.read(LEDGER) + &chain::canonical(&records[3]) + "\n";
+
+    project.write(LEDGER, &with_it);
+    ok(&running.call("a", "read", json!({})));
+    assert_eq!(project.ledger()[4]["prev"], records[3]["hash"]);
+    running.close();
+    project.write(LEDGER, &with_it).run(&["call", "a", "read"]).ok();
+    assert_eq!(
+        column(&project.ledger()[3..], "type"),
+        ["future", "policy", "decision", "outcome"]
+    );
+
+    let log = project.run(&["log", "--json"]).ok().says("such as `future`");
+    assert_eq!(log.stdout.lines().count(), 2);
+    project.run(&["doctor"]).says("an unbroken chain of 7 records");
+    project.run(&["policy", "replay"]).ok().says("Replayed 2 decisions");
+    project
+        .run(&["export-evidence", "--out", "b.json"])
+        .ok()
+        .says("record 3 is exported as it is");
+    let verdict = project.run(&["verify", "b.json", "--json"]).exits(1).json();
+    let problem =
+        json!({"code": "chain", "seq": 3, "message": "its type, `future`, is not one that this version knows"});
+    assert_eq!(verdict["problems"], json!([problem]));
+}

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use time::UtcDateTime;
 
+use crate::audit::entry::Entry;
 use crate::audit::join::Join;
-use crate::audit::row::{Entry, Row};
+use crate::audit::row::Row;
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};

@@ -7,8 +7,9 @@ use time::UtcDateTime;
 
 use super::chart::Timeline;
 use super::policies::Policies;
+use crate::audit::entry::Entry;
 use crate::audit::join::Join;
-use crate::audit::row::{Entry, Row, to_the_second};
+use crate::audit::row::{Row, to_the_second};
 use crate::core::bundle::error::BundleError;
 use crate::core::bundle::original::OriginalEntry;
 use crate::core::bundle::read::{Part, read_bundle};

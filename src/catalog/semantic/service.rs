@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::catalog::vector::Vector;
+use crate::catalog::vector::{Vector, dot};
 use crate::core::error::{Error, Result};
 use crate::core::limits::MIB;
 use crate::limits::MESSAGE_BYTES;
@@ -208,7 +208,7 @@ fn unreachable(cause: &str) -> Error {
 }
 
 fn unit(vector: &[f32]) -> Option<Vector> {
-    let length = super::dot(vector, vector).sqrt();
+    let length = dot(vector, vector).sqrt();
     length
         .is_normal()
         .then(|| vector.iter().map(|part| part / length).collect())

@@ -53,7 +53,7 @@ impl<'a> Json<'a> {
         Ok(Self(text.trim_ascii()))
     }
 
-    /// Only a value that did not come from [`Self::parse`] can be.
+    /// Whether it is nested past the limit, which no value from [`Self::parse`] is.
     pub fn is_too_deep(self) -> bool {
         scan::deeper_than(self.0.as_bytes(), DEPTH)
     }
@@ -154,7 +154,7 @@ impl<'a> Json<'a> {
         for (name, value) in kept {
             object.push(&[name.0], value);
         }
-        for value in value {
+        if let Some(value) = value {
             object.push(&quote(key), value);
         }
         object.close()

@@ -42,9 +42,9 @@ pub struct Principal {
 pub enum Effect {
     Read,
     Write,
-    /// Only of Methods.
+    /// A Method that both reads and writes. No tool has this effect.
     Mixed,
-    /// Only of tools.
+    /// A tool that gives no hint. No Method has this effect.
     Unknown,
 }
 

@@ -12,6 +12,7 @@ pub mod entities;
 pub mod folder;
 pub mod index;
 pub mod request;
+pub mod requirements;
 pub mod rule;
 pub mod rules;
 pub mod slice;

@@ -78,7 +78,7 @@ pub enum ProblemCode {
         reason = "only `export-evidence --verify` has a ledger to hold a bundle against"
     )]
     Ledger,
-    /// Only of warnings.
+    /// Times that disagree. This is the code of a warning, and never of a problem.
     Clock,
 }
 

@@ -1,6 +1,7 @@
 //! Verifying a bundle. `docs/formats.md` lists the same checks.
 
 mod approved;
+pub mod describe;
 mod fields;
 pub mod findings;
 mod manifest;

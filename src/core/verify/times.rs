@@ -14,7 +14,7 @@ const APART: Duration = Duration::minutes(1);
 
 #[derive(Default)]
 pub struct Times {
-    /// Of the record last seen.
+    /// The time of the record that was seen last.
     last: Option<UtcDateTime>,
 }
 

@@ -103,3 +103,70 @@ fn unescape_plain(path: &str) -> Option<String> {
     }
     Some(out)
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn joined(random: &mut Rng, parts: &[&str], most: usize) -> String {
+        (0..random.usize(..=most))
+            .map(|_| *random.choice(parts).unwrap())
+            .collect()
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_path_that_is_accepted_names_the_same_file_and_has_one_spelling() {
+        use std::path::{Component, Path};
+        fn steps(text: &str) -> Vec<Component<'_>> {
+            Path::new(text)
+                .components()
+                .filter(|step| *step != Component::CurDir)
+                .collect()
+        }
+        let mut random = Rng::with_seed(1);
+        let mut accepted = 0;
+        for _ in 0..20_000 {
+            let given = joined(&mut random, &["/", "/", ".", "..", "a", "é", " ", "\\"], 8);
+            let Ok(seen) = path(&given) else { continue };
+            assert_eq!(steps(&seen), steps(&given), "{given:?}");
+            assert!(!steps(&seen).contains(&Component::ParentDir), "{given:?}");
+            assert!(!seen.contains("//") && !seen.contains("/./"), "{given:?}");
+            assert_eq!(path(&seen).as_ref(), Ok(&seen), "{given:?}");
+            accepted += 1;
+        }
+        assert!(accepted > 5_000, "{accepted}");
+    }
+
+    #[test]
+    fn a_url_that_is_accepted_names_the_same_place_and_has_one_spelling() {
+        let mut random = Rng::with_seed(2);
+        let mut accepted = 0;
+        for _ in 0..20_000 {
+            let host = joined(
+                &mut random,
+                &["a", "B", "x.test", ".", "@", ":81", ":443", "%61", "\\"],
+                3,
+            );
+            let rest = joined(
+                &mut random,
+                &["/", "/", "a", ".", "%2e", "%2f", "%61", "%", ";", "?", "#", "@", " "],
+                6,
+            );
+            let given = format!("https://{host}/{rest}");
+            let Ok(seen) = url(&given) else { continue };
+            let plain = url::Url::parse(&given).unwrap();
+            assert_eq!(plain.host_str().unwrap().trim_end_matches('.'), seen.host, "{given}");
+            assert_eq!(plain.port_or_known_default(), Some(seen.port), "{given}");
+            let decoded = percent_decode_str(&seen.path).decode_utf8_lossy();
+            assert_eq!(percent_decode_str(plain.path()).decode_utf8_lossy(), decoded, "{given}");
+            assert!(!decoded.split('/').any(|segment| segment == ".."), "{given}");
+            let again = format!("{}://{}:{}{}", seen.scheme, seen.host, seen.port, seen.path);
+            assert_eq!(url(&again), Ok(seen), "{given}");
+            accepted += 1;
+        }
+        assert!(accepted > 1_000, "{accepted}");
+    }
+}

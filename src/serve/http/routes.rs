@@ -22,7 +22,7 @@ const METRICS: &str = "/metrics";
 
 pub struct Routes {
     pub gateway: Arc<Gateway>,
-    /// Of the MCP endpoint.
+    /// The path of the MCP endpoint.
     pub path: String,
     pub timeout: Duration,
     pub sites: Sites,

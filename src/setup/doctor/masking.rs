@@ -11,7 +11,7 @@ impl Doctor<'_> {
     pub(super) fn masking(&self, config: &Config, expander: &Expander<'_>, report: &mut Report<'_>) {
         let (credentials, warnings) = config.credentials(expander);
         self.masker.learn_all(&credentials);
-        for warning in warnings.iter() {
+        for warning in &warnings {
             report.warn(warning);
         }
 

@@ -29,7 +29,7 @@ impl Doctor<'_> {
             ));
         }
         if self.places.import || !self.places.config.is_absent() {
-            for warning in config.warnings.iter() {
+            for warning in &config.warnings {
                 report.warn(warning);
             }
         }

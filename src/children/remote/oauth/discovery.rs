@@ -6,7 +6,7 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetada
 use url::Url;
 
 use super::client::Client;
-use super::{explain, require_tls};
+use super::common::{explain, require_tls};
 use crate::core::error::{Error, Result};
 
 /// How the issuer of one server is found.

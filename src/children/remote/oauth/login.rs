@@ -10,9 +10,10 @@ use serde_json::json;
 use url::Url;
 
 use super::browser::Callback;
+use super::common::{explain, issuer, require_tls};
 use super::discovery::Discovery;
+use super::remote;
 use super::store::{Grant, Store};
-use super::{explain, issuer, remote, require_tls};
 use crate::children::remote::mirror;
 use crate::children::remote::peer::{self, Outgoing, Peer};
 use crate::config::{Remote, Server};
@@ -97,7 +98,7 @@ pub async fn login(server: &Server, options: Options, masker: &Masker, show: imp
     } else {
         None
     };
-    for secret in client_secret.iter() {
+    if let Some(secret) = &client_secret {
         masker.learn(secret);
     }
     let session = AuthorizationSession::new(manager, request)

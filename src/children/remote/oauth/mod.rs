@@ -2,18 +2,15 @@
 
 mod browser;
 mod client;
+mod common;
 mod discovery;
 mod login;
 mod store;
 mod tokens;
 
-use rmcp::transport::auth::{AuthError, AuthorizationMetadata};
-use url::Url;
-
 use self::store::Store;
 use crate::config::{Endpoint, Remote, Server};
 use crate::core::error::{Error, Result};
-use crate::web::{self, root_cause};
 
 pub use self::browser::open_browser;
 pub use self::login::{Options, login};
@@ -38,26 +35,5 @@ fn remote(server: &Server) -> Result<&Remote> {
             server.name
         ))
         .help("give it its credentials under `env`")),
-    }
-}
-
-/// An issuer of 2025-03-26 may publish no metadata, and so no name.
-fn issuer(metadata: &AuthorizationMetadata) -> String {
-    metadata.issuer.as_ref().unwrap_or(&metadata.token_endpoint).clone()
-}
-
-/// Credentials cross no network in the clear, and a browser is never given a `file:` or `javascript:` URL.
-fn require_tls(url: &Url) -> Result<()> {
-    if web::is_secure(url) {
-        return Ok(());
-    }
-    let place = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
-    Err(Error::new(format!("OAuth needs HTTPS, and {place} is not that")).help("only loopback may use plain HTTP"))
-}
-
-fn explain(error: AuthError) -> Error {
-    match &error {
-        AuthError::DiscoveryRequestFailed { .. } => Error::new(format!("{error}: {}", root_cause(&error))),
-        _ => Error::new(error),
     }
 }

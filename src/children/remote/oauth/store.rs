@@ -27,7 +27,7 @@ pub struct Grant {
     pub client_secret: Option<String>,
     pub access_token: String,
     pub refresh_token: Option<String>,
-    /// In seconds since 1970.
+    /// The time is in seconds since 1970.
     pub refresh_at: Option<i64>,
     pub scopes: Vec<String>,
     /// What the server has since said that a call needs. The next login asks for it.

@@ -14,9 +14,9 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use url::Url;
 
+use super::common::{explain, issuer};
 use super::discovery::Discovery;
 use super::store::{Grant, Store};
-use super::{explain, issuer};
 use crate::children::link::Fault;
 use crate::config::Remote;
 use crate::core::error::{Error, Result};

@@ -1,0 +1,135 @@
+//! Reading one line of a ledger as a row, or as the half of one.
+
+use std::sync::Arc;
+
+use super::row::Row;
+use crate::core::digest::Digest;
+use crate::core::error::{Error, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::core::policy::entities::Target;
+use crate::core::policy::request::RecordedRequest;
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::record::{Decision, Outcome, Record, RecordError, Recovery, Status};
+use crate::core::recovery::RecoverySummary;
+use crate::core::timestamp::Timestamp;
+use crate::ledger::is_original;
+
+/// What one line of a ledger gives.
+pub enum Entry {
+    /// A decision, or a line of the TypeScript MetaMCP's ledger.
+    Attempt(Row),
+    /// An outcome, with the `seq` of its decision.
+    Outcome(Row),
+    Recovery {
+        row: Row,
+        /// The outcome that it holds, with the `hash` of a decision in an earlier file.
+        orphan: Option<Box<Row>>,
+    },
+    Policy(Arc<PolicySnapshot>),
+    /// A record of this type, which a later release may have written.
+    Unknown(String),
+}
+
+impl Entry {
+    /// The line need not have the right hash, since a broken ledger is shown too.
+    pub fn read(line: Json<'_>) -> Result<Self> {
+        let [seq, timestamp, prev, hash, r#type] = line.pick(["seq", "timestamp", "prev", "hash", "type"]);
+        let digest = |json: Option<Json<'_>>| Some(Digest::stated(json?.as_str()?));
+        let timestamp = timestamp.and_then(|timestamp| Timestamp::parse(&timestamp.as_str()?));
+        let row = Row {
+            seq: seq.and_then(Json::as_u64),
+            timestamp: timestamp.ok_or_else(|| Error::new("its `timestamp` is not a time"))?,
+            hash: digest(hash),
+            decision: None,
+            effect: None,
+            policy_args: None,
+            outcome: None,
+            outcome_hash: None,
+            duration_ms: None,
+            recovery: None,
+        };
+        if r#type.is_none() && is_original(line) {
+            return row.with_original(line).map(Self::Attempt);
+        }
+        match Record::read(line) {
+            Ok(Record::Policy(snapshot)) => Ok(Self::Policy(snapshot)),
+            Ok(Record::Decision(decision)) => Ok(Self::Attempt(row.with_decision(decision))),
+            Ok(Record::Outcome(outcome)) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),
+            Ok(Record::Recovery(recovery)) => {
+                let seq = row.seq.ok_or_else(|| Error::new("it has no `seq`"))?;
+                let summary = RecoverySummary::new(&recovery, seq, &row.timestamp, digest(prev).as_ref());
+                let Recovery {
+                    outcome, decision_hash, ..
+                } = *recovery;
+                let outcome = outcome.map(Box::new);
+                let orphan = outcome
+                    .clone()
+                    .map(|outcome| row.clone().into_lone_outcome(outcome, decision_hash));
+                let duration_ms = orphan.as_ref().and_then(|orphan| orphan.duration_ms.clone());
+                let row = Row {
+                    outcome,
+                    duration_ms,
+                    recovery: Some(Box::new(summary)),
+                    ..row
+                };
+                Ok(Self::Recovery {
+                    row,
+                    orphan: orphan.map(Box::new),
+                })
+            }
+            Err(RecordError::UnknownType(name)) => Ok(Self::Unknown(name)),
+            Err(error) => Err(Error::new(error)),
+        }
+    }
+}
+
+impl Row {
+    fn with_decision(mut self, mut decision: Box<Decision>) -> Self {
+        if let Some(request) = decision.request.take()
+            && let Ok(request) = request.view().to::<RecordedRequest<'_>>()
+        {
+            self.effect = request.read_entities().map(|entities| match entities.target {
+                Target::Call { tool, .. } => tool.facts.effect,
+                Target::Run(method) => method.effect,
+            });
+            let args = request.context.get("args").filter(|args| args.pairs().next().is_some());
+            self.policy_args = args.map(Json::compact);
+        }
+        Self {
+            decision: Some(decision),
+            ..self
+        }
+    }
+
+    /// This row, which was read from an outcome's own line, as the row of that outcome's decision.
+    fn into_lone_outcome(self, outcome: Box<Outcome>, decision_hash: Option<Digest>) -> Self {
+        Self {
+            seq: outcome.call,
+            outcome_hash: self.hash,
+            hash: decision_hash,
+            duration_ms: outcome.duration_ms.map(Into::into),
+            outcome: Some(outcome),
+            ..self
+        }
+    }
+
+    /// A line of the TypeScript MetaMCP is an outcome with no decision and no `status`.
+    fn with_original(self, line: Json<'_>) -> Result<Self> {
+        let [success, duration_ms] = line.pick(["success", "duration_ms"]);
+        let status = if success.and_then(Json::as_bool) == Some(true) {
+            Status::Ok
+        } else {
+            Status::Failed
+        };
+        let status = JsonBuf::of(&status);
+        let kept = line
+            .members()
+            .filter(|(name, _)| !matches!(&**name, "success" | "duration_ms" | "status"));
+        let outcome = JsonBuf::object(kept.chain([("status".into(), status.view())]));
+        Ok(Self {
+            outcome: Some(outcome.view().to_lossy()?),
+            duration_ms: duration_ms.unwrap_or(Json::NULL).to()?,
+            ..self
+        })
+    }
+}
