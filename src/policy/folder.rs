@@ -81,7 +81,7 @@ impl Folder {
 }
 
 impl DeclaredArguments {
-    /// The arguments that a [`PolicySnapshot`]'s `sources` declare.
+    /// The arguments that a policy's `sources` declare.
     pub fn of(sources: &BTreeMap<String, String>, folder: Option<&Path>) -> Result<Self> {
         let Some(text) = sources.get(ARGS_FILE) else {
             return Ok(Self::default());
