@@ -22,7 +22,7 @@ pub enum Frame {
     /// limit, with the count. The id is known if it came before the bulk.
     Overflow {
         id: Option<JsonBuf>,
-        times: usize,
+        multiple: usize,
     },
     /// An oversized line has ended. The id is given if it came after the bulk.
     OverflowEnd {
@@ -70,9 +70,9 @@ impl<R: AsyncRead + Unpin> Frames<R> {
                 let excess = self.line.len().saturating_sub(TAIL_BYTES);
                 self.line = self.line.split_off(excess);
                 self.dropped += excess;
-                let times = self.dropped / (MESSAGE_BYTES - TAIL_BYTES);
-                if times > before {
-                    return Some(Frame::Overflow { id, times });
+                let multiple = self.dropped / (MESSAGE_BYTES - TAIL_BYTES);
+                if multiple > before {
+                    return Some(Frame::Overflow { id, multiple });
                 }
             }
             if ended {
@@ -171,7 +171,7 @@ impl Outbox {
     }
 
     /// Back-pressure: waits while the other side is not reading.
-    pub async fn room(&self) {
+    pub async fn wait_for_room(&self) {
         if !self.has_room() {
             let mut backlog = self.backlog.subscribe();
             tokio::select! {

@@ -72,7 +72,7 @@ impl Pool {
 }
 
 /// Runs `job`, which works through `bytes`. A small one runs at once, since that costs less than handing it over.
-pub async fn sized<T: Send + 'static>(bytes: usize, job: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn run_by_size<T: Send + 'static>(bytes: usize, job: impl FnOnce() -> T + Send + 'static) -> T {
     if bytes < LARGE_BYTES {
         job()
     } else {

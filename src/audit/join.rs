@@ -93,8 +93,8 @@ impl Join {
     /// The file has ended: lets out all that is held.
     pub fn end(&mut self) {
         self.orphans.clear();
-        for shelf in [&mut self.aside, &mut self.queue] {
-            for mut pending in std::mem::take(shelf).rows.into_values() {
+        for held_rows in [&mut self.aside, &mut self.queue] {
+            for mut pending in std::mem::take(held_rows).rows.into_values() {
                 self.ready.extend(pending.announce());
                 if let Some(hash) = pending.row.hash.clone()
                     && pending.row.is_open()

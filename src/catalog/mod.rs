@@ -86,7 +86,7 @@ impl Catalog {
         let catalog = self.clone();
         let server = server.to_owned();
         let fingerprint = fingerprint.to_owned();
-        workers::sized(bytes, move || catalog.get(&server, &fingerprint)).await
+        workers::run_by_size(bytes, move || catalog.get(&server, &fingerprint)).await
     }
 
     /// A cache file that cannot be read is as good as none.
@@ -117,7 +117,7 @@ impl Catalog {
         let server = server.to_owned();
         let fingerprint = fingerprint.to_owned();
         let listing = listing.clone();
-        workers::sized(bytes, move || catalog.write(&server, &fingerprint, &listing)).await;
+        workers::run_by_size(bytes, move || catalog.write(&server, &fingerprint, &listing)).await;
     }
 
     fn write(&self, server: &str, fingerprint: &str, listing: &Arc<Listing>) {

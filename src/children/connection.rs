@@ -138,7 +138,7 @@ impl Connection {
             let masker = self.masker.clone();
             let mirrors = self.session.mirrors();
             let next;
-            (listing, next) = workers::sized(page.text().len(), move || {
+            (listing, next) = workers::run_by_size(page.text().len(), move || {
                 let [tools, next] = page.view().pick(["tools", "nextCursor"]);
                 add_tools(
                     &mut listing,
@@ -166,7 +166,9 @@ impl Connection {
         options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Fault> {
         let Some(tool) = listing.get(&recorded.call().tool) else {
-            return Err(Fault::NotSent("the permit is for another server".to_owned()));
+            return Err(Fault::NotSent(
+                "the permit is for a tool that it has not listed".to_owned(),
+            ));
         };
         match self.session.call_tool(&recorded, tool, options).await {
             // The server turned the call away unread. The permit holds in a new session if the tool is the same there.

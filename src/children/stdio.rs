@@ -86,7 +86,7 @@ impl Stdio {
 #[async_trait::async_trait]
 impl Link for Stdio {
     async fn request(&self, request: Request<'_>) -> Result<(), Fault> {
-        self.outbox.room().await;
+        self.outbox.wait_for_room().await;
         if self.outbox.push(request.text) {
             request.sent.store(true, Relaxed);
             return Ok(());
@@ -120,10 +120,12 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
                     outbox.push(reply);
                 }
             }
-            Frame::Overflow { id, times: 1 } => {
+            Frame::Overflow { id, multiple: 1 } => {
                 is_pinned = id.inspect(|id| inbox.oversized(Some(id.view()))).is_some();
             }
-            Frame::Overflow { times: ENDLESS.., .. } => {
+            Frame::Overflow {
+                multiple: ENDLESS.., ..
+            } => {
                 if !is_pinned {
                     inbox.oversized(None);
                 }

@@ -243,10 +243,11 @@ fn read_recovery(json: Json<'_>) -> Result<Box<Recovery>, Error> {
 impl RecordType {
     pub fn of(record: Json<'_>) -> Result<Self, RecordError> {
         let stated = record.get("type").ok_or(RecordError::NoType)?;
-        stated.to().map_err(|_| {
-            let name = stated.as_str().unwrap_or(stated.text().into());
-            RecordError::UnknownType(cut(&name, RECORDED_NAME_BYTES).into_owned())
-        })
+        match (stated.as_str(), stated.to()) {
+            (Some(_), Ok(known)) => Ok(known),
+            (Some(name), Err(_)) => Err(RecordError::UnknownType(cut(&name, RECORDED_NAME_BYTES).into_owned())),
+            (None, _) => Err(RecordError::NoType),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Gateway;
 use super::caller::Caller;
-use super::denial::Refused;
+use super::denial::UnrecordedRefusal;
 use super::input::read_call;
 use super::reply::{MaskedResult, Reply};
 use super::state::State;
@@ -91,7 +91,7 @@ impl Gateway {
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
-    ) -> Result<Permitted, Refused> {
+    ) -> Result<Permitted, UnrecordedRefusal> {
         let arrived = Instant::now();
         let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
@@ -122,7 +122,7 @@ impl Gateway {
             masker: &self.settings.masker,
         };
         let permit = state.policy.permit(inputs, call, tool)?;
-        self.mask_guard.check(&permit)?;
+        self.mask_guard.refuse_written_mask(&permit)?;
         Ok(Permitted { permit, child, listing })
     }
 
@@ -146,7 +146,7 @@ impl Gateway {
         server: &Server,
         call: &Call,
         caller: &Caller,
-    ) -> Result<(), Refused> {
+    ) -> Result<(), UnrecordedRefusal> {
         let inputs = DecisionInputs {
             requester: &caller.requester,
             now: &clock::now(),
@@ -159,17 +159,21 @@ impl Gateway {
             return Err(denial.into());
         };
         if let Some(tool) = cached.listing.get(&call.tool) {
-            return Err(state.policy.denial_as(inputs, call, tool).unwrap_or(denial).into());
+            return Err(state
+                .policy
+                .denial_if_defined_as(inputs, call, tool)
+                .unwrap_or(denial)
+                .into());
         }
         // A policy that names its tools denies a misspelt one.
-        let mut refused = Refused::from(denial);
+        let mut refused = UnrecordedRefusal::from(denial);
         refused.refusal.similar_names = similar_tools(state, caller, call, &cached.listing);
         Err(refused)
     }
 
     /// Records a refused attempt. If even that fails, the caller is told so instead.
-    pub(super) async fn refuse(&self, attempt: Attempt<'_>, refused: impl Into<Refused>) -> Reply {
-        let Refused { refusal, evaluation } = refused.into();
+    pub(super) async fn refuse(&self, attempt: Attempt<'_>, refused: impl Into<UnrecordedRefusal>) -> Reply {
+        let UnrecordedRefusal { refusal, evaluation } = refused.into();
         match self
             .ledger
             .record_refusal(attempt, &refusal, evaluation.as_deref())

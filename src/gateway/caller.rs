@@ -13,8 +13,9 @@ use crate::refusal::Audience;
 /// Who makes a request, and how to reach them while it runs.
 #[derive(Clone)]
 pub struct Caller {
+    /// All that policy is told of the caller.
     pub requester: Arc<Requester>,
-    /// What the client says it is.
+    /// The name and version that the client program gives for itself.
     pub client: Option<String>,
     /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
     pub cancel: CancellationToken,

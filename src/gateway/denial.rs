@@ -9,13 +9,13 @@ use crate::refusal::{Code, Refusal};
 
 /// A refusal that has yet to be recorded.
 #[derive(Debug)]
-pub struct Refused {
+pub struct UnrecordedRefusal {
     pub refusal: Refusal,
     /// What Cedar was asked, if it came to that.
     pub evaluation: Option<Box<Evaluation>>,
 }
 
-impl From<Refusal> for Refused {
+impl From<Refusal> for UnrecordedRefusal {
     fn from(refusal: Refusal) -> Self {
         Self {
             refusal,
@@ -24,7 +24,7 @@ impl From<Refusal> for Refused {
     }
 }
 
-impl From<Denial> for Refused {
+impl From<Denial> for UnrecordedRefusal {
     fn from(denial: Denial) -> Self {
         match denial {
             Denial::ByPolicy {

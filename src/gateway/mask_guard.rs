@@ -41,7 +41,7 @@ impl MaskGuard {
         }
     }
 
-    pub fn check(&self, permit: &Permit) -> Result<(), Refusal> {
+    pub fn refuse_written_mask(&self, permit: &Permit) -> Result<(), Refusal> {
         let writes_a_mask = permit.effect() != Effect::Read && holds_mask(permit.call().args.json());
         if writes_a_mask && (self.has_masked.load(Relaxed) || self.marker.exists()) {
             return Err(Refusal::invalid_arguments(format!(

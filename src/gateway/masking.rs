@@ -21,7 +21,7 @@ impl Gateway {
     pub(super) async fn mask_result(&self, result: JsonBuf) -> MaskedResult {
         let masker = self.settings.masker.clone();
         let redact_patterns = self.settings.redact_patterns;
-        let (result, held_a_credential) = workers::sized(result.text().len(), move || {
+        let (result, held_a_credential) = workers::run_by_size(result.text().len(), move || {
             let masked = masker.masked(result.view(), redact_patterns);
             let held_a_credential = masked.is_some();
             let json = masked.unwrap_or(result);

@@ -31,7 +31,7 @@ use tokio_util::task::TaskTracker;
 use self::activity::Counters;
 pub use self::activity::{Activity, Durations};
 pub use self::caller::Caller;
-pub use self::denial::Refused;
+pub use self::denial::UnrecordedRefusal;
 use self::mask_guard::MaskGuard;
 pub use self::refresh::list_for_review;
 pub use self::reply::Reply;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Gateway;
 use super::caller::Caller;
-use super::denial::Refused;
+use super::denial::UnrecordedRefusal;
 use super::state::State;
 use crate::children;
 use crate::config::Server;
@@ -110,8 +110,8 @@ fn refusal_of(
     }
     let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
     let denial = policy.check_before_start(inputs, &call).err()?;
-    let as_defined = tool.and_then(|tool| policy.denial_as(inputs, &call, tool));
-    Some(Refused::from(as_defined.unwrap_or(denial)).refusal)
+    let as_defined = tool.and_then(|tool| policy.denial_if_defined_as(inputs, &call, tool));
+    Some(UnrecordedRefusal::from(as_defined.unwrap_or(denial)).refusal)
 }
 
 fn refused_before_start(step: &Step, refusal: Refusal) -> Refusal {

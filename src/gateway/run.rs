@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
 use super::caller::Caller;
-use super::denial::Refused;
+use super::denial::UnrecordedRefusal;
 use super::input::{read_arguments, read_input};
 use super::preflight::step_call;
 use super::reply::Reply;
@@ -121,7 +121,7 @@ impl Gateway {
         method: &Method,
         input: &Arguments,
         caller: &Caller,
-    ) -> Result<Evaluation, Refused> {
+    ) -> Result<Evaluation, UnrecordedRefusal> {
         let inputs = DecisionInputs {
             requester: &caller.requester,
             now: &clock::now(),

@@ -17,7 +17,7 @@ use crate::secrets::Masker;
 const ERROR_BYTES: usize = 2 * KIB;
 const ARGS_BYTES: usize = 8 * MIB;
 
-/// Who tried what.
+/// Who tried what, in the names that a decision records.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub tool: GatewayTool,

@@ -7,6 +7,8 @@
 //! failure is never appended afterwards.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
@@ -46,10 +48,12 @@ pub struct Position {
 pub struct Sequencer {
     store: Arc<dyn Store>,
     queue: Mutex<Vec<Queued>>,
+    next_id: AtomicU64,
     state: Mutex<State>,
 }
 
 struct Queued {
+    id: u64,
     work: Work,
     reply: oneshot::Sender<Result<Position, StoreError>>,
 }
@@ -76,27 +80,36 @@ impl Sequencer {
         Self {
             store,
             queue: Mutex::default(),
+            next_id: AtomicU64::new(0),
             state: Mutex::default(),
         }
     }
 
     pub async fn submit(&self, work: Work) -> Result<Position, StoreError> {
+        let id = self.next_id.fetch_add(1, Relaxed);
         let (reply, mut position) = oneshot::channel();
-        self.queue().push(Queued { work, reply });
+        self.queue().push(Queued { id, work, reply });
         // The other calls that are ready get this far too. The first to come back appends for all.
         yield_in_order().await;
         let turn = tokio::select! {
             biased;
             position = &mut position => return position.unwrap_or(Err(StoreError::Abandoned)),
-            turn = self.store.begin_turn() => turn?,
+            turn = self.store.begin_turn() => turn,
         };
-        let appended = self.take_turn(turn).await;
-        // An earlier turn may have taken this work already, so its own answer counts before that of this turn.
-        if let Ok(position) = position.try_recv() {
-            return position;
+        let appended = match turn {
+            Ok(turn) => self.take_turn(turn).await,
+            Err(error) => Err(error),
+        };
+        match appended {
+            Err(error) if self.withdraw(id) => Err(error),
+            // Some turn has taken the work, this one or another thread's, and that turn answers for it.
+            _ => position.await.unwrap_or(Err(StoreError::Abandoned)),
         }
-        appended?;
-        position.await.unwrap_or(Err(StoreError::Abandoned))
+    }
+
+    /// Takes the work `id` out of the queue, and says whether it was still there.
+    fn withdraw(&self, id: u64) -> bool {
+        self.queue().extract_if(.., |queued| queued.id == id).count() > 0
     }
 
     /// Opens and repairs the store, and says whether it can be appended to.
@@ -119,9 +132,10 @@ impl Sequencer {
         let queued = std::mem::take(&mut *self.queue());
         let placed: Vec<_> = queued
             .into_iter()
-            .map(|Queued { work, reply }| (self.add(&mut draft, work), reply))
+            .map(|Queued { work, reply, .. }| (self.add(&mut draft, work), reply))
             .collect();
         let appended = turn.append(&draft.batch).await;
+        // The turn has ended, so another thread may state these policies once more. That is harmless.
         if appended.is_ok() {
             self.state().note_policies(draft.generation, draft.policies);
         }

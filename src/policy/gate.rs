@@ -109,7 +109,7 @@ impl Policy {
     }
 
     /// The denial that `call` gets if `tool` is its definition. It permits nothing, so a cached definition will do.
-    pub fn denial_as(&self, inputs: DecisionInputs<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
+    pub fn denial_if_defined_as(&self, inputs: DecisionInputs<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
         self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool))
             .err()
     }

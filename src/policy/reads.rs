@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cedar_policy::pst::{self, Expr, Var};
 
 use crate::core::error::Result;
-use crate::core::policy::cache::EntityCache;
+use crate::core::policy::cache::Cache;
 use crate::core::policy::entities::RequestEntities;
 use crate::core::policy::index::{Index, Resource};
 use crate::core::policy::request::EntitiesJson;
@@ -71,7 +71,7 @@ impl ArgumentsRead {
 pub struct ArgumentReaders {
     /// Each distinct scope as a permit, with all that the policies of that scope read.
     scopes: Index<(cedar_policy::Policy, ArgumentsRead)>,
-    cache: EntityCache<ArgumentsRead>,
+    cache: Cache<RequestEntities, ArgumentsRead>,
 }
 
 impl ArgumentReaders {
@@ -95,7 +95,7 @@ impl ArgumentReaders {
         }
         Ok(Self {
             scopes: Index::new(scopes.into_iter()),
-            cache: EntityCache::default(),
+            cache: Cache::default(),
         })
     }
 

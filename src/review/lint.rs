@@ -44,9 +44,9 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
         lint.rule(rule);
     }
     lint.place = folder.join(SERVERS_FILE).display().to_string();
-    for (server, terms) in &policy.folder.servers {
+    for (server, settings) in &policy.folder.servers {
         lint.server(server);
-        for tool in terms.effects.keys().filter(|tool| *tool != "*") {
+        for tool in settings.effects.keys().filter(|tool| *tool != "*") {
             lint.tool(std::slice::from_ref(server), tool);
         }
     }

@@ -9,7 +9,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::NAME_BYTES;
 use crate::core::policy::entities::{Effect, MethodFacts};
 use crate::core::timestamp::Timestamp;
-use crate::gateway::Refused;
+use crate::gateway::UnrecordedRefusal;
 use crate::policy::{Arguments, Call, DecisionInputs, Denial, Evaluation, Policy, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
@@ -46,7 +46,7 @@ impl TrialTarget<'_> {
             masker: &Masker::default(),
         };
         self.try_decide(policy, inputs, args).unwrap_or_else(|denial| {
-            let Refused { refusal, evaluation } = denial.into();
+            let UnrecordedRefusal { refusal, evaluation } = denial.into();
             TrialResult::new(Some(refusal), evaluation.as_deref())
         })
     }

@@ -26,7 +26,7 @@ pub struct Handler {
 }
 
 /// What a transport knows of the client that made a request.
-pub struct Client {
+pub struct ClientContext {
     pub requester: Arc<Requester>,
     /// The name that it gave in its handshake.
     pub name: Option<String>,
@@ -43,7 +43,7 @@ impl Handler {
     }
 
     /// The JSON of the request's `result`. The transport has checked that its `_meta` is what its era asks for.
-    pub async fn handle(&self, request: Request, client: Client) -> Result<JsonBuf, ErrorData> {
+    pub async fn handle(&self, request: Request, client: ClientContext) -> Result<JsonBuf, ErrorData> {
         match request.body {
             RequestBody::ToolCall(call) => self.call_tool(call, &request.meta, client).await,
             RequestBody::Other(other) => {
@@ -60,7 +60,12 @@ impl Handler {
         }
     }
 
-    async fn call_tool(&self, call: ToolCall, meta: &RequestMetaObject, client: Client) -> Result<JsonBuf, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: ToolCall,
+        meta: &RequestMetaObject,
+        client: ClientContext,
+    ) -> Result<JsonBuf, ErrorData> {
         let Some(tool) = GatewayTool::named(&call.name) else {
             let message = format!(
                 "There is no tool `{}`. Find a server's tool with mcp_discover, and call it through mcp_call.",
@@ -80,7 +85,7 @@ impl Handler {
 
         let uses_handshake = meta.protocol_version().is_none_or(|version| version.has_initialize());
         let bytes = reply.facts().map_or(0, |facts| facts.text().len());
-        let result = workers::sized(bytes, move || {
+        let result = workers::run_by_size(bytes, move || {
             let result = reply.into_result(uses_handshake);
             if uses_handshake {
                 result

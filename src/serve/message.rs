@@ -116,7 +116,7 @@ fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
 
 impl Request {
     /// `None` for a tool call.
-    pub fn other(&self) -> Option<&ClientRequest> {
+    pub fn as_other(&self) -> Option<&ClientRequest> {
         match &self.body {
             RequestBody::ToolCall(_) => None,
             RequestBody::Other(request) => Some(request),
@@ -124,7 +124,7 @@ impl Request {
     }
 
     pub fn method(&self) -> &str {
-        self.other().map_or("tools/call", ClientRequest::method)
+        self.as_other().map_or("tools/call", ClientRequest::method)
     }
 }
 

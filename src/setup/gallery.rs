@@ -35,8 +35,8 @@ pub struct GalleryEntry {
 }
 
 fn all() -> Result<Vec<GalleryEntry>> {
-    let offers: Vec<GalleryEntry> = parse_edited(include_str!("gallery.json"))?.view().to()?;
-    Ok(offers
+    let servers: Vec<GalleryEntry> = parse_edited(include_str!("gallery.json"))?.view().to()?;
+    Ok(servers
         .into_iter()
         .map(|server| GalleryEntry {
             hosted: server.entry.view().get("url").is_some(),
@@ -50,14 +50,14 @@ pub fn list(category: Option<&str>) -> Result<Vec<GalleryEntry>> {
     let all = all()?;
     let Some(category) = category else { return Ok(all) };
     let categories = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|server| server.category.as_str()))).join(", ");
-    let offers: Vec<_> = all
+    let servers: Vec<_> = all
         .into_iter()
         .filter(|server| server.category.eq_ignore_ascii_case(category))
         .collect();
-    if offers.is_empty() {
+    if servers.is_empty() {
         return Err(Error::new(format!("there is no category `{category}`")).help(format!("use one of: {categories}")));
     }
-    Ok(offers)
+    Ok(servers)
 }
 
 pub fn find(name: &str) -> Result<GalleryEntry> {

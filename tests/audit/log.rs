@@ -266,3 +266,15 @@ fn a_ledger_saved_again_with_whole_numbers_as_fractions_gives_the_same_rows() {
     project.run(&["call", "a", "read"]).ok();
     project.verified();
 }
+
+#[cfg(unix)]
+#[test]
+fn a_ledger_that_is_no_regular_file_is_refused_and_never_taken_for_an_empty_one() {
+    let project = Project::new();
+    for command in [&["log"][..], &["export-evidence"], &["policy", "replay"]] {
+        project
+            .run(&[command, &["--ledger", "/dev/null"]].concat())
+            .exits(2)
+            .says("it is not a regular file");
+    }
+}

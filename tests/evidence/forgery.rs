@@ -10,6 +10,10 @@ fn remove(record: &mut Value, key: &str) {
     record.as_object_mut().unwrap().remove(key).unwrap();
 }
 
+fn into_list(object: &mut Value) {
+    *object = object.as_object().unwrap().values().cloned().collect();
+}
+
 /// One test for each forgery: how the records are edited, and the code and `seq` of the first problem.
 macro_rules! forgeries {
     ($($name:ident: $edit:expr => $code:literal at $seq:literal;)+) => {$(
@@ -59,6 +63,17 @@ mod a_record_that_its_policy_or_its_neighbours_contradict_fails {
         an_outcome_of_a_denial: |records| records[2]["call"] = json!(3) => "outcome" at 2;
         an_outcome_of_another_tool: |records| records[2]["childTool"] = json!("write") => "outcome" at 2;
         a_second_outcome: |records| records.push(records[2].clone()) => "outcome" at 8;
+        // These are read as the real thing by a lenient reader, and missed by `jq` or refused by stock Cedar.
+        a_verdict_in_an_object: |records| records[1]["decision"] = json!({"allow": null}) => "form" at 1;
+        a_status_in_an_object: |records| records[2]["status"] = json!({"ok": null}) => "form" at 2;
+        a_type_in_an_object: |records| records[2]["type"] = json!({"outcome": null}) => "chain" at 2;
+        a_reason_in_an_object: |records| {
+            records.push(json!({"type": "recovery", "timestamp": records[7]["timestamp"], "reason": {"moved": null}}));
+        } => "form" at 8;
+        a_request_as_a_list: |records| into_list(&mut records[1]["request"]) => "form" at 1;
+        a_principal_as_a_list: |records| into_list(&mut records[1]["request"]["principal"]) => "replay" at 1;
+        an_entity_as_a_list: |records| into_list(&mut records[1]["request"]["entities"][0]) => "replay" at 1;
+        a_time_as_a_list: |records| into_list(&mut records[1]["request"]["context"]["now"]["__extn"]) => "replay" at 1;
         a_record_of_an_unknown_type: |records| records[2]["type"] = json!("note") => "chain" at 2;
     }
 }

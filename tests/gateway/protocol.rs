@@ -154,3 +154,17 @@ fn at_the_debug_level_each_decision_is_logged_without_its_arguments() {
     );
     assert!(!log.contains("private"), "{log}");
 }
+
+#[test]
+fn a_script_may_write_its_opening_requests_at_once_and_with_one_id() {
+    let project = Project::new();
+    let mut client = Client::spawn(&mut project.command(&[]));
+    let hello =
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "sh", "version": "1"}});
+    let call = json!({"name": "mcp_call", "arguments": {"server": "a", "tool": "read"}});
+    let lines = [("ping", json!({})), ("initialize", hello), ("tools/call", call)]
+        .map(|(method, params)| json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}).to_string());
+    client.write_line(&lines.join("\n"));
+    eventually("the call has ended", || project.records("outcome").len() == 1);
+    assert_eq!(column(&project.records("decision"), "client"), ["sh/1"]);
+}

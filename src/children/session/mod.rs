@@ -71,6 +71,7 @@ impl Session {
     }
 
     /// The only place that makes a `tools/call` request. It sends the permit's own tool and arguments.
+    /// Its caller owns `recorded`, and may try again only after a fault which shows that the child did not read the call.
     pub async fn call_tool(
         &self,
         recorded: &Recorded,

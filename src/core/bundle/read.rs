@@ -11,7 +11,7 @@ use super::original::ORIGINAL_MEMBERS;
 use super::signature::Signature;
 use super::stream::Stream;
 use crate::core::error::Error;
-use crate::core::json::{Ambiguity, Json, Kind};
+use crate::core::json::{Ambiguity, Json};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::progress::Progress;
 use crate::core::text::cut;
@@ -108,9 +108,7 @@ fn each_item(stream: &mut Stream, mut visit: impl FnMut(Json<'_>) -> Result<(), 
 pub fn read_strictly<T: DeserializeOwned>(json: Json<'_>, place: &str) -> Result<T, FormError> {
     let value = match json.unambiguous() {
         Err(ambiguity) => Err(Error::new(ambiguity)),
-        // serde would take an array for a struct.
-        Ok(_) if json.kind() == Kind::Array => Err(Error::new("it is an array")),
-        Ok(canonical) => canonical.view().to(),
+        Ok(canonical) => canonical.view().to_strictly(),
     };
     value.map_err(|error| FormError::Part(error.at(place)))
 }

@@ -18,6 +18,12 @@ impl<'a> Json<'a> {
         serde_json::from_str(self.0).map_err(|cause| self.diagnose::<T>().unwrap_or_else(|| Error::new(cause)))
     }
 
+    /// [`Self::to`], which also refuses the list of a struct's values that `serde_json` takes in place of an object.
+    pub fn to_strictly<T: Deserialize<'a>>(self) -> Result<T> {
+        let value = self.to()?;
+        self.diagnose::<T>().map_or(Ok(value), Err)
+    }
+
     fn diagnose<T: Deserialize<'a>>(self) -> Option<Error> {
         if self.is_too_deep() {
             return Some(Error::new(Invalid::TooDeep));

@@ -16,7 +16,7 @@ use crate::core::limits::DEPTH;
 pub struct Json<'a>(pub(super) &'a str);
 
 /// An owned [`Json`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct JsonBuf(pub(super) String);
 
 #[derive(Debug, thiserror::Error)]

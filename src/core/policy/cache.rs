@@ -1,24 +1,24 @@
-//! A cache of what depends on a request's entities alone.
+//! A cache of bounded size, for what depends on a request's entities alone.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::entities::RequestEntities;
 use crate::core::error::Result;
 
 /// The cache is emptied when its values weigh this much. One unit is about a kilobyte.
 const MAX_WEIGHT: usize = 32_000;
 
 #[derive(Debug)]
-pub struct EntityCache<T>(Mutex<Cached<T>>);
+pub struct Cache<K, T>(Mutex<Cached<K, T>>);
 
 #[derive(Debug)]
-struct Cached<T> {
-    values: HashMap<RequestEntities, Arc<T>>,
+struct Cached<K, T> {
+    values: HashMap<K, Arc<T>>,
     weight: usize,
 }
 
-impl<T> Default for EntityCache<T> {
+impl<K, T> Default for Cache<K, T> {
     fn default() -> Self {
         Self(Mutex::new(Cached {
             values: HashMap::new(),
@@ -27,9 +27,9 @@ impl<T> Default for EntityCache<T> {
     }
 }
 
-impl<T> EntityCache<T> {
+impl<K: Clone + Eq + Hash, T> Cache<K, T> {
     /// The value for `key`. If there is none yet, `make` gives it and its weight.
-    pub fn get(&self, key: &RequestEntities, make: impl FnOnce() -> Result<(T, usize)>) -> Result<Arc<T>> {
+    pub fn get(&self, key: &K, make: impl FnOnce() -> Result<(T, usize)>) -> Result<Arc<T>> {
         if let Some(value) = self.lock().values.get(key) {
             return Ok(value.clone());
         }
@@ -47,7 +47,7 @@ impl<T> EntityCache<T> {
         Ok(value)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Cached<T>> {
+    fn lock(&self) -> MutexGuard<'_, Cached<K, T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

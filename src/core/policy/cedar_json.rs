@@ -36,7 +36,7 @@ pub fn entities(json: Json<'_>) -> Result<Entities> {
             .map_err(Error::new)
     };
     let entities = json
-        .to::<Vec<_>>()?
+        .to_strictly::<Vec<_>>()?
         .into_iter()
         .map(entity)
         .collect::<Result<Vec<_>>>()?;
@@ -54,7 +54,9 @@ fn is_canonical_time(json: Json<'_>) -> bool {
     let Ok(Extension::Call { r#fn, arg }) = json.to() else {
         return false;
     };
-    r#fn == "datetime" && Timestamp::parse(&arg).is_some_and(|stated| Timestamp::new(stated.time()).as_str() == arg)
+    json.get("__extn").map(Json::kind) == Some(Kind::Object)
+        && r#fn == "datetime"
+        && Timestamp::parse(&arg).is_some_and(|stated| Timestamp::new(stated.time()).as_str() == arg)
 }
 
 fn fields(json: Json<'_>) -> Result<Vec<(String, RestrictedExpression)>> {
@@ -85,8 +87,8 @@ fn value(json: Json<'_>) -> Result<RestrictedExpression> {
         Kind::String => RestrictedExpression::new_string(json.to()?),
         Kind::Array => RestrictedExpression::new_set(json.items().map(value).collect::<Result<Vec<_>>>()?),
         Kind::Object => match json.members().next().as_ref().map(|(key, _)| &**key) {
-            Some("__entity") => RestrictedExpression::new_entity_uid(uid(&json.to::<Reference<'_>>()?.uid)?),
-            Some("__extn") => match json.to()? {
+            Some("__entity") => RestrictedExpression::new_entity_uid(uid(&json.to_strictly::<Reference<'_>>()?.uid)?),
+            Some("__extn") => match json.to_strictly()? {
                 Extension::Call { r#fn, arg } if r#fn == "datetime" => RestrictedExpression::new_datetime(arg),
                 Extension::Call { r#fn, arg } if r#fn == "decimal" => RestrictedExpression::new_decimal(arg),
                 Extension::Call { r#fn, .. } => return Err(Error::new(format!("no request holds a `{fn}` value"))),

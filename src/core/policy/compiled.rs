@@ -1,4 +1,4 @@
-//! Keeping the policies of a ledger or a bundle compiled. Compiled, a policy takes many times the room of its text.
+//! Keeping the policies of a ledger or a bundle compiled. Compiled, a policy takes many times the memory of its text.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ const MOST_BYTES: usize = 32 * MIB;
 const AT_LEAST: usize = 4;
 
 /// Gateways that share a ledger take turns in it, and their policies must not be compiled anew at each turn. So the
-/// room doubles whenever a policy that was dropped is wanted again.
+/// budget doubles whenever a policy that was dropped is wanted again.
 pub struct CompileCache<T> {
     /// By digest. `None` once dropped.
     policies: HashMap<Digest, Option<T>>,

@@ -21,7 +21,7 @@ pub struct RecordedRequest<'a> {
 }
 
 /// The text of a request without its context.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct EntitiesJson {
     pub action: JsonBuf,
     pub entities: JsonBuf,

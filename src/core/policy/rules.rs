@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::builtin;
-use super::cache::EntityCache;
+use super::cache::Cache;
 use super::entities::RequestEntities;
 use super::index::{Index, Resource};
 use super::request::{EntitiesJson, RecordedRequest};
@@ -19,7 +19,9 @@ use crate::core::files;
 pub struct Rules {
     index: Index<Arc<Rule>>,
     /// Slices are cached. Decisions never are.
-    slices: EntityCache<PolicySlice>,
+    slices: Cache<RequestEntities, PolicySlice>,
+    /// Those of recorded requests whose entities are not written as the gateway would write them.
+    foreign_slices: Cache<EntitiesJson, PolicySlice>,
 }
 
 /// The policies in the `.cedar` files among `sources`, by name. Errors call each file by its path in `folder`.
@@ -64,17 +66,15 @@ impl Rules {
         );
         Self {
             index,
-            slices: EntityCache::default(),
+            slices: Cache::default(),
+            foreign_slices: Cache::default(),
         }
     }
 
     /// The slice for requests about `entities`, written as the gateway writes them.
     pub fn slice(&self, entities: &RequestEntities) -> Result<Arc<PolicySlice>> {
-        self.slices.get(entities, || {
-            let slice = self.new_slice(entities, EntitiesJson::new(entities))?;
-            let weight = slice.rules.len() + slice.json.entities.text().len() / 100;
-            Ok((slice, weight))
-        })
+        self.slices
+            .get(entities, || self.new_slice(entities, EntitiesJson::new(entities)))
     }
 
     /// Decides a recorded `request` again. `entities` is what [`RecordedRequest::read_entities`] found in it.
@@ -84,14 +84,19 @@ impl Rules {
             return slice.authorize(request.context);
         }
         // Another implementation may order or add entities in its own way. What counts is the text that was recorded.
-        self.new_slice(entities, EntitiesJson::copied_from(request))?
+        let json = EntitiesJson::copied_from(request);
+        self.foreign_slices
+            .get(&json, || self.new_slice(entities, json.clone()))?
             .authorize(request.context)
     }
 
-    fn new_slice(&self, entities: &RequestEntities, json: EntitiesJson) -> Result<PolicySlice> {
-        PolicySlice::new(
+    /// A slice, and its weight in a cache.
+    fn new_slice(&self, entities: &RequestEntities, json: EntitiesJson) -> Result<(PolicySlice, usize)> {
+        let slice = PolicySlice::new(
             json,
             self.index.find(&entities.principal, Resource::of(&entities.target)),
-        )
+        )?;
+        let weight = slice.rules.len() + slice.json.entities.text().len() / 100;
+        Ok((slice, weight))
     }
 }

@@ -79,9 +79,9 @@ pub struct ParsedEntities {
 impl ParsedEntities {
     pub fn new(json: &EntitiesJson) -> Result<Self> {
         Ok(Self {
-            principal: cedar_json::uid(&json.principal.view().to()?)?,
-            action: cedar_json::uid(&json.action.view().to()?)?,
-            resource: cedar_json::uid(&json.resource.view().to()?)?,
+            principal: cedar_json::uid(&json.principal.view().to_strictly()?)?,
+            action: cedar_json::uid(&json.action.view().to_strictly()?)?,
+            resource: cedar_json::uid(&json.resource.view().to_strictly()?)?,
             entities: cedar_json::entities(json.entities.view())?,
         })
     }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::core::json::{Json, field_names, word};
+use crate::core::json::{Json, Kind, field_names, word};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{
     Decision, Outcome, RECORDED_NAME_BYTES, RECORDED_NAMES, Record, RecordType, Recovery, Status, Verdict,
@@ -17,8 +17,8 @@ use crate::core::text::{MASK, cut};
 pub enum FieldError {
     #[error("a record of the type `{}` has no `{field}`", word(record_type))]
     Misplaced { record_type: RecordType, field: String },
-    #[error("its `{0}` is null")]
-    Null(String),
+    #[error("its `{0}` has the wrong type")]
+    WrongType(String),
     #[error("it allows, and has a refusal's `code`, `error` or `success`")]
     AllowWithRefusal,
     #[error("it refuses, and says `success`")]
@@ -78,7 +78,11 @@ static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
     fields
 });
 
-/// Reading a record skips the fields of other types, and takes `null` for an absent field. Another reader might not.
+/// The fields that are objects. No other is.
+const OBJECT_FIELDS: [&str; 3] = ["sources", "data", "request"];
+
+/// Reading a record is more lenient than another reader may be. It skips the fields of other types, takes `null` for an
+/// absent field, and takes `{"allow": null}` for `"allow"`.
 fn check_members(record_type: RecordType, json: Json<'_>) -> Result<(), FieldError> {
     for (field, value) in json.members() {
         let Some(holders) = FIELDS.get(&*field) else { continue };
@@ -88,8 +92,9 @@ fn check_members(record_type: RecordType, json: Json<'_>) -> Result<(), FieldErr
                 field: field.into_owned(),
             });
         }
-        if value.present().is_none() {
-            return Err(FieldError::Null(field.into_owned()));
+        let is_object = value.kind() == Kind::Object;
+        if value.kind() == Kind::Null || is_object != OBJECT_FIELDS.contains(&&*field) {
+            return Err(FieldError::WrongType(field.into_owned()));
         }
     }
     Ok(())

@@ -20,10 +20,11 @@ pub struct FileReader {
     size: u64,
     /// Where the next line starts.
     offset: u64,
-    /// The line that was read last, which ends at `offset`. A file that has the same line in the same place is the same
+    /// The line that was given last, and where it starts. A file that has the same line in the same place is the same
     /// ledger, whatever its inode.
     line: Vec<u8>,
-    /// That line's number, from 1. It is not known after a seek.
+    line_offset: u64,
+    /// How many lines have been read. It is not known after a seek.
     line_number: Option<u64>,
     /// A line is read into this, and becomes `line` once it is known to be finished.
     spare: Vec<u8>,
@@ -41,6 +42,7 @@ impl FileReader {
             file,
             offset: 0,
             line: Vec::new(),
+            line_offset: 0,
             line_number: Some(0),
             spare: Vec::new(),
         }))
@@ -50,33 +52,38 @@ impl FileReader {
         Error::io("read the ledger", &self.path, cause)
     }
 
-    /// Reads the next line into `line`, and says whether there was one.
+    /// Reads the next line that is not blank into `line`, and says whether there was one.
     ///
     /// An unfinished last line is being written, or was torn. It is not given, and is tried again after a refresh.
     fn read_line(&mut self) -> io::Result<bool> {
-        if self.offset >= self.size {
-            return Ok(false);
+        while self.offset < self.size {
+            let start = self.offset;
+            self.spare.clear();
+            let length = self
+                .file
+                .by_ref()
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut self.spare)?;
+            if may_be_torn(&self.spare) && parse(&self.spare).is_err() {
+                self.file.seek(SeekFrom::Start(start))?;
+                break;
+            }
+            self.offset += length as u64;
+            self.line_number = self.line_number.map(|number| number + 1);
+            if !trim(&self.spare).is_empty() {
+                std::mem::swap(&mut self.line, &mut self.spare);
+                self.line_offset = start;
+                return Ok(true);
+            }
         }
-        self.spare.clear();
-        let length = self
-            .file
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut self.spare)?;
-        if may_be_torn(&self.spare) && parse(&self.spare).is_err() {
-            self.file.seek(SeekFrom::Start(self.offset))?;
-            return Ok(false);
-        }
-        std::mem::swap(&mut self.line, &mut self.spare);
-        self.offset += length as u64;
-        self.line_number = self.line_number.map(|number| number + 1);
-        Ok(true)
+        Ok(false)
     }
 
     fn go_to(&mut self, offset: u64) -> io::Result<()> {
         self.file.seek(SeekFrom::Start(offset))?;
         self.offset = offset;
         self.line.clear();
+        self.line_offset = offset;
         self.line_number = (offset == 0).then_some(0);
         Ok(())
     }
@@ -102,38 +109,39 @@ impl FileReader {
     }
 
     fn next_seq(&mut self) -> io::Result<Option<u64>> {
-        while self.read_line()? {
-            if !trim(&self.line).is_empty() {
-                // An editor may have saved the number as `7.0`.
-                let seq = parse(&self.line).ok().and_then(|line| line.get("seq"));
-                return Ok(seq.and_then(|seq| seq.canonical().json.view().as_u64()));
-            }
+        if !self.read_line()? {
+            return Ok(None);
         }
-        Ok(None)
+        // An editor may have saved the number as `7.0`.
+        let seq = parse(&self.line).ok().and_then(|line| line.get("seq"));
+        Ok(seq.and_then(|seq| seq.canonical().json.view().as_u64()))
     }
 
-    /// Whether `file` has the line that was read last in the same place. If so, it then stands after that line.
-    fn is_continued_by(file: &mut BufReader<File>, line: &[u8], end: u64) -> io::Result<bool> {
-        file.seek(SeekFrom::Start(end - line.len() as u64))?;
+    /// Whether the file is still as long as what was read, and has the line that was given last in the same place.
+    fn holds_what_was_read(&mut self) -> io::Result<bool> {
+        self.file.seek(SeekFrom::Start(self.line_offset))?;
         let mut found = Vec::new();
-        file.take(line.len() as u64).read_to_end(&mut found)?;
-        Ok(found == line)
+        self.file
+            .by_ref()
+            .take(self.line.len() as u64)
+            .read_to_end(&mut found)?;
+        self.file.seek(SeekFrom::Start(self.offset))?;
+        Ok(found == self.line && file_size(&self.file) >= self.offset)
     }
 
     fn catch_up(&mut self, named: Option<BufReader<File>>) -> io::Result<Change> {
         // What was written before a move is read from the old file first.
         let size = file_size(&self.file);
-        if size > self.size && Self::is_continued_by(&mut self.file, &self.line, self.offset)? {
+        if size > self.size && self.holds_what_was_read()? {
             self.size = size;
             return Ok(Change::Continued);
         }
         let Some(named) = named else {
-            self.file.seek(SeekFrom::Start(self.offset))?;
             return Ok(Change::Continued);
         };
         self.file = named;
         self.size = file_size(&self.file);
-        if Self::is_continued_by(&mut self.file, &self.line, self.offset)? {
+        if self.holds_what_was_read()? {
             return Ok(Change::Continued);
         }
         self.go_to(0)?;
@@ -143,17 +151,15 @@ impl FileReader {
 
 impl Reader for FileReader {
     fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError> {
-        while self
+        if !self
             .read_line()
             .map_err(|cause| ReadError::Unreadable(self.unreadable(&cause)))?
         {
-            if !trim(&self.line).is_empty() {
-                return parse(&self.line)
-                    .map(Some)
-                    .map_err(|error| ReadError::Broken(self.broken(&error)));
-            }
+            return Ok(None);
         }
-        Ok(None)
+        parse(&self.line)
+            .map(Some)
+            .map_err(|error| ReadError::Broken(self.broken(&error)))
     }
 
     fn seek(&mut self, seq: u64) -> Result<()> {
@@ -178,7 +184,7 @@ impl Reader for FileReader {
     fn broken(&self, cause: &dyn Display) -> Error {
         let place = match self.line_number {
             Some(number) => format!("line {number}"),
-            None => format!("byte {}", self.offset - self.line.len() as u64),
+            None => format!("byte {}", self.line_offset),
         };
         Error::new(format!("{} is broken at {place}: {cause}", self.path.display()))
             .help("keep it as it is, and find out what changed it")
@@ -186,11 +192,20 @@ impl Reader for FileReader {
 }
 
 fn open_if_present(path: &Path) -> Result<Option<BufReader<File>>> {
-    match File::open(path) {
-        Ok(file) => Ok(Some(BufReader::with_capacity(256 * KIB, file))),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(Error::io("read the ledger", path, &cause)),
+    let file = match File::open(path) {
+        Ok(file) => file,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(cause) => return Err(Error::io("read the ledger", path, &cause)),
+    };
+    // A pipe has no size, and would pass for an empty ledger.
+    if !file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+        let error = Error::new(format!(
+            "cannot read the ledger {}: it is not a regular file",
+            path.display()
+        ));
+        return Err(error.help("name the ledger's file, or save it to one first"));
     }
+    Ok(Some(BufReader::with_capacity(256 * KIB, file)))
 }
 
 fn file_size(file: &BufReader<File>) -> u64 {

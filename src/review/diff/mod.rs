@@ -143,7 +143,7 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
     }
     let before = &old.folder;
     let after = &new.folder;
-    let terms = differing([&before.servers, &after.servers], PartialEq::eq)
+    let settings = differing([&before.servers, &after.servers], PartialEq::eq)
         .map(|(server, how)| format!("servers.json: the entry of `{server}` is {how}."));
     let types = differing([&old.declared.fields, &new.declared.fields], PartialEq::eq)
         .filter(|(name, _)| !typed.is_some_and(|typed| is_modelled(name, [old, new], typed)))
@@ -158,7 +158,7 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         differing(pins, |old, new| old.digest == new.digest)
             .map(move |(tool, how)| format!("pins/{server}.json: `{tool}` is {how}."))
     });
-    terms.chain(types).chain(files).chain(tools).collect()
+    settings.chain(types).chain(files).chain(tools).collect()
 }
 
 /// Where the gateway does not behave as the solver's model of it.

@@ -28,7 +28,7 @@ pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &D
             method("context.method")
         ));
         facts.extend(identity(&rules));
-        facts.extend(terms(new));
+        facts.extend(server_facts(new));
         facts.extend(pins(new, declared));
     } else {
         facts.push(method("resource"));
@@ -94,31 +94,34 @@ fn identity(rules: &[&Rule]) -> Vec<String> {
 }
 
 /// What `servers.json` says.
-fn terms(policy: &Policy) -> Vec<String> {
+fn server_facts(policy: &Policy) -> Vec<String> {
     let folder = &policy.folder;
-    let scoped = folder.servers.iter().filter(|(_, terms)| !terms.scopes.is_empty());
+    let scoped = folder
+        .servers
+        .iter()
+        .filter(|(_, settings)| !settings.scopes.is_empty());
     let servers = one_of(
         "resource.server",
         scoped.clone().map(|(server, _)| entity("Server", server)),
     );
     let mut facts = vec![format!("{servers} || resource.server.scopes.isEmpty()")];
-    for (server, terms) in scoped {
-        let scopes: Vec<_> = terms.scopes.iter().map(|scope| string(scope)).collect();
+    for (server, settings) in scoped {
+        let scopes: Vec<_> = settings.scopes.iter().map(|scope| string(scope)).collect();
         facts.push(implies(
             &is_on(server),
             &format!("resource.server.scopes == [{}]", scopes.join(", ")),
         ));
     }
-    for (server, terms) in &folder.servers {
+    for (server, settings) in &folder.servers {
         let listed = one_of(
             "resource.name",
-            terms
+            settings
                 .effects
                 .keys()
                 .filter(|tool| *tool != "*")
                 .map(|tool| string(tool)),
         );
-        for tool in terms.effects.keys() {
+        for tool in settings.effects.keys() {
             let is_it = if tool == "*" {
                 format!("!({listed})")
             } else {

@@ -17,14 +17,14 @@ const SMALL: usize = 16 * KIB;
 #[derive(Clone, Default)]
 pub struct ByteBudget(watch::Sender<usize>);
 
-/// A part of the room, given back when this is dropped.
+/// A part of the budget, given back when this is dropped.
 pub struct Reservation {
     budget: ByteBudget,
     bytes: usize,
 }
 
 impl ByteBudget {
-    /// Reads a request's body. Bytes count as they come, so a client cannot take up room by announcing a length.
+    /// Reads a request's body. Bytes count as they come, so a client cannot use up the budget by announcing a length.
     pub async fn read(&self, mut body: Incoming, timeout: Duration) -> Result<(Vec<u8>, Reservation), Rejection> {
         if body.size_hint().lower() > MESSAGE_BYTES as u64 {
             return Err(too_large());
@@ -89,7 +89,7 @@ impl ByteBudget {
 impl Reservation {
     fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
-        // Less room is no news to those who wait for some.
+        // Those who wait for the budget need not be woken when less of it is left.
         self.budget.0.send_if_modified(|used| {
             *used += bytes;
             false

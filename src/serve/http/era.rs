@@ -25,13 +25,13 @@ impl Era {
         let declared = meta.protocol_version();
         if let Some(declared) = &declared {
             agree("MCP-Protocol-Version", announced, declared.as_str())?;
-        } else if matches!(request.other(), Some(ClientRequest::InitializeRequest(_))) {
+        } else if matches!(request.as_other(), Some(ClientRequest::InitializeRequest(_))) {
             // The version is in its parameters, and open to negotiation.
             return Ok(Self::Handshake);
         }
         let version = announced.map(supported_version).transpose()?;
         if version.is_none_or(ProtocolVersion::has_initialize)
-            && !matches!(request.other(), Some(ClientRequest::DiscoverRequest(_)))
+            && !matches!(request.as_other(), Some(ClientRequest::DiscoverRequest(_)))
         {
             return Ok(Self::Handshake);
         }

@@ -22,7 +22,7 @@ use super::session::{self, CancellableRequests, RequestKey};
 use crate::core::json::JsonBuf;
 use crate::gateway::Gateway;
 use crate::policy::Requester;
-use crate::serve::handler::{self, Client, Handler, Notify};
+use crate::serve::handler::{self, ClientContext, Handler, Notify};
 use crate::serve::message::{self, Message, Request};
 use crate::{wire, workers};
 
@@ -72,7 +72,7 @@ impl Exchanges {
         let headers = &head.headers;
         check_media_types(headers)?;
         let (body, reservation) = self.budget.read(body, self.timeout).await?;
-        match workers::sized(body.len(), move || read(body)).await? {
+        match workers::run_by_size(body.len(), move || read(body)).await? {
             Message::Request(request) => self.answer(request, headers, requester, reservation).await,
             Message::Cancellation(id) => {
                 if let Some(key) = RequestKey::new(&requester, headers, &id) {
@@ -102,13 +102,13 @@ impl Exchanges {
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let cancel = self.halt.child_token();
         let notify = self.notify(streams.then_some(notices));
-        let client = Client {
+        let client = ClientContext {
             requester,
             name: session::client(headers),
             notify: notify.clone(),
             cancel: cancel.clone(),
         };
-        if let Some(ClientRequest::InitializeRequest(initialize)) = request.other() {
+        if let Some(ClientRequest::InitializeRequest(initialize)) = request.as_other() {
             let client_name = handler::client_name(&initialize.params.client_info);
             return Ok(self.initialize(request, client, &client_name, era).await);
         }
@@ -143,7 +143,7 @@ impl Exchanges {
     }
 
     /// The response to `initialize` gives the client its session id.
-    async fn initialize(&self, request: Request, client: Client, client_name: &str, era: Era) -> Response {
+    async fn initialize(&self, request: Request, client: ClientContext, client_name: &str, era: Era) -> Response {
         let id = JsonBuf::of(&request.id);
         let result = match era {
             Era::Handshake => self.handler.handle(request, client).await,
@@ -240,7 +240,7 @@ fn lists(headers: &HeaderMap, name: HeaderName, types: &[&str]) -> bool {
         .get_all(name)
         .into_iter()
         .filter_map(|value| value.to_str().ok())
-        .flat_map(|register| register.split(','));
+        .flat_map(|list| list.split(','));
     listed
         .filter_map(|item| item.split(';').next())
         .any(|found| types.iter().any(|one| one.eq_ignore_ascii_case(found.trim())))

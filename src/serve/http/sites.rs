@@ -75,11 +75,11 @@ impl Sites {
 
 /// The answer to an allowed origin's `OPTIONS`, which a browser sends with no token.
 pub fn preflight(headers: &HeaderMap) -> Response {
-    let terms = [
+    let allowed = [
         (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
         (ACCESS_CONTROL_MAX_AGE, "600"),
     ];
-    let mut response = reply::whole(StatusCode::NO_CONTENT, terms, "");
+    let mut response = reply::whole(StatusCode::NO_CONTENT, allowed, "");
     let asked = headers.get_all(ACCESS_CONTROL_REQUEST_HEADERS).iter();
     response
         .headers_mut()

@@ -1,6 +1,6 @@
 //! Serving one client over stdin and stdout. Nothing but protocol is written to stdout.
 
-mod lifecycle;
+mod era;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::lifecycle::Lifecycle;
-use super::handler::{self, Client, Handler, Notify};
+use self::era::ConnectionEra;
+use super::handler::{self, ClientContext, Handler, Notify};
 use super::message::{self, Message, Request};
 use crate::core::files::BOM;
 use crate::core::json::{Json, JsonBuf};
@@ -40,7 +40,7 @@ pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: Cancellati
         }),
         requester: Arc::new(requester),
         notify: notifier(outbox),
-        lifecycle: Lifecycle::Undecided,
+        era: ConnectionEra::Undecided,
         bytes_in_flight: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)),
         tasks: tasks.clone(),
         stop: stop.clone(),
@@ -64,7 +64,7 @@ struct Connection {
     shared: Arc<Shared>,
     requester: Arc<Requester>,
     notify: Notify,
-    lifecycle: Lifecycle,
+    era: ConnectionEra,
     /// One permit for each byte of the requests that have been read and not yet answered.
     bytes_in_flight: Arc<Semaphore>,
     tasks: TaskTracker,
@@ -85,10 +85,10 @@ impl Connection {
         let mut is_refused = false;
         loop {
             // Back-pressure: nothing more is read while the client is not taking its replies.
-            self.shared.outbox.room().await;
+            self.shared.outbox.wait_for_room().await;
             match frames.next().await {
                 Some(Frame::Line(line)) => self.take_line(&line).await,
-                Some(Frame::Overflow { id, times: 1 }) => {
+                Some(Frame::Overflow { id, multiple: 1 }) => {
                     is_refused = id.is_some();
                     self.refuse(id, &ErrorData::invalid_request(message::too_large(), None));
                 }
@@ -112,7 +112,7 @@ impl Connection {
             .acquire_many_owned(line.len().min(MESSAGE_BYTES) as u32)
             .await;
         match message::read(line) {
-            Ok(Message::Request(request)) => self.start(request, reservation.ok()),
+            Ok(Message::Request(request)) => self.start(request, reservation.ok()).await,
             Ok(Message::Cancellation(id)) => {
                 if let Some(cancel) = self.shared.running().remove(&id) {
                     cancel.cancel();
@@ -125,30 +125,35 @@ impl Connection {
     }
 
     /// Runs `request` in a task of its own, which holds `reservation` until it ends.
-    fn start(&mut self, request: Request, reservation: Option<OwnedSemaphorePermit>) {
+    async fn start(&mut self, mut request: Request, reservation: Option<OwnedSemaphorePermit>) {
         let id = request.id.clone();
         if self.shared.running().contains_key(&id) {
             return self.refuse(Some(JsonBuf::of(&id)), &message::id_in_use());
         }
-        if let Err(error) = self.lifecycle.admit(&request) {
+        let was_undecided = matches!(self.era, ConnectionEra::Undecided);
+        if let Err(error) = self.era.admit(&mut request) {
             return self.refuse(Some(JsonBuf::of(&id)), &error);
         }
         let cancel = Arc::new(self.stop.child_token());
         self.shared.running().insert(id.clone(), cancel.clone());
-        let client = Client {
+        let client = ClientContext {
             requester: self.requester.clone(),
-            name: self.lifecycle.client_name(),
+            name: self.era.client_name(),
             notify: self.notify.clone(),
             cancel: CancellationToken::clone(&cancel),
         };
         let shared = self.shared.clone();
-        self.tasks.spawn(async move {
+        let task = self.tasks.spawn(async move {
             let result = shared.handler.handle(request, client).await;
             drop(reservation);
             if shared.finish(&id, &cancel) {
                 shared.outbox.push(handler::response(JsonBuf::of(&id).view(), result));
             }
         });
+        // The requests that lead up to a handshake are answered before the next line is read.
+        if was_undecided && !matches!(self.era, ConnectionEra::Stateless) {
+            let _ = task.await;
+        }
     }
 
     fn refuse(&self, id: Option<JsonBuf>, error: &ErrorData) {

@@ -43,7 +43,7 @@ struct Verified {
 pub struct Expected {
     validation: Validation,
     names: ClaimNames,
-    terms: Requester,
+    defaults: Requester,
 }
 
 impl Keys {
@@ -91,7 +91,7 @@ impl Key {
 }
 
 impl Expected {
-    pub fn new(issuer: &str, audiences: &[&str], names: ClaimNames, terms: Requester) -> Self {
+    pub fn new(issuer: &str, audiences: &[&str], names: ClaimNames, defaults: Requester) -> Self {
         let mut validation = Validation::default();
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.set_issuer(&[issuer]);
@@ -101,7 +101,7 @@ impl Expected {
         Self {
             validation,
             names,
-            terms,
+            defaults,
         }
     }
 
@@ -163,7 +163,7 @@ impl Expected {
         Ok(Verified {
             requester: Arc::new(Requester {
                 principal,
-                ..self.terms.clone()
+                ..self.defaults.clone()
             }),
             expires,
         })

@@ -39,8 +39,8 @@ pub struct ResourceServer {
 }
 
 impl ResourceServer {
-    /// `None` if no part of OAuth is set. `terms` gives all of a caller but the principal.
-    pub fn new(secrets: &dyn SecretProvider, terms: &Requester) -> Result<Option<Self>> {
+    /// `None` if no part of OAuth is set. `defaults` gives all of a caller but the principal.
+    pub fn new(secrets: &dyn SecretProvider, defaults: &Requester) -> Result<Option<Self>> {
         let names = [
             RESOURCE,
             ISSUER,
@@ -90,7 +90,7 @@ impl ResourceServer {
             metadata.insert("scopes_supported".to_owned(), json!(offered));
         }
         Ok(Some(Self {
-            expected: Expected::new(&issuer, &audiences, claims, terms.clone()),
+            expected: Expected::new(&issuer, &audiences, claims, defaults.clone()),
             issuer: Issuer::follow(issuer, issuer_url, jwks)?,
             required,
             offered,
