@@ -9,7 +9,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::entities::Target;
 use crate::core::policy::request::RecordedRequest;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::record::{Decision, Outcome, Record, RecordError, Recovery, Status};
+use crate::core::record::{Decision, Outcome, Record, RecordError, RecordType, Recovery, Status};
 use crate::core::recovery::RecoverySummary;
 use crate::core::timestamp::Timestamp;
 use crate::ledger::is_original;
@@ -51,7 +51,7 @@ impl Entry {
         if r#type.is_none() && is_original(line) {
             return row.with_original(line).map(Self::Attempt);
         }
-        match Record::read(line) {
+        match RecordType::read(r#type).and_then(|r#type| Record::read(r#type, line)) {
             Ok(Record::Policy(snapshot)) => Ok(Self::Policy(snapshot)),
             Ok(Record::Decision(decision)) => Ok(Self::Attempt(row.with_decision(decision))),
             Ok(Record::Outcome(outcome)) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),

@@ -3,7 +3,7 @@
 use super::digest::Digest;
 use super::json::{Ambiguity, Json, JsonBuf};
 use super::limits::EXACT_INTEGER;
-use super::record::{Record, RecordError};
+use super::record::{Record, RecordError, RecordType};
 use super::timestamp::Timestamp;
 
 /// The RFC 6962 leaf prefix, so that a Merkle tree can be built on the same hashes.
@@ -15,6 +15,8 @@ pub struct SealedRecord {
     pub timestamp: Timestamp,
     pub prev: Digest,
     pub hash: Digest,
+    /// An error here leaves the chain whole.
+    pub record_type: Result<RecordType, RecordError>,
     json: JsonBuf,
 }
 
@@ -38,7 +40,7 @@ pub enum ChainError {
 impl SealedRecord {
     pub fn read(json: Json<'_>) -> Result<Self, ChainError> {
         let json = json.unambiguous()?;
-        let [seq, timestamp, prev, hash] = json.view().pick(["seq", "timestamp", "prev", "hash"]);
+        let [seq, timestamp, prev, hash, r#type] = json.view().pick(["seq", "timestamp", "prev", "hash", "type"]);
         let hash = hash.and_then(Json::as_str).ok_or(ChainError::Missing("hash"))?;
         let prev = prev.and_then(Json::as_str).ok_or(ChainError::Missing("prev"))?;
         let seq = seq.ok_or(ChainError::Missing("seq"))?;
@@ -62,6 +64,7 @@ impl SealedRecord {
             timestamp: Timestamp::parse(&timestamp).ok_or(ChainError::OutOfRange)?,
             prev: Digest::stated(prev),
             hash: computed,
+            record_type: RecordType::read(r#type),
             json,
         })
     }
@@ -72,7 +75,7 @@ impl SealedRecord {
 
     /// What it says.
     pub fn record(&self) -> Result<Record, RecordError> {
-        Record::read(self.json())
+        Record::read(self.record_type.clone()?, self.json())
     }
 }
 

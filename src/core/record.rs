@@ -36,7 +36,7 @@ pub enum RecordType {
 }
 
 /// Why a record cannot be read. Its place in the chain may be right all the same.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum RecordError {
     #[error("it has no `type`")]
     NoType,
@@ -212,8 +212,7 @@ pub enum GatewayTool {
 }
 
 impl Record {
-    pub fn read(json: Json<'_>) -> Result<Self, RecordError> {
-        let r#type = RecordType::of(json)?;
+    pub fn read(r#type: RecordType, json: Json<'_>) -> Result<Self, RecordError> {
         let record = match r#type {
             RecordType::Policy => read_policy(json).map(Self::Policy),
             RecordType::Decision => json.to().map(Self::Decision),
@@ -241,8 +240,9 @@ fn read_recovery(json: Json<'_>) -> Result<Box<Recovery>, Error> {
 }
 
 impl RecordType {
-    pub fn of(record: Json<'_>) -> Result<Self, RecordError> {
-        let stated = record.get("type").ok_or(RecordError::NoType)?;
+    /// `stated` is a record's `type` member.
+    pub fn read(stated: Option<Json<'_>>) -> Result<Self, RecordError> {
+        let stated = stated.ok_or(RecordError::NoType)?;
         match (stated.as_str(), stated.to()) {
             (Some(_), Ok(known)) => Ok(known),
             (Some(name), Err(_)) => Err(RecordError::UnknownType(cut(&name, RECORDED_NAME_BYTES).into_owned())),

@@ -4,7 +4,7 @@ use crate::clock;
 use crate::core::chain::ChainHead;
 use crate::core::error::{Error, Result};
 use crate::core::json::Json;
-use crate::core::record::Record;
+use crate::core::record::{Record, RecordType};
 use crate::ledger::Batch;
 
 pub fn allow_every_denial(records: &str) -> String {
@@ -15,7 +15,9 @@ pub fn allow_every_denial(records: &str) -> String {
 pub fn rechain(ledger: &str) -> Result<String> {
     let mut batch = Batch::after(ChainHead::default());
     for line in ledger.lines() {
-        let record = Record::read(Json::parse(line).map_err(Error::new)?).map_err(Error::new)?;
+        let json = Json::parse(line).map_err(Error::new)?;
+        let r#type = RecordType::read(json.get("type")).map_err(Error::new)?;
+        let record = Record::read(r#type, json).map_err(Error::new)?;
         batch.push(&record, &clock::now()).map_err(Error::new)?;
     }
     Ok(batch.lines().to_owned())

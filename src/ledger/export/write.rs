@@ -98,7 +98,7 @@ fn next_record(reader: &mut dyn Reader) -> Result<SealedRecord> {
 }
 
 fn loss_told_by(record: &SealedRecord) -> Option<String> {
-    if RecordType::of(record.json()).ok()? != RecordType::Recovery {
+    if !matches!(record.record_type, Ok(RecordType::Recovery)) {
         return None;
     }
     let Ok(Record::Recovery(recovery)) = record.record() else {
