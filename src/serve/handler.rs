@@ -81,7 +81,8 @@ impl Handler {
             trace: trace::context(|key| meta.get(key)?.as_str()),
             ..Caller::new(client.requester, client.cancel)
         };
-        let reply = self.gateway.answer(tool, call.arguments, &caller).await;
+        // Boxed, since this future is large, and each one that awaits it would otherwise be as large and be moved whole.
+        let reply = Box::pin(self.gateway.answer(tool, call.arguments, &caller)).await;
 
         let uses_handshake = meta.protocol_version().is_none_or(|version| version.has_initialize());
         let bytes = reply.facts().map_or(0, |facts| facts.text().len());
