@@ -36,6 +36,12 @@ fn descriptors_at_rest(gateway: u32) -> usize {
     entries("fd").count()
 }
 
+/// Says whether the child was still there. A reload may end it at any moment.
+fn try_signal(pid: u32, signal: &str) -> bool {
+    let kill = format!("kill -s {signal} {pid}");
+    is_alive(pid) && std::process::Command::new("sh").args(["-c", &kill]).run().status == 0
+}
+
 fn main() {
     let project = Project::empty();
     let configure =
@@ -60,20 +66,21 @@ fn main() {
     for n in 0..CALLS {
         let child = random.usize(..CHILDREN);
         if n % 500 == 499 {
-            stalled
-                .take()
-                .into_iter()
-                .filter(|pid| is_alive(*pid))
-                .for_each(|pid| signal(pid, "CONT"));
+            if let Some(pid) = stalled.take() {
+                try_signal(pid, "CONT");
+            }
             let pid = client.call(&name(child), "read", json!({"act": {"whoami": true}}))["structuredContent"]["pid"]
                 .as_u64();
             let fault = pid.map_or("reload", |_| ["KILL", "STOP", "reload"][random.usize(..3)]);
-            match pid.filter(|_| fault != "reload") {
-                Some(pid) => signal(*stalled.insert(pid as u32), fault),
-                None => _ = configure(child, n),
-            }
-            stalled.take_if(|_| fault == "KILL");
-            *faults.entry(fault).or_default() += 1;
+            let has_happened = match pid {
+                Some(pid) if fault == "STOP" => try_signal(*stalled.insert(pid as u32), fault),
+                Some(pid) if fault == "KILL" => try_signal(pid as u32, fault),
+                _ => {
+                    configure(child, n);
+                    true
+                }
+            };
+            *faults.entry(fault).or_default() += usize::from(has_happened);
         }
         let tool = ["read", "write"][usize::from(n % 10 == 0)];
         let act = json!({"sleepMs": random.u64(..40) / 39 * 5});

@@ -29,6 +29,11 @@ impl<'a> Json<'a> {
             .filter(|value| whole && matches!(value.kind(), Kind::String | Kind::Number))
     }
 
+    /// `None` for `null`.
+    pub fn present(self) -> Option<Self> {
+        (self.kind() != Kind::Null).then_some(self)
+    }
+
     pub fn as_bool(self) -> Option<bool> {
         self.text().parse().ok()
     }

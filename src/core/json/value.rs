@@ -77,11 +77,6 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// `None` for `null`.
-    pub fn present(self) -> Option<Self> {
-        (self.kind() != Kind::Null).then_some(self)
-    }
-
     /// A number written as plain digits.
     pub fn as_u64(self) -> Option<u64> {
         self.0.parse().ok()
