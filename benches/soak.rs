@@ -37,9 +37,8 @@ fn descriptors_at_rest(gateway: u32) -> usize {
 }
 
 /// Says whether the child was still there. A reload may end it at any moment.
-fn try_signal(pid: u32, signal: &str) -> bool {
-    let kill = format!("kill -s {signal} {pid}");
-    is_alive(pid) && std::process::Command::new("sh").args(["-c", &kill]).run().status == 0
+fn signal_child(pid: u32, signal: &str) -> bool {
+    is_alive(pid) && try_signal(pid, signal).status == 0
 }
 
 fn main() {
@@ -67,14 +66,14 @@ fn main() {
         let child = random.usize(..CHILDREN);
         if n % 500 == 499 {
             if let Some(pid) = stalled.take() {
-                try_signal(pid, "CONT");
+                signal_child(pid, "CONT");
             }
             let pid = client.call(&name(child), "read", json!({"act": {"whoami": true}}))["structuredContent"]["pid"]
                 .as_u64();
             let fault = pid.map_or("reload", |_| ["KILL", "STOP", "reload"][random.usize(..3)]);
             let has_happened = match pid {
-                Some(pid) if fault == "STOP" => try_signal(*stalled.insert(pid as u32), fault),
-                Some(pid) if fault == "KILL" => try_signal(pid as u32, fault),
+                Some(pid) if fault == "STOP" => signal_child(*stalled.insert(pid as u32), fault),
+                Some(pid) if fault == "KILL" => signal_child(pid as u32, fault),
                 _ => {
                     configure(child, n);
                     true

@@ -75,10 +75,14 @@ pub fn column<'a>(rows: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<V
 
 /// Sends `signal`, such as `TERM`, to a process that the test started.
 pub fn signal(pid: u32, signal: &str) {
+    try_signal(pid, signal).ok();
+}
+
+/// [`signal`], for a process that may have ended.
+pub fn try_signal(pid: u32, signal: &str) -> Ran {
     std::process::Command::new("sh")
         .args(["-c", &format!("kill -s {signal} {pid}")])
         .run()
-        .ok();
 }
 
 /// Whether the process exists and is no zombie.
