@@ -94,6 +94,40 @@ impl<'a> Json<'a> {
         (copied > 0).then(|| JsonBuf::unchecked(out + self.text().get(copied..).unwrap_or_default()))
     }
 
+    /// The canonical form, except that each number, and each string with a lone surrogate, stays as it was written.
+    pub fn exact_form(self) -> JsonBuf {
+        let mut out = String::with_capacity(self.text().len());
+        self.write_exact_form(&mut out);
+        JsonBuf::unchecked(out)
+    }
+
+    fn write_exact_form(self, out: &mut String) {
+        match (self.kind(), self.exact_str()) {
+            (Kind::Object, _) => {
+                let mut pairs: Vec<_> = self.pairs().collect();
+                pairs.sort_by_cached_key(|(key, _)| Vec::from_iter(key.as_str().unwrap_or_default().encode_utf16()));
+                out.push('{');
+                for (index, (key, value)) in pairs.into_iter().enumerate() {
+                    out.extend((index > 0).then_some(','));
+                    key.write_exact_form(out);
+                    out.push(':');
+                    value.write_exact_form(out);
+                }
+                out.push('}');
+            }
+            (Kind::Array, _) => {
+                out.push('[');
+                for (index, item) in self.items().enumerate() {
+                    out.extend((index > 0).then_some(','));
+                    item.write_exact_form(out);
+                }
+                out.push(']');
+            }
+            (_, Some(text)) => out.push_str(JsonBuf::of(&text).text()),
+            (_, None) => out.push_str(self.text()),
+        }
+    }
+
     /// Reads this value as a `T` that cannot hold a lone surrogate.
     pub fn to_lossy<T: DeserializeOwned>(self) -> Result<T> {
         self.to().or_else(|_| self.canonical().json.view().to())

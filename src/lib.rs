@@ -11,6 +11,9 @@ mod cli;
 mod demo;
 
 #[cfg(feature = "gateway")]
+mod console;
+
+#[cfg(feature = "gateway")]
 mod serve;
 
 #[cfg(feature = "gateway")]
@@ -18,6 +21,9 @@ mod setup;
 
 #[cfg(feature = "gateway")]
 mod review;
+
+#[cfg(feature = "gateway")]
+mod approver;
 
 #[cfg(feature = "gateway")]
 mod audit;
@@ -63,6 +69,9 @@ mod refusal;
 
 #[cfg(feature = "gateway")]
 mod tool;
+
+#[cfg(feature = "gateway")]
+mod readable;
 
 #[cfg(feature = "gateway")]
 mod spelling;

@@ -34,3 +34,13 @@ pub const STARTS_AT_ONCE: usize = 4;
 /// How long calls in flight may go on once the gateway has been told to stop. With the time that children get to
 /// end, it stays under five seconds.
 pub const SHUTDOWN_GRACE: Duration = Duration::from_millis(2500);
+/// The held calls of one principal that nobody has refused.
+pub const OPEN_REQUESTS: usize = 20;
+/// The arguments of the calls that wait for a person, together. Each call counts for at least [`WAITING_CALL_BYTES`].
+pub const WAITING_BYTES: usize = 64 * MIB;
+pub const WAITING_CALL_BYTES: usize = 8 * KIB;
+/// The message that asks for a confirmation, and how long its answer may take.
+pub const CONFIRMATION_BYTES: usize = MIB;
+pub const CONFIRMATION_WAIT: Duration = Duration::from_secs(600);
+/// An approver's note.
+pub const NOTE_BYTES: usize = KIB;

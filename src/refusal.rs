@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::core::json::{Invalid, word};
+use crate::core::timestamp::Timestamp;
 use crate::spelling;
 
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
@@ -20,6 +21,14 @@ pub struct Refusal {
     pub hint: Option<Hint>,
     /// The policies that denied it.
     pub policies: Vec<String>,
+    /// The request in which the call was held.
+    pub approval: Option<Box<RequestRef>>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct RequestRef {
+    pub id: u64,
+    pub expires: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -31,6 +40,9 @@ pub enum Code {
     UnknownMethod,
     Denied,
     PolicyError,
+    /// It is held, and nobody has answered yet.
+    ApprovalRequired,
+    ApprovalRefused,
     LedgerUnavailable,
     Unavailable,
     /// It was sent, and no usable answer came.
@@ -75,6 +87,7 @@ impl Refusal {
             similar_names: Vec::new(),
             hint: None,
             policies: Vec::new(),
+            approval: None,
         }
     }
 
@@ -140,6 +153,10 @@ struct RefusalJson {
     message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     policies: Vec<String>,
+    /// The message tells a model the same, so the schema does not spend its context on this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    approval: Option<Box<RequestRef>>,
 }
 
 impl From<Refusal> for RefusalJson {
@@ -148,6 +165,7 @@ impl From<Refusal> for RefusalJson {
             code: refusal.code,
             message: refusal.message(),
             policies: refusal.policies,
+            approval: refusal.approval,
         }
     }
 }

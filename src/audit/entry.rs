@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::row::Row;
+use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
@@ -26,6 +27,8 @@ pub enum Entry {
         orphan: Option<Box<Row>>,
     },
     Policy(Arc<PolicySnapshot>),
+    /// An approver's answer. The row has only its place and its time.
+    Answer(Row, Box<Approval>),
     /// A record of this type, which a later release may have written.
     Unknown(String),
 }
@@ -44,6 +47,7 @@ impl Entry {
             effect: None,
             policy_args: None,
             outcome: None,
+            outcome_seq: None,
             outcome_hash: None,
             duration_ms: None,
             recovery: None,
@@ -53,6 +57,7 @@ impl Entry {
         }
         match RecordType::read(r#type).and_then(|r#type| Record::read(r#type, line)) {
             Ok(Record::Policy(snapshot)) => Ok(Self::Policy(snapshot)),
+            Ok(Record::Approval(approval)) => Ok(Self::Answer(row, approval)),
             Ok(Record::Decision(decision)) => Ok(Self::Attempt(row.with_decision(decision))),
             Ok(Record::Outcome(outcome)) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),
             Ok(Record::Recovery(recovery)) => {
@@ -105,6 +110,7 @@ impl Row {
     fn into_lone_outcome(self, outcome: Box<Outcome>, decision_hash: Option<Digest>) -> Self {
         Self {
             seq: outcome.call,
+            outcome_seq: self.seq,
             outcome_hash: self.hash,
             hash: decision_hash,
             duration_ms: outcome.duration_ms.map(Into::into),

@@ -6,5 +6,6 @@ pub mod log;
 mod report;
 mod row;
 
-pub use self::report::write_report;
-pub use self::row::Row;
+pub use self::entry::Entry;
+pub use self::report::{STYLE, html, write_report};
+pub use self::row::{Row, ShownVerdict, to_the_second};

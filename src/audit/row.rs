@@ -12,11 +12,39 @@ use crate::core::timestamp::Timestamp;
 
 /// The members of a row in JSON, and its columns in CSV. They keep the names that they have in the ledger.
 #[rustfmt::skip]
-pub const COLUMNS: [&str; 27] = [
+pub const COLUMNS: [&str; 31] = [
     "timestamp", "seq", "principal", "client", "tool", "server", "childTool", "method", "run", "step", "effect",
     "decision", "code", "reasons", "status", "duration_ms", "error", "policyArgs", "argNames", "args", "argsDigest",
-    "resultDigest", "resultBytes", "policy", "instance", "hash", "outcomeHash",
+    "resultDigest", "resultBytes", "policy", "instance", "hash", "outcomeHash", "held", "confirms", "approval",
+    "approver",
 ];
+
+/// A record's verdict, where a denial that holds its call for a person has a word of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ShownVerdict {
+    Allow,
+    Ask,
+    Deny,
+    Reject,
+}
+
+impl ShownVerdict {
+    pub const ALL: [Self; 4] = [Self::Allow, Self::Ask, Self::Deny, Self::Reject];
+}
+
+impl Status {
+    /// As a record writes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Gaps => "gaps",
+            Self::ToolError => "tool_error",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Row {
@@ -31,6 +59,7 @@ pub struct Row {
     pub policy_args: Option<JsonBuf>,
 
     pub outcome: Option<Box<Outcome>>,
+    pub outcome_seq: Option<u64>,
     pub outcome_hash: Option<Digest>,
     /// The TypeScript MetaMCP's may have a fraction.
     pub duration_ms: Option<serde_json::Number>,
@@ -40,8 +69,9 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn end_with(&mut self, outcome: Self) {
+    pub fn end_with(&mut self, outcome: Self) {
         self.outcome = outcome.outcome;
+        self.outcome_seq = outcome.outcome_seq;
         self.outcome_hash = outcome.outcome_hash;
         self.duration_ms = outcome.duration_ms;
     }
@@ -58,11 +88,39 @@ impl Row {
         self.decision.as_ref()?.principal.as_deref()
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
-        match &self.decision {
-            Some(decision) => Some(decision.verdict),
-            None => self.is_outcome_alone().then_some(Verdict::Allow),
-        }
+    pub fn verdict(&self) -> Option<ShownVerdict> {
+        let Some(decision) = &self.decision else {
+            return self.is_outcome_alone().then_some(ShownVerdict::Allow);
+        };
+        Some(match decision.verdict {
+            Verdict::Allow => ShownVerdict::Allow,
+            Verdict::Deny if decision.is_held() => ShownVerdict::Ask,
+            Verdict::Deny => ShownVerdict::Deny,
+            Verdict::Reject => ShownVerdict::Reject,
+        })
+    }
+
+    /// What people said, if it ends a request.
+    pub fn answer(&self) -> Option<String> {
+        let decision = self.decision.as_ref().filter(|decision| decision.ends_a_request())?;
+        let approver = decision.approval.map(|seq| match &decision.approver {
+            Some(name) => name.clone(),
+            None => format!("the signer of record {seq}"),
+        });
+        let confirmed = "confirmed by the client, unsigned";
+        let said = match (decision.verdict, approver) {
+            (Verdict::Allow, Some(name)) if decision.confirms.is_some() => {
+                format!("approved by {name}, and {confirmed}")
+            }
+            (Verdict::Allow, Some(name)) => format!("approved by {name}"),
+            (Verdict::Allow, None) => confirmed.to_owned(),
+            (_, Some(name)) => format!("refused by {name}"),
+            (_, None) => "not confirmed".to_owned(),
+        };
+        Some(match decision.held.or(decision.confirms) {
+            Some(id) => format!("request {id} {said}"),
+            None => said,
+        })
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -90,7 +148,7 @@ impl Row {
 
     /// Whether it was allowed and has no outcome: it is running, or its gateway died.
     pub fn is_open(&self) -> bool {
-        self.verdict() == Some(Verdict::Allow) && self.outcome.is_none()
+        self.verdict() == Some(ShownVerdict::Allow) && self.outcome.is_none()
     }
 
     /// Whether it is an outcome whose decision was not at hand.
@@ -103,7 +161,7 @@ impl Row {
         if self.is_open() {
             Some("open".to_owned())
         } else {
-            self.status().as_ref().map(word)
+            self.status().map(|status| status.name().to_owned())
         }
     }
 
@@ -127,6 +185,7 @@ impl Row {
             return Vec::new();
         };
         match decision.reasons.as_deref().unwrap_or_default() {
+            [] if decision.is_held() => vec!["(a permit needs a person's yes)".to_owned()],
             [] if decision.verdict == Verdict::Deny => vec!["(no permit matched)".to_owned()],
             [] => decision.code.iter().map(|code| format!("({code})")).collect(),
             names => names.to_vec(),
@@ -145,7 +204,7 @@ impl Row {
             timestamp: &'a Timestamp,
             seq: Option<u64>,
             effect: Option<Effect>,
-            decision: Option<Verdict>,
+            decision: Option<ShownVerdict>,
             code: Option<String>,
             status: Option<Status>,
             #[serde(rename = "duration_ms")]

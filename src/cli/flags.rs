@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, Command};
+use url::Url;
 
 use super::logging::{LogFormat, LogLevel};
 use crate::config::Places;
@@ -92,6 +93,15 @@ pub struct Flags {
         help_heading = "The gateway"
     )]
     cooldown: u64,
+    /// How long a held call waits for an approver before it returns
+    #[arg(
+        long,
+        global = true,
+        value_name = "MS",
+        default_value_t = 45_000,
+        help_heading = "The gateway"
+    )]
+    approval_wait: u32,
     /// Which decisions are on disk before their call is sent
     #[arg(long, global = true, value_enum, default_value_t = LedgerSync::Writes, help_heading = "The gateway")]
     ledger_sync: LedgerSync,
@@ -126,6 +136,17 @@ pub struct Context {
 /// A variable that is set and not empty.
 pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Where approvers reach the console, if a variable says so.
+pub fn console_url() -> Result<Option<Url>> {
+    let Some(text) = variable("METAMCP_CONSOLE_URL") else {
+        return Ok(None);
+    };
+    match Url::parse(&text.to_string_lossy()) {
+        Ok(url) if url.has_host() => Ok(Some(url)),
+        _ => Err(Error::new("METAMCP_CONSOLE_URL is not a URL").help("write it as in https://console.example.com")),
+    }
 }
 
 /// Refuses a repeatable flag on both sides of a subcommand. clap would keep one side, and a lost `--group` could
@@ -264,6 +285,10 @@ impl Context {
             redact_patterns: flags.redact_patterns,
             sync_always: flags.ledger_sync == LedgerSync::Always,
             record_args: flags.record_args,
+            approval_wait: Duration::from_millis(flags.approval_wait.into()),
+            webhook: variable("METAMCP_APPROVAL_WEBHOOK")
+                .map(|url| gateway::Webhook::new(&url.to_string_lossy(), console_url()?))
+                .transpose()?,
             children: children::Settings {
                 max_connections: flags.max_connections,
                 idle_timeout: Duration::from_millis(flags.idle_timeout),

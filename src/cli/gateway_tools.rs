@@ -220,6 +220,8 @@ pub fn as_error(refusal: &Refusal) -> Error {
     match refusal.code {
         Code::Denied
         | Code::PolicyError
+        | Code::ApprovalRequired
+        | Code::ApprovalRefused
         | Code::InvalidArguments
         | Code::MethodFailed
         | Code::ChildError

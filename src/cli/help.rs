@@ -4,7 +4,7 @@ use clap::{Arg, Command};
 
 const PLACES: &str = "config state-dir ledger methods policies toolsets import";
 const CALLER: &str = "allow-writes principal group scope";
-const RECORDING: &str = "ledger-sync record-args redact-patterns";
+const RECORDING: &str = "ledger-sync record-args redact-patterns approval-wait";
 
 /// The long names of the shared flags that matter to the subcommand at `path`.
 fn shown(path: &[&str]) -> &'static [&'static str] {
@@ -26,6 +26,7 @@ fn shown(path: &[&str]) -> &'static [&'static str] {
         ["policy", "replay" | "suggest"] => &["json config state-dir ledger policies"],
         ["policy", "diff"] => &["json"],
         ["policy", _] => &["json config state-dir policies"],
+        ["approvals" | "approve" | "refuse" | "console"] => &["json config state-dir ledger methods policies"],
         ["log"] => &["json config state-dir ledger principal"],
         ["export-evidence"] => &["json config state-dir ledger policies"],
         ["verify" | "report"] => &["json policies"],

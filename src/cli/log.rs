@@ -28,7 +28,7 @@ pub struct Log {
     #[arg(long, value_name = "NAME")]
     tool: Vec<String>,
     /// Only these decisions
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["allow", "deny", "reject"])]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["allow", "ask", "deny", "reject"])]
     decision: Vec<String>,
     /// Only these outcomes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["ok", "gaps", "tool_error", "failed", "unknown", "open"])]

@@ -1,7 +1,9 @@
 //! The `metamcp` program. Each subcommand parses, calls the library and prints.
 
 mod add;
+mod approvals;
 mod completions;
+mod console;
 mod doctor;
 mod export;
 mod flags;
@@ -19,6 +21,7 @@ mod report;
 mod runtime;
 mod schema;
 mod serve;
+mod terminal;
 mod tools;
 
 use std::process::ExitCode;
@@ -27,6 +30,7 @@ use std::sync::Arc;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::flags::{Context, Flags};
+use crate::core::approval::statement::ApproverVerdict;
 use crate::core::command::Verify;
 use crate::core::error::Result;
 use crate::core::output::{self, Answer};
@@ -100,6 +104,18 @@ enum Command {
     /// Pin a server's tool definitions as reviewed, or show what has drifted
     #[command(after_help = "Examples:\n  metamcp pin fs\n  metamcp pin fs --check")]
     Pin(pin::Pin),
+    /// List the held calls that wait for an approver
+    #[command(after_help = "Example:\n  metamcp approvals")]
+    Approvals(approvals::List),
+    /// Approve a held call, once, with an SSH key
+    #[command(after_help = "Example:\n  metamcp approve 12 --key ~/.ssh/id_ed25519_sk")]
+    Approve(approvals::Sign),
+    /// Refuse a held call, with an SSH key
+    #[command(after_help = "Example:\n  metamcp refuse 12 --key ~/.ssh/id_ed25519_sk --note \"Not on a Friday\"")]
+    Refuse(approvals::Sign),
+    /// Serve the web console: waiting calls, activity and policy
+    #[command(after_help = "Examples:\n  metamcp console\n  metamcp console --url https://console.example.com")]
+    Console(console::Console),
     /// Show the ledger's attempts, each decision with its outcome
     #[command(
         after_help = "Examples:\n  metamcp log --decision deny --since 2026-03-01\n  metamcp log --format ocsf --follow"
@@ -174,6 +190,10 @@ impl Command {
             Self::Refresh(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Pin(command) => command.run(context),
+            Self::Approvals(command) => command.run(context),
+            Self::Approve(command) => command.run(context, ApproverVerdict::Approve),
+            Self::Refuse(command) => command.run(context, ApproverVerdict::Refuse),
+            Self::Console(command) => command.run(context),
             Self::Log(command) => command.run(context),
             Self::Keygen(command) => command.run(context),
             Self::ExportEvidence(command) => command.run(context),

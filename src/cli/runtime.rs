@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::Context;
+use super::terminal;
 use crate::core::error::{Error, Result};
 use crate::gateway::{Caller, Gateway};
 use crate::policy::Transport;
@@ -14,10 +15,7 @@ use crate::refusal::Audience;
 ///
 /// One thread does it all. A call is a few tens of microseconds of work, less than handing it to another thread costs.
 pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::new)?;
+    let runtime = new_runtime()?;
     let stop = CancellationToken::new();
     let done = runtime.block_on(async {
         stop_on_signals(&stop).map_err(Error::new)?;
@@ -26,6 +24,16 @@ pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Res
     // A blocking read of stdin cannot be interrupted, and must not keep the process alive.
     runtime.shutdown_background();
     done
+}
+
+/// Runs a short `job`, and leaves the signals as they are, so that Ctrl-C still ends a prompt that follows.
+pub fn run<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
+    new_runtime()?.block_on(job)
+}
+
+fn new_runtime() -> Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(Error::new)
 }
 
 /// Runs `job` on a gateway for the shell's user, and then stops its children.
@@ -43,6 +51,7 @@ pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &
             &gateway,
             &Caller {
                 audience,
+                confirmer: terminal::confirmer(),
                 ..Caller::new(Arc::new(requester), stop)
             },
         )

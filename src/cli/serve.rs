@@ -82,6 +82,7 @@ impl Serve {
             if let Err(refusal) = gateway.check_ledger().await {
                 tracing::error!("{}", refusal.message());
             }
+            gateway.take_over_requests();
             match server {
                 Some(server) => {
                     announce(&server.url()?, context.flags.log_format);

@@ -4,6 +4,7 @@
 //! folder. It holds no code that only the gateway needs: the verifier's own build would report that as dead.
 //! `docs/design.md` gives the order in which to read it.
 
+pub mod approval;
 pub mod bundle;
 pub mod chain;
 pub mod command;

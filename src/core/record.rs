@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::approval::statement::Approval;
 use super::digest::Digest;
 use super::error::Error;
 use super::json::{Json, JsonBuf, field_names};
@@ -16,6 +17,8 @@ use super::text::cut;
 /// A record holds this much of a name, and this many names in a list.
 pub const RECORDED_NAME_BYTES: usize = 256;
 pub const RECORDED_NAMES: usize = 256;
+/// The `code` of a denial that holds its call for a person.
+pub const HELD_CODE: &str = "approval_required";
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -24,6 +27,7 @@ pub enum Record {
     Decision(Box<Decision>),
     Outcome(Box<Outcome>),
     Recovery(Box<Recovery>),
+    Approval(Box<Approval>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +37,7 @@ pub enum RecordType {
     Decision,
     Outcome,
     Recovery,
+    Approval,
 }
 
 /// Why a record cannot be read. Its place in the chain may be right all the same.
@@ -86,6 +91,9 @@ pub struct Decision {
     pub arg_names: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args_digest: Option<Digest>,
+    /// Of a call that is held or resumed. Unlike `args_digest`, it covers every digit and every lone surrogate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args_exact: Option<Digest>,
     /// With `--record-args`, the masked arguments as JSON text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<String>,
@@ -102,6 +110,18 @@ pub struct Decision {
     /// What Cedar was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<JsonBuf>,
+
+    /// The `seq` of the held record whose request this ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<u64>,
+    /// The same `seq`, if the caller's client said yes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirms: Option<u64>,
+    /// The `seq` of the `approval` record that this rests on, and who signed that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,6 +238,7 @@ impl Record {
             RecordType::Decision => json.to().map(Self::Decision),
             RecordType::Outcome => json.to().map(Self::Outcome),
             RecordType::Recovery => read_recovery(json).map(Self::Recovery),
+            RecordType::Approval => json.to().map(Self::Approval),
         };
         record.map_err(|cause| RecordError::Malformed { r#type, cause })
     }
@@ -252,6 +273,16 @@ impl RecordType {
 }
 
 impl Decision {
+    /// Whether it is a denial that opens a request for a person.
+    pub fn is_held(&self) -> bool {
+        self.verdict == Verdict::Deny && self.code.as_deref() == Some(HELD_CODE)
+    }
+
+    /// Whether it ends such a request.
+    pub fn ends_a_request(&self) -> bool {
+        self.held.is_some() || self.confirms.is_some() || self.approval.is_some()
+    }
+
     pub fn names(&self) -> CallNames<'_> {
         CallNames {
             tool: self.tool.as_deref(),

@@ -8,7 +8,14 @@ use crate::core::record::{Record, RecordType};
 use crate::ledger::Batch;
 
 pub fn allow_every_denial(records: &str) -> String {
-    records.replace(r#""decision":"deny""#, r#""decision":"allow""#)
+    let forge = |line: &str| {
+        if line.contains(r#""code":"denied""#) {
+            line.replace(r#""decision":"deny""#, r#""decision":"allow""#)
+        } else {
+            line.to_owned()
+        }
+    };
+    records.split_inclusive('\n').map(forge).collect()
 }
 
 /// `ledger` with every hash made anew, so that an edit leaves no break in the chain.

@@ -1,6 +1,7 @@
 //! `metamcp demo`: a real gateway process, a real child and a real ledger, in a scratch folder.
 //! What it prints under each heading is what came back, and it fails if that is not what the heading says.
 
+mod approver;
 mod client;
 mod forger;
 pub mod server;
@@ -10,6 +11,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use self::approver::DemoApprover;
 use self::client::Client;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::files;
@@ -38,10 +40,17 @@ pub fn run() -> Result<Answer> {
     let config =
         json!({"mcpServers": {"notes": {"command": demo.program.to_string_lossy(), "args": ["demo", "--server"]}}})
             .to_string();
-    for (name, text) in FILES.into_iter().chain([(".mcp.json", config.as_str())]) {
+    let approver = DemoApprover::new()?;
+    let enrolment = approver.enrolment()?;
+    let made = [
+        (".mcp.json", &*config),
+        (".metamcp/policies/approvers.json", &*enrolment),
+    ];
+    for (name, text) in FILES.into_iter().chain(made) {
         disk::replace(&demo.folder.join(name), text.as_bytes())?;
     }
     demo.calls()?;
+    demo.approval(&approver)?;
     demo.evidence()?;
     Answer::Yes.saying("\nNext: `metamcp add --list` shows servers to put behind the gateway, and `metamcp init` connects your editor.")
 }
@@ -114,12 +123,49 @@ impl Demo<'_> {
         client.close()
     }
 
+    fn approval(&self, approver: &DemoApprover) -> Result<()> {
+        let mut client =
+            Client::start(self.command(&["--principal", "agent", "--allow-writes", "--approval-wait", "0"]))?;
+        let delete = json!({"server": "notes", "tool": "delete_note", "args": {"name": "team.md"}});
+        let exists = || self.folder.join("notes/team.md").exists();
+        let held = client.call("mcp_call", delete.clone())?;
+        let id = held
+            .pointer("/structuredContent/error/approval/id")
+            .and_then(Value::as_u64);
+        let shown = format!(
+            "{}\n(notes/team.md exists: {})",
+            text(&held, "/content/0/text"),
+            exists()
+        );
+        step(
+            "6. With --allow-writes, a deletion is still held until a person approves it",
+            id.is_some() && exists(),
+            &shown,
+        )?;
+
+        let answer = approver.approve(self.folder, id.unwrap_or_default())?;
+        let done = client.call("mcp_call", delete.clone())?;
+        let again = text(&client.call("mcp_call", delete)?, "/structuredContent/error/code");
+        let shown = format!(
+            "{} signs an approval, which is ledger record {answer}.\nThe same call again: {}\nAnd once more: {again}\n(notes/team.md exists: {})",
+            approver::NAME,
+            text(&done, "/content/0/text"),
+            exists()
+        );
+        step(
+            "7. With a signed approval, it runs, and only once",
+            !exists() && again == "approval_required",
+            &shown,
+        )?;
+        client.close()
+    }
+
     fn evidence(&self) -> Result<()> {
         self.shell(&["keygen", "--out", "signer.pem"])?;
         let (_, exported) = self.shell(&["export-evidence", "--sign-key", "signer.pem", "--out", "bundle.json"])?;
         let (status, verified) = self.shell(&["verify", "bundle.json", "--key", "signer.pub.pem"])?;
         step(
-            "6. An auditor needs only the bundle and a public key",
+            "8. An auditor needs only the bundle and a public key",
             status == Some(0),
             &(exported + &verified),
         )?;
@@ -130,7 +176,7 @@ impl Demo<'_> {
         )?;
         let (status, shown) = self.shell(&["verify", "edited.json", "--key", "signer.pub.pem"])?;
         step(
-            "7. A tampered copy, with the denial changed to `allow`, fails",
+            "9. A tampered copy, with the denial changed to `allow`, fails",
             status == Some(1),
             &shown,
         )?;
@@ -148,7 +194,7 @@ impl Demo<'_> {
         ])?;
         let (status, shown) = self.shell(&["verify", "forged.json", "--key", "signer.pub.pem"])?;
         step(
-            "8. It still fails with every hash made anew and the real key's signature: the decision is run again",
+            "10. It still fails with every hash made anew and the real key's signature: the decision is run again",
             status == Some(1),
             &shown,
         )

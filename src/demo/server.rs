@@ -21,6 +21,7 @@ pub fn run() -> Result<Answer> {
                 tool("list_notes", "List the names of all notes.", true, json!({})),
                 tool("read_note", "Read the text of one note.", true, json!({"name": {"type": "string"}})),
                 tool("write_note", "Create or replace a note.", false, json!({"name": {"type": "string"}, "text": {"type": "string"}})),
+                tool("delete_note", "Delete a note for good.", false, json!({"name": {"type": "string"}})),
             ]}),
             _ => {
                 let done = call(
@@ -54,6 +55,9 @@ fn call(tool: &str, name: &str, text: &str) -> Result<String> {
         "read_note" => crate::core::files::read_text(&note),
         "write_note" => fs::write(&note, text)
             .map(|()| "written".to_owned())
+            .map_err(Error::new),
+        "delete_note" => fs::remove_file(&note)
+            .map(|()| "deleted".to_owned())
             .map_err(Error::new),
         _ => Err(Error::new("there is no such tool")),
     }

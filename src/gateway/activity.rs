@@ -11,6 +11,8 @@ use crate::core::record::GatewayTool;
 pub struct Activity {
     pub counters: Counters,
     pub in_flight: usize,
+    /// The calls that wait for a person. They are not among those in flight.
+    pub waiting: usize,
     /// How many servers are in each state.
     pub servers: BTreeMap<&'static str, usize>,
 }

@@ -3,12 +3,15 @@
 //! The types keep it the only one: policy alone makes a [`Permit`], the ledger alone turns that into a
 //! [`Recorded`](crate::ledger::Recorded), and a child's connection sends nothing without using one up.
 
+use std::borrow::Cow;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Gateway;
+use super::asking::{Asking, Stop};
 use super::caller::Caller;
 use super::denial::UnrecordedRefusal;
 use super::input::read_call;
@@ -21,8 +24,8 @@ use crate::config::Server;
 use crate::core::json::JsonBuf;
 use crate::core::limits::NAME_BYTES;
 use crate::core::record::{GatewayTool, Status};
-use crate::ledger::{Attempt, Completion};
-use crate::policy::{Call, DecisionInputs, Permit};
+use crate::ledger::{Attempt, Completion, DecisionRef, Recorded};
+use crate::policy::{Answers, Call, Denial, Permit};
 use crate::refusal::{Code, Delivery, Refusal};
 use crate::tool::Listing;
 
@@ -37,8 +40,16 @@ struct Permitted {
     listing: Arc<Listing>,
 }
 
+/// The same, once the permit is on record.
+struct Cleared {
+    recorded: Recorded,
+    decision: DecisionRef,
+    child: Lease,
+    listing: Arc<Listing>,
+}
+
 impl Gateway {
-    /// Decide, record, send, mask, record.
+    /// Decide, record, send, mask, record. A call that is held starts over each time that a person has answered.
     #[tracing::instrument(level = "debug", name = "call", skip_all, fields(principal = attempt.principal))]
     pub(super) async fn govern(
         self: &Arc<Self>,
@@ -55,17 +66,31 @@ impl Gateway {
             ..attempt
         };
 
-        let Permitted { permit, child, listing } = match self.decide(&call, caller, options).await {
-            Ok(permitted) => permitted,
-            Err(refused) => return self.refuse(attempt, refused).await,
-        };
-        let (recorded, decision) = match self.ledger.record_permit(attempt, permit).await {
-            Ok(recorded) => recorded,
-            Err(unrecorded) => return self.refusal_reply(unrecorded, None),
+        let mut asking = Asking::new(self, attempt, caller);
+        let mut renewed = Cow::Borrowed(options);
+        let Cleared {
+            recorded,
+            decision,
+            child,
+            listing,
+        } = loop {
+            let stop = match self.clear(attempt, &call, caller, &renewed, asking.answers()).await {
+                Ok(cleared) => break cleared,
+                Err(stop) => stop,
+            };
+            if let ControlFlow::Break(reply) = Box::pin(asking.after(stop)).await {
+                return reply;
+            }
+            // The wait for a person does not count against the call's own time.
+            renewed = Cow::Owned(CallOptions {
+                deadline: Instant::now() + options.timeout,
+                progress: asking.continued(options.progress.clone()),
+                ..*options
+            });
         };
 
         let sent_at = Instant::now();
-        let answer = match child.send(recorded, &listing, options).await {
+        let answer = match child.send(recorded, &listing, &renewed).await {
             Ok(result) => Ok(self.mask_result(result).await),
             Err(refusal) => Err(refusal),
         };
@@ -84,6 +109,24 @@ impl Gateway {
         }
     }
 
+    async fn clear(
+        self: &Arc<Self>,
+        attempt: Attempt<'_>,
+        call: &Arc<Call>,
+        caller: &Caller,
+        options: &CallOptions<'_>,
+        answers: Answers<'_>,
+    ) -> Result<Cleared, Stop> {
+        let Permitted { permit, child, listing } = self.decide(call, caller, options, answers).await?;
+        let (recorded, decision) = self.ledger.record_permit(attempt, permit).await?;
+        Ok(Cleared {
+            recorded,
+            decision,
+            child,
+            listing,
+        })
+    }
+
     /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
     /// the decision is on the definition that the running child gives.
     async fn decide(
@@ -91,7 +134,8 @@ impl Gateway {
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
-    ) -> Result<Permitted, UnrecordedRefusal> {
+        answers: Answers<'_>,
+    ) -> Result<Permitted, Stop> {
         let arrived = Instant::now();
         let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
@@ -116,14 +160,19 @@ impl Gateway {
         let Some(tool) = listing.get(&call.tool) else {
             return Err(unknown_tool(call, similar_tools(&state, caller, call, &listing)).into());
         };
-        let inputs = DecisionInputs {
-            requester: &caller.requester,
-            now: &clock::now(),
-            masker: &self.settings.masker,
-        };
-        let permit = state.policy.permit(inputs, call, tool)?;
-        self.mask_guard.refuse_written_mask(&permit)?;
-        Ok(Permitted { permit, child, listing })
+        let now = clock::now();
+        let inputs = caller.inputs(&now, &self.settings.masker, answers);
+        let permitted = state.policy.permit(inputs, call, tool);
+        // Nobody is asked about a call that this would refuse afterwards.
+        if matches!(permitted, Ok(_) | Err(Denial::Held(_))) {
+            let effect = state.policy.effect(&call.server, tool);
+            self.mask_guard.refuse_written_mask(effect, &call.args)?;
+        }
+        Ok(Permitted {
+            permit: permitted?,
+            child,
+            listing,
+        })
     }
 
     /// A decision names its tool exactly, so the name must fit a record and hold no credential.
@@ -147,11 +196,8 @@ impl Gateway {
         call: &Call,
         caller: &Caller,
     ) -> Result<(), UnrecordedRefusal> {
-        let inputs = DecisionInputs {
-            requester: &caller.requester,
-            now: &clock::now(),
-            masker: &self.settings.masker,
-        };
+        let now = clock::now();
+        let inputs = caller.inputs(&now, &self.settings.masker, Answers::None);
         let Err(denial) = state.policy.check_before_start(inputs, call) else {
             return Ok(());
         };

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::confirm::Confirmer;
 use crate::children::ProgressSink;
 use crate::core::record::GatewayTool;
+use crate::core::timestamp::Timestamp;
 use crate::ledger::Attempt;
-use crate::policy::Requester;
+use crate::policy::{Answers, DecisionInputs, Requester};
 use crate::refusal::Audience;
+use crate::secrets::Masker;
 
 /// Who makes a request, and how to reach them while it runs.
 #[derive(Clone)]
@@ -20,6 +23,7 @@ pub struct Caller {
     /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
     pub cancel: CancellationToken,
     pub progress: Option<ProgressSink>,
+    pub confirmer: Confirmer,
     pub audience: Audience,
     /// W3C trace context, passed on to children.
     pub trace: Vec<(&'static str, String)>,
@@ -32,8 +36,25 @@ impl Caller {
             client: None,
             cancel,
             progress: None,
+            confirmer: Confirmer::Unable,
             audience: Audience::Model,
             trace: Vec::new(),
+        }
+    }
+
+    /// What a decision on a request of this caller's depends on.
+    pub(super) fn inputs<'a>(
+        &'a self,
+        now: &'a Timestamp,
+        masker: &'a Masker,
+        answers: Answers<'a>,
+    ) -> DecisionInputs<'a> {
+        DecisionInputs {
+            requester: &self.requester,
+            now,
+            masker,
+            can_confirm: self.confirmer.is_able(),
+            answers,
         }
     }
 

@@ -1,10 +1,14 @@
 //! Putting policy's denials into words for the caller.
 
+use crate::core::json::JsonBuf;
 use crate::core::limits::KIB;
 use crate::core::policy::entities::Target;
 use crate::core::text::{cut, quoted};
 use crate::limits::POLICY_ARGS_BYTES;
-use crate::policy::{ArgumentError, Denial, DenialCause, Evaluation, Explanation, MissingArguments, PermitInReach};
+use crate::policy::{
+    ArgumentError, Denial, DenialCause, Evaluation, Explanation, Hold, MissingArguments, NotHeld, PermitInReach,
+    SignedAnswer,
+};
 use crate::refusal::{Code, Refusal};
 
 /// A refusal that has yet to be recorded.
@@ -34,6 +38,11 @@ impl From<Denial> for UnrecordedRefusal {
                 refusal: Refusal::from(*explanation),
                 evaluation: Some(evaluation),
             },
+            Denial::Held(hold) => Self {
+                refusal: held(&hold),
+                evaluation: Some(Box::new(hold.evaluation)),
+            },
+            Denial::Refused { resumption, .. } => refused_by(resumption.answer.as_ref()).into(),
             Denial::Arguments(error) => Refusal::from(error).into(),
             Denial::Unevaluable(error) => Refusal::not_sent(
                 Code::PolicyError,
@@ -42,6 +51,55 @@ impl From<Denial> for UnrecordedRefusal {
             .into(),
         }
     }
+}
+
+/// How many approvers are named.
+const APPROVERS_NAMED: usize = 10;
+
+/// What the record of a held call says.
+pub(super) fn held(hold: &Hold) -> Refusal {
+    let needs = &hold.needs;
+    let mut approvers = quoted(needs.approvers.iter().take(APPROVERS_NAMED));
+    if needs.approvers.len() > APPROVERS_NAMED {
+        approvers += " and others";
+    }
+    if needs.approvers.len() > 1 {
+        approvers = format!("one of {approvers}");
+    }
+    let wanted = match (needs.confirmation, needs.approvers.is_empty()) {
+        (_, true) => "the user's confirmation".to_owned(),
+        (false, false) => format!("the approval of {approvers}"),
+        (true, false) => format!("the user's confirmation and the approval of {approvers}"),
+    };
+    let policies = cut(&quoted(&needs.policies), 1000).into_owned();
+    let cause = format!(
+        "The policy {policies} holds {} for {wanted}.",
+        describe_target(&hold.target)
+    );
+    Refusal {
+        policies: needs.policies.clone(),
+        ..Refusal::not_sent(Code::ApprovalRequired, cause)
+    }
+}
+
+/// With no `answer`, it was the caller's own user who did not accept.
+pub(super) fn refused_by(answer: Option<&SignedAnswer>) -> Refusal {
+    let what_happened = match answer {
+        None => "The user did not confirm the call.".to_owned(),
+        Some(SignedAnswer {
+            approver, note: None, ..
+        }) => format!("`{approver}` refused the call."),
+        Some(SignedAnswer {
+            approver,
+            note: Some(note),
+            ..
+        }) => format!(
+            "`{approver}` refused the call, with the note {}.",
+            JsonBuf::of(note).text()
+        ),
+    };
+    let cause = format!("{what_happened} Do not send it again unless the user asks for that.");
+    Refusal::not_sent(Code::ApprovalRefused, cause)
 }
 
 impl From<ArgumentError> for Refusal {
@@ -87,11 +145,37 @@ impl From<Explanation> for Refusal {
     }
 }
 
-fn describe_cause(explanation: &Explanation) -> String {
-    let what = match &explanation.target {
+fn describe_target(target: &Target) -> String {
+    match target {
         Target::Call { tool, .. } => format!("`{}/{}`", tool.server, tool.name),
         Target::Run(method) => format!("the Method `{}`", method.name),
-    };
+    }
+}
+
+fn describe_cause(explanation: &Explanation) -> String {
+    let what = describe_target(&explanation.target);
+    match explanation.not_held {
+        None => describe_denial(explanation, &what),
+        Some(NotHeld::ClientCannotConfirm) => format!(
+            "Policy allows {what} only if the user confirms it, and this client cannot ask: it has no form elicitation, or \
+             no terminal. Use a client that has, or `metamcp call` in a terminal."
+        ),
+        Some(NotHeld::IsStep) => format!(
+            "Policy allows {what} only with a person's yes, and a step of a Method cannot wait for one. Call the tool \
+             directly, or have a reviewer ask at the Method's run instead."
+        ),
+        Some(NotHeld::HoldsCredential) => format!(
+            "Policy allows {what} only with a person's yes, and a call whose arguments hold a credential is never shown \
+             to a person. Remove the credential."
+        ),
+        Some(NotHeld::NoApprover) => format!(
+            "{} A policy here asks for an approval, and nobody in approvers.json could give one that allows this call.",
+            describe_denial(explanation, &what)
+        ),
+    }
+}
+
+fn describe_denial(explanation: &Explanation, what: &str) -> String {
     let policies = quoted(&explanation.policies);
     let not_permitted = format!(
         "No policy permits {what} for `{}` as it was asked.",

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::core::policy::entities::Effect;
 use crate::core::text::MASK;
 use crate::disk;
-use crate::policy::Permit;
+use crate::policy::Arguments;
 use crate::refusal::Refusal;
 use crate::secrets::holds_mask;
 
@@ -41,8 +41,8 @@ impl MaskGuard {
         }
     }
 
-    pub fn refuse_written_mask(&self, permit: &Permit) -> Result<(), Refusal> {
-        let writes_a_mask = permit.effect() != Effect::Read && holds_mask(permit.call().args.json());
+    pub fn refuse_written_mask(&self, effect: Effect, args: &Arguments) -> Result<(), Refusal> {
+        let writes_a_mask = effect != Effect::Read && holds_mask(args.json());
         if writes_a_mask && (self.has_masked.load(Relaxed) || self.marker.exists()) {
             return Err(Refusal::invalid_arguments(format!(
                 "The arguments hold {MASK}, which the gateway put in the place of a credential in an earlier result. \

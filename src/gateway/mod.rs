@@ -3,8 +3,10 @@
 //! This file holds what a gateway is made of. Each of the others adds one job to it.
 
 mod activity;
+mod asking;
 mod call;
 mod caller;
+mod confirm;
 mod denial;
 mod discover;
 mod dispatch;
@@ -21,16 +23,21 @@ mod state;
 pub mod surface;
 mod view;
 mod visible;
+mod webhook;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use futures_util::future::OptionFuture;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 use self::activity::Counters;
 pub use self::activity::{Activity, Durations};
 pub use self::caller::Caller;
+pub use self::confirm::{ClientAnswer, Confirmer, Question};
 pub use self::denial::UnrecordedRefusal;
 use self::mask_guard::MaskGuard;
 pub use self::refresh::list_for_review;
@@ -38,11 +45,12 @@ pub use self::reply::Reply;
 pub use self::settings::Settings;
 use self::state::State;
 use self::view::ViewCache;
+pub use self::webhook::Webhook;
 use crate::catalog::Catalog;
 use crate::children::Children;
 use crate::core::error::Result;
 use crate::ledger::{self, Ledger};
-use crate::limits::CALLS_IN_FLIGHT;
+use crate::limits::{CALLS_IN_FLIGHT, WAITING_BYTES};
 use crate::refusal::Refusal;
 
 pub struct Gateway {
@@ -55,7 +63,11 @@ pub struct Gateway {
     mask_guard: MaskGuard,
     /// One permit for each call that may be in flight.
     call_permits: Semaphore,
+    /// The calls that have yet to be answered, and how many of them only wait for a person.
     in_flight: TaskTracker,
+    waiting: AtomicUsize,
+    /// One permit for each byte that those may hold.
+    waiting_bytes: Semaphore,
     counters: Mutex<Counters>,
 }
 
@@ -86,6 +98,8 @@ impl Gateway {
             views: ViewCache::default(),
             call_permits: Semaphore::new(CALLS_IN_FLIGHT),
             in_flight: TaskTracker::new(),
+            waiting: AtomicUsize::new(0),
+            waiting_bytes: Semaphore::new(WAITING_BYTES),
             counters: Mutex::default(),
         })
     }
@@ -101,9 +115,11 @@ impl Gateway {
             *servers.entry(self.children.state(name).name()).or_default() += 1;
         }
         let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let waiting = self.waiting.load(Relaxed);
         Activity {
             counters,
-            in_flight: self.in_flight.len(),
+            in_flight: self.in_flight.len().saturating_sub(waiting),
+            waiting,
             servers,
         }
     }
@@ -113,11 +129,17 @@ impl Gateway {
         self.ledger.check().await
     }
 
+    /// For a gateway that serves: looks after the requests that an earlier one has left open.
+    pub fn take_over_requests(&self) {
+        self.ledger.resume_sweeping();
+    }
+
     /// Waits for the calls in flight, which the caller has cancelled; then ends every child and syncs the ledger.
     pub async fn shut_down(&self) {
         self.in_flight.close();
         self.in_flight.wait().await;
+        let webhook = OptionFuture::from(self.settings.webhook.as_ref().map(Webhook::finish));
         // A failed sync has already been logged.
-        let _ = tokio::join!(self.children.stop(), self.ledger.sync());
+        let _ = tokio::join!(self.children.stop(), self.ledger.sync(), webhook);
     }
 }

@@ -74,13 +74,10 @@ impl Gateway {
     ) -> Result<(DecisionRef, Result<Arc<Listing>, Refusal>), Refusal> {
         let decision = self
             .ledger
-            .record_start(
-                Attempt {
-                    server: Some(server),
-                    ..attempt
-                },
-                None,
-            )
+            .record_refresh(Attempt {
+                server: Some(server),
+                ..attempt
+            })
             .await?;
         let started = Instant::now();
         let listed = async {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::confirm::Question;
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::core::text;
 use crate::ledger::{DecisionRef, ResultDigest};
@@ -25,6 +26,8 @@ pub(super) enum Body {
     Refused(Refusal),
     /// A failed run: its report, and why.
     Failed(JsonBuf, Refusal),
+    /// No result yet: the client is to ask its user, and send the call again.
+    Question(Question, Refusal),
 }
 
 /// A child's result, masked.
@@ -57,8 +60,16 @@ impl Reply {
     /// Why the gateway gives no result, if so. A tool's own error is a result.
     pub fn refusal(&self) -> Option<&Refusal> {
         match &self.body {
-            Body::Refused(refusal) | Body::Failed(_, refusal) => Some(refusal),
+            Body::Refused(refusal) | Body::Failed(_, refusal) | Body::Question(_, refusal) => Some(refusal),
             Body::Relayed(_) | Body::Own(_) => None,
+        }
+    }
+
+    /// What the client must ask its user before the call can go on, if anything.
+    pub fn question(&self) -> Option<&Question> {
+        match &self.body {
+            Body::Question(question, _) => Some(question),
+            _ => None,
         }
     }
 
@@ -66,14 +77,14 @@ impl Reply {
     pub fn facts(&self) -> Option<Json<'_>> {
         match &self.body {
             Body::Relayed(MaskedResult { json, .. }) | Body::Own(json) | Body::Failed(json, _) => Some(json.view()),
-            Body::Refused(_) => None,
+            Body::Refused(_) | Body::Question(..) => None,
         }
     }
 
     pub(super) fn into_facts(self) -> Result<JsonBuf, Refusal> {
         match self.body {
             Body::Relayed(MaskedResult { json, .. }) | Body::Own(json) => Ok(json),
-            Body::Refused(refusal) | Body::Failed(_, refusal) => Err(refusal),
+            Body::Refused(refusal) | Body::Failed(_, refusal) | Body::Question(_, refusal) => Err(refusal),
         }
     }
 
@@ -82,7 +93,7 @@ impl Reply {
         let result = match self.body {
             Body::Relayed(result) => result.json,
             Body::Own(facts) => own(facts.text(), facts.view(), false),
-            Body::Refused(refusal) => own(
+            Body::Refused(refusal) | Body::Question(_, refusal) => own(
                 &refusal.to_string(),
                 JsonBuf::object([("error", JsonBuf::of(&refusal).view())]).view(),
                 true,

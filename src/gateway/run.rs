@@ -1,5 +1,6 @@
 //! `mcp_run`: the run is decided and recorded, and then every attempt of every step is, by [`Gateway::govern`].
 
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,8 +10,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
+use super::asking::{Asking, Stop};
 use super::caller::Caller;
-use super::denial::UnrecordedRefusal;
 use super::input::{read_arguments, read_input};
 use super::preflight::step_call;
 use super::reply::Reply;
@@ -22,7 +23,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::record::{GatewayTool, Status};
 use crate::ledger::{Attempt, Completion, DecisionRef, ResultDigest};
 use crate::method::{self, Host, Method, RunStatus, Step};
-use crate::policy::{Arguments, DecisionInputs, Denial, Evaluation};
+use crate::policy::{Answers, Arguments, Denial};
 use crate::refusal::{Audience, Code, Hint, Refusal};
 use crate::spelling::similar_names;
 
@@ -44,13 +45,26 @@ impl Gateway {
             args: Some(&input),
             ..attempt
         };
-        let evaluation = match self.decide_run(&state, &method, &input, caller).await {
-            Ok(evaluation) => evaluation,
-            Err(refused) => return self.refuse(attempt, refused).await,
-        };
-        let decision = match self.ledger.record_start(attempt, Some(&evaluation)).await {
-            Ok(decision) => decision,
-            Err(unrecorded) => return self.refusal_reply(unrecorded, None),
+        let mut asking = Asking::new(self, attempt, caller);
+        let mut state = state;
+        let decision = loop {
+            let stop = match self
+                .clear_run(attempt, &state, &method, &input, caller, asking.answers())
+                .await
+            {
+                Ok(decision) => break decision,
+                Err(stop) => stop,
+            };
+            if let ControlFlow::Break(reply) = Box::pin(asking.after(stop)).await {
+                return reply;
+            }
+            state = self.state();
+            if !state.methods().any(|current| current.digest == method.digest) {
+                let cause = "The Method was changed or removed while its run was held. Send the run again.";
+                return self
+                    .refuse(attempt, Refusal::not_sent(Code::UnknownMethod, cause))
+                    .await;
+            }
         };
 
         let started = Instant::now();
@@ -59,7 +73,7 @@ impl Gateway {
             caller,
             method: &method,
             decision: &decision,
-            progress: caller.progress.clone().map(counted),
+            progress: asking.continued(caller.progress.clone()).map(counted),
             restarted: Mutex::default(),
         };
         let mut report = method::run(&method, input.json(), &host).await;
@@ -115,18 +129,18 @@ impl Gateway {
         Ok((method.clone(), input))
     }
 
-    async fn decide_run(
+    /// Decides whether the run may start, and records that it may.
+    async fn clear_run(
         &self,
+        attempt: Attempt<'_>,
         state: &State,
         method: &Method,
         input: &Arguments,
         caller: &Caller,
-    ) -> Result<Evaluation, UnrecordedRefusal> {
-        let inputs = DecisionInputs {
-            requester: &caller.requester,
-            now: &clock::now(),
-            masker: &self.settings.masker,
-        };
+        answers: Answers<'_>,
+    ) -> Result<DecisionRef, Stop> {
+        let now = clock::now();
+        let inputs = caller.inputs(&now, &self.settings.masker, answers);
         let parameters = method.parameters();
         let permitted = state
             .policy
@@ -137,9 +151,12 @@ impl Gateway {
             let message = format!("The input does not fit the Method's inputSchema: {violations}.");
             return Err(Refusal::not_sent(violations.code(Code::InvalidArguments), message).into());
         }
-        let evaluation = permitted?;
-        self.preflight(state, method, caller, inputs, input.json()).await?;
-        Ok(evaluation)
+        // Nobody is asked about a run that is certain to fail. A yes to the run is none to its steps.
+        if matches!(permitted, Ok(_) | Err(Denial::Held(_))) {
+            let inputs = caller.inputs(&now, &self.settings.masker, Answers::None);
+            self.preflight(state, method, caller, inputs, input.json()).await?;
+        }
+        Ok(self.ledger.record_allow(attempt, &permitted?).await?)
     }
 }
 

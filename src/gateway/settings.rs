@@ -1,7 +1,9 @@
 //! What a gateway is started with.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::webhook::Webhook;
 use crate::children;
 use crate::config::Places;
 use crate::secrets::{Masker, SecretProvider};
@@ -16,5 +18,8 @@ pub struct Settings {
     pub redact_patterns: bool,
     pub sync_always: bool,
     pub record_args: bool,
+    /// How long a held call waits for an approver before it returns.
+    pub approval_wait: Duration,
+    pub webhook: Option<Webhook>,
     pub children: children::Settings,
 }

@@ -10,7 +10,7 @@ use crate::core::record::{
     Decision, GatewayTool, Outcome, RECORDED_NAME_BYTES, RECORDED_NAMES, Status, Verdict, recorded_reasons,
 };
 use crate::core::text::cut;
-use crate::policy::{Arguments, Evaluation};
+use crate::policy::{Arguments, Evaluation, Resumption};
 use crate::refusal::Refusal;
 use crate::secrets::Masker;
 
@@ -86,6 +86,21 @@ impl<'a> Attempt<'a> {
     }
 }
 
+impl Decision {
+    /// This decision, as the one that ends a request for the call with `args`.
+    pub(super) fn ending(self, resumption: &Resumption, args: Option<&Arguments>) -> Self {
+        let answer = resumption.answer.as_ref();
+        Self {
+            args_exact: args.map(Arguments::exact_digest),
+            held: Some(resumption.request_id),
+            confirms: resumption.confirmed.then_some(resumption.request_id),
+            approval: answer.map(|answer| answer.seq),
+            approver: answer.map(|answer| answer.approver.clone()),
+            ..self
+        }
+    }
+}
+
 impl RepeatedNames {
     pub fn of(decision: &Decision) -> Self {
         Self {
@@ -148,6 +163,7 @@ impl RecordBuilder {
             instance: Some(self.instance.clone()),
             arg_names: attempt.args.map(|args| self.arg_names(args)),
             args_digest: attempt.args.map(|args| args.digest().clone()),
+            args_exact: None,
             args: attempt
                 .args
                 .filter(|_| self.record_args)
@@ -157,6 +173,10 @@ impl RecordBuilder {
             policy: evaluation.map(|evaluation| evaluation.policy.digest.clone()),
             reasons,
             request: evaluation.map(|evaluation| evaluation.request.clone()),
+            held: None,
+            confirms: None,
+            approval: None,
+            approver: None,
         }
     }
 

@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 use super::batch::Batch;
 use super::store::{Generation, Store, StoreError, Turn};
 use crate::clock;
+use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Decision, Outcome, Record, Recovery, RecoveryReason};
@@ -35,6 +36,7 @@ pub enum Work {
         outcome: Box<Outcome>,
         decision: Position,
     },
+    Approval(Box<Approval>),
 }
 
 /// Where a record stands.
@@ -42,7 +44,7 @@ pub enum Work {
 pub struct Position {
     pub seq: u64,
     pub hash: Digest,
-    generation: Generation,
+    pub(super) generation: Generation,
 }
 
 pub struct Sequencer {
@@ -55,8 +57,10 @@ pub struct Sequencer {
 struct Queued {
     id: u64,
     work: Work,
-    reply: oneshot::Sender<Result<Position, StoreError>>,
+    reply: Reply,
 }
+
+type Reply = oneshot::Sender<Result<Position, StoreError>>;
 
 /// What this process knows to be in the store.
 #[derive(Default)]
@@ -97,7 +101,7 @@ impl Sequencer {
             turn = self.store.begin_turn() => turn,
         };
         let appended = match turn {
-            Ok(turn) => self.take_turn(turn).await,
+            Ok(turn) => self.take_turn(turn, clock::now(), None).await,
             Err(error) => Err(error),
         };
         match appended {
@@ -116,14 +120,32 @@ impl Sequencer {
     pub async fn check(&self) -> Result<(), StoreError> {
         let mut turn = self.store.begin_turn().await?;
         turn.check_space()?;
-        self.take_turn(turn).await
+        self.take_turn(turn, clock::now(), None).await
     }
 
-    async fn take_turn(&self, turn: Box<dyn Turn + '_>) -> Result<(), StoreError> {
+    /// Appends `work` in a `turn` that its caller has begun, and in which it has found the work to be right at the time `now`.
+    pub async fn submit_in(
+        &self,
+        turn: Box<dyn Turn + '_>,
+        now: Timestamp,
+        work: Work,
+    ) -> Result<Position, StoreError> {
+        let (reply, position) = oneshot::channel();
+        self.take_turn(turn, now, Some((work, reply))).await?;
+        position.await.unwrap_or(Err(StoreError::Abandoned))
+    }
+
+    /// Appends all the work that is waiting, and `own` after it.
+    async fn take_turn(
+        &self,
+        turn: Box<dyn Turn + '_>,
+        now: Timestamp,
+        own: Option<(Work, Reply)>,
+    ) -> Result<(), StoreError> {
         let mut draft = Draft {
             batch: Batch::after(turn.head().clone()),
             generation: turn.generation(),
-            now: clock::now(),
+            now,
             policies: Vec::new(),
         };
         for recovery in turn.recoveries() {
@@ -132,7 +154,9 @@ impl Sequencer {
         let queued = std::mem::take(&mut *self.queue());
         let placed: Vec<_> = queued
             .into_iter()
-            .map(|Queued { work, reply, .. }| (self.add(&mut draft, work), reply))
+            .map(|Queued { work, reply, .. }| (work, reply))
+            .chain(own)
+            .map(|(work, reply)| (self.add(&mut draft, work), reply))
             .collect();
         let appended = turn.append(&draft.batch).await;
         // The turn has ended, so another thread may state these policies once more. That is harmless.
@@ -165,6 +189,7 @@ impl Sequencer {
                     ..*outcome
                 })))
             }
+            Work::Approval(approval) => draft.push(&Record::Approval(approval)),
             // In the new file, the decision's `seq` would point at another record.
             Work::Outcome { outcome, decision } => draft.push(&Record::Recovery(Box::new(Recovery {
                 outcome: Some(*outcome),

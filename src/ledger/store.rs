@@ -12,13 +12,17 @@
 //! - **Nothing is discarded, and nothing is mended in silence.** A store never makes a record. If it finds damage or a loss,
 //!   it asks for a `recovery` record, and repairs nothing until that is appended.
 //! - **Records come back as they went in**, byte for byte and in order. A reader changes nothing and holds up no turn.
+//! - **Held arguments are no part of the chain.** They are kept whole or not at all, and may be lost in a power cut.
 
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
+use time::UtcDateTime;
+
 use super::batch::{Batch, RecordTooLarge};
 use crate::core::chain::ChainHead;
+use crate::core::digest::Digest;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::json::Json;
 use crate::core::record::{Recovery, RecoveryReason};
@@ -38,6 +42,8 @@ pub trait Store: Display + Send + Sync {
     /// Whether this process could append, and who else has access. It creates and changes nothing.
     fn check_access(&self) -> Result<Privacy>;
 
+    fn held_arguments(&self) -> &dyn HeldArguments;
+
     /// [`Self::try_read`], for a job that needs a ledger.
     fn read(&self) -> Result<Box<dyn Reader>> {
         self.try_read()?.ok_or_else(|| {
@@ -45,6 +51,15 @@ pub trait Store: Display + Send + Sync {
                 .help("a gateway makes it at its first call; name another with --config or --ledger")
         })
     }
+}
+
+/// What an approver must read of each held call, by the hash of its held record. Every process on the store sees the same.
+pub trait HeldArguments {
+    fn keep(&self, held: &Digest, text: &str) -> Result<()>;
+    fn read(&self, held: &Digest) -> Result<Option<String>>;
+    /// It is no error if nothing is kept.
+    fn discard(&self, held: &Digest) -> Result<()>;
+    fn list(&self) -> Result<Vec<Digest>>;
 }
 
 /// The sole right to append. Dropping it ends the turn.
@@ -69,12 +84,16 @@ pub trait Turn: Send {
 pub struct Generation(pub u64);
 
 /// Reads the lines that a store had when the reader was made, or last refreshed.
-pub trait Reader {
+pub trait Reader: Send {
     /// The next line. After a [`ReadError::Broken`], reading goes on with the line that follows.
     fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError>;
 
     /// Goes to the first record whose `seq` is at least this one. Past 0, it relies on the records being in order.
     fn seek(&mut self, seq: u64) -> Result<()>;
+
+    /// The `seq` of the last record that is stamped before `time`. It relies on the clock never having gone back, and
+    /// leaves the reader anywhere.
+    fn last_before(&mut self, time: UtcDateTime) -> Result<Option<u64>>;
 
     /// Takes in what has been written since.
     fn refresh(&mut self) -> Result<Change>;
@@ -140,6 +159,8 @@ pub enum StoreError {
     TooLarge(#[from] RecordTooLarge),
     #[error("it was moved or replaced while the Method ran, so the Method stops")]
     RunLost,
+    #[error("its open requests cannot be read from it ({0})")]
+    RequestsUnreadable(String),
     #[error("the task that was writing to it ended")]
     Abandoned,
 }

@@ -11,6 +11,8 @@ use super::batch::Batch;
 use super::store::{Change, Reader, Store, StoreError};
 use crate::clock;
 use crate::core::chain::{ChainHead, SealedRecord};
+use crate::core::digest::Digest;
+use crate::core::timestamp::Timestamp;
 
 /// One empty ledger. Each store that it opens stands for another process.
 trait Backend: Default {
@@ -39,6 +41,8 @@ macro_rules! suite {
             a_batch_that_does_not_follow_the_head_is_refused,
             a_turn_keeps_every_other_out_until_it_ends,
             a_reader_finds_any_seq,
+            a_reader_finds_the_last_record_before_any_time,
+            held_arguments_are_shared_until_they_are_discarded,
             a_reader_sees_later_records_only_after_a_refresh);
     };
     ($store:ident: $backend:ty, $($test:ident),+) => {
@@ -153,4 +157,35 @@ async fn a_reader_sees_later_records_only_after_a_refresh(backend: impl Backend)
     assert_eq!(reader.refresh().unwrap(), Change::Continued);
     assert_eq!(rest_of(&mut *reader), second.lines());
     assert_eq!(reader.bytes_read(), reader.bytes_total());
+}
+
+async fn a_reader_finds_the_last_record_before_any_time(backend: impl Backend) {
+    let at = |second| time::UtcDateTime::from_unix_timestamp(second).unwrap();
+    let store = backend.open();
+    let turn = store.begin_turn().await.unwrap();
+    let mut batch = Batch::after(turn.head().clone());
+    for seq in 0..40 {
+        let record = json!({"type": "note", "text": "x".repeat(seq as usize * 97 % 900)});
+        batch.push(&record, &Timestamp::new(at(seq / 2))).unwrap();
+    }
+    turn.append(&batch).await.unwrap();
+    let mut reader = store.read().unwrap();
+    for second in 0..23 {
+        let expected = (2 * second.min(20) as u64).checked_sub(1);
+        assert_eq!(reader.last_before(at(second)).unwrap(), expected);
+    }
+}
+
+async fn held_arguments_are_shared_until_they_are_discarded(backend: impl Backend) {
+    let (ours, theirs) = (backend.open(), backend.open());
+    let (ours, theirs) = (ours.held_arguments(), theirs.held_arguments());
+    let held = Digest::of(&["a record"]);
+    assert_eq!((theirs.read(&held).unwrap(), theirs.list().unwrap()), (None, vec![]));
+    ours.keep(&held, "first").unwrap();
+    ours.keep(&held, "é\r\n").unwrap();
+    assert_eq!(theirs.read(&held).unwrap().unwrap(), "é\r\n");
+    assert_eq!(theirs.list().unwrap(), std::slice::from_ref(&held));
+    theirs.discard(&held).unwrap();
+    ours.discard(&held).unwrap();
+    assert_eq!((ours.read(&held).unwrap(), ours.list().unwrap()), (None, vec![]));
 }

@@ -3,14 +3,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
 use super::attempt::{Attempt, Completion, DecisionRef, RecordBuilder, RepeatedNames};
+use super::follower::Standing;
+use super::kept::KeptCall;
+use super::requests::{RequestError, Requests};
 use super::sequencer::{Sequencer, Work};
 use super::store::{Store, StoreError};
 use crate::core::error::Error;
 use crate::core::json::word;
 use crate::core::policy::entities::Effect;
+use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::Decision;
-use crate::policy::{Call, Evaluation, Permit};
+use crate::limits::OPEN_REQUESTS;
+use crate::policy::{Arguments, Call, Evaluation, Hold, Permit, Resumption};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
@@ -24,7 +31,8 @@ pub struct Settings {
 
 pub struct Ledger {
     store: Arc<dyn Store>,
-    sequencer: Sequencer,
+    sequencer: Arc<Sequencer>,
+    requests: Requests,
     records: RecordBuilder,
     sync_always: bool,
 }
@@ -33,6 +41,22 @@ pub struct Ledger {
 #[derive(Debug)]
 #[must_use]
 pub struct Recorded(Permit);
+
+/// A call that is on record as held.
+pub struct HeldCall {
+    pub decision: DecisionRef,
+    pub standing: watch::Receiver<Standing>,
+    /// Whether it opened its request, and did not join that of the same call.
+    pub is_new: bool,
+}
+
+pub enum NotRecorded {
+    /// The decision rests on a request that has changed since, so the call must be decided again.
+    Outdated,
+    /// The ledger does not take this decision. It can take the refusal.
+    Refused(Refusal),
+    Unavailable(Refusal),
+}
 
 impl Recorded {
     pub fn call(&self) -> &Call {
@@ -59,8 +83,10 @@ impl Ledger {
             record_args,
             instance,
         };
+        let sequencer = Arc::new(Sequencer::new(store.clone()));
         Self {
-            sequencer: Sequencer::new(store.clone()),
+            requests: Requests::new(store.clone(), sequencer.clone()),
+            sequencer,
             store,
             records,
             sync_always,
@@ -72,7 +98,7 @@ impl Ledger {
         &self,
         attempt: Attempt<'_>,
         permit: Permit,
-    ) -> Result<(Recorded, DecisionRef), Refusal> {
+    ) -> Result<(Recorded, DecisionRef), NotRecorded> {
         let Call { server, tool, args, .. } = permit.call();
         let attempt = Attempt {
             server: Some(server),
@@ -80,20 +106,92 @@ impl Ledger {
             args: Some(args),
             ..attempt
         };
-        let decision = self.record_decision(attempt, Some(permit.evaluation()), None).await?;
+        let decision = self.record_allow(attempt, permit.evaluation()).await?;
         if permit.effect() != Effect::Read && !self.sync_always {
-            self.sync().await?;
+            self.sync().await.map_err(NotRecorded::Unavailable)?;
         }
         Ok((Recorded(permit), decision))
     }
 
-    /// Records that a Method may start or, with no `evaluation`, that a server may be listed. It lets no call through.
-    pub async fn record_start(
+    /// Records that policy allows `attempt`, which by itself lets no call through. An approval that the `evaluation` rests on
+    /// is spent in the same append.
+    pub async fn record_allow(
         &self,
         attempt: Attempt<'_>,
-        evaluation: Option<&Evaluation>,
-    ) -> Result<DecisionRef, Refusal> {
-        self.record_decision(attempt, evaluation, None).await
+        evaluation: &Evaluation,
+    ) -> Result<DecisionRef, NotRecorded> {
+        if evaluation.is_assumed {
+            let cause = "The decision rests on a yes that nobody gave.";
+            return Err(NotRecorded::Refused(Refusal::not_sent(Code::PolicyError, cause)));
+        }
+        let Some(resumption) = &evaluation.resumes else {
+            let recorded = self.record_decision(attempt, Some(evaluation), None).await;
+            return recorded.map_err(NotRecorded::Unavailable);
+        };
+        let decision = self.records.decision(attempt, Some(evaluation), None);
+        let policy = Some(evaluation.policy.clone());
+        Box::pin(self.end_request(decision.ending(resumption, attempt.args), policy, resumption)).await
+    }
+
+    /// Records that a server may be listed.
+    pub async fn record_refresh(&self, attempt: Attempt<'_>) -> Result<DecisionRef, Refusal> {
+        self.record_decision(attempt, None, None).await
+    }
+
+    /// Records that `attempt` is held, unless the same call already is. If an approver must read its arguments, they are kept.
+    pub async fn record_hold(
+        &self,
+        attempt: Attempt<'_>,
+        hold: &Hold,
+        refusal: &Refusal,
+    ) -> Result<HeldCall, NotRecorded> {
+        let decision = Decision {
+            args_exact: attempt.args.map(Arguments::exact_digest),
+            ..self.records.decision(attempt, Some(&hold.evaluation), Some(refusal))
+        };
+        let names = RepeatedNames::of(&decision);
+        log(&decision);
+        let joined = self
+            .requests
+            .open_or_join(decision, hold.evaluation.policy.clone())
+            .await;
+        let joined = joined.map_err(|error| self.not_recorded(error))?;
+        if let Some(args) = attempt.args
+            && !hold.needs.approvers.is_empty()
+        {
+            let kept = KeptCall::text(args, hold.definition.as_ref());
+            self.store
+                .held_arguments()
+                .keep(&joined.position.hash, &kept)
+                .map_err(|error| {
+                    let cause = format!("Nobody could read the call in order to approve it: the gateway {error}.");
+                    NotRecorded::Unavailable(Refusal::not_sent(Code::LedgerUnavailable, cause))
+                })?;
+        }
+        Ok(HeldCall {
+            decision: DecisionRef {
+                position: joined.position,
+                names,
+            },
+            standing: joined.standing,
+            is_new: joined.is_new,
+        })
+    }
+
+    /// Records that a person said no, which ends the request. `policy` enrols the approver, if it was one who did.
+    pub async fn record_no(
+        &self,
+        attempt: Attempt<'_>,
+        refusal: &Refusal,
+        resumption: &Resumption,
+        policy: Option<Arc<PolicySnapshot>>,
+    ) -> Result<DecisionRef, NotRecorded> {
+        let decision = Decision {
+            policy: policy.as_ref().map(|policy| policy.digest.clone()),
+            ..self.records.decision(attempt, None, Some(refusal))
+        };
+        self.end_request(decision.ending(resumption, attempt.args), policy, resumption)
+            .await
     }
 
     /// Records a denial or, with no `evaluation`, a refusal that came before policy decided.
@@ -121,6 +219,13 @@ impl Ledger {
                 "the outcome of decision {} could not be recorded: {cause}",
                 decision.position.seq
             );
+        }
+    }
+
+    /// Sees to it that the arguments which an earlier process has kept are discarded once their requests lapse.
+    pub fn resume_sweeping(&self) {
+        if self.store.held_arguments().list().is_ok_and(|kept| !kept.is_empty()) {
+            self.requests.keep_polling();
         }
     }
 
@@ -157,6 +262,34 @@ impl Ledger {
             self.sync().await?;
         }
         Ok(DecisionRef { position, names })
+    }
+
+    async fn end_request(
+        &self,
+        decision: Decision,
+        policy: Option<Arc<PolicySnapshot>>,
+        resumption: &Resumption,
+    ) -> Result<DecisionRef, NotRecorded> {
+        let names = RepeatedNames::of(&decision);
+        log(&decision);
+        match self.requests.end(decision, policy, resumption.answers_seen).await {
+            Ok(position) => Ok(DecisionRef { position, names }),
+            Err(error) => Err(self.not_recorded(error)),
+        }
+    }
+
+    fn not_recorded(&self, error: RequestError) -> NotRecorded {
+        match error {
+            RequestError::Outdated | RequestError::TooManyAnswers => NotRecorded::Outdated,
+            RequestError::TooManyOpen => NotRecorded::Refused(Refusal::not_sent(
+                Code::TooLarge,
+                format!(
+                    "The call needs a person's yes, and the limit of {OPEN_REQUESTS} open requests for one caller is reached. \
+                     Send it again when some have been answered."
+                ),
+            )),
+            RequestError::Store(cause) => NotRecorded::Unavailable(self.unavailable(&cause)),
+        }
     }
 
     fn unavailable(&self, cause: &StoreError) -> Refusal {

@@ -42,6 +42,11 @@ impl Arguments {
         self.json.view()
     }
 
+    /// A digest that no other arguments have, even if they differ only past a double's precision.
+    pub fn exact_digest(&self) -> Digest {
+        Digest::of(&[self.json().exact_form().text()])
+    }
+
     pub fn digest(&self) -> &Digest {
         &self.digest
     }

@@ -50,6 +50,16 @@ struct Context<'a> {
 }
 
 impl Requester {
+    /// Who made a recorded request of `principal` with this `context`.
+    pub fn of_record(principal: &Principal, context: Json<'_>) -> Option<Self> {
+        let [allow_writes, transport] = context.pick(["allowWrites", "transport"]);
+        Some(Self {
+            principal: principal.clone(),
+            allow_writes: allow_writes?.as_bool()?,
+            transport: Transport::parse(&transport?.as_str()?).ok()?,
+        })
+    }
+
     /// The same caller, on a gateway that was started with `--allow-writes`.
     pub fn with_writes(&self) -> Self {
         Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::consent::NotHeld;
 use super::context::Requester;
 use super::load::Policy;
 use super::reads::ArgumentsRead;
@@ -22,6 +23,7 @@ pub struct Explanation {
     pub policies: Vec<String>,
     pub cause: DenialCause,
     pub missing: Option<MissingArguments>,
+    pub not_held: Option<NotHeld>,
 }
 
 #[derive(Debug)]
@@ -102,6 +104,7 @@ impl Policy {
             policies: denial.reasons,
             cause,
             missing,
+            not_held: None,
         }
     }
 

@@ -5,13 +5,17 @@ use crate::core::policy::entities::{Effect, MethodFacts, Target, ToolEntity, Too
 use crate::tool::{Listing, Tool};
 
 impl Policy {
-    pub fn facts(&self, server: &str, tool: &Tool) -> ToolFacts {
+    pub fn effect(&self, server: &str, tool: &Tool) -> Effect {
         let hinted = match (tool.read_only_hint, tool.destructive_hint) {
             (Some(true), _) => Effect::Read,
             (Some(false), _) | (_, Some(true)) => Effect::Write,
             (None, _) => Effect::Unknown,
         };
-        let effect = self.folder.stated_effect(server, &tool.name).unwrap_or(hinted);
+        self.folder.stated_effect(server, &tool.name).unwrap_or(hinted)
+    }
+
+    pub fn facts(&self, server: &str, tool: &Tool) -> ToolFacts {
+        let effect = self.effect(server, tool);
         let destructive = effect != Effect::Read && tool.destructive_hint != Some(false);
         ToolFacts {
             effect,

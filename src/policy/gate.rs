@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use super::args::ArgumentError;
 use super::call::{Arguments, Call};
+use super::consent::{Answers, Consented, Needs, NotHeld, Posed, Resumption};
 use super::context::Requester;
 use super::explain::Explanation;
 use super::load::Policy;
 use crate::core::digest::Digest;
 use crate::core::error::Error;
 use crate::core::json::{Json, JsonBuf};
-use crate::core::policy::entities::{Effect, MethodFacts, Pin, Target, ToolFacts};
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, Target, ToolFacts};
 use crate::core::policy::request::EntitiesJson;
+use crate::core::policy::slice::{Authorization, AuthorizationResult};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::timestamp::Timestamp;
 use crate::secrets::Masker;
@@ -49,6 +51,23 @@ pub struct Evaluation {
     /// The names of the deciding policies.
     pub reasons: Vec<String>,
     pub tool_digest: Option<Digest>,
+    /// The request that the decision ends, if its call was held.
+    pub resumes: Option<Resumption>,
+    /// Whether it rests on [`Answers::Assumed`].
+    pub is_assumed: bool,
+}
+
+/// A call that policy denies as it is, and would allow if a person said yes.
+#[derive(Debug)]
+pub struct Hold {
+    /// Of the denial.
+    pub evaluation: Evaluation,
+    pub needs: Needs,
+    pub target: Target,
+    /// The names of the arguments that policy read.
+    pub read: Vec<String>,
+    /// The definition whose digest goes on record.
+    pub definition: Option<JsonBuf>,
 }
 
 /// Why there is no permit. The gateway puts it into words.
@@ -58,6 +77,13 @@ pub enum Denial {
     ByPolicy {
         evaluation: Box<Evaluation>,
         explanation: Box<Explanation>,
+    },
+    Held(Box<Hold>),
+    /// The call was held, and an approver has refused it.
+    Refused {
+        resumption: Box<Resumption>,
+        /// The policy that enrols the approver.
+        policy: Arc<PolicySnapshot>,
     },
     /// The arguments cannot be put to policy as they are.
     Arguments(ArgumentError),
@@ -71,17 +97,21 @@ pub struct DecisionInputs<'a> {
     pub requester: &'a Requester,
     pub now: &'a Timestamp,
     pub masker: &'a Masker,
+    /// Whether the caller's client can ask its user.
+    pub can_confirm: bool,
+    pub answers: Answers<'a>,
 }
 
 /// A request before its context is made.
 struct Question<'a> {
-    target: Target,
+    entities: RequestEntities,
     args: Json<'a>,
     /// The arguments that the tool or Method says it takes, if it says.
     parameters: Option<&'a [String]>,
     /// The tool's definition, unless it has changed since it was pinned.
     trusted_definition: Option<&'a Tool>,
-    tool_digest: Option<&'a Digest>,
+    /// The definition whose digest goes on record.
+    recorded_definition: Option<&'a Tool>,
 }
 
 impl Policy {
@@ -97,11 +127,12 @@ impl Policy {
     }
 
     /// Denies `call` if every definition that its tool could have would get it denied, so that no child starts for it.
+    /// Only a live definition is held, so here a hold counts as allowed.
     pub fn check_before_start(&self, inputs: DecisionInputs<'_>, call: &Call) -> Result<(), Denial> {
         let mut first_denial = None;
         for (facts, pinned) in self.possible_facts(&call.server, &call.tool) {
             match self.decide_call(inputs, call, facts, pinned) {
-                Ok(_) => return Ok(()),
+                Ok(_) | Err(Denial::Held(_)) => return Ok(()),
                 Err(denial) => first_denial = first_denial.or(Some(denial)),
             }
         }
@@ -110,8 +141,10 @@ impl Policy {
 
     /// The denial that `call` gets if `tool` is its definition. It permits nothing, so a cached definition will do.
     pub fn denial_if_defined_as(&self, inputs: DecisionInputs<'_>, call: &Call, tool: &Tool) -> Option<Denial> {
-        self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool))
-            .err()
+        match self.decide_call(inputs, call, self.facts(&call.server, tool), Some(tool)) {
+            Ok(_) | Err(Denial::Held(_)) => None,
+            Err(denial) => Some(denial),
+        }
     }
 
     /// Decides whether a Method may start. Each of its steps is decided again by itself.
@@ -122,17 +155,31 @@ impl Policy {
         input: &Arguments,
         parameters: Option<&[String]>,
     ) -> Result<Evaluation, Denial> {
-        let target = Target::Run(method.clone());
-        self.decide(
-            inputs,
-            Question {
-                target,
-                args: input.json(),
-                parameters,
-                trusted_definition: None,
-                tool_digest: None,
-            },
-        )
+        let question = Question {
+            entities: inputs.requester.entities(Target::Run(method.clone())),
+            args: input.json(),
+            parameters,
+            trusted_definition: None,
+            recorded_definition: None,
+        };
+        self.decide(inputs, question)
+    }
+
+    /// A held call for `target`, as this policy sees it now. It is for those who answer requests, and permits nothing.
+    pub fn pose_again<'a>(
+        &'a self,
+        inputs: DecisionInputs<'a>,
+        target: &Target,
+        args: &Arguments,
+    ) -> Result<Posed<'a>, Denial> {
+        let question = Question {
+            entities: inputs.requester.entities(target.clone()),
+            args: args.json(),
+            parameters: None,
+            trusted_definition: None,
+            recorded_definition: None,
+        };
+        self.pose(inputs, &question)
     }
 
     fn decide_call(
@@ -144,41 +191,143 @@ impl Policy {
     ) -> Result<Evaluation, Denial> {
         // An unreviewed definition has no say, not even in which refusal the caller gets.
         let trusted_definition = if facts.pin == Pin::Changed { None } else { definition };
+        let target = self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref());
         let question = Question {
-            target: self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref()),
+            entities: inputs.requester.entities(target),
             args: call.args.json(),
             parameters: trusted_definition.and_then(|tool| tool.parameters.as_deref()),
             trusted_definition,
-            tool_digest: definition.map(|tool| self.folder.digest_of(&call.server, tool)),
+            recorded_definition: definition.map(|tool| self.folder.as_recorded(&call.server, tool)),
         };
         self.decide(inputs, question)
     }
 
     fn decide(&self, inputs: DecisionInputs<'_>, question: Question<'_>) -> Result<Evaluation, Denial> {
-        let entities = inputs.requester.entities(question.target);
-        let slice = self.compiled.slice(&entities).map_err(Denial::Unevaluable)?;
-        let read = self.readers.read_for(&entities).map_err(Denial::Unevaluable)?;
-        let args = self
-            .declared
-            .select(&read, question.args, question.parameters, inputs.masker)?;
-        let context = inputs.requester.context(&entities.target, inputs.now, args.view());
-        let authorization = slice.authorize(context.view()).map_err(Denial::Unevaluable)?;
-
-        let evaluation = Evaluation {
-            policy: self.snapshot().clone(),
-            request: request_json(&slice.json, context.view()),
-            reasons: authorization.reasons.clone(),
-            tool_digest: question.tool_digest.cloned(),
-        };
+        let posed = self.pose(inputs, &question)?;
+        if let Some(evaluation) = self.resume(inputs.answers, &question, &posed)? {
+            return Ok(evaluation);
+        }
+        let context = posed.context.view();
+        let authorization = posed.slice.authorize(context).map_err(Denial::Unevaluable)?;
+        let evaluation = self.evaluation(&question, &posed, context, authorization.reasons.clone());
         if authorization.is_allowed() {
             return Ok(evaluation);
         }
-        let call = (question.args, question.trusted_definition);
-        let explanation = self.explain(inputs.requester, entities.target, &slice, authorization, Some(call));
-        Err(Denial::ByPolicy {
-            evaluation: Box::new(evaluation),
-            explanation: Box::new(explanation),
+        Err(self.hold_or_deny(inputs, question, &posed, evaluation, authorization))
+    }
+
+    fn pose<'a>(&'a self, inputs: DecisionInputs<'a>, question: &Question<'_>) -> Result<Posed<'a>, Denial> {
+        let entities = &question.entities;
+        let slice = self.compiled.slice(entities).map_err(Denial::Unevaluable)?;
+        let read = self.readers.read_for(entities).map_err(Denial::Unevaluable)?;
+        let args = self
+            .declared
+            .select(&read, question.args, question.parameters, inputs.masker)?;
+        Ok(Posed {
+            policy: self,
+            slice,
+            context: inputs.requester.context(&entities.target, inputs.now, args.view()),
+            caller: &inputs.requester.principal.name,
+            now: inputs.now,
         })
+    }
+
+    /// Decides a call on what people have said. `None` if that settles nothing.
+    fn resume(
+        &self,
+        answers: Answers<'_>,
+        question: &Question<'_>,
+        posed: &Posed<'_>,
+    ) -> Result<Option<Evaluation>, Denial> {
+        let allow = |it: &Consented| self.evaluation(question, posed, it.context.view(), it.reasons.clone());
+        match answers {
+            Answers::None => Ok(None),
+            Answers::Assumed(_) if question.is_step() => Ok(None),
+            Answers::Assumed(consent) => Ok(posed.allowed_with(consent.clone()).map(|consented| Evaluation {
+                is_assumed: true,
+                ..allow(&consented)
+            })),
+            Answers::Recorded { request, confirmed } => {
+                let resumption = |confirmed, answer| Resumption {
+                    request_id: request.id,
+                    answers_seen: request.answers.len(),
+                    confirmed,
+                    answer,
+                };
+                if let Some(refusal) = posed.refusal_of(request) {
+                    return Err(Denial::Refused {
+                        resumption: Box::new(resumption(false, Some(refusal))),
+                        policy: self.snapshot().clone(),
+                    });
+                }
+                Ok(posed.consent_to(request, confirmed).map(|consented| Evaluation {
+                    resumes: Some(resumption(consented.consent.confirmed, consented.answer.clone())),
+                    ..allow(&consented)
+                }))
+            }
+        }
+    }
+
+    fn hold_or_deny(
+        &self,
+        inputs: DecisionInputs<'_>,
+        question: Question<'_>,
+        posed: &Posed<'_>,
+        evaluation: Evaluation,
+        denial: Authorization,
+    ) -> Denial {
+        let needs = match denial.result {
+            AuthorizationResult::Deny => posed.needs(&denial, inputs.can_confirm || question.is_step()),
+            AuthorizationResult::Allow | AuthorizationResult::Error => Err(None),
+        };
+        let not_held = match needs {
+            Ok(_) if question.is_step() => Some(NotHeld::IsStep),
+            Ok(_) if inputs.masker.masked(question.args, false).is_some() => Some(NotHeld::HoldsCredential),
+            Ok(needs) => {
+                let read = posed.context.view().get("args").into_iter().flat_map(Json::members);
+                return Denial::Held(Box::new(Hold {
+                    evaluation,
+                    needs,
+                    target: question.entities.target,
+                    read: read.map(|(name, _)| name.into_owned()).collect(),
+                    definition: question.recorded_definition.map(|tool| tool.definition.clone()),
+                }));
+            }
+            Err(not_held) => not_held,
+        };
+        let call = (question.args, question.trusted_definition);
+        let target = question.entities.target;
+        let explanation = self.explain(inputs.requester, target, &posed.slice, denial, Some(call));
+        Denial::ByPolicy {
+            evaluation: Box::new(evaluation),
+            explanation: Box::new(Explanation {
+                not_held,
+                ..explanation
+            }),
+        }
+    }
+
+    fn evaluation(
+        &self,
+        question: &Question<'_>,
+        posed: &Posed<'_>,
+        context: Json<'_>,
+        reasons: Vec<String>,
+    ) -> Evaluation {
+        Evaluation {
+            policy: self.snapshot().clone(),
+            request: request_json(&posed.slice.json, context),
+            reasons,
+            tool_digest: question.recorded_definition.map(|tool| tool.digest.clone()),
+            resumes: None,
+            is_assumed: false,
+        }
+    }
+}
+
+impl Question<'_> {
+    fn is_step(&self) -> bool {
+        matches!(self.entities.target, Target::Call { step_of: Some(_), .. })
     }
 }
 

@@ -1,16 +1,17 @@
 //! A folder that has been compiled and strictly validated: the only kind that the gateway decides under.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use cedar_policy::{PolicyId, PolicySet, ValidationMode, Validator};
 use miette::Diagnostic;
 
-use super::folder::Folder;
+use super::folder::{Folder, SchemaVersion};
 use super::partial::PartialEvaluator;
 use super::reads::ArgumentReaders;
-use super::{DeclaredArguments, undeclared};
+use super::{DeclaredArguments, consent_rules, undeclared};
+use crate::core::approval::approvers::{APPROVERS_FILE, Approvers};
 use crate::core::error::{Error, Result};
 use crate::core::policy::builtin;
 use crate::core::policy::diagnostics::locate;
@@ -25,6 +26,10 @@ pub struct Policy {
     pub rules: BTreeMap<String, Arc<Rule>>,
     pub declared: DeclaredArguments,
     pub readers: ArgumentReaders,
+    pub approvers: Arc<Approvers>,
+    /// The names of the policies that read a confirmation or an approval.
+    pub asking_rules: BTreeSet<String>,
+    pub schema_version: SchemaVersion,
     pub(super) compiled: Rules,
     partial: OnceLock<PartialEvaluator>,
 }
@@ -67,10 +72,22 @@ impl Policy {
         let declared = DeclaredArguments::of(sources, folder.path.as_deref())?;
         let rules = parse_rules(sources, folder.path.as_deref())?;
         let readers = ArgumentReaders::new(&rules)?;
+        let approvers =
+            Approvers::of(sources).map_err(|error| error.at(label(folder.path.as_deref(), APPROVERS_FILE)))?;
+        let asking = rules.values().filter(|rule| consent_rules::reads_consent(rule));
+        let asking_rules: BTreeSet<_> = asking.map(|rule| rule.name.clone()).collect();
+        let schema_version = if asking_rules.is_empty() {
+            SchemaVersion::Original
+        } else {
+            SchemaVersion::WithConsent
+        };
         Ok(Self {
             compiled: Rules::new(&rules),
             partial: OnceLock::new(),
-            folder,
+            folder: folder.with_schema(schema_version),
+            approvers: Arc::new(approvers),
+            asking_rules,
+            schema_version,
             rules,
             declared,
             readers,
@@ -79,14 +96,17 @@ impl Policy {
 
     /// It is built on first use, since a call that is allowed on a running server never needs it.
     pub(super) fn partial(&self) -> &PartialEvaluator {
-        self.partial.get_or_init(|| PartialEvaluator::new(&self.rules))
+        self.partial
+            .get_or_init(|| PartialEvaluator::new(&self.rules, self.approvers.clone()))
     }
 
     fn validate(&self) -> Result<Validation> {
-        let result = Validator::new(self.folder.schema()?).validate(&self.policy_set()?, ValidationMode::Strict);
+        let schema = self.folder.schema(self.schema_version)?;
+        let result = Validator::new(schema).validate(&self.policy_set()?, ValidationMode::Strict);
         let undeclared = self.own_rules().into_iter().filter_map(|rule| {
             let place = format!("{}:{}", label(self.folder.path.as_deref(), &rule.file), rule.line);
-            Some(undeclared::undeclared_argument(rule, &self.declared)?.at(place))
+            let error = undeclared::undeclared_argument(rule, &self.declared);
+            Some(error.or_else(|| consent_rules::misused_approval(rule))?.at(place))
         });
         let errors = self.place(
             result

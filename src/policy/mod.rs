@@ -5,6 +5,8 @@
 mod args;
 mod best_case;
 mod call;
+mod consent;
+mod consent_rules;
 mod context;
 mod explain;
 mod facts;
@@ -18,10 +20,11 @@ mod visibility;
 
 pub use self::args::{ArgumentError, DeclaredArguments, Type, fold_case};
 pub use self::call::{Arguments, Call};
+pub use self::consent::{Answers, Needs, NotHeld, Posed, Resumption, SignedAnswer};
 pub use self::context::{Requester, Transport};
 pub use self::explain::{DenialCause, Explanation, MissingArguments, PermitInReach};
-pub use self::folder::{Folder, Pins};
-pub use self::gate::{DecisionInputs, Denial, Evaluation, Permit};
+pub use self::folder::{Folder, Pins, SchemaVersion};
+pub use self::gate::{DecisionInputs, Denial, Evaluation, Hold, Permit};
 pub use self::load::Policy;
 pub use self::reads::{ArgumentReaders, ArgumentsRead};
 pub use self::visibility::Visibility;

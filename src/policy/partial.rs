@@ -8,7 +8,10 @@ use cedar_policy::{PolicySet, pst};
 use time::UtcDateTime;
 
 use super::best_case::{self, Unknown};
+use super::consent_rules::reads_consent;
 use super::context::Requester;
+use crate::core::approval::approvers::Approvers;
+use crate::core::approval::consent::Consent;
 use crate::core::json::Json;
 use crate::core::policy::cedar_json;
 use crate::core::policy::entities::Target;
@@ -24,6 +27,7 @@ pub struct PartialEvaluator {
     index: Index<Arc<Rule>>,
     /// By the policy's name.
     best_cases: HashMap<String, BestCases>,
+    approvers: Arc<Approvers>,
     /// By server, the tools that some policy names.
     named_tools: OnceLock<HashMap<String, BTreeSet<String>>>,
 }
@@ -31,12 +35,13 @@ pub struct PartialEvaluator {
 /// Each is made on first use.
 #[derive(Debug, Default)]
 struct BestCases {
+    reads_consent: OnceLock<bool>,
     for_unknown_arguments: OnceLock<Option<cedar_policy::Policy>>,
     for_unknown_name: OnceLock<Option<cedar_policy::Policy>>,
 }
 
 impl PartialEvaluator {
-    pub fn new(rules: &BTreeMap<String, Arc<Rule>>) -> Self {
+    pub fn new(rules: &BTreeMap<String, Arc<Rule>>, approvers: Arc<Approvers>) -> Self {
         // An error denies, so leaving out a policy that could only fail never hides what would be allowed.
         let errors_matter = false;
         Self {
@@ -46,6 +51,7 @@ impl PartialEvaluator {
                     .map(|rule| (Requirements::of(rule, errors_matter), rule.clone())),
             ),
             best_cases: rules.keys().map(|name| (name.clone(), BestCases::default())).collect(),
+            approvers,
             named_tools: OnceLock::new(),
         }
     }
@@ -68,7 +74,7 @@ impl PartialEvaluator {
         best_case.is_none_or(|best_case| best_case.result != AuthorizationResult::Deny)
     }
 
-    /// The answer to a request of `slice` with the arguments that suit it best.
+    /// The answer to a request of `slice` with the arguments, and the yes of a person, that suit it best.
     pub fn best_case_in(&self, slice: &PolicySlice, requester: &Requester, target: &Target) -> Option<Authorization> {
         self.best_case(
             &slice.entities,
@@ -82,11 +88,13 @@ impl PartialEvaluator {
     fn best_case<'a>(
         &self,
         entities: &ParsedEntities,
-        rules: impl Iterator<Item = &'a Arc<Rule>>,
+        rules: impl Iterator<Item = &'a Arc<Rule>> + Clone,
         requester: &Requester,
         target: &Target,
         unknown: Unknown,
     ) -> Option<Authorization> {
+        let is_step = target.tool().is_some() && target.method().is_some();
+        let may_ask = !is_step && rules.clone().any(|rule| self.reads_consent(rule));
         let policies = rules
             .map(|rule| self.best_case_of(rule, unknown))
             .collect::<Option<Vec<_>>>()?;
@@ -94,9 +102,36 @@ impl PartialEvaluator {
         // A best case reads neither the time nor the arguments.
         let context = requester.context(target, &Timestamp::new(UtcDateTime::UNIX_EPOCH), Json::EMPTY_OBJECT);
         let reads_time = false;
-        entities
-            .authorize(&policies, cedar_json::context(context.view(), reads_time).ok()?)
-            .ok()
+        let authorize = |context: Json<'_>| {
+            let context = cedar_json::context(context, reads_time).ok()?;
+            entities.authorize(&policies, context).ok()
+        };
+        let unasked = authorize(context.view())?;
+        if !may_ask || unasked.result != AuthorizationResult::Deny {
+            return Some(unasked);
+        }
+        for consent in self.possible_consents(&requester.principal.name) {
+            let asked = authorize(consent.added_to(context.view()).view())?;
+            if asked.result != AuthorizationResult::Deny {
+                return Some(asked);
+            }
+        }
+        Some(unasked)
+    }
+
+    fn possible_consents(&self, caller: &str) -> impl Iterator<Item = Consent> {
+        let approved = self.approvers.possible_approvals(caller).flat_map(|(_, facts)| {
+            [false, true].map(|confirmed| Consent {
+                confirmed,
+                approval: Some(facts.clone()),
+            })
+        });
+        [Consent::CONFIRMED].into_iter().chain(approved)
+    }
+
+    fn reads_consent(&self, rule: &Rule) -> bool {
+        let best_cases = self.best_cases.get(&rule.name);
+        best_cases.is_some_and(|it| *it.reads_consent.get_or_init(|| reads_consent(rule)))
     }
 
     fn best_case_of(&self, rule: &Rule, unknown: Unknown) -> Option<cedar_policy::Policy> {

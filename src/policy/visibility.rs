@@ -1,11 +1,12 @@
 //! What a caller could ever be allowed, going by [partial evaluation](super::partial).
 
 use super::best_case::Unknown;
+use super::consent::NotHeld;
 use super::context::Requester;
 use super::explain::Explanation;
 use super::load::Policy;
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, Target, ToolFacts};
-use crate::core::policy::slice::AuthorizationResult;
+use crate::core::policy::slice::{AuthorizationResult, PolicySlice};
 use crate::tool::Tool;
 
 /// Whether a caller is shown a tool and, if only a guard hides it, which.
@@ -112,6 +113,22 @@ impl Policy {
             first_denial.get_or_insert((entities.target, slice, best_case));
         }
         let (target, slice, denial) = first_denial?;
-        Some(self.explain(requester, target, &slice, denial, None))
+        let not_held = (step_of.is_some() && self.would_ask_if_called_directly(requester, &target, &slice))
+            .then_some(NotHeld::IsStep);
+        Some(Explanation {
+            not_held,
+            ..self.explain(requester, target, &slice, denial, None)
+        })
+    }
+
+    /// Whether a person's yes could get the step `target` allowed, if only a step could wait for one.
+    fn would_ask_if_called_directly(&self, requester: &Requester, target: &Target, slice: &PolicySlice) -> bool {
+        let Some(tool) = target.tool() else { return false };
+        let direct = Target::Call {
+            tool: tool.clone(),
+            step_of: None,
+        };
+        slice.rules.iter().any(|rule| self.asking_rules.contains(&rule.name))
+            && self.partial().may_allow(requester, direct, Unknown::Arguments)
     }
 }

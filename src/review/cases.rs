@@ -6,7 +6,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
-use super::trial::{self, TrialResult, TrialTarget};
+use super::trial::{self, Ruling, TrialResult, TrialTarget};
+use crate::core::approval::approvers::APPROVERS_FILE;
+use crate::core::approval::consent::{ApprovalFacts, Consent};
 use crate::core::error::{Error, Result};
 use crate::core::files;
 use crate::core::json::edited::read_edited;
@@ -59,17 +61,16 @@ pub struct Case {
     pub method_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<JsonBuf>,
-    pub expect: Option<Expect>,
+    /// Whether the caller's user has said yes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confirmed: bool,
+    /// An enrolled approver's name or, for anyone else, `{by, groups, presence}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<JsonBuf>,
+    pub expect: Option<Ruling>,
     /// Policies that must be among those that decide. If it is empty, none may.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Vec<String>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Expect {
-    Allow,
-    Deny,
 }
 
 /// A case's ruling, and where the definition of its tool or Method came from.
@@ -83,6 +84,10 @@ impl Case {
     pub fn ask(&self, policy: &Policy, inventory: &Inventory) -> Result<Explained> {
         let requester = self.requester()?;
         let now = self.time()?;
+        let consent = Consent {
+            confirmed: self.confirmed,
+            approval: self.approval(policy, &requester.principal.name)?,
+        };
         let args = self.args.as_ref().map_or(Json::EMPTY_OBJECT, JsonBuf::view);
         if args.kind() != Kind::Object {
             return Err(Error::new("`args` is not an object").help(r#"write {"NAME": VALUE}"#));
@@ -100,7 +105,7 @@ impl Case {
         let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
         let args = filled.as_ref().map_or(args, JsonBuf::view);
         let explain = |subject: TrialTarget<'_>, definition| Explained {
-            result: subject.decide(policy, &requester, &now, args),
+            result: subject.decide(policy, &requester, &now, args, &consent),
             definition,
         };
         match (&self.server, &self.tool, &method) {
@@ -150,6 +155,27 @@ impl Case {
         })
     }
 
+    /// An enrolled approver signs with a touch if any of their keys can show one.
+    fn approval(&self, policy: &Policy, caller: &str) -> Result<Option<ApprovalFacts>> {
+        let Some(approved_by) = self.approved_by.as_ref().map(JsonBuf::view) else {
+            return Ok(None);
+        };
+        let Some(name) = approved_by.as_str() else {
+            return approved_by
+                .to_strictly()
+                .map(Some)
+                .map_err(|error| error.at("approvedBy"));
+        };
+        let enrolled = &policy.approvers.by_name;
+        let approver = enrolled.get(&*name).ok_or_else(|| {
+            let near = did_you_mean(&name, enrolled.keys().map(String::as_str));
+            Error::new(format!("`{name}` is not in {APPROVERS_FILE}.{near}"))
+                .help(r#"enrol them, or give a case's `approvedBy` as {"by": NAME, "groups": [], "presence": false}"#)
+        })?;
+        let presence = approver.possible_presences().any(|presence| presence);
+        Ok(Some(approver.facts(&name, caller, presence)))
+    }
+
     fn time(&self) -> Result<Timestamp> {
         let Some(text) = &self.now else { return Ok(clock::now()) };
         let time = Some(clock::since(text)?).filter(|time| time.year() >= 0);
@@ -193,11 +219,11 @@ impl Case {
     }
 
     /// Why `result` is not what the case expects, if it is not.
-    fn complaint(&self, expect: Expect, result: &TrialResult, policy: &Policy) -> Option<String> {
+    fn complaint(&self, expect: Ruling, result: &TrialResult, policy: &Policy) -> Option<String> {
         let by = self.by.as_deref();
         let deciders_fit =
             by.is_none_or(|by| by.is_empty() == result.by.is_empty() && by.iter().all(|name| result.by.contains(name)));
-        if result.allowed() == (expect == Expect::Allow) && deciders_fit {
+        if result.ruling() == expect && deciders_fit {
             return None;
         }
         let wanted = match by {
@@ -255,7 +281,9 @@ pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Resul
             let here = |error: Error| error.at(format!("{}: case {}", path.display(), index + 1));
             let case: Case = case.to().map_err(here)?;
             let expect = case.expect.filter(|_| !case.name.is_empty()).ok_or_else(|| {
-                here(Error::new("it needs a `name` and an `expect`").help(r#"write "expect": "allow" or "deny""#))
+                here(
+                    Error::new("it needs a `name` and an `expect`").help(r#"write "expect": "allow", "ask" or "deny""#),
+                )
             })?;
             let Explained { result, .. } = case.ask(policy, inventory).map_err(here)?;
             match case.complaint(expect, &result, policy) {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use time::UtcDateTime;
 
+use super::trial::Ruling;
 use super::values;
+use crate::core::approval::consent::Consent;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
@@ -18,7 +20,7 @@ use crate::core::record::{Decision, RECORDED_NAMES, Record, RecordError, Verdict
 use crate::core::text::count;
 use crate::core::timestamp::Timestamp;
 use crate::ledger::{Scan, Store};
-use crate::policy::{ArgumentReaders, ArgumentsRead, DeclaredArguments, Requester, Transport, Type, fold_case};
+use crate::policy::{ArgumentReaders, ArgumentsRead, DeclaredArguments, Requester, Type, fold_case};
 
 /// Which decisions to look at.
 #[derive(Default)]
@@ -31,7 +33,9 @@ pub struct Range {
 pub struct PastRequest<'a> {
     pub seq: u64,
     pub decision: &'a Decision,
-    pub allowed: bool,
+    pub ruling: Ruling,
+    /// What people had said to it.
+    pub consent: Consent,
     pub entities: RequestEntities,
     pub requester: Requester,
     pub now: Timestamp,
@@ -132,18 +136,19 @@ impl<'a> PastRequest<'a> {
         let malformed = || Error::new("its request is malformed");
         let request: RecordedRequest<'a> = request.to()?;
         let entities = request.read_entities().ok_or_else(malformed)?;
-        let [allow_writes, transport, now, seen] = request.context.pick(["allowWrites", "transport", "now", "args"]);
-        let requester = Requester {
-            principal: entities.principal.clone(),
-            allow_writes: allow_writes.and_then(Json::as_bool).ok_or_else(malformed)?,
-            transport: Transport::parse(&transport.and_then(Json::as_str).ok_or_else(malformed)?)?,
-        };
+        let [now, seen] = request.context.pick(["now", "args"]);
+        let requester = Requester::of_record(&entities.principal, request.context).ok_or_else(malformed)?;
         let recorded_args = decision.args.as_deref().and_then(|text| Json::parse(text).ok());
         let (snapshot, readers, declared) = policies.get(decision.policy.as_ref())?;
         Ok(Self {
             seq,
             decision,
-            allowed: decision.verdict == Verdict::Allow,
+            ruling: match decision.verdict {
+                Verdict::Allow => Ruling::Allow,
+                _ if decision.is_held() => Ruling::Ask,
+                Verdict::Deny | Verdict::Reject => Ruling::Deny,
+            },
+            consent: Consent::read(request.context).ok_or_else(malformed)?,
             now: now
                 .and_then(values::extension)
                 .and_then(|now| Timestamp::parse(&now))

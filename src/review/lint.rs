@@ -6,6 +6,7 @@ use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
 use super::inventory::Inventory;
 use super::{cases, cedar};
+use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::files;
 use crate::core::policy::folder::{ARGS_FILE, SERVERS_FILE};
 use crate::core::policy::rule::{Rule, path_from};
@@ -61,9 +62,17 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     {
         lint.place = path.display().to_string();
         lint.warn(format!(
-            "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, pins/ and *{} are.",
+            "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, {APPROVERS_FILE}, pins/ and *{} are.",
             cases::SUFFIX
         ));
+    }
+    lint.place = folder.join(APPROVERS_FILE).display().to_string();
+    for (name, approver) in &policy.approvers.by_name {
+        if approver.keys.is_empty() && approver.passkeys.is_empty() {
+            lint.warn(format!(
+                "`{name}` has no key and no passkey, and so can approve nothing."
+            ));
+        }
     }
     lint.place = folder.display().to_string();
     if !policy.own_rules().iter().any(|rule| rule.body.effect == Effect::Permit) {
@@ -80,8 +89,9 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
 /// Whether a file looks as if it were meant to be in force, and is not: `deny.cedar.txt`, `deny.ceder`, `server.json`.
 fn is_mistaken(name: &str) -> bool {
     let name = name.to_lowercase();
-    let is_read =
-        [ARGS_FILE, SERVERS_FILE].contains(&name.as_str()) || name.ends_with(".cedar") || name.ends_with(cases::SUFFIX);
+    let is_read = [ARGS_FILE, SERVERS_FILE, APPROVERS_FILE].contains(&name.as_str())
+        || name.ends_with(".cedar")
+        || name.ends_with(cases::SUFFIX);
     let is_near = name
         .rsplit_once('.')
         .is_some_and(|(_, extension)| strsim::osa_distance(extension, "cedar") == 1);
@@ -166,6 +176,12 @@ impl<'a> Lint<'a> {
                 "context.method.effect" => &["read", "write", "mixed"],
                 "resource.pin" => &["none", "match", "changed"],
                 "context.transport" => &Transport::NAMES,
+                "context.approval.groups" => {
+                    let approvers = self.policy.approvers.by_name.values();
+                    let groups = approvers.flat_map(|approver| &approver.groups).map(String::as_str);
+                    self.require(&word, groups, &format!("is a group of nobody in {APPROVERS_FILE}"));
+                    continue;
+                }
                 "resource.name" => {
                     self.tool(&servers, &word);
                     tools.push(word);
@@ -183,7 +199,15 @@ impl<'a> Lint<'a> {
             let known: &[&str] = match of {
                 "principal" => &["scopes"],
                 "resource" => &["name", "server", "effect", "destructive", "pin", "version"],
-                _ => &["allowWrites", "transport", "now", "args", "method"],
+                _ => &[
+                    "allowWrites",
+                    "transport",
+                    "now",
+                    "args",
+                    "method",
+                    "confirmed",
+                    "approval",
+                ],
             };
             self.require(&name, known.iter().copied(), &format!("is no attribute of any {of}"));
         }

@@ -20,3 +20,4 @@ pub use self::cases::{Case, Explained, run_cases};
 pub use self::history::Range;
 pub use self::inventory::Inventory;
 pub use self::lint::warnings;
+pub use self::trial::Ruling;

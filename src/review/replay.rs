@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::history::{self, Argument, PastRequest, Range};
 use super::inventory::Inventory;
-use super::trial::{self, TrialTarget};
+use super::trial::{self, Ruling, TrialTarget};
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
 use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
@@ -29,6 +29,9 @@ pub struct Replayed {
     pub unchanged: u64,
     pub newly_denied: u64,
     pub newly_allowed: u64,
+    /// It is left out if there are none.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub newly_held: u64,
     pub cannot_tell: u64,
     /// Attempts that were refused before policy decided them. They have no request to replay.
     pub skipped: u64,
@@ -41,6 +44,9 @@ pub struct Group {
     pub subject: String,
     pub change: Change,
     pub why: String,
+    /// What its calls got at the time.
+    #[serde(skip)]
+    pub was: Ruling,
     pub count: u64,
     /// The first few of its records.
     pub seq: Vec<u64>,
@@ -51,6 +57,7 @@ pub struct Group {
 pub enum Change {
     NewlyDenied,
     NewlyAllowed,
+    NewlyHeld,
     CannotTell,
 }
 
@@ -69,10 +76,11 @@ pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: 
             None => &mut summary.unchanged,
             Some((Change::NewlyDenied, _)) => &mut summary.newly_denied,
             Some((Change::NewlyAllowed, _)) => &mut summary.newly_allowed,
+            Some((Change::NewlyHeld, _)) => &mut summary.newly_held,
             Some((Change::CannotTell, _)) => &mut summary.cannot_tell,
         } += 1;
         if let Some((change, why)) = change {
-            let (count, seq) = groups.entry((past.subject(), change, why)).or_default();
+            let (count, seq) = groups.entry((past.subject(), change, why, past.ruling)).or_default();
             *count += 1;
             if seq.len() < EXAMPLES {
                 seq.push(past.seq);
@@ -80,13 +88,16 @@ pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: 
         }
         Ok(())
     })?;
-    let groups = groups.into_iter().map(|((subject, change, why), (count, seq))| Group {
-        subject,
-        change,
-        why,
-        count,
-        seq,
-    });
+    let groups = groups
+        .into_iter()
+        .map(|((subject, change, why, was), (count, seq))| Group {
+            subject,
+            change,
+            why,
+            was,
+            count,
+            seq,
+        });
     Ok(Replayed {
         groups: groups.collect(),
         ..summary
@@ -218,15 +229,15 @@ impl Replayer<'_> {
     fn judge(&self, possible: &[TrialTarget<'_>]) -> Result<Option<(Change, String)>> {
         let Self { past, candidate, .. } = self;
         let cannot_tell = |why: String| Ok(Some((Change::CannotTell, why)));
-        let (allowed, why) = match self.arguments()? {
+        let (ruling, why) = match self.arguments()? {
             Ok(args) => {
                 let results: Vec<_> = possible
                     .iter()
-                    .map(|subject| subject.decide(candidate, &past.requester, &past.now, args.view()))
+                    .map(|subject| subject.decide(candidate, &past.requester, &past.now, args.view(), &past.consent))
                     .collect();
                 match results.split_first() {
-                    Some((first, rest)) if rest.iter().all(|other| other.allowed() == first.allowed()) => {
-                        (first.allowed(), first.in_words())
+                    Some((first, rest)) if rest.iter().all(|other| other.ruling() == first.ruling()) => {
+                        (first.ruling(), first.in_words())
                     }
                     _ => {
                         return cannot_tell(
@@ -240,7 +251,7 @@ impl Replayer<'_> {
                     .iter()
                     .all(|subject| subject.is_always_denied(candidate, &past.requester)) =>
             {
-                (false, "denied whatever its arguments".to_owned())
+                (Ruling::Deny, "denied whatever its arguments".to_owned())
             }
             Err(unknown) => {
                 return cannot_tell(format!(
@@ -249,13 +260,15 @@ impl Replayer<'_> {
                 ));
             }
         };
-        Ok((allowed != past.allowed).then_some((
-            if allowed {
-                Change::NewlyAllowed
-            } else {
-                Change::NewlyDenied
-            },
-            why,
-        )))
+        let change = match ruling {
+            Ruling::Allow => Change::NewlyAllowed,
+            Ruling::Ask => Change::NewlyHeld,
+            Ruling::Deny => Change::NewlyDenied,
+        };
+        Ok((ruling != past.ruling).then_some((change, why)))
     }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -16,6 +16,19 @@ pub const FILES: [(&str, &str); 3] = [
     ),
 ];
 
+/// The same, where each write asks the user.
+pub const ASKING_FILES: [(&str, &str); 3] = [
+    FILES[0],
+    (
+        "starter.cedar",
+        include_str!("../../policies/starter-ask/starter.cedar"),
+    ),
+    (
+        "starter.test.json",
+        include_str!("../../policies/starter-ask/starter.test.json"),
+    ),
+];
+
 /// Writes `contents` into `folder`, which must hold no policy yet: new permits beside old ones would widen it.
 pub fn create(folder: &Path, contents: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<()> {
     let present = if folder.exists() {

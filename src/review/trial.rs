@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
+use crate::core::approval::consent::Consent;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::NAME_BYTES;
 use crate::core::policy::entities::{Effect, MethodFacts};
 use crate::core::timestamp::Timestamp;
 use crate::gateway::UnrecordedRefusal;
-use crate::policy::{Arguments, Call, DecisionInputs, Denial, Evaluation, Policy, Requester};
+use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Evaluation, Needs, Policy, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 use crate::tool::Tool;
@@ -28,6 +30,16 @@ pub enum TrialTarget<'a> {
     },
 }
 
+/// The gate's answer in a word. A refusal of the arguments counts as a denial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ruling {
+    Allow,
+    /// It is held for a person.
+    Ask,
+    Deny,
+}
+
 /// What the gate said.
 pub struct TrialResult {
     /// `None` if it allowed.
@@ -36,18 +48,43 @@ pub struct TrialResult {
     pub by: Vec<String>,
     /// `None` if the arguments were refused before Cedar was asked.
     pub request: Option<JsonBuf>,
+    /// What it takes, if the call is held.
+    pub needs: Option<Needs>,
 }
 
 impl TrialTarget<'_> {
-    pub fn decide(self, policy: &Policy, requester: &Requester, now: &Timestamp, args: Json<'_>) -> TrialResult {
+    /// The caller's client is taken to be one that can ask its user, and people to have given `consent`.
+    pub fn decide(
+        self,
+        policy: &Policy,
+        requester: &Requester,
+        now: &Timestamp,
+        args: Json<'_>,
+        consent: &Consent,
+    ) -> TrialResult {
         let inputs = DecisionInputs {
             requester,
             now,
             masker: &Masker::default(),
+            can_confirm: true,
+            answers: if *consent == Consent::default() {
+                Answers::None
+            } else {
+                Answers::Assumed(consent)
+            },
         };
         self.try_decide(policy, inputs, args).unwrap_or_else(|denial| {
+            let needs = match &denial {
+                Denial::Held(hold) => Some(hold.needs.clone()),
+                _ => None,
+            };
             let UnrecordedRefusal { refusal, evaluation } = denial.into();
-            TrialResult::new(Some(refusal), evaluation.as_deref())
+            let result = TrialResult::new(Some(refusal), evaluation.as_deref());
+            TrialResult {
+                by: needs.as_ref().map_or(result.by, |needs| needs.policies.clone()),
+                needs,
+                ..result
+            }
         })
     }
 
@@ -93,6 +130,7 @@ impl TrialResult {
                 .map(|evaluation| evaluation.reasons.clone())
                 .unwrap_or_default(),
             request: evaluation.map(|evaluation| evaluation.request.clone()),
+            needs: None,
         }
     }
 
@@ -100,11 +138,24 @@ impl TrialResult {
         self.refusal.is_none()
     }
 
+    pub fn ruling(&self) -> Ruling {
+        match (&self.refusal, &self.needs) {
+            (None, _) => Ruling::Allow,
+            (Some(_), Some(_)) => Ruling::Ask,
+            (Some(_), None) => Ruling::Deny,
+        }
+    }
+
     /// "allowed by `a`", or why not. It quotes nothing of the request.
     pub fn in_words(&self) -> String {
         let by = crate::core::text::quoted(&self.by);
         match &self.refusal {
             None => format!("allowed by {by}"),
+            Some(_) if let Some(needs) = &self.needs => match (needs.confirmation, needs.approvers.is_empty()) {
+                (_, true) => format!("held by {by} for a confirmation"),
+                (false, false) => format!("held by {by} for an approval"),
+                (true, false) => format!("held by {by} for a confirmation and an approval"),
+            },
             Some(refusal) if refusal.code == Code::PolicyError => format!("denied, since {by} fails to evaluate"),
             Some(_) if self.request.is_none() => "denied, since its arguments are refused".to_owned(),
             Some(_) if self.by.is_empty() => "denied, since no permit applies".to_owned(),

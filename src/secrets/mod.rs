@@ -45,7 +45,8 @@ impl SecretProvider for Environment {
 }
 
 /// The variables that hold the gateway's own secrets.
-pub const OWN_SECRETS: [&str; 3] = [
+pub const OWN_SECRETS: [&str; 4] = [
+    "METAMCP_APPROVAL_WEBHOOK",
     "METAMCP_HTTP_BEARER_TOKEN",
     "METAMCP_VOYAGE_API_KEY",
     "METAMCP_EMBEDDINGS_API_KEY",

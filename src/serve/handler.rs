@@ -7,13 +7,14 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, Service};
 use tokio_util::sync::CancellationToken;
 
+use super::elicitation;
 use super::message::{self, Request, RequestBody, ToolCall};
 use super::other_requests::{OtherRequests, unconnected_peer};
 use super::trace;
 use crate::children::{Progress, ProgressSink};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::record::GatewayTool;
-use crate::gateway::{Caller, Gateway};
+use crate::gateway::{Caller, Confirmer, Gateway};
 use crate::policy::Requester;
 use crate::{wire, workers};
 
@@ -31,6 +32,8 @@ pub struct ClientContext {
     /// The name that it gave in its handshake.
     pub name: Option<String>,
     pub notify: Notify,
+    /// The way to ask its user, if its handshake offered one.
+    pub confirmer: Confirmer,
     pub cancel: CancellationToken,
 }
 
@@ -73,7 +76,14 @@ impl Handler {
             );
             return Err(ErrorData::invalid_params(self.gateway.masked_text(&message), None));
         };
+        let uses_handshake = meta.protocol_version().is_none_or(|version| version.has_initialize());
+        let confirmer = match meta.client_capabilities() {
+            _ if uses_handshake => client.confirmer,
+            Some(capabilities) if elicitation::has_forms(&capabilities) => Confirmer::ByRetry(call.answer),
+            _ => Confirmer::Unable,
+        };
         let caller = Caller {
+            confirmer,
             client: meta.client_info().as_ref().map(client_name).or(client.name),
             progress: meta
                 .get_progress_token()
@@ -83,8 +93,10 @@ impl Handler {
         };
         // Boxed, since this future is large, and each one that awaits it would otherwise be as large and be moved whole.
         let reply = Box::pin(self.gateway.answer(tool, call.arguments, &caller)).await;
+        if let Some(question) = reply.question() {
+            return Ok(elicitation::input_required(question));
+        }
 
-        let uses_handshake = meta.protocol_version().is_none_or(|version| version.has_initialize());
         let bytes = reply.facts().map_or(0, |facts| facts.text().len());
         let result = workers::run_by_size(bytes, move || {
             let result = reply.into_result(uses_handshake);

@@ -11,9 +11,11 @@ use rmcp::model::{
     RequestId, RequestMetaObject,
 };
 
+use super::elicitation::{self, Response};
 use crate::core::error::{Error, Result};
 use crate::core::json::{Invalid, Json, JsonBuf};
 use crate::core::limits::MIB;
+use crate::gateway::ClientAnswer;
 use crate::limits::{ENVELOPE_VALUES, MESSAGE_BYTES};
 use crate::refusal::Refusal;
 
@@ -23,8 +25,8 @@ pub enum Message {
     Cancellation(RequestId),
     /// Any other notification, none of which the gateway acts on.
     Notification,
-    /// The gateway asks its clients nothing.
-    Response,
+    /// The gateway asks its clients only for confirmations.
+    Response(Response),
 }
 
 pub struct Request {
@@ -42,6 +44,8 @@ pub struct ToolCall {
     pub name: String,
     /// As the client wrote them, or why they could not be read.
     pub arguments: Result<JsonBuf, Refusal>,
+    /// What the user said, if the call is sent again after a question.
+    pub answer: Option<ClientAnswer>,
 }
 
 pub fn read(text: &str) -> Result<Message, ErrorData> {
@@ -53,7 +57,10 @@ pub fn read(text: &str) -> Result<Message, ErrorData> {
         Err(syntax) => return Err(unread(ErrorCode::PARSE_ERROR, &format_args!("it is {syntax}"))),
     };
     let [version, id, method, params] = message.pick(["jsonrpc", "id", "method", "params"]);
-    let [name, arguments, meta] = params.unwrap_or(Json::NULL).pick(["name", "arguments", "_meta"]);
+    let [name, arguments, meta, request_state, input_responses] =
+        params
+            .unwrap_or(Json::NULL)
+            .pick(["name", "arguments", "_meta", "requestState", "inputResponses"]);
     let is_tool_call = version.and_then(Json::as_str).as_deref() == Some("2.0")
         && method.and_then(Json::as_str).as_deref() == Some("tools/call");
     let read = match (id, name.and_then(Json::as_str)) {
@@ -69,6 +76,7 @@ pub fn read(text: &str) -> Result<Message, ErrorData> {
                 ToolCall {
                     name: name.into_owned(),
                     arguments,
+                    answer: elicitation::answer_in(request_state, input_responses),
                 },
             )
         }
@@ -92,8 +100,8 @@ fn tool_call(id: Json<'_>, meta: Option<Json<'_>>, call: ToolCall) -> Result<Mes
 }
 
 fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
-    let message = within_limits(message)?.to_lossy::<ClientJsonRpcMessage>();
-    match message.map_err(|_| Error::new("it is not one MCP request or notification"))? {
+    let typed = within_limits(message)?.to_lossy::<ClientJsonRpcMessage>();
+    match typed.map_err(|_| Error::new("it is not one MCP request or notification"))? {
         JsonRpcMessage::Request(mut request) => {
             let meta = std::mem::take(request.request.get_meta_mut());
             Ok(Message::Request(Request {
@@ -110,7 +118,13 @@ fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
                 .map_or(Message::Notification, Message::Cancellation),
             _ => Message::Notification,
         }),
-        JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => Ok(Message::Response),
+        JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => {
+            let [id, result, error] = message.pick(["id", "result", "error"]);
+            Ok(Message::Response(Response {
+                id: id.and_then(Json::as_str).map(Into::into),
+                is_accepted: error.is_none() && elicitation::is_accepted(result),
+            }))
+        }
     }
 }
 

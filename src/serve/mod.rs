@@ -3,6 +3,7 @@
 //! A transport reads a [`message`], and gives each request to a [`handler`]. A `tools/call` goes from there straight to
 //! the gateway, as the text that the client wrote. Only the [`other_requests`] go through rmcp.
 
+mod elicitation;
 mod handler;
 pub mod http;
 pub mod message;

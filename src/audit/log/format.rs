@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use super::ocsf;
-use crate::audit::row::{COLUMNS, Row, to_the_second};
+use crate::audit::row::{COLUMNS, Row, ShownVerdict, to_the_second};
 use crate::core::json::{Json, word};
-use crate::core::record::Verdict;
 use crate::core::text::{cut, printable};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -121,10 +120,11 @@ fn cells(row: &Row) -> [String; 8] {
         .and_then(|decision| decision.step.as_ref().zip(decision.run));
     let detail = [
         step.map(|(step, run)| format!("step {step} of {run}")),
+        row.answer(),
         Some(row.decided_by().join(", ")).filter(|names| !names.is_empty()),
         row.policy_args.as_ref().map(|args| args.text().to_owned()),
         // A denial's message only repeats the names of its policies.
-        row.error().filter(|_| row.verdict() != Some(Verdict::Deny)),
+        row.error().filter(|_| row.verdict() != Some(ShownVerdict::Deny)),
     ];
     [
         to_the_second(row.timestamp.time()),

@@ -3,11 +3,11 @@
 
 use serde_json::{Value, json};
 
-use crate::audit::row::Row;
+use crate::audit::row::{Row, ShownVerdict};
 use crate::core::digest::Digest;
 use crate::core::json::{JsonBuf, word};
 use crate::core::policy::entities::Effect;
-use crate::core::record::{RecoveryReason, Status, Verdict};
+use crate::core::record::{RecoveryReason, Status};
 use crate::core::recovery::RecoverySummary;
 
 const VERSION: &str = "1.8.0";
@@ -67,17 +67,20 @@ fn attempt(row: &Row) -> Value {
         Some(Effect::Unknown) | None => (0, "Unknown"),
     };
     let ((action_id, action), (disposition_id, disposition)) = match row.verdict() {
-        Some(Verdict::Allow) => ((1, "Allowed"), (1, "Allowed")),
-        Some(Verdict::Deny | Verdict::Reject) => ((2, "Denied"), (2, "Blocked")),
+        Some(ShownVerdict::Allow) if record.is_some_and(|it| it.ends_a_request()) => ((1, "Allowed"), (8, "Approved")),
+        Some(ShownVerdict::Allow) => ((1, "Allowed"), (1, "Allowed")),
+        Some(ShownVerdict::Ask) => ((2, "Denied"), (14, "Delayed")),
+        Some(ShownVerdict::Deny | ShownVerdict::Reject) => ((2, "Denied"), (2, "Blocked")),
         None => ((0, "Unknown"), (0, "Unknown")),
     };
     let (status_id, status) = match row.status() {
         Some(Status::Ok | Status::Gaps) => (1, "Success"),
+        _ if row.verdict() == Some(ShownVerdict::Ask) => (0, "Unknown"),
         _ if row.is_open() || row.status() == Some(Status::Unknown) => (0, "Unknown"),
         _ => (2, "Failure"),
     };
     let (severity_id, severity) = match row.verdict() {
-        Some(Verdict::Deny) => (3, "Medium"),
+        Some(ShownVerdict::Deny) => (3, "Medium"),
         _ if status_id == 1 => (1, "Informational"),
         _ => (2, "Low"),
     };
@@ -94,6 +97,8 @@ fn attempt(row: &Row) -> Value {
         (None, None) => "MCP server",
     }});
     let ending = row.code().or_else(|| row.ending());
+    let mut message = format!("{target}: {}", ending.as_deref().unwrap_or(status));
+    message.extend(row.answer().map(|answer| format!(" ({answer})")));
     // OCSF requires an actor and a source, which the TypeScript MetaMCP's lines do not name.
     let client = record.and_then(|record| record.client.as_deref()).unwrap_or("unknown");
     json!({
@@ -103,7 +108,7 @@ fn attempt(row: &Row) -> Value {
         "type_uid": API_ACTIVITY * 100 + activity_id, "type_name": format!("API Activity: {activity}"),
         "time": milliseconds(row),
         "duration": row.duration_ms.as_ref().and_then(serde_json::Number::as_u64),
-        "message": format!("{target}: {}", ending.as_deref().unwrap_or(status)),
+        "message": message,
         "severity_id": severity_id, "severity": severity,
         "action_id": action_id, "action": action,
         "disposition_id": disposition_id, "disposition": disposition,

@@ -162,7 +162,7 @@ impl<'a> LogReader<'a> {
                 ));
                 self.has_met_an_unknown_type = true;
             }
-            Entry::Policy(_) | Entry::Unknown(_) => {}
+            Entry::Policy(_) | Entry::Answer(..) | Entry::Unknown(_) => {}
         }
         Ok(())
     }

@@ -6,8 +6,7 @@ use maud::{Markup, html};
 use time::UtcDateTime;
 
 use super::html::{nothing, number};
-use crate::audit::row::to_the_second;
-use crate::core::record::Verdict;
+use crate::audit::row::{ShownVerdict, to_the_second};
 use crate::core::text::count;
 
 const BARS: i64 = 72;
@@ -17,9 +16,9 @@ const DAY: i64 = 86_400;
 /// The widths of a bar, in seconds. Each divides the next, so bars merge exactly. Past the last, it doubles.
 const STEPS: [i64; 11] = [1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, DAY, 2 * DAY];
 /// From the bottom up. Each is also a class in the style sheet.
-const SERIES: [&str; 4] = ["allowed", "denied", "rejected", "recorded"];
+const SERIES: [&str; 5] = ["allowed", "held", "denied", "rejected", "recorded"];
 
-type Bar = [u64; 4];
+type Bar = [u64; 5];
 
 pub struct Timeline {
     step: i64,
@@ -37,8 +36,9 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    pub fn add(&mut self, time: UtcDateTime, decision: Option<Verdict>) {
-        let kinds = [Some(Verdict::Allow), Some(Verdict::Deny), Some(Verdict::Reject), None];
+    pub fn add(&mut self, time: UtcDateTime, decision: Option<ShownVerdict>) {
+        use ShownVerdict::{Allow, Ask, Deny, Reject};
+        let kinds = [Some(Allow), Some(Ask), Some(Deny), Some(Reject), None];
         self.pile(time.unix_timestamp(), kinds.map(|kind| u64::from(kind == decision)));
         while self.span().is_some_and(|(first, last)| last - first >= BARS) {
             let step = STEPS

@@ -1,7 +1,7 @@
 //! One HTML page about a bundle, for an auditor. It loads nothing, runs nothing, and has a bounded size.
 
 mod chart;
-mod html;
+pub mod html;
 mod page;
 mod policies;
 mod summary;
@@ -9,6 +9,7 @@ mod verdict;
 
 use std::path::Path;
 
+pub use self::page::STYLE;
 use self::summary::Summary;
 use crate::core::error::Result;
 use crate::core::verify::Verification;

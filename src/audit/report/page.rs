@@ -3,13 +3,15 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use time::UtcDateTime;
 
-use super::html::{Text, left_out, nothing, number};
+use super::html::{Text, counted, left_out, nothing, number};
 use super::summary::{Call, Counts, List, Summary};
 use super::verdict;
 use crate::audit::row::to_the_second;
 use crate::core::verify::Verification;
 use crate::core::verify::findings::Findings;
 
+/// The console's pages have it too.
+pub const STYLE: &str = include_str!("style.css");
 /// The rows of a table that the auditor came for, and of one that only gives context.
 const MANY: usize = 100;
 const FEW: usize = 8;
@@ -36,7 +38,7 @@ pub fn page(name: &str, verification: &Verification, summary: &Summary) -> Marku
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (heading) ": " (Text::new(name)) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (PreEscaped(STYLE)) }
             }
             body {
                 header {
@@ -50,6 +52,9 @@ pub fn page(name: &str, verification: &Verification, summary: &Summary) -> Marku
                     (section("Calls over time", activity(summary)))
                     @if has_decisions {
                         (section("Denials by policy", denials(summary)))
+                        @if summary.held + summary.answered.total > 0 {
+                            (section("Asked a person", answers(summary, findings)))
+                        }
                         (section("Writes", writes(summary)))
                         (section("Unknown outcomes", unknown(summary)))
                     }
@@ -90,6 +95,7 @@ fn totals(summary: &Summary, has_decisions: bool) -> Markup {
             (total("Attempts", summary.attempts()))
             @if has_decisions {
                 (total("Allowed", summary.allowed))
+                @if summary.held > 0 { (total("Held", summary.held)) }
                 (total("Denied", summary.denied))
                 (total("Rejected", summary.rejected))
                 (total("Writes", summary.writes.total))
@@ -129,6 +135,24 @@ fn denials(summary: &Summary) -> Markup {
             h3 { "Rejected on other grounds" }
             (counts(&summary.rejections, MANY, "Code", "rejection"))
         }
+    }
+}
+
+fn answers(summary: &Summary, findings: &Findings) -> Markup {
+    let unchecked = findings.approvals.as_ref().map_or(0, |counts| counts.unchecked);
+    html! {
+        p.lead {
+            "Policy held " (counted(summary.held, "call")) " for a person. An " b { "approval" }
+            " is signed with a key that the policy enrols, and serves one call. A " b { "confirmation" }
+            " is only the word of the caller's client."
+        }
+        @if unchecked > 0 {
+            p.lead {
+                b { "Not checked in full: " } (counted(unchecked, "answer"))
+                " to requests that were held before this bundle. To check them, pass " code { "--after" } "."
+            }
+        }
+        @if summary.answered.total == 0 { (nothing("No call rests on an answer.")) } @else { (calls(&summary.answered)) }
     }
 }
 
@@ -232,7 +256,10 @@ fn calls(list: &List<Call>) -> Markup {
                         td.seq { @if let Some(seq) = call.seq { (seq) } }
                         td.time { (call.time) }
                         td.who { (Text::new(&call.principal)) }
-                        td.what { code { (Text::new(&call.target)) } small { (Text::new(&call.detail)) } }
+                        td.what {
+                            code { (Text::new(&call.target)) } small { (Text::new(&call.detail)) }
+                            @if !call.answer.is_empty() { small.answer { (Text::new(&call.answer)) } }
+                        }
                         td.why { (Text::new(&call.decided_by)) }
                         td.end { span class={ "outcome " (call.ending) } { (call.ending) } }
                     }

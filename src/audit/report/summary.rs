@@ -29,6 +29,7 @@ const NAME_BYTES: usize = 200;
 #[derive(Default)]
 pub struct Summary {
     pub allowed: u64,
+    pub held: u64,
     pub denied: u64,
     pub rejected: u64,
     /// The TypeScript MetaMCP's entries, which have no decision.
@@ -45,6 +46,8 @@ pub struct Summary {
     /// Allowed calls of tools that do not say whether they write.
     pub possible_writes: Counts,
     pub unknown: List<Call>,
+    /// The decisions that rest on what a person said.
+    pub answered: List<Call>,
     pub policies: Policies,
 }
 
@@ -56,6 +59,7 @@ pub struct Call {
     pub target: String,
     pub detail: String,
     pub decided_by: String,
+    pub answer: String,
     pub ending: String,
 }
 
@@ -128,7 +132,7 @@ impl Summary {
             Ok(Entry::Attempt(row)) => join.attempt(row, line.text().len()),
             Ok(Entry::Outcome(row)) => join.outcome(row),
             Ok(Entry::Recovery { orphan: Some(row), .. }) => join.outcome(*row),
-            Ok(Entry::Recovery { orphan: None, .. }) => {}
+            Ok(Entry::Recovery { orphan: None, .. } | Entry::Answer(..)) => {}
             Ok(Entry::Policy(snapshot)) => self.policies.add(&snapshot),
             Ok(Entry::Unknown(_)) | Err(_) => self.unreadable += 1,
         }
@@ -160,6 +164,9 @@ impl Summary {
         if let Some(digest) = &decision.policy {
             self.policies.count_decision(digest, time);
         }
+        if decision.ends_a_request() {
+            self.answered.add(|| Call::new(row));
+        }
         let example = || format!("{target} by {principal}, record {}", row.seq.unwrap_or_default());
         match decision.verdict {
             Verdict::Allow => {
@@ -170,6 +177,7 @@ impl Summary {
                     Some(Effect::Read) | None => {}
                 }
             }
+            Verdict::Deny if decision.is_held() => self.held += 1,
             Verdict::Deny => {
                 self.denied += 1;
                 let example = example();
@@ -186,7 +194,7 @@ impl Summary {
     }
 
     pub fn attempts(&self) -> u64 {
-        self.allowed + self.denied + self.rejected + self.undecided
+        self.allowed + self.held + self.denied + self.rejected + self.undecided
     }
 }
 
@@ -207,8 +215,13 @@ impl Call {
             principal: short(row.principal().unwrap_or("(before this bundle)")),
             target: short(&row.target()),
             detail: short(&detail.collect::<Vec<_>>().join(" ")),
-            decided_by: short(&row.decided_by().join(", ")),
-            ending: row.ending().unwrap_or_default(),
+            decided_by: if row.ending().is_some() {
+                short(&row.decided_by().join(", "))
+            } else {
+                String::new()
+            },
+            answer: short(&row.answer().unwrap_or_default()),
+            ending: row.ending().unwrap_or_else(|| "refused".to_owned()),
         }
     }
 }

@@ -84,6 +84,17 @@ fn checks(findings: &Findings) -> Markup {
             "no approved folder was given (--policies)",
         ),
     ];
+    let answers = findings.approvals.as_ref().map(|counts| {
+        let names: Vec<_> = counts.approved_by.keys().map(String::as_str).collect();
+        let approvals = counted(counts.approved_by.values().sum(), "approval");
+        match names.as_slice() {
+            [] => "no call was allowed on a signed approval".to_owned(),
+            names => format!(
+                "{approvals} signed by an enrolled key and used once: {}",
+                names.join(", ")
+            ),
+        }
+    });
     html! {
         ul.checks {
             @for (name, was_made, result, why_not) in checks {
@@ -93,6 +104,7 @@ fn checks(findings: &Findings) -> Markup {
                     li { b { (name) } span { "not checked: " (why_not) } }
                 }
             }
+            @if let Some(answers) = answers { li.made { b { "Approvers" } span { (Text::new(answers)) } } }
         }
     }
 }

@@ -32,6 +32,12 @@ pub struct Explain {
     /// How it arrives
     #[arg(long, value_parser = ["stdio", "http", "cli"], default_value = "stdio")]
     transport: String,
+    /// As if the caller's user had confirmed it
+    #[arg(long)]
+    confirmed: bool,
+    /// As if this enrolled approver had approved it
+    #[arg(long, value_name = "NAME")]
+    approved_by: Option<String>,
 }
 
 impl Explain {
@@ -57,10 +63,12 @@ impl Explain {
         let unread: Vec<_> = unread.map(|(name, _)| name).collect();
         let answer = Answer::of(result.allowed());
         if context.flags.json {
-            let decision = if result.allowed() { "allow" } else { "deny" };
-            let report = json!({"decision": decision, "by": result.by, "error": result.refusal, "definition": definition, "unread": unread});
+            let needs = result.needs.as_ref().map(JsonBuf::of);
+            let report = json!({"decision": result.ruling(), "by": result.by, "error": result.refusal, "definition": definition, "unread": unread});
             return answer.saying(&json_line(
                 &JsonBuf::of(&report)
+                    .view()
+                    .with("needs", needs.as_ref().map(JsonBuf::view))
                     .view()
                     .with("args", seen)
                     .view()
@@ -135,6 +143,8 @@ impl Explain {
             server,
             tool,
             args,
+            confirmed: self.confirmed,
+            approved_by: self.approved_by.as_ref().map(JsonBuf::of),
             ..Case::default()
         })
     }

@@ -7,8 +7,8 @@ use crate::core::output::Answer;
 use crate::core::text::{count, printable};
 use crate::ledger::store_at;
 use crate::policy::Policy;
-use crate::review::Inventory;
 use crate::review::replay::{self, Change, Group, Replayed};
+use crate::review::{Inventory, Ruling};
 
 #[derive(clap::Args)]
 pub struct Replay {
@@ -42,11 +42,17 @@ impl Replay {
             unchanged,
             newly_denied,
             newly_allowed,
+            newly_held,
             cannot_tell,
             ..
         } = summary;
+        let held = if newly_held > 0 {
+            format!("{newly_held} newly held, ")
+        } else {
+            String::new()
+        };
         lines.push(format!(
-            "Replayed {}: {unchanged} unchanged, {newly_denied} newly denied, {newly_allowed} newly allowed, {cannot_tell} cannot tell.",
+            "Replayed {}: {unchanged} unchanged, {newly_denied} newly denied, {newly_allowed} newly allowed, {held}{cannot_tell} cannot tell.",
             count(summary.replayed, "decision")
         ));
         if summary.skipped > 0 {
@@ -63,14 +69,19 @@ fn describe(
     Group {
         change,
         why,
+        was,
         count: number,
         seq,
         ..
     }: &Group,
 ) -> String {
+    let calls = match was {
+        Ruling::Allow => count(number, "allowed call"),
+        Ruling::Ask => count(number, "held call"),
+        Ruling::Deny => count(number, "denied call"),
+    };
     let what = match change {
-        Change::NewlyDenied => format!("{} would be {why}", count(number, "allowed call")),
-        Change::NewlyAllowed => format!("{} would be {why}", count(number, "denied call")),
+        Change::NewlyDenied | Change::NewlyAllowed | Change::NewlyHeld => format!("{calls} would be {why}"),
         Change::CannotTell => format!("cannot tell for {}: {why}", count(number, "call")),
     };
     let more = if *number > seq.len() as u64 { ", …" } else { "" };

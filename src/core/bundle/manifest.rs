@@ -9,7 +9,9 @@ use crate::core::json::JsonBuf;
 use crate::core::limits::EXACT_INTEGER;
 use crate::core::timestamp::Timestamp;
 
-pub const SCHEMA: &str = "metamcp.evidence.v1";
+pub const SCHEMA_V1: &str = "metamcp.evidence.v1";
+/// The label of a bundle that holds something which the verifier of 2.0.0 would not check. It changes no check here.
+pub const SCHEMA_V2: &str = "metamcp.evidence.v2";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -26,10 +28,10 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn check_form(&self) -> Result<(), FormError> {
-        if self.schema != SCHEMA {
+        if ![SCHEMA_V1, SCHEMA_V2].contains(&self.schema.as_str()) {
             return Err(FormError::UnknownSchema {
                 found: self.schema.clone(),
-                known: SCHEMA,
+                known: SCHEMA_V2,
             });
         }
         let is_well_formed = self.end_seq() < EXACT_INTEGER

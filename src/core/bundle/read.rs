@@ -28,7 +28,7 @@ pub enum Part<'a> {
 
 #[derive(Debug, PartialEq)]
 pub enum BundleFormat {
-    EvidenceV1,
+    Evidence,
     Original,
 }
 
@@ -68,7 +68,7 @@ pub fn read_bundle(
             _ => stream.value().map(drop),
         })?;
     }
-    Ok(BundleFormat::EvidenceV1)
+    Ok(BundleFormat::Evidence)
 }
 
 /// Calls `visit` with each key, the keys before it, and the stream standing before its value. It gives all the keys.

@@ -31,6 +31,11 @@ const RELEASED: &[(&str, &str)] = &[
         SCHEMA.0,
         "37ed90a8d1bc67bf6ca3af84d59578ec77d3d82488f658e67e05e3e2b44c6728",
     ),
+    // The schema of a folder that asks a person.
+    (
+        SCHEMA.0,
+        "66ab961580059acaea6008a66d99d465581b7c9ab25cfef4efdd06006d26842b",
+    ),
     (
         GUARDS.0,
         "ec76c7c6b0f760d9d7589815625e1e8cc1b9108bffaea076f22a8e07c688a545",
@@ -64,6 +69,8 @@ mod tests {
             are_released(&sources(&[SCHEMA, GUARDS, NO_ARGS])),
             "add the new digest to RELEASED"
         );
+        let with_consent = include_str!("../../../policies/builtin/schema-with-consent.cedarschema");
+        assert!(are_released(&sources(&[(SCHEMA.0, with_consent), GUARDS])));
         assert!(!are_released(&sources(&[SCHEMA, NO_ARGS])));
         assert!(!are_released(&sources(&[SCHEMA, GUARDS, DEFAULT])));
     }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::builtin;
 use super::entities::{Effect, Pin};
 use super::snapshot::PolicySnapshot;
+use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::files;
@@ -149,6 +150,7 @@ impl<T: PinnedTool> FoundFiles<T> {
         match name.to_lowercase().as_str() {
             _ if is_policy(&name) => insert_once(&mut self.sources, &name, files::read_text(file)?, file),
             ARGS_FILE => insert_once(&mut self.sources, ARGS_FILE, files::read_text(file)?, file),
+            APPROVERS_FILE => insert_once(&mut self.sources, APPROVERS_FILE, files::read_text(file)?, file),
             SERVERS_FILE => self.add_servers(file),
             "pins" => self.add_pins(file),
             other if other.ends_with(".cedarschema") => misplaced(

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Verification;
-use super::findings::{Findings, Signed};
+use super::findings::{ApprovalCounts, Findings, Signed};
 use crate::core::text::{count, printable};
 
 const OPEN_CALLS_NAMED: usize = 10;
@@ -37,6 +37,7 @@ fn what_was_verified(findings: &Findings) -> Vec<String> {
     if findings.approved {
         lines.push("each was made under an approved policy folder".to_owned());
     }
+    lines.extend(findings.approvals.iter().flat_map(approvals));
     if findings.continued {
         lines.push("it continues the earlier bundle, with no gap and no rewrite".to_owned());
     }
@@ -58,6 +59,31 @@ fn what_was_verified(findings: &Findings) -> Vec<String> {
         Signed::Unchecked => format!("signed by {signer}, but the signer was not checked: pass --key"),
         Signed::None => "not signed, so the signer was not checked: anyone could have made this bundle".to_owned(),
     });
+    lines
+}
+
+fn approvals(counts: &ApprovalCounts) -> Vec<String> {
+    let mut lines = vec![format!("{} held for a person", count(counts.held, "call"))];
+    for (verb, by_approver) in [("approved", &counts.approved_by), ("refused", &counts.refused_by)] {
+        for (approver, calls) in by_approver {
+            let calls = count(calls, "call");
+            lines.push(format!(
+                "{calls} {verb} by {approver}, with a signature by an enrolled key"
+            ));
+        }
+    }
+    if counts.confirmed > 0 {
+        let calls = count(counts.confirmed, "call");
+        lines.push(format!(
+            "{calls} confirmed, which is the client's word and is not signed"
+        ));
+    }
+    if counts.unchecked > 0 {
+        lines.push(format!(
+            "unchecked: {} of requests that were held before this bundle; pass --after to check the match and the one use",
+            count(counts.unchecked, "answer")
+        ));
+    }
     lines
 }
 

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::core::json::{Json, Kind, field_names, word};
+use crate::core::approval::statement::Approval;
+use crate::core::json::{Json, JsonBuf, Kind, field_names, word};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{
     Decision, Outcome, RECORDED_NAME_BYTES, RECORDED_NAMES, Record, RecordType, Recovery, Status, Verdict,
@@ -35,6 +36,8 @@ pub enum FieldError {
     SuccessWithError,
     #[error("its `status` is `gaps`, which only a Method's run can have")]
     CallWithGaps,
+    #[error("it holds a call, and has no `argsExact`, or is a step of a Method")]
+    CannotBeHeld,
 }
 
 /// `record` is what was read from `json`.
@@ -53,6 +56,10 @@ pub fn check(record: &Record, json: Json<'_>) -> Result<(), FieldError> {
             check_members(RecordType::Recovery, json)?;
             recovery.outcome.as_ref().map_or(Ok(()), check_outcome)
         }
+        Record::Approval(approval) => {
+            check_members(RecordType::Approval, json)?;
+            check_approval(approval, json)
+        }
     }
 }
 
@@ -70,6 +77,7 @@ static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
         (RecordType::Outcome, field_names::<Outcome>()),
         (RecordType::Recovery, field_names::<Recovery>()),
         (RecordType::Recovery, &orphan_outcome),
+        (RecordType::Approval, field_names::<Approval>()),
     ] {
         for name in names {
             fields.entry(*name).or_default().push(record_type);
@@ -79,7 +87,7 @@ static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
 });
 
 /// The fields that are objects. No other is.
-const OBJECT_FIELDS: [&str; 3] = ["sources", "data", "request"];
+const OBJECT_FIELDS: [&str; 5] = ["sources", "data", "request", "statement", "signature"];
 
 /// Reading a record is more lenient than another reader may be. It skips the fields of other types, takes `null` for an
 /// absent field, and takes `{"allow": null}` for `"allow"`.
@@ -110,6 +118,9 @@ fn check_decision(decision: &Decision) -> Result<(), FieldError> {
     }
     if decision.run.is_some() != decision.step.is_some() {
         return Err(FieldError::HalfAStep);
+    }
+    if decision.is_held() && (decision.args_exact.is_none() || decision.run.is_some()) {
+        return Err(FieldError::CannotBeHeld);
     }
     let has_reasons = decision.reasons.as_ref().is_some_and(|reasons| !reasons.is_empty());
     if is_allowed && has_reasons && decision.request.is_none() {
@@ -159,6 +170,17 @@ fn check_outcome(outcome: &Outcome) -> Result<(), FieldError> {
     }
     if outcome.status == Status::Gaps && outcome.child_tool.is_some() {
         return Err(FieldError::CallWithGaps);
+    }
+    Ok(())
+}
+
+/// The signature is checked on what was read, so that must be all that the record says.
+fn check_approval(approval: &Approval, json: Json<'_>) -> Result<(), FieldError> {
+    let as_read = JsonBuf::of(approval);
+    for (field, value) in as_read.view().members() {
+        if json.get(&field).map(Json::digest) != Some(value.digest()) {
+            return Err(FieldError::WrongType(field.into_owned()));
+        }
     }
     Ok(())
 }

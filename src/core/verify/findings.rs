@@ -1,5 +1,6 @@
 //! What a verification found.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use serde::Serialize;
@@ -30,6 +31,9 @@ pub struct Findings {
     /// The first of what is odd and fails nothing, and how much there is.
     pub warnings: Vec<Problem>,
     pub warning_count: u64,
+    /// What people said to held calls, if any was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<ApprovalCounts>,
     /// The signer's public key, if the signature is good.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<String>,
@@ -41,6 +45,19 @@ pub struct Findings {
     /// `None` for a bundle of the TypeScript MetaMCP, and for one too malformed to have it.
     #[serde(skip)]
     pub manifest: Option<Manifest>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalCounts {
+    pub held: u64,
+    /// The calls that were allowed on a client's unsigned word.
+    pub confirmed: u64,
+    /// By approver, the calls that were allowed, and those that were refused, on a signature that was checked.
+    pub approved_by: BTreeMap<String, u64>,
+    pub refused_by: BTreeMap<String, u64>,
+    /// The decisions that end a request from before the bundle, and so could not be checked in full.
+    pub unchecked: u64,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -71,6 +88,7 @@ pub enum ProblemCode {
     Policy,
     Replay,
     Outcome,
+    Approval,
     Continuity,
     UnapprovedPolicy,
     #[allow(

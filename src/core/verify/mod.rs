@@ -1,5 +1,6 @@
 //! Verifying a bundle. `docs/formats.md` lists the same checks.
 
+mod approvals;
 mod approved;
 pub mod describe;
 mod fields;
@@ -69,7 +70,7 @@ fn read_earlier(path: &Path) -> Result<Result<EarlierBundle, String>> {
         return Ok(Err(problem.to_string()));
     }
     Ok(pass
-        .into_earlier()
+        .into_earlier(path)
         .ok_or_else(|| "it is in the TypeScript MetaMCP's form".to_owned()))
 }
 

@@ -1,9 +1,11 @@
-//! One pass over a bundle. Memory grows with its policies, open calls and recoveries, not with its records.
+//! One pass over a bundle. Memory grows with its policies, open calls, approvals and recoveries, not with its
+//! other records.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ed25519_dalek::VerifyingKey;
 
+use super::approvals::ApprovalChecker;
 use super::findings::{Findings, MAX_LISTED, ProblemCode, Signed};
 use super::open_calls::{EarlierCalls, OpenCalls};
 use super::original::OriginalChecker;
@@ -31,18 +33,23 @@ pub struct Pass<'a> {
     signature: Option<Signature>,
     replay: Replay<'a>,
     calls: OpenCalls,
+    approvals: ApprovalChecker,
     recoveries: Recoveries,
     times: Times,
     original: OriginalChecker,
     /// The manifest of the bundle that this one must continue, and whether the chain has passed through its head.
     earlier: Option<Manifest>,
     has_joined_earlier: bool,
+    /// That bundle's file, if it must be read again for the requests that it leaves open.
+    earlier_requests: Option<PathBuf>,
 }
 
 /// What a bundle leaves for the one that continues it.
 pub struct EarlierBundle {
     manifest: Manifest,
     calls: EarlierCalls,
+    /// Its file, if a person was asked in it.
+    requests: Option<PathBuf>,
 }
 
 /// What is wrong with one record.
@@ -73,17 +80,20 @@ impl<'a> Pass<'a> {
             signature: None,
             replay: Replay::new(approved),
             calls: OpenCalls::default(),
+            approvals: ApprovalChecker::default(),
             recoveries: Recoveries::default(),
             times: Times::default(),
             original: OriginalChecker::default(),
             earlier: None,
             has_joined_earlier: false,
+            earlier_requests: None,
         }
     }
 
     pub fn continue_from(&mut self, earlier: EarlierBundle) {
         self.calls.earlier = Some(earlier.calls);
         self.earlier = Some(earlier.manifest);
+        self.earlier_requests = earlier.requests;
     }
 
     /// Checks the bundle at `path`, and says whether it was well-formed enough for every check to be made.
@@ -128,9 +138,24 @@ impl<'a> Pass<'a> {
         }
         self.head = manifest.start();
         self.calls.first_seq = manifest.first;
+        self.begin_approvals(manifest.first);
         self.findings.manifest = Some(manifest);
         self.check_head();
         Ok(())
+    }
+
+    fn begin_approvals(&mut self, first_seq: u64) {
+        let known_from = self
+            .earlier
+            .as_ref()
+            .map_or(first_seq, |earlier| earlier.first.min(first_seq));
+        self.approvals = ApprovalChecker::new(known_from);
+        if let Some(path) = &self.earlier_requests
+            && self.approvals.take_earlier(path, first_seq).is_err()
+        {
+            let message = "the earlier bundle changed while it was read";
+            self.findings.add_problem(ProblemCode::Continuity, None, message);
+        }
     }
 
     /// Holds the chain's present head against what the manifests say of it.
@@ -184,12 +209,21 @@ impl<'a> Pass<'a> {
             };
             RecordProblem::new(code, error)
         })?;
-        match &record {
+        let checked = self.check_record(sealed, &record);
+        let approved = self.approvals.take(sealed, &record, &mut self.replay);
+        checked?;
+        approved.map_err(|error| RecordProblem::new(ProblemCode::Approval, error))?;
+        fields::check(&record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
+    }
+
+    fn check_record(&mut self, sealed: &SealedRecord, record: &Record) -> Result<(), RecordProblem> {
+        match record {
             Record::Policy(snapshot) => {
                 self.replay
                     .add(snapshot.clone())
                     .map_err(|error| RecordProblem::new(error.code(), error))?;
             }
+            Record::Approval(_) => {}
             Record::Decision(decision) => self.check_decision(sealed, decision)?,
             Record::Outcome(outcome) => self.check_outcome(sealed.seq, outcome)?,
             Record::Recovery(recovery) => {
@@ -201,7 +235,7 @@ impl<'a> Pass<'a> {
                 ));
             }
         }
-        fields::check(&record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
+        Ok(())
     }
 
     fn check_decision(&mut self, sealed: &SealedRecord, decision: &Decision) -> Result<(), RecordProblem> {
@@ -239,7 +273,7 @@ impl<'a> Pass<'a> {
     }
 
     fn finish(&mut self, format: BundleFormat) -> Result<(), FormError> {
-        let (BundleFormat::EvidenceV1, Some(manifest)) = (format, self.findings.manifest.clone()) else {
+        let (BundleFormat::Evidence, Some(manifest)) = (format, self.findings.manifest.clone()) else {
             return self.original.finish(!self.trusted_keys.is_empty(), &mut self.findings);
         };
         manifest::check_end(&manifest, &self.head, &mut self.findings);
@@ -258,6 +292,7 @@ impl<'a> Pass<'a> {
         self.findings.head = self.head.hash.to_string();
         self.findings.open = self.calls.seqs().len();
         self.findings.open_calls = self.calls.seqs().take(MAX_LISTED).collect();
+        self.findings.approvals = self.approvals.counts.clone();
         self.check_signature(&manifest);
         Ok(())
     }
@@ -285,10 +320,11 @@ impl<'a> Pass<'a> {
     }
 
     /// `None` for a bundle of the TypeScript MetaMCP.
-    pub fn into_earlier(self) -> Option<EarlierBundle> {
+    pub fn into_earlier(self, path: &Path) -> Option<EarlierBundle> {
         let manifest = self.findings.manifest?;
         Some(EarlierBundle {
             calls: self.calls.into_earlier(manifest.end_seq()),
+            requests: (!self.approvals.is_empty()).then(|| path.to_owned()),
             manifest,
         })
     }

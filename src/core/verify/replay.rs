@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::approved::{self, Unapproved};
 use super::fields;
 use super::findings::{Findings, ProblemCode};
+use crate::core::approval::approvers::Approvers;
 use crate::core::bundle::manifest::Manifest;
 use crate::core::digest::Digest;
 use crate::core::error::Error;
@@ -19,7 +20,7 @@ use crate::core::policy::rules::{Rules, parse_rules};
 use crate::core::policy::slice::{Authorization, AuthorizationResult};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{
-    CallNames, Decision, GatewayTool, RECORDED_NAME_BYTES, RECORDED_NAMES, Verdict, recorded_reasons,
+    CallNames, Decision, GatewayTool, HELD_CODE, RECORDED_NAME_BYTES, RECORDED_NAMES, Verdict, recorded_reasons,
 };
 use crate::core::text::cut;
 
@@ -85,10 +86,15 @@ pub struct Replay<'a> {
     approved: &'a [PolicyFolder],
     policies: HashMap<Digest, StatedPolicy<'a>>,
     policy_bytes: usize,
-    compiled: CompileCache<Result<Rules, Error>>,
+    compiled: CompileCache<Result<CompiledPolicy, Error>>,
     carries_policies: bool,
     /// The entries of the bundle's `policies` that no decision has named yet.
     unused: BTreeSet<Digest>,
+}
+
+pub struct CompiledPolicy {
+    pub rules: Rules,
+    pub approvers: Approvers,
 }
 
 struct StatedPolicy<'a> {
@@ -152,14 +158,10 @@ impl<'a> Replay<'a> {
         let entities = request.read_entities().ok_or(ReplayError::EntitiesDisagree)?;
         check_names(decision, &entities)?;
 
-        let policy = decision.policy.as_ref().and_then(|digest| self.policies.get(digest));
-        let policy = policy.ok_or(ReplayError::PolicyMissing)?;
-        let compile = || Ok(Rules::new(&parse_rules(&policy.snapshot.sources, None)?));
-        let rules = self.compiled.get(&policy.snapshot, compile);
-        let rules = rules
-            .as_ref()
-            .map_err(|error| ReplayError::PolicyInvalid(error.clone()))?;
-        let replayed = rules
+        let must_be_approved = !self.approved.is_empty();
+        let (policy, compiled) = self.stated_and_compiled(decision)?;
+        let replayed = compiled
+            .rules
             .replay(&request, &entities)
             .map_err(ReplayError::MalformedRequest)?;
         match decision.verdict {
@@ -169,7 +171,7 @@ impl<'a> Replay<'a> {
             Verdict::Allow | Verdict::Deny => {}
         }
 
-        if !self.approved.is_empty() {
+        if must_be_approved {
             approved::check_request(policy.approved_as.clone()?, &entities, decision)?;
         }
         if let Some(tool) = entities.target.tool() {
@@ -177,6 +179,35 @@ impl<'a> Replay<'a> {
         }
         check_reasons(decision, &replayed)?;
         check_arguments(decision, &request)
+    }
+
+    /// The policy that `decision` names. With approved folders, it is one of them.
+    pub fn policy_of(&mut self, decision: &Decision) -> Result<&CompiledPolicy, ReplayError> {
+        let must_be_approved = !self.approved.is_empty();
+        let (policy, compiled) = self.stated_and_compiled(decision)?;
+        if must_be_approved {
+            policy.approved_as.clone()?;
+        }
+        Ok(compiled)
+    }
+
+    fn stated_and_compiled(
+        &mut self,
+        decision: &Decision,
+    ) -> Result<(&StatedPolicy<'a>, &CompiledPolicy), ReplayError> {
+        let policy = decision.policy.as_ref().and_then(|digest| self.policies.get(digest));
+        let policy = policy.ok_or(ReplayError::PolicyMissing)?;
+        let sources = &policy.snapshot.sources;
+        let compile = || {
+            Ok(CompiledPolicy {
+                rules: Rules::new(&parse_rules(sources, None)?),
+                approvers: Approvers::of(sources)?,
+            })
+        };
+        match self.compiled.get(&policy.snapshot, compile) {
+            Ok(compiled) => Ok((policy, compiled)),
+            Err(error) => Err(ReplayError::PolicyInvalid(error.clone())),
+        }
     }
 
     /// A bundle carries only the policies that its decisions need, and whose records lie before it.
@@ -244,6 +275,7 @@ fn check_reasons(decision: &Decision, replayed: &Authorization) -> Result<(), Re
     }
     let code = match replayed.result {
         AuthorizationResult::Allow => return Ok(()),
+        AuthorizationResult::Deny if decision.is_held() => HELD_CODE,
         AuthorizationResult::Deny => "denied",
         AuthorizationResult::Error => "policy_error",
     };

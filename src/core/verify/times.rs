@@ -48,7 +48,7 @@ pub fn check_context(record: &SealedRecord, decision: &Decision, findings: &mut 
     }
 }
 
-fn time_in_context(decision: &Decision) -> Option<UtcDateTime> {
+pub fn time_in_context(decision: &Decision) -> Option<UtcDateTime> {
     let now = decision
         .request
         .as_ref()?

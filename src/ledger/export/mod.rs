@@ -16,12 +16,12 @@ use self::write::{CarriedPolicy, write_bundle, write_original_bundle};
 use super::scan::Scan;
 use super::store::Store;
 use crate::clock;
-use crate::core::bundle::manifest::{Manifest, SCHEMA};
+use crate::core::bundle::manifest::{Manifest, SCHEMA_V1, SCHEMA_V2};
 use crate::core::digest::Digest;
 use crate::core::error::{Error, ExitStatus, Result};
-use crate::core::policy::folder::PolicyFolder;
 use crate::core::text::count;
 use crate::core::verify::{Expectations, verify};
+use crate::policy::Policy;
 
 pub use self::compare::check_ledger_holds;
 
@@ -97,7 +97,7 @@ impl Export<'_> {
             return Err(records_missing(self.ledger, "the earlier bundle's").into());
         }
         let manifest = Manifest {
-            schema: SCHEMA.to_owned(),
+            schema: if range.needs_v2() { SCHEMA_V2 } else { SCHEMA_V1 }.to_owned(),
             generated_at: clock::now().to_string(),
             ledger: first_hash,
             first: start.next_seq,
@@ -153,10 +153,10 @@ impl Export<'_> {
                     "no record holds the policy {digest} before a decision names it"
                 ));
                 return Err(error.at(self.ledger).exit_with(ExitStatus::No));
-            } else if let Ok(folder) = <PolicyFolder>::read(self.policies)
-                && folder.snapshot.digest == *digest
+            } else if let Ok(policy) = Policy::load(self.policies)
+                && policy.snapshot().digest == *digest
             {
-                policies.push(CarriedPolicy::InFolder(folder.snapshot));
+                policies.push(CarriedPolicy::InFolder(policy.snapshot().clone()));
             } else {
                 warnings.push(format!(
                     "the policy {digest} was cut from the ledger too, so its decisions will not verify; \

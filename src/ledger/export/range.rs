@@ -3,12 +3,15 @@
 //! A bundle is an unbroken run of records, and a clock can jump. So the run reaches from the first record in the dates to
 //! the last, whatever is stamped on those between.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use time::UtcDateTime;
 
+use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
+use crate::core::policy::builtin;
+use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Record, RecordError};
 
 #[derive(Default)]
@@ -32,6 +35,9 @@ pub struct Range {
     stated: HashMap<Digest, u64>,
     /// For each policy, the first decision that names it before the run has stated it.
     wanted: BTreeMap<Digest, u64>,
+    /// The policies that are new since 2.0.0, and the first record from the run's start on that is.
+    new_policies: HashSet<Digest>,
+    first_new_record: Option<u64>,
 }
 
 impl Range {
@@ -47,7 +53,11 @@ impl Range {
     /// Takes in the ledger's next record.
     pub fn take(&mut self, record: &SealedRecord) {
         self.move_ends(record);
-        self.note_policies(record);
+        let content = record.record();
+        if content.as_ref().is_ok_and(|content| self.is_new(content)) && self.first_seq.is_some() {
+            self.first_new_record.get_or_insert(record.seq);
+        }
+        self.note_policies(record, content);
     }
 
     fn move_ends(&mut self, record: &SealedRecord) {
@@ -76,8 +86,36 @@ impl Range {
         }
     }
 
-    fn note_policies(&mut self, sealed: &SealedRecord) {
-        match (sealed.record(), self.first_seq) {
+    /// Whether `record` holds something that the verifier of 2.0.0 would not check.
+    fn is_new(&mut self, record: &Record) -> bool {
+        match record {
+            Record::Policy(snapshot) if is_new_policy(snapshot) => {
+                self.new_policies.insert(snapshot.digest.clone());
+                true
+            }
+            Record::Decision(decision) => {
+                let has_a_new_policy = decision
+                    .policy
+                    .as_ref()
+                    .is_some_and(|it| self.new_policies.contains(it));
+                has_a_new_policy || decision.is_held() || decision.ends_a_request()
+            }
+            Record::Approval(_) => true,
+            Record::Policy(_) | Record::Outcome(_) | Record::Recovery(_) => false,
+        }
+    }
+
+    /// Whether the run holds such a record.
+    pub fn needs_v2(&self) -> bool {
+        self.first_new_record.is_some_and(|seq| seq < self.end_seq())
+    }
+
+    fn end_seq(&self) -> u64 {
+        self.ends.as_ref().map_or(0, |(_, after)| after.next_seq)
+    }
+
+    fn note_policies(&mut self, sealed: &SealedRecord, content: Result<Record, RecordError>) {
+        match (content, self.first_seq) {
             (Ok(Record::Policy(snapshot)), _) => {
                 self.stated.insert(snapshot.digest.clone(), sealed.seq);
             }
@@ -97,8 +135,14 @@ impl Range {
 
     /// The policies that the bundle must carry, each with the `seq` of a record that states it, if there is one.
     pub fn carried(&self) -> impl Iterator<Item = (&Digest, Option<u64>)> {
-        let end_seq = self.ends.as_ref().map_or(0, |(_, after)| after.next_seq);
+        let end_seq = self.end_seq();
         let wanted = self.wanted.iter().filter(move |(_, seq)| **seq < end_seq);
         wanted.map(|(digest, _)| (digest, self.stated.get(digest).copied()))
     }
+}
+
+fn is_new_policy(snapshot: &PolicySnapshot) -> bool {
+    let (name, original_schema) = builtin::SCHEMA;
+    let has_a_later_schema = snapshot.sources.get(name).is_some_and(|text| text != original_schema);
+    snapshot.sources.contains_key(APPROVERS_FILE) || has_a_later_schema && builtin::are_released(&snapshot.sources)
 }

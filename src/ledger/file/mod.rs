@@ -2,6 +2,7 @@
 
 mod append;
 mod handle;
+mod held;
 mod line;
 mod reader;
 mod repair;
@@ -16,9 +17,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use self::append::{Appender, FileTurn};
+use self::held::HeldFolder;
 use self::reader::FileReader;
 use self::sync::Syncer;
-use super::store::{Privacy, Reader, Store, StoreError, Turn};
+use super::store::{HeldArguments, Privacy, Reader, Store, StoreError, Turn};
 use crate::core::error::{Error, Result};
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
@@ -30,6 +32,7 @@ pub struct FileStore {
     /// Nobody queues for this lock. A waiter on a busy worker thread would be handed it, and hold up every call.
     appender: Mutex<Appender>,
     syncer: Syncer,
+    held: HeldFolder,
 }
 
 impl FileStore {
@@ -38,6 +41,7 @@ impl FileStore {
             path: path.to_owned(),
             appender: Mutex::new(Appender::new(path)),
             syncer: Syncer::default(),
+            held: HeldFolder::beside(path),
         }
     }
 }
@@ -67,6 +71,10 @@ impl Store for FileStore {
 
     fn try_read(&self) -> Result<Option<Box<dyn Reader>>> {
         Ok(FileReader::open(&self.path)?.map(|reader| Box::new(reader) as _))
+    }
+
+    fn held_arguments(&self) -> &dyn HeldArguments {
+        &self.held
     }
 
     fn check_access(&self) -> Result<Privacy> {

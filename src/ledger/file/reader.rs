@@ -5,10 +5,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use time::UtcDateTime;
+
 use super::line::{may_be_torn, parse, trim};
 use crate::core::error::{Error, Result};
 use crate::core::json::Json;
 use crate::core::limits::{KIB, LEDGER_LINE_BYTES};
+use crate::core::timestamp::Timestamp;
 use crate::ledger::store::{Change, ReadError, Reader};
 
 const MAX_LINE_BYTES: u64 = (LEDGER_LINE_BYTES + "\r\n".len()) as u64;
@@ -88,10 +91,12 @@ impl FileReader {
         Ok(())
     }
 
-    /// A binary search, in which every record that starts before `low` comes before `seq`.
-    fn find(&mut self, seq: u64) -> io::Result<u64> {
+    /// A binary search for the first record that is not `is_early`. It gives where that starts, and the `seq` of the record
+    /// before it. Throughout, every record that starts before `low` is early.
+    fn find(&mut self, is_early: impl Fn(u64, Json<'_>) -> bool) -> io::Result<(u64, Option<u64>)> {
         let mut low = 0;
-        let mut high = if seq == 0 { 0 } else { self.size };
+        let mut high = self.size;
+        let mut last_early = None;
         while low < high {
             let middle = low.midpoint(high);
             if middle == low {
@@ -100,21 +105,26 @@ impl FileReader {
                 self.go_to(middle - 1)?;
                 self.offset += self.file.skip_until(b'\n')? as u64;
             }
-            match self.next_seq()? {
-                Some(found) if found < seq => low = self.offset,
+            match self.next_record()? {
+                Some((seq, line)) if is_early(seq, line) => {
+                    low = self.offset;
+                    last_early = Some(seq);
+                }
                 _ => high = middle,
             }
         }
-        Ok(low)
+        Ok((low, last_early))
     }
 
-    fn next_seq(&mut self) -> io::Result<Option<u64>> {
+    /// The next line with its `seq`, if it has one.
+    fn next_record(&mut self) -> io::Result<Option<(u64, Json<'_>)>> {
         if !self.read_line()? {
             return Ok(None);
         }
         // An editor may have saved the number as `7.0`.
-        let seq = parse(&self.line).ok().and_then(|line| line.get("seq"));
-        Ok(seq.and_then(|seq| seq.canonical().json.view().as_u64()))
+        let line = parse(&self.line).ok();
+        let seq = line.and_then(|line| line.get("seq")?.canonical().json.view().as_u64());
+        Ok(seq.zip(line))
     }
 
     /// Whether the file is still as long as what was read, and has the line that was given last in the same place.
@@ -163,9 +173,22 @@ impl Reader for FileReader {
     }
 
     fn seek(&mut self, seq: u64) -> Result<()> {
-        self.find(seq)
-            .and_then(|offset| self.go_to(offset))
+        let found = if seq == 0 {
+            Ok((0, None))
+        } else {
+            self.find(|found, _| found < seq)
+        };
+        found
+            .and_then(|(offset, _)| self.go_to(offset))
             .map_err(|cause| self.unreadable(&cause))
+    }
+
+    fn last_before(&mut self, time: UtcDateTime) -> Result<Option<u64>> {
+        let found = self.find(|_, line| {
+            let stamped = line.get_str("timestamp").and_then(|text| Timestamp::parse(&text));
+            stamped.is_some_and(|stamped| stamped.time() < time)
+        });
+        found.map(|(_, seq)| seq).map_err(|cause| self.unreadable(&cause))
     }
 
     fn refresh(&mut self) -> Result<Change> {

@@ -18,10 +18,11 @@ use serde::Serialize;
 
 use self::solver::{Answer, Solver};
 use super::cedar;
+use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::error::Result;
 use crate::core::policy::folder::ARGS_FILE;
 use crate::core::text::quoted;
-use crate::policy::{ArgumentsRead, Policy, fold_case};
+use crate::policy::{ArgumentsRead, Policy, SchemaVersion, fold_case};
 
 pub use self::witness::Witness;
 
@@ -59,7 +60,7 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
             .push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
         return Ok(found);
     };
-    let schema = typed.folder.schema()?;
+    let schema = typed.folder.schema(schema_version(old, new))?;
     let questions = questions::all(old, new);
     let solver = Solver::new(program, &schema, patience)?;
     for action in schema.request_envs() {
@@ -94,12 +95,17 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
     Ok(found)
 }
 
+/// Under the original schema, the solver would take it that no request is ever confirmed or approved.
+fn schema_version(old: &Policy, new: &Policy) -> SchemaVersion {
+    old.schema_version.max(new.schema_version)
+}
+
 /// The folder under whose argument types the policies of both are valid. The one that declares more is tried first.
 fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Policy>> {
     let mut choices = [(new, old), (old, new)];
     choices.sort_by_key(|(typed, _)| std::cmp::Reverse(typed.declared.fields.len()));
     for (typed, other) in choices {
-        let validator = Validator::new(typed.folder.schema()?);
+        let validator = Validator::new(typed.folder.schema(schema_version(old, new))?);
         if validator
             .validate(&other.policy_set()?, ValidationMode::Strict)
             .validation_passed()
@@ -158,7 +164,14 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         differing(pins, |old, new| old.digest == new.digest)
             .map(move |(tool, how)| format!("pins/{server}.json: `{tool}` is {how}."))
     });
-    settings.chain(types).chain(files).chain(tools).collect()
+    let approvers = differing([&old.approvers.by_name, &new.approvers.by_name], PartialEq::eq)
+        .map(|(name, how)| format!("{APPROVERS_FILE}: `{name}` is {how}."));
+    settings
+        .chain(types)
+        .chain(files)
+        .chain(tools)
+        .chain(approvers)
+        .collect()
 }
 
 /// Where the gateway does not behave as the solver's model of it.

@@ -20,12 +20,17 @@ pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &D
     let mut facts = vec![
         one_of("context.transport", Transport::NAMES.map(string)),
         r#"datetime("0000-01-01") <= context.now && context.now <= datetime("9999-12-31T23:59:59.999Z")"#.to_owned(),
+        implies("context has confirmed", "context.confirmed"),
     ];
     let method = |method| one_of(&format!("{method}.effect"), ["read", "write", "mixed"].map(string));
     if action.action().id().unescaped() == "call" {
         facts.push(format!(
             "if context has method then {} else true",
             method("context.method")
+        ));
+        facts.push(implies(
+            "context has method",
+            "!(context has confirmed || context has approval)",
         ));
         facts.extend(identity(&rules));
         facts.extend(server_facts(new));

@@ -14,7 +14,7 @@ use crate::core::policy::rule::path_from;
 use crate::core::text::quoted;
 use crate::core::timestamp::Timestamp;
 use crate::policy::{DeclaredArguments, Policy, Type};
-use crate::review::cases::{Case, Expect, SOMEONE};
+use crate::review::cases::{Case, SOMEONE};
 use crate::review::inventory::Inventory;
 use crate::review::{cedar, values};
 
@@ -78,7 +78,7 @@ impl Witness {
         let request = in_words(&case);
         let case = Case {
             name: "found by policy diff".to_owned(),
-            expect: Some(Expect::Deny),
+            expect: Some(old.ruling()),
             ..case
         };
         Some(Self {
@@ -121,7 +121,12 @@ fn draft(model: &Env) -> Option<Value> {
         Some(Ok(())) => name,
         _ => json!(SOME_SERVER),
     });
+    let approved_by = get("context.approval.by").map(
+        |by| json!({"by": by, "groups": get("context.approval.groups"), "presence": get("context.approval.presence")}),
+    );
     Some(json!({
+        "confirmed": get("context has confirmed")?,
+        "approvedBy": approved_by,
         "principal": get("principal"),
         "groups": groups.map(|group| group.id().unescaped()).collect::<Vec<_>>(),
         "scopes": get("principal.scopes")?,
@@ -177,8 +182,14 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
         ("/effect".to_owned(), Some(json!("read"))),
         ("/methodEffect".to_owned(), Some(json!("read"))),
     ];
-    for list in ["groups", "scopes"] {
-        let length = draft.get(list).and_then(Value::as_array).map_or(0, Vec::len);
+    changes.push(("/approvedBy".to_owned(), None));
+    changes.push(("/approvedBy/by".to_owned(), Some(json!("some approver"))));
+    changes.push(("/approvedBy/presence".to_owned(), None));
+    for list in ["groups", "scopes", "approvedBy/groups"] {
+        let length = draft
+            .pointer(&format!("/{list}"))
+            .and_then(Value::as_array)
+            .map_or(0, Vec::len);
         changes.extend((0..length).rev().map(|index| (format!("/{list}/{index}"), None)));
     }
     let optional = [
@@ -190,6 +201,7 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
         "effect",
         "destructive",
         "allowWrites",
+        "confirmed",
     ];
     changes.extend(optional.map(|key| (format!("/{key}"), None)));
 
@@ -284,6 +296,14 @@ fn in_words(case: &Case) -> String {
     words.extend(case.args.as_ref().map(|args| format!(" with {}", args.text())));
     words.extend(case.transport.as_ref().map(|transport| format!(", over {transport}")));
     words.extend(case.now.as_ref().map(|now| format!(", at {now}")));
+    if case.confirmed {
+        words.push_str(", confirmed");
+    }
+    words.extend(
+        case.approved_by
+            .as_ref()
+            .map(|approval| format!(", with the approval {}", approval.text())),
+    );
     if case.allow_writes {
         words.push_str(", under --allow-writes");
     }

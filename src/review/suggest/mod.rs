@@ -3,13 +3,17 @@
 //! Every name and value comes from a caller or a child, so each is written only through [`cedar::string`].
 
 mod bound;
+mod consent;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use self::bound::Bound;
+use self::consent::ConsentSeen;
 use super::history::{self, PastRequest, Range};
+use super::trial::Ruling;
 use super::{cedar, starter};
+use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::error::{Error, Result};
 use crate::core::policy::folder::ARGS_FILE;
 use crate::core::{files, text};
@@ -39,13 +43,14 @@ struct Use {
     unread: BTreeSet<String>,
     /// Some call had more arguments than its record names.
     overflowed: bool,
+    consent: ConsentSeen,
 }
 
 impl Suggestion {
     pub fn draw(ledger: &dyn Store, range: &Range) -> Result<Self> {
         let mut suggestion = Self::default();
         history::each_request(ledger, range, |past| {
-            if past.allowed {
+            if past.ruling == Ruling::Allow {
                 suggestion.add(past);
             }
             Ok(())
@@ -69,6 +74,7 @@ impl Suggestion {
         used.principals.insert(past.entities.principal.name.clone());
         used.direct |= step_of.is_none();
         used.methods.extend(step_of);
+        used.consent.add(&past.consent, &past.entities.principal.name);
         match past.unread() {
             Some(names) => used.unread.extend(names.map(|name| fold_case(name))),
             None => used.overflowed = true,
@@ -116,6 +122,7 @@ impl Suggestion {
                     cedar::string(name)
                 );
             }
+            out.extend(used.consent.warning());
             out += &format!("@id({name})\n");
             out += &format!(
                 "permit (principal, action == Action::\"{action}\", resource == {resource})\nwhen {{ {users} }}\n"
@@ -131,6 +138,11 @@ impl Suggestion {
                     (false, _) => format!("when {{ context has method && {methods} }}\n"),
                 };
             }
+            out.extend(
+                used.consent
+                    .conditions()
+                    .map(|condition| format!("when {{ {condition} }}\n")),
+            );
             for (.., condition) in self.conditions(used) {
                 out += &format!("{}when {{ {condition} }}\n", if typed { "" } else { "// " });
             }
@@ -160,7 +172,7 @@ impl Suggestion {
         })
     }
 
-    /// Writes a whole policy folder, which keeps the scopes, effects and pins of `current`.
+    /// Writes a whole policy folder, which keeps the scopes, effects, pins and approvers of `current`.
     pub fn write(&self, out: &Path, current: &Folder) -> Result<()> {
         let mut contents = vec![("suggested.cedar".to_owned(), self.cedar(true))];
         let types = self.uses.values().flat_map(|used| self.conditions(used));
@@ -172,6 +184,9 @@ impl Suggestion {
                 ARGS_FILE.to_owned(),
                 format!("type Args = {{\n{}}};\n", String::from_iter(fields)),
             ));
+        }
+        if let Some(approvers) = current.snapshot.sources.get(APPROVERS_FILE) {
+            contents.push((APPROVERS_FILE.to_owned(), approvers.clone()));
         }
         if let Some(folder) = &current.path {
             for name in current.snapshot.data.keys() {

@@ -2,12 +2,13 @@
 
 use std::convert::Infallible;
 use std::io::{self, IoSlice, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -18,7 +19,8 @@ use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::routes::Routes;
+use super::reply::Response;
+use crate::core::error::{Error, Result};
 use crate::limits::{HTTP_CONNECTIONS, HTTP_HEADER_BYTES};
 
 const BACKLOG: u32 = 1024;
@@ -27,7 +29,34 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// Closing a socket that has unread bytes resets it, and a client that is still sending would never see its refusal.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+/// What answers the requests on a port: the gateway's routes, or the console's.
+pub trait Service: Send + Sync + 'static {
+    fn answer(&self, request: http::Request<Incoming>, client: SocketAddr) -> impl Future<Output = Response> + Send;
+    /// How long a client may idle, or take to send a request or read a reply.
+    fn timeout(&self) -> Duration;
+    /// Notes that a connection was turned away.
+    fn note_overload(&self) {}
+}
+
+/// The address that `host` names. IPv4 comes first, since more clients reach `localhost` that way.
+pub fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
+    let found = (host.trim_matches(['[', ']']), port).to_socket_addrs();
+    found
+        .ok()
+        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+        .ok_or_else(|| {
+            Error::new(format!("--host `{host}` is not an address or a known name"))
+                .help("write it as in 127.0.0.1 or ::1")
+        })
+}
+
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    bind(address).map_err(|cause| {
+        Error::new(format!("cannot listen on {address}: {cause}")).help("choose another --host or --port")
+    })
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() {
         TcpSocket::new_v4()
     } else {
@@ -40,21 +69,21 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Takes connections until it is dropped.
-pub async fn accept(listener: TcpListener, routes: &Arc<Routes>, tasks: &TaskTracker, stop: &CancellationToken) {
+pub async fn accept(listener: TcpListener, service: &Arc<impl Service>, tasks: &TaskTracker, stop: &CancellationToken) {
     let limit = connection_limit();
     let places = Arc::new(Semaphore::new(limit));
     loop {
         match (listener.accept().await, places.clone().try_acquire_owned()) {
             (Ok((stream, client)), Ok(place)) => {
-                let routes = routes.clone();
+                let service = service.clone();
                 let stop = stop.child_token();
                 tasks.spawn(async move {
-                    converse(stream, client, &routes, &stop).await;
+                    converse(stream, client, &*service, &stop).await;
                     drop(place);
                 });
             }
             (Ok((stream, _)), Err(_)) => {
-                routes.metrics.count(http::StatusCode::SERVICE_UNAVAILABLE);
+                service.note_overload();
                 let refusal = format!(
                     "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\r\n\
                      The limit of {limit} connections is reached. Nothing was sent.\n"
@@ -93,19 +122,19 @@ fn connection_limit() -> usize {
     HTTP_CONNECTIONS
 }
 
-async fn converse(stream: TcpStream, client: SocketAddr, routes: &Routes, stop: &CancellationToken) {
+async fn converse(stream: TcpStream, client: SocketAddr, service: &impl Service, stop: &CancellationToken) {
     let _ = stream.set_nodelay(true);
     let mut socket = TimedStream {
         stream,
-        patience: routes.timeout,
+        patience: service.timeout(),
         deadline: None,
     };
     {
-        let answer = service_fn(|request| async move { Ok::<_, Infallible>(routes.answer(request, client).await) });
+        let answer = service_fn(|request| async move { Ok::<_, Infallible>(service.answer(request, client).await) });
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(routes.timeout)
+                .header_read_timeout(service.timeout())
                 .max_header_size(HTTP_HEADER_BYTES)
                 .max_buf_size(2 * HTTP_HEADER_BYTES)
                 .serve_connection(TokioIo::new(&mut socket), answer)

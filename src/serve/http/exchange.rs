@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use rmcp::ErrorData;
 use rmcp::model::{ClientRequest, InitializeResultMethod};
@@ -20,8 +20,9 @@ use super::era::Era;
 use super::reply::{self, EVENTS, JSON, Rejection, Response};
 use super::session::{self, CancellableRequests, RequestKey};
 use crate::core::json::JsonBuf;
-use crate::gateway::Gateway;
+use crate::gateway::{Confirmer, Gateway};
 use crate::policy::Requester;
+use crate::serve::elicitation::{self, OpenQuestions};
 use crate::serve::handler::{self, ClientContext, Handler, Notify};
 use crate::serve::message::{self, Message, Request};
 use crate::{wire, workers};
@@ -35,6 +36,7 @@ pub struct Exchanges {
     handler: Handler,
     budget: ByteBudget,
     running: CancellableRequests,
+    questions: OpenQuestions,
     timeout: Duration,
     tasks: TaskTracker,
     /// Cancels every request.
@@ -57,6 +59,7 @@ impl Exchanges {
             handler: Handler::new(gateway),
             budget: ByteBudget::default(),
             running: CancellableRequests::default(),
+            questions: OpenQuestions::default(),
             timeout,
             tasks,
             halt,
@@ -81,9 +84,12 @@ impl Exchanges {
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
             }
             Message::Notification => Ok(reply::whole(StatusCode::ACCEPTED, [], "")),
-            Message::Response => Err(Rejection::new(
+            Message::Response(response) if self.questions.answer(&requester.principal.name, &response) => {
+                Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
+            }
+            Message::Response(_) => Err(Rejection::new(
                 StatusCode::BAD_REQUEST,
-                "This is a response, and the gateway asked nothing.",
+                "This is a response, and the gateway asked nothing. If it has replicas, a session's requests must all go to one.",
             )),
         }
     }
@@ -101,16 +107,25 @@ impl Exchanges {
         let streams = lists(headers, ACCEPT, &[EVENTS]);
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let cancel = self.halt.child_token();
+        let confirmer = if streams && session::has_forms(headers) {
+            let notices = notices.clone();
+            let send = Arc::new(move |question: String| notices.try_send(question.into()).is_ok());
+            self.questions.confirmer(&requester.principal.name, send)
+        } else {
+            Confirmer::Unable
+        };
         let notify = self.notify(streams.then_some(notices));
         let client = ClientContext {
             requester,
             name: session::client(headers),
             notify: notify.clone(),
+            confirmer,
             cancel: cancel.clone(),
         };
         if let Some(ClientRequest::InitializeRequest(initialize)) = request.as_other() {
             let client_name = handler::client_name(&initialize.params.client_info);
-            return Ok(self.initialize(request, client, &client_name, era).await);
+            let session = session::new_id(&client_name, elicitation::has_forms(&initialize.params.capabilities));
+            return Ok(self.initialize(request, client, session, era).await);
         }
 
         let registration = match RequestKey::new(&client.requester, headers, &request.id) {
@@ -143,17 +158,19 @@ impl Exchanges {
     }
 
     /// The response to `initialize` gives the client its session id.
-    async fn initialize(&self, request: Request, client: ClientContext, client_name: &str, era: Era) -> Response {
+    async fn initialize(
+        &self,
+        request: Request,
+        client: ClientContext,
+        session: Option<HeaderValue>,
+        era: Era,
+    ) -> Response {
         let id = JsonBuf::of(&request.id);
         let result = match era {
             Era::Handshake => self.handler.handle(request, client).await,
             Era::Stateless => Err(ErrorData::method_not_found::<InitializeResultMethod>()),
         };
-        let session = if result.is_ok() {
-            session::new_id(client_name)
-        } else {
-            None
-        };
+        let session = if result.is_ok() { session } else { None };
         let (status, text) = response(&id, result, era);
         let mut response = reply::json(status, text);
         response.headers_mut().extend(session.map(|id| (session::HEADER, id)));

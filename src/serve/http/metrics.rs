@@ -71,6 +71,12 @@ impl Metrics {
                 "Calls that are running.",
                 [("", activity.in_flight)],
             ),
+            family(
+                "calls_waiting",
+                "gauge",
+                "Calls that wait for a person.",
+                [("", activity.waiting)],
+            ),
             family("servers", "gauge", "Configured servers, by state.", servers),
             family(
                 "log_lines_dropped_total",

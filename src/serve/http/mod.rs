@@ -8,18 +8,17 @@
 
 mod auth;
 mod budget;
-mod connection;
+pub mod connection;
 mod era;
 mod exchange;
-mod headers;
+pub mod headers;
 mod metrics;
-mod reply;
+pub mod reply;
 mod routes;
 mod session;
 mod settings;
 mod sites;
 
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,7 +57,7 @@ impl Server {
         requester: Requester,
     ) -> Result<Self> {
         let auth = Auth::new(secrets, requester)?;
-        let address = resolve(&settings.host, settings.port)?;
+        let address = connection::resolve(&settings.host, settings.port)?;
         let exposed = !address.ip().to_canonical().is_loopback();
         if matches!(auth, Auth::Open(_)) {
             if exposed {
@@ -75,9 +74,7 @@ impl Server {
         }
         let sites = Sites::new(&settings, auth.public_host(), exposed)?;
         let path = routes::checked_path(&settings.path)?;
-        let listener = connection::listen(address).map_err(|cause| {
-            Error::new(format!("cannot listen on {address}: {cause}")).help("choose another --host or --port")
-        })?;
+        let listener = connection::listen(address)?;
         let tasks = TaskTracker::new();
         let halt = CancellationToken::new();
         let exchanges = Exchanges::new(gateway.clone(), settings.timeout, tasks.clone(), halt.clone());
@@ -127,16 +124,4 @@ impl Server {
             tokio::time::timeout(DRAIN_TIME, tasks.wait())
         );
     }
-}
-
-/// The address that `host` names. IPv4 comes first, since more clients reach `localhost` that way.
-fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
-    let found = (host.trim_matches(['[', ']']), port).to_socket_addrs();
-    found
-        .ok()
-        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
-        .ok_or_else(|| {
-            Error::new(format!("--host `{host}` is not an address or a known name"))
-                .help("write it as in 127.0.0.1 or ::1")
-        })
 }

@@ -10,6 +10,7 @@ use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::{Body, Incoming};
 
 use super::auth::Auth;
+use super::connection::Service;
 use super::exchange::Exchanges;
 use super::metrics::{self, Metrics};
 use super::reply::{self, Rejection, Response};
@@ -31,8 +32,8 @@ pub struct Routes {
     pub metrics: Metrics,
 }
 
-impl Routes {
-    pub async fn answer(&self, request: Request<Incoming>, client: SocketAddr) -> Response {
+impl Service for Routes {
+    async fn answer(&self, request: Request<Incoming>, client: SocketAddr) -> Response {
         let has_body = !request.body().is_end_stream();
         let (answer, origin) = match self.sites.admit(request.headers()) {
             Ok(Some(origin)) if request.method() == Method::OPTIONS => {
@@ -58,6 +59,16 @@ impl Routes {
         response
     }
 
+    fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    fn note_overload(&self) {
+        self.metrics.count(StatusCode::SERVICE_UNAVAILABLE);
+    }
+}
+
+impl Routes {
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Rejection> {
         let path = request.uri().path();
         let method = request.method();

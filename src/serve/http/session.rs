@@ -2,7 +2,7 @@
 //!
 //! `initialize` gives the client an id that no replica stores or checks, and that grants nothing. Its random half tells
 //! the client's request 7 from every other client's, so that it can be cancelled. Its other half is the client's name
-//! for the ledger, which is self-declared in any case.
+//! for the ledger, which is self-declared in any case. A mark between the two says that the client can ask its user.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -19,12 +19,20 @@ use crate::policy::Requester;
 
 pub const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 const CLIENT_BYTES: usize = 128;
+const HAS_FORMS: &str = "~forms";
 
-pub fn new_id(client: &str) -> Option<HeaderValue> {
+pub fn new_id(client: &str, has_forms: bool) -> Option<HeaderValue> {
     let mut random = [0; 16];
     getrandom::fill(&mut random).ok()?;
     let client = BASE64_URL_SAFE_NO_PAD.encode(&*text::cut(client, CLIENT_BYTES));
-    HeaderValue::try_from(format!("{}.{client}", hex::encode(random))).ok()
+    let mark = if has_forms { HAS_FORMS } else { "" };
+    HeaderValue::try_from(format!("{}{mark}.{client}", hex::encode(random))).ok()
+}
+
+/// Whether the client's handshake offered form elicitation.
+pub fn has_forms(headers: &HeaderMap) -> bool {
+    let halves = header(headers, HEADER).and_then(|id| id.split_once('.'));
+    halves.is_some_and(|(random, _)| random.ends_with(HAS_FORMS))
 }
 
 /// The client's name, from the id that it was given.

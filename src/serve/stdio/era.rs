@@ -3,6 +3,7 @@
 use rmcp::ErrorData;
 use rmcp::model::{ClientRequest, PingRequestMethod, ProtocolVersion, RequestMetaObject};
 
+use crate::serve::elicitation::has_forms;
 use crate::serve::handler::client_name;
 use crate::serve::message::{Request, supported_version};
 
@@ -11,6 +12,7 @@ pub enum ConnectionEra {
     /// Up to 2025-11-25: the client began with `initialize`, and gave this name there.
     Handshake {
         client: String,
+        has_forms: bool,
     },
     /// From 2026-07-28: each request says who makes it, and in which revision.
     Stateless,
@@ -24,6 +26,7 @@ impl ConnectionEra {
             (_, Some(ClientRequest::InitializeRequest(initialize))) => {
                 *self = Self::Handshake {
                     client: client_name(&initialize.params.client_info),
+                    has_forms: has_forms(&initialize.params.capabilities),
                 };
             }
             // Any client may ping before it has said anything else, whatever its `_meta` says.
@@ -54,7 +57,7 @@ impl ConnectionEra {
 
     pub fn client_name(&self) -> Option<String> {
         match self {
-            Self::Handshake { client } => Some(client.clone()),
+            Self::Handshake { client, .. } => Some(client.clone()),
             Self::Undecided | Self::Stateless => None,
         }
     }

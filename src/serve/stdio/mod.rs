@@ -14,11 +14,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::era::ConnectionEra;
+use super::elicitation::OpenQuestions;
 use super::handler::{self, ClientContext, Handler, Notify};
 use super::message::{self, Message, Request};
 use crate::core::files::BOM;
 use crate::core::json::{Json, JsonBuf};
-use crate::gateway::Gateway;
+use crate::gateway::{Confirmer, Gateway};
 use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES, SHUTDOWN_GRACE};
 use crate::policy::Requester;
 use crate::wire::{self, Frame, Frames, Outbox};
@@ -32,7 +33,17 @@ pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: Cancellati
         async move { writing.await.inspect_err(|_| stop.cancel()) }
     });
     let tasks = TaskTracker::new();
+    let questions = OpenQuestions::default();
+    let send = Arc::new({
+        let outbox = outbox.clone();
+        move |question| {
+            outbox.push(question);
+            true
+        }
+    });
     let connection = Connection {
+        confirmer: questions.confirmer(&requester.principal.name, send),
+        questions,
         shared: Arc::new(Shared {
             handler: Handler::new(gateway.clone()),
             outbox: outbox.clone(),
@@ -64,6 +75,9 @@ struct Connection {
     shared: Arc<Shared>,
     requester: Arc<Requester>,
     notify: Notify,
+    questions: OpenQuestions,
+    /// For a client whose handshake says that it can ask its user.
+    confirmer: Confirmer,
     era: ConnectionEra,
     /// One permit for each byte of the requests that have been read and not yet answered.
     bytes_in_flight: Arc<Semaphore>,
@@ -118,7 +132,10 @@ impl Connection {
                     cancel.cancel();
                 }
             }
-            Ok(Message::Notification | Message::Response) => {}
+            Ok(Message::Response(response)) => {
+                self.questions.answer(&self.requester.principal.name, &response);
+            }
+            Ok(Message::Notification) => {}
             Err(_) if is_notification(line) => {}
             Err(error) => self.refuse(wire::leading_id(line), &error),
         }
@@ -140,6 +157,10 @@ impl Connection {
             requester: self.requester.clone(),
             name: self.era.client_name(),
             notify: self.notify.clone(),
+            confirmer: match self.era {
+                ConnectionEra::Handshake { has_forms: true, .. } => self.confirmer.clone(),
+                _ => Confirmer::Unable,
+            },
             cancel: CancellationToken::clone(&cancel),
         };
         let shared = self.shared.clone();

@@ -1,0 +1,418 @@
+//! Holding a call while a person is asked.
+//!
+//! Nothing here lets a call through. It only gathers answers, with which the call then goes down the one path again, and is
+//! decided under the policy and the tool's definition of that moment.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::{SemaphorePermit, watch};
+use tokio::time::{Instant, interval, sleep_until, timeout};
+
+use super::Gateway;
+use super::caller::Caller;
+use super::confirm::{self, Confirmer, Question};
+use super::denial::{self, UnrecordedRefusal};
+use super::reply::{Body, Reply};
+use crate::children::{Progress, ProgressSink};
+use crate::core::approval::requests::HeldRequest;
+use crate::core::approval::statement::ApproverVerdict;
+use crate::core::digest::Digest;
+use crate::core::json::Json;
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::timestamp::Timestamp;
+use crate::ledger::{Attempt, DecisionRef, Ending, NotRecorded, Standing};
+use crate::limits::{CONFIRMATION_WAIT, WAITING_CALL_BYTES};
+use crate::policy::{Answers, Arguments, Denial, Hold, Resumption, SignedAnswer};
+use crate::refusal::{Audience, Code, Hint, Refusal, RequestRef};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// A call is decided again after each answer. Only a tool that changes at every look could use these up.
+const MAX_ROUNDS: usize = 200;
+
+/// Why a call has not been cleared to run.
+pub(super) enum Stop {
+    Refused(UnrecordedRefusal),
+    Held(Box<Hold>),
+    RefusedByApprover(Box<Resumption>, Arc<PolicySnapshot>),
+    NotRecorded(NotRecorded),
+}
+
+/// What one call has been told by people, and the request that it waits on.
+pub(super) struct Asking<'a> {
+    gateway: &'a Gateway,
+    attempt: Attempt<'a>,
+    caller: &'a Caller,
+    joined: Option<Box<Joined>>,
+    /// The hash of the held record that the caller's user has confirmed.
+    confirmed: Option<Digest>,
+    /// When the wait for an approver ends. It is set by the first wait.
+    deadline: Option<Instant>,
+    rounds: usize,
+    progress_reports: u32,
+}
+
+struct Joined {
+    /// The request, with the answers that the call has been, or is about to be, decided on.
+    request: Arc<HeldRequest>,
+    standing: watch::Receiver<Standing>,
+    needs_an_approver: bool,
+}
+
+impl<'a> Asking<'a> {
+    pub fn new(gateway: &'a Gateway, attempt: Attempt<'a>, caller: &'a Caller) -> Self {
+        Self {
+            gateway,
+            attempt,
+            caller,
+            joined: None,
+            confirmed: None,
+            deadline: None,
+            rounds: 0,
+            progress_reports: 0,
+        }
+    }
+
+    pub fn answers(&self) -> Answers<'_> {
+        match &self.joined {
+            Some(joined) => Answers::Recorded {
+                request: &joined.request,
+                confirmed: self.confirmed.as_ref() == Some(&joined.request.hash),
+            },
+            None => Answers::None,
+        }
+    }
+
+    /// MCP wants a request's progress only to rise, so what follows a wait goes on from the wait's last report.
+    pub fn continued(&self, sink: Option<ProgressSink>) -> Option<ProgressSink> {
+        let sink = sink?;
+        let reports = f64::from(self.progress_reports);
+        Some(Arc::new(move |report: Progress| {
+            sink(Progress {
+                progress: report.progress + reports,
+                total: report.total.map(|total| total + reports),
+                ..report
+            });
+        }))
+    }
+
+    /// Gives the caller's reply, or says that the call is to be decided again.
+    pub async fn after(&mut self, stop: Stop) -> ControlFlow<Reply> {
+        self.rounds += 1;
+        match stop {
+            Stop::Refused(refused) => self.refuse(refused).await,
+            _ if self.rounds > MAX_ROUNDS => self.refuse(keeps_changing()).await,
+            Stop::Held(hold) => self.hold(&hold).await,
+            Stop::RefusedByApprover(resumption, policy) => self.end_with_no(&resumption, Some(policy)).await,
+            Stop::NotRecorded(cause) => self.not_recorded(cause).await,
+        }
+    }
+
+    async fn hold(&mut self, hold: &Hold) -> ControlFlow<Reply> {
+        self.leave_if_ended().await?;
+        let refusal = denial::held(hold);
+        let args = self.attempt.args.map_or(Json::EMPTY_OBJECT, Arguments::json);
+        let message = match hold
+            .needs
+            .confirmation
+            .then(|| confirm::message(hold, args))
+            .transpose()
+        {
+            Ok(message) => message,
+            Err(too_large) => return self.refuse(too_large).await,
+        };
+        let held = match self.gateway.ledger.record_hold(self.attempt, hold, &refusal).await {
+            Ok(held) => held,
+            Err(cause) => return self.not_recorded(cause).await,
+        };
+        let needs_an_approver = !hold.needs.approvers.is_empty();
+        let mut standing = held.standing;
+        let request = standing.borrow_and_update().request.clone();
+        if held.is_new && needs_an_approver {
+            self.announce(request.id);
+        }
+
+        let seen_before = self
+            .joined
+            .as_ref()
+            .filter(|joined| joined.request.hash == request.hash);
+        let has_new_answers = request.answers.len() > seen_before.map_or(0, |joined| joined.request.answers.len());
+        self.joined = Some(Box::new(Joined {
+            request: request.clone(),
+            standing,
+            needs_an_approver,
+        }));
+        let pending = pending(refusal, &request);
+        match message {
+            _ if has_new_answers => Continue(()),
+            Some(message) if self.confirmed.as_ref() != Some(&request.hash) => {
+                self.confirm(message, &request, pending, held.decision).await
+            }
+            _ => self.wait_for_an_answer(pending, held.decision).await,
+        }
+    }
+
+    fn announce(&self, id: u64) {
+        tracing::info!("request {id} waits for an approver");
+        let Some(webhook) = &self.gateway.settings.webhook else {
+            return;
+        };
+        let target = match (self.attempt.server, self.attempt.child_tool) {
+            (Some(server), Some(tool)) => format!("{server}/{tool}"),
+            _ => self.attempt.method.unwrap_or_default().to_owned(),
+        };
+        webhook.announce(id, self.attempt.principal, &target);
+    }
+
+    async fn confirm(
+        &mut self,
+        message: String,
+        request: &HeldRequest,
+        pending: Refusal,
+        decision: DecisionRef,
+    ) -> ControlFlow<Reply> {
+        let state = request.hash.to_string();
+        let is_accepted = match &self.caller.confirmer {
+            Confirmer::ByRetry(Some(answer)) if answer.state == state || !answer.is_accepted => answer.is_accepted,
+            Confirmer::ByRetry(_) | Confirmer::Unable => {
+                return Break(Reply::new(
+                    Body::Question(Question { message, state }, pending),
+                    Some(decision),
+                ));
+            }
+            Confirmer::DuringTheCall(ask) => {
+                let asked = self
+                    .caller
+                    .cancel
+                    .run_until_cancelled(timeout(CONFIRMATION_WAIT, ask(message)));
+                match self.aside(asked).await.flatten() {
+                    Some(Ok(is_accepted)) => is_accepted,
+                    // An approver's yes must outlast a client that has gone.
+                    _ if self.needs_an_approver() => return Break(self.gateway.refusal_reply(pending, Some(decision))),
+                    _ => false,
+                }
+            }
+        };
+        if is_accepted {
+            self.confirmed = Some(request.hash.clone());
+            return Continue(());
+        }
+        let resumption = Resumption {
+            request_id: request.id,
+            answers_seen: request.answers.len(),
+            confirmed: false,
+            answer: None,
+        };
+        let refusal = denial::refused_by(None);
+        match self
+            .gateway
+            .ledger
+            .record_no(self.attempt, &refusal, &resumption, None)
+            .await
+        {
+            Ok(decision) => Break(self.gateway.refusal_reply(refusal, Some(decision))),
+            Err(NotRecorded::Outdated) => self.refuse(refusal).await,
+            Err(cause) => self.not_recorded(cause).await,
+        }
+    }
+
+    async fn wait_for_an_answer(&mut self, pending: Refusal, decision: DecisionRef) -> ControlFlow<Reply> {
+        let is_first_wait = self.deadline.is_none();
+        let approval_wait = self.gateway.settings.approval_wait;
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + approval_wait);
+        let Some(mut standing) = self.joined.as_ref().map(|joined| joined.standing.clone()) else {
+            return Continue(());
+        };
+        let message = format!("Request {} waits for an approver.", decision.position.seq);
+        if is_first_wait && self.caller.audience == Audience::Shell && !approval_wait.is_zero() {
+            crate::stderr::write_line(message.clone());
+        }
+
+        let mut reports = self.progress_reports;
+        let waiting = async {
+            let mut ticks = interval(PROGRESS_INTERVAL);
+            loop {
+                tokio::select! {
+                    biased;
+                    () = self.caller.cancel.cancelled() => return false,
+                    _ = standing.changed() => return true,
+                    () = sleep_until(deadline) => return false,
+                    _ = ticks.tick(), if self.caller.progress.is_some() => {}
+                }
+                self.caller
+                    .progress
+                    .iter()
+                    .for_each(|sink| sink(waiting_report(reports, &message)));
+                reports += 1;
+            }
+        };
+        let has_changed = self.aside(waiting).await == Some(true);
+        self.progress_reports = reports;
+        if !has_changed {
+            return Break(self.gateway.refusal_reply(pending, Some(decision)));
+        }
+        if let Some(joined) = &mut self.joined {
+            joined.request = joined.standing.borrow_and_update().request.clone();
+        }
+        self.leave_if_ended().await
+    }
+
+    /// Waits for `person` without a place among the calls in flight. `None` if too many calls wait already.
+    async fn aside<T>(&self, person: impl Future<Output = T>) -> Option<T> {
+        let gateway = self.gateway;
+        let bytes = self.attempt.args.map_or(0, |args| args.json().text().len());
+        let bytes = u32::try_from(bytes.max(WAITING_CALL_BYTES)).ok()?;
+        let _room = gateway.waiting_bytes.try_acquire_many(bytes).ok()?;
+        gateway.waiting.fetch_add(1, Relaxed);
+        gateway.call_permits.add_permits(1);
+        let answer = person.await;
+        let _ = gateway.call_permits.acquire().await.map(SemaphorePermit::forget);
+        gateway.waiting.fetch_sub(1, Relaxed);
+        Some(answer)
+    }
+
+    /// If another call has ended the request, this one gets its reply, or else starts over.
+    async fn leave_if_ended(&mut self) -> ControlFlow<Reply> {
+        let Some(Standing {
+            request,
+            ending: Some(ending),
+        }) = self.joined.as_ref().map(|joined| joined.standing.borrow().clone())
+        else {
+            return Continue(());
+        };
+        match ending {
+            Ending::Refused => self.refuse(denial::refused_by(last_refusal(&request).as_ref())).await,
+            // Asking the approver once more for what has just run could get it run twice.
+            Ending::Used(seq) if self.needs_an_approver() => self.refuse(used_by_another(&request, seq)).await,
+            Ending::Used(_) | Ending::Void => {
+                self.joined = None;
+                Continue(())
+            }
+        }
+    }
+
+    async fn end_with_no(
+        &mut self,
+        resumption: &Resumption,
+        policy: Option<Arc<PolicySnapshot>>,
+    ) -> ControlFlow<Reply> {
+        let refusal = denial::refused_by(resumption.answer.as_ref());
+        match self
+            .gateway
+            .ledger
+            .record_no(self.attempt, &refusal, resumption, policy)
+            .await
+        {
+            Ok(decision) => Break(self.gateway.refusal_reply(refusal, Some(decision))),
+            Err(cause) => self.not_recorded(cause).await,
+        }
+    }
+
+    async fn not_recorded(&mut self, cause: NotRecorded) -> ControlFlow<Reply> {
+        match cause {
+            NotRecorded::Unavailable(refusal) => Break(self.gateway.refusal_reply(refusal, None)),
+            NotRecorded::Refused(refusal) => self.refuse(refusal).await,
+            NotRecorded::Outdated => {
+                self.leave_if_ended().await?;
+                self.joined = None;
+                Continue(())
+            }
+        }
+    }
+
+    fn needs_an_approver(&self) -> bool {
+        self.joined.as_ref().is_some_and(|joined| joined.needs_an_approver)
+    }
+
+    async fn refuse(&self, refused: impl Into<UnrecordedRefusal>) -> ControlFlow<Reply> {
+        Break(self.gateway.refuse(self.attempt, refused).await)
+    }
+}
+
+fn waiting_report(number: u32, message: &str) -> Progress {
+    Progress {
+        progress: number.into(),
+        total: None,
+        message: Some(message.to_owned()),
+    }
+}
+
+/// `held`, as a caller is told it while `request` has no answer.
+fn pending(held: Refusal, request: &HeldRequest) -> Refusal {
+    let expires = Timestamp::new(request.lapses);
+    let cause = format!(
+        "{} Request {} is open until {expires}. Tell the user, and send the same call again, with the same arguments, once a \
+         person has answered.",
+        held.cause, request.id
+    );
+    Refusal {
+        cause,
+        approval: Some(Box::new(RequestRef {
+            id: request.id,
+            expires,
+        })),
+        ..held
+    }
+}
+
+fn used_by_another(request: &HeldRequest, seq: u64) -> Refusal {
+    let cause = format!(
+        "An identical call has used the approval of request {}, and was allowed in record {seq}. Check what that call did. \
+         Sending this one again asks for a new approval.",
+        request.id
+    );
+    Refusal {
+        approval: Some(Box::new(RequestRef {
+            id: request.id,
+            expires: Timestamp::new(request.lapses),
+        })),
+        ..Refusal::not_sent(Code::ApprovalRequired, cause)
+    }
+}
+
+fn keeps_changing() -> Refusal {
+    Refusal {
+        hint: Some(Hint::Retry),
+        ..Refusal::not_sent(
+            Code::Unavailable,
+            "The call, its tool or its request kept changing while it was held.",
+        )
+    }
+}
+
+/// For the wording of a refusal that another call has recorded, and whose signature that call has checked.
+fn last_refusal(request: &HeldRequest) -> Option<SignedAnswer> {
+    let mut answers = request.answers.iter();
+    let (seq, refusal) = answers.rfind(|(_, answer)| answer.statement.verdict == ApproverVerdict::Refuse)?;
+    Some(SignedAnswer::new(*seq, refusal))
+}
+
+impl From<Denial> for Stop {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Held(hold) => Self::Held(hold),
+            Denial::Refused { resumption, policy } => Self::RefusedByApprover(resumption, policy),
+            denial => Self::Refused(denial.into()),
+        }
+    }
+}
+
+impl From<UnrecordedRefusal> for Stop {
+    fn from(refused: UnrecordedRefusal) -> Self {
+        Self::Refused(refused)
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal.into())
+    }
+}
+
+impl From<NotRecorded> for Stop {
+    fn from(cause: NotRecorded) -> Self {
+        Self::NotRecorded(cause)
+    }
+}

@@ -1,0 +1,54 @@
+//! What is kept of a held call for its approver to read: one line of arguments, and one with the tool's definition.
+//!
+//! It lies outside the chain, so it is believed only as far as it gives the digests in the held record.
+
+use super::store::Store;
+use crate::core::approval::requests::HeldRequest;
+use crate::core::error::{Error, ExitStatus, Result};
+use crate::core::json::{Json, JsonBuf};
+use crate::policy::Arguments;
+use crate::tool::Tool;
+
+pub struct KeptCall {
+    pub args: Arguments,
+    /// `None` for the run of a Method.
+    pub tool: Option<Tool>,
+}
+
+impl KeptCall {
+    pub(super) fn text(args: &Arguments, definition: Option<&JsonBuf>) -> String {
+        let definition = definition.map_or(Json::NULL, JsonBuf::view);
+        format!("{}\n{}\n", args.json().compact().text(), definition.compact().text())
+    }
+
+    /// `None` if nothing is kept for `request`.
+    pub fn read(store: &dyn Store, request: &HeldRequest) -> Result<Option<Self>> {
+        let Some(text) = store.held_arguments().read(&request.hash)? else {
+            return Ok(None);
+        };
+        match Self::parse(&text) {
+            Some(kept) if kept.is_of(request) => Ok(Some(kept)),
+            _ => Err(Error::new(format!(
+                "the arguments or the tool that are kept for request {} are not those in its record",
+                request.id
+            ))
+            .help("find out what changed them; sending the call again restores them")
+            .exit_with(ExitStatus::No)),
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (args, definition) = text.split_once('\n')?;
+        Some(Self {
+            args: Arguments::new(Json::parse(args).ok()?.to_buf()).ok()?,
+            tool: Tool::new(Json::parse(definition).ok()?),
+        })
+    }
+
+    fn is_of(&self, request: &HeldRequest) -> bool {
+        let held = &request.decision;
+        held.args_exact == Some(self.args.exact_digest())
+            && held.args_digest.as_ref() == Some(self.args.digest())
+            && held.tool_digest.as_ref() == self.tool.as_ref().map(|tool| &tool.digest)
+    }
+}

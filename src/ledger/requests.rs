@@ -1,0 +1,236 @@
+//! Opening, answering and ending requests.
+//!
+//! Each of these reads what others have appended, checks it, and appends, all in one turn at the store. So of any number of
+//! processes that race for one approval, one gets it. A process that holds no call never reads the ledger for this.
+
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
+
+use super::follower::{Follower, Standing};
+use super::sequencer::{Position, Sequencer, Work};
+use super::store::{Store, StoreError, Turn};
+use crate::clock;
+use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS};
+use crate::core::approval::statement::{Approval, ApproverVerdict};
+use crate::core::error::{Error, Result};
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::record::Decision;
+use crate::limits::OPEN_REQUESTS;
+
+/// How often the ledger is looked at while a call waits, and otherwise.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// A repair or a move of the ledger costs one try.
+const TRIES: usize = 4;
+
+pub struct Requests {
+    store: Arc<dyn Store>,
+    sequencer: Arc<Sequencer>,
+    follower: Arc<Mutex<Follower>>,
+    polling: Once,
+    has_watchers: Arc<Notify>,
+}
+
+/// The request that a held call has opened or joined.
+pub struct Joined {
+    pub position: Position,
+    pub standing: watch::Receiver<Standing>,
+    pub is_new: bool,
+}
+
+#[derive(Debug)]
+pub enum RequestError {
+    /// The request has ended, or has had another answer, since it was looked at.
+    Outdated,
+    TooManyOpen,
+    TooManyAnswers,
+    Store(StoreError),
+}
+
+impl From<StoreError> for RequestError {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl Requests {
+    /// For a process that answers requests, and appends nothing else.
+    pub fn of(store: Arc<dyn Store>) -> Self {
+        Self::new(store.clone(), Arc::new(Sequencer::new(store)))
+    }
+
+    pub(super) fn new(store: Arc<dyn Store>, sequencer: Arc<Sequencer>) -> Self {
+        Self {
+            follower: Arc::new(Mutex::new(Follower::new(store.clone()))),
+            store,
+            sequencer,
+            polling: Once::new(),
+            has_watchers: Arc::default(),
+        }
+    }
+
+    /// Appends the `held` record, unless the same call already has an open request.
+    pub async fn open_or_join(&self, held: Decision, policy: Arc<PolicySnapshot>) -> Result<Joined, RequestError> {
+        let (mut follower, turn) = self.begin_turn().await?;
+        let now = clock::now();
+        let generation = turn.generation();
+        let is_theirs =
+            |open: &&Arc<HeldRequest>| open.decision.principal == held.principal && now.time() < open.lapses;
+        let theirs: Vec<_> = follower.open.by_id.values().filter(is_theirs).collect();
+        let same = theirs.iter().find(|open| open.check_is_about(&held).is_ok());
+        let is_new = same.is_none();
+        let request = match same {
+            Some(same) => Arc::clone(same),
+            None if theirs.iter().filter(|open| !has_a_refusal(open)).count() >= OPEN_REQUESTS => {
+                return Err(RequestError::TooManyOpen);
+            }
+            None => {
+                let position = self.sequencer.submit_in(turn, now, work(held, Some(policy))).await?;
+                follower.catch_up().map_err(unreadable)?;
+                let opened = follower.open.by_id.get(&position.seq);
+                opened.cloned().ok_or(RequestError::Outdated)?
+            }
+        };
+        self.keep_polling();
+        self.has_watchers.notify_one();
+        Ok(Joined {
+            standing: follower.watch(&request),
+            position: Position {
+                seq: request.id,
+                hash: request.hash.clone(),
+                generation,
+            },
+            is_new,
+        })
+    }
+
+    /// Appends a `decision` that ends a request, if the request is as it was when its `answers_seen` answers were weighed.
+    pub async fn end(
+        &self,
+        decision: Decision,
+        policy: Option<Arc<PolicySnapshot>>,
+        answers_seen: usize,
+    ) -> Result<Position, RequestError> {
+        let (follower, turn) = self.begin_turn().await?;
+        let now = clock::now();
+        let held = match follower.open.claimed_by(&decision, now.time()) {
+            Ok(request) if request.answers.len() == answers_seen => request.hash.clone(),
+            _ => return Err(RequestError::Outdated),
+        };
+        let position = self.sequencer.submit_in(turn, now, work(decision, policy)).await?;
+        drop(follower);
+        if let Err(error) = self.store.held_arguments().discard(&held) {
+            tracing::warn!("{error}");
+        }
+        // If a power cut took this record, the approval could be used again.
+        self.store.sync().await?;
+        Ok(position)
+    }
+
+    /// Appends an approver's answer to an open request. Its signature is for the caller to check.
+    pub async fn answer(&self, approval: Approval) -> Result<Position, RequestError> {
+        let (follower, turn) = self.begin_turn().await?;
+        let now = clock::now();
+        match follower.open.by_id.get(&approval.call) {
+            Some(request) if request.answers.len() == MAX_ANSWERS => return Err(RequestError::TooManyAnswers),
+            Some(request) if request.hash == approval.statement.held && now.time() < request.lapses => {}
+            _ => return Err(RequestError::Outdated),
+        }
+        let work = Work::Approval(Box::new(approval));
+        let position = self.sequencer.submit_in(turn, now, work).await?;
+        drop(follower);
+        self.store.sync().await?;
+        Ok(position)
+    }
+
+    /// The open requests whose arguments are kept, oldest first.
+    pub async fn awaiting_approval(&self) -> Result<Vec<Arc<HeldRequest>>> {
+        let (follower, kept) = on_another_thread(&self.follower, Follower::sweep).await?;
+        let open = follower.open.by_id.values();
+        Ok(open.filter(|request| kept.contains(&request.hash)).cloned().collect())
+    }
+
+    /// A turn, with the follower at its head. The long read comes first, so that the turn is short.
+    async fn begin_turn(&self) -> Result<(OwnedMutexGuard<Follower>, Box<dyn Turn + '_>), StoreError> {
+        for _ in 0..TRIES {
+            let (mut follower, ()) = on_another_thread(&self.follower, Follower::catch_up)
+                .await
+                .map_err(unreadable)?;
+            let turn = self.store.begin_turn().await?;
+            // A loss ends every request, so its record must come before any is looked at.
+            if !turn.recoveries().is_empty() {
+                drop(turn);
+                self.sequencer.check().await?;
+                continue;
+            }
+            follower.catch_up().map_err(unreadable)?;
+            if follower.head == *turn.head() {
+                return Ok((follower, turn));
+            }
+            follower.forget();
+        }
+        Err(StoreError::RequestsUnreadable("it keeps changing".to_owned()))
+    }
+
+    /// From now on, one task watches the ledger for all the calls that wait, and discards the arguments of lapsed requests.
+    pub fn keep_polling(&self) {
+        self.polling.call_once(|| {
+            tokio::spawn(poll(Arc::downgrade(&self.follower), self.has_watchers.clone()));
+        });
+    }
+}
+
+async fn poll(follower: Weak<Mutex<Follower>>, has_watchers: Arc<Notify>) {
+    let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
+    let mut is_watched = false;
+    loop {
+        let is_sweep = tokio::select! {
+            _ = sweeps.tick() => true,
+            () = tokio::time::sleep(POLL_INTERVAL), if is_watched => false,
+            () = has_watchers.notified(), if !is_watched => false,
+        };
+        let Some(follower) = follower.upgrade() else { return };
+        let look = move |follower: &mut Follower| {
+            if is_sweep {
+                follower.sweep().map(drop)
+            } else {
+                follower.catch_up()
+            }
+        };
+        match on_another_thread(&follower, look).await {
+            Ok((follower, ())) => is_watched = follower.is_watched(),
+            Err(error) if is_sweep => tracing::warn!("cannot look for answers to held calls: {error}"),
+            Err(_) => is_watched = true,
+        }
+    }
+}
+
+/// Reading an hour of a busy ledger takes seconds, and must not hold up other calls.
+async fn on_another_thread<T: Send + 'static>(
+    follower: &Arc<Mutex<Follower>>,
+    job: impl FnOnce(&mut Follower) -> Result<T> + Send + 'static,
+) -> Result<(OwnedMutexGuard<Follower>, T)> {
+    let mut follower = follower.clone().lock_owned().await;
+    let done = tokio::task::spawn_blocking(move || job(&mut follower).map(|done| (follower, done)));
+    done.await.map_err(Error::new)?
+}
+
+/// Such a request only waits for its caller to hear of the refusal, so it does not count against the caller's limit.
+fn has_a_refusal(request: &HeldRequest) -> bool {
+    let mut answers = request.answers.values();
+    answers.any(|answer| answer.statement.verdict == ApproverVerdict::Refuse)
+}
+
+fn work(decision: Decision, policy: Option<Arc<PolicySnapshot>>) -> Work {
+    Work::Decision {
+        decision: Box::new(decision),
+        policy,
+        run: None,
+    }
+}
+
+fn unreadable(error: Error) -> StoreError {
+    StoreError::RequestsUnreadable(error.to_string())
+}
