@@ -15,7 +15,7 @@ use crate::support::*;
 
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
-fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
+pub fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
     let mut records = project.ledger();
     edit(&mut records);
     chain::rechain(&mut records);
@@ -34,7 +34,7 @@ fn vector(name: &str) -> String {
 
 /// The verdict on a bundle, on which both binaries and their exit statuses must agree.
 #[track_caller]
-fn verdict(project: &Project, args: &[&str]) -> Value {
+pub fn verdict(project: &Project, args: &[&str]) -> Value {
     let args = [&["verify", "--json"], args].concat();
     let ours = project.run(&args);
     let standalone = project.program(VERIFIER, &args[1..]).run();
@@ -46,7 +46,7 @@ fn verdict(project: &Project, args: &[&str]) -> Value {
 
 /// The code and `seq` of a verdict's first problem.
 #[track_caller]
-fn first_problem(verdict: &Value) -> (&str, Option<u64>) {
+pub fn first_problem(verdict: &Value) -> (&str, Option<u64>) {
     let problem = &verdict["problems"][0];
     (
         problem["code"]
@@ -73,7 +73,7 @@ fn with_history() -> Project {
 }
 
 /// Writes `b.json` as a careful forger would: the ledger edited by `edit`, with every hash made anew.
-fn forge(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
+pub fn forge(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
     let mut records = project.ledger();
     edit(&mut records);
     chain::rechain(&mut records);

@@ -18,6 +18,7 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
     let story = story
         .says("Launch is on Tuesday.")
         .says("guard-writes")
+        .says("1 call approved by ana")
         .says("VERIFIED: bundle.json");
     story.says("FAILED: edited.json").says("its policy denies the request");
     assert_eq!(project.root.read_dir().unwrap().count(), 0);

@@ -7,4 +7,4 @@ mod limits;
 mod oauth;
 mod operation;
 mod protocol;
-mod server;
+pub mod server;

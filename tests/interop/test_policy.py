@@ -118,3 +118,32 @@ def test_the_walk_through_works_as_typed(project):
         output = project.shell(block)
         assert all(words in output for words in said), output
     assert project.verified()["ok"]
+
+
+CONFIRMED = "permit (principal, action, resource) when { context has confirmed };"
+APPROVED = """permit (principal, action, resource)
+    when { context has approval && context.approval.groups.contains("leads") && context.approval.by != principal };"""
+
+
+@pytest.mark.parametrize("asking", [CONFIRMED, APPROVED])
+def test_asking_where_all_was_allowed_is_proven_and_no_longer_asking_is_not(project, asking):
+    assert diff(project, ALL, asking, 0)["ok"]
+    [found, *_] = diff(project, asking, ALL, 1)["counterexamples"]
+    assert found["case"]["expect"] == ("ask" if asking == CONFIRMED else "deny")
+
+
+def test_a_yes_that_lets_through_what_was_denied_is_shown_with_that_yes(project):
+    [found, *_] = diff(project, NO_DELETE, CONFIRMED, 1)["counterexamples"]
+    assert found["case"]["confirmed"] and "confirmed" in found["request"]
+
+    [found, *_] = diff(project, APPROVED, APPROVED.replace("&& context.approval.by != principal", ""), 1)["counterexamples"]
+    case = found["case"]
+    assert case["approvedBy"] == {"by": case.get("principal", "someone"), "groups": ["leads"]}
+    project.write("old/found.test.json", [case])
+    project.run("policy", "test", "old")
+
+
+def test_a_changed_approver_is_never_passed_as_proven(project):
+    folder = {"p.cedar": APPROVED, "approvers.json": {"ana": {"groups": []}}}
+    found = diff(project, folder, folder | {"approvers.json": {"ana": {"groups": ["leads"]}}}, 1)
+    assert found["changes"] == ["approvers.json: `ana` is changed."]

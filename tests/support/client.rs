@@ -18,7 +18,7 @@ pub struct Client {
     last_id: u64,
     /// Replies that nobody has asked for yet, by the JSON of their id.
     replies: HashMap<String, String>,
-    /// The notifications that have been read so far.
+    /// The notifications and requests that have been read so far.
     pub notices: Vec<Value>,
     /// What goes in every request's `_meta`.
     pub meta: Value,
@@ -126,7 +126,8 @@ impl Client {
             Err(mpsc::RecvTimeoutError::Timeout) => panic!("the gateway hangs; its log:\n{}", self.log()),
         };
         let message: HashMap<&str, &RawValue> = serde_json::from_str(&line).expect("stdout carries only protocol");
-        match message.get("id").map(|id| id.get().to_owned()) {
+        let is_a_reply = !message.contains_key("method");
+        match message.get("id").filter(|_| is_a_reply).map(|id| id.get().to_owned()) {
             Some(id) => assert!(self.replies.insert(id, line).is_none(), "a request was answered twice"),
             None => self.notices.push(serde_json::from_str(&line).unwrap()),
         }
