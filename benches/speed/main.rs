@@ -8,6 +8,7 @@
     clippy::print_stdout
 )]
 
+mod held;
 #[allow(dead_code)]
 #[path = "../../tests/http/server.rs"]
 mod http;
@@ -32,13 +33,15 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 8] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
         ("ledger", long_ledger),
         ("start", start_up),
         ("stall", stall::stall),
+        ("waiting", held::waiting),
+        ("console", held::console),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts

@@ -127,6 +127,12 @@ impl Peer {
         started.elapsed().as_secs_f64()
     }
 
+    /// Sends a call over stdio that is not expected to return.
+    pub fn leave_waiting(&mut self, params: &str) {
+        self.send("tools/call", params);
+        self.received += 1;
+    }
+
     fn send(&mut self, method: &str, params: &str) {
         let message = format!(
             r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{params}}}"#,
