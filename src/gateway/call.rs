@@ -84,7 +84,7 @@ impl Gateway {
             // The wait for a person does not count against the call's own time.
             renewed = Cow::Owned(CallOptions {
                 deadline: Instant::now() + options.timeout,
-                progress: asking.continued(options.progress.clone()),
+                progress: asking.wait.continued(options.progress.clone()),
                 ..*options
             });
         };

@@ -73,7 +73,7 @@ impl Gateway {
             caller,
             method: &method,
             decision: &decision,
-            progress: asking.continued(caller.progress.clone()).map(counted),
+            progress: asking.wait.continued(caller.progress.clone()).map(counted),
             restarted: Mutex::default(),
         };
         let mut report = method::run(&method, input.json(), &host).await;

@@ -132,7 +132,9 @@ fn an_approval_serves_no_other_arguments_tool_or_caller() {
     let mut call = |tool: &str, args: &str| {
         let params = format!(r#"{{"name":"mcp_call","arguments":{{"server":"a","tool":"{tool}","args":{args}}}}}"#);
         let id = client.send_text("tools/call", &params);
-        client.result(id)
+        // The child echoes the lone surrogate, which `serde_json` does not read.
+        let reply: Value = serde_json::from_str(&client.reply_text(id).replace("ud83d", "u0020")).unwrap();
+        reply["result"].clone()
     };
     let approved = r#"{"n":9007199254740993.0,"s":"\ud83d"}"#;
     let id = request_id(&call("write", approved));
@@ -464,7 +466,10 @@ fn a_folder_that_asks_nobody_is_recorded_as_it_was_in_2_0_0() {
     project.run(&["call", "a", "read"]).ok();
     assert_eq!(project.verified().get("approvals"), None);
     let released = std::fs::read_to_string(shipped("fixtures/stored/2.0.0/ledger.jsonl")).unwrap();
-    let released: Value = serde_json::from_str(released.lines().next().unwrap()).unwrap();
+    let mut released = released
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let released = released.find(|record| record["type"] == "policy").unwrap();
     let schema = "builtin/schema.cedarschema";
     assert_eq!(project.ledger()[0]["sources"][schema], released["sources"][schema]);
     assert_eq!(

@@ -238,7 +238,7 @@ fn wrong_use_names_the_cause_and_prints_nothing() {
         ("log --ledger .", "cannot read the ledger"),
         ("log --since yesterday", "write 2026-03-31"),
         ("log --since 2026-02-01 --until 2026-01-01", "swap them"),
-        ("log --decision denied", "allow, deny, reject"),
+        ("log --decision denied", "allow, ask, deny, reject"),
         ("log --json --format csv", "give one of them"),
     ] {
         assert_eq!(

@@ -3,42 +3,35 @@
 //! Nothing here lets a call through. It only gathers answers, with which the call then goes down the one path again, and is
 //! decided under the policy and the tool's definition of that moment.
 
+mod refusals;
+mod stop;
+mod wait;
+
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use tokio::sync::{SemaphorePermit, watch};
-use tokio::time::{Instant, interval, sleep_until, timeout};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
+use self::refusals::{keeps_changing, last_refusal, pending, used_by_another};
+pub(super) use self::stop::Stop;
+use self::wait::Wait;
 use super::Gateway;
 use super::caller::Caller;
 use super::confirm::{self, Confirmer, Question};
 use super::denial::{self, UnrecordedRefusal};
 use super::reply::{Body, Reply};
-use crate::children::{Progress, ProgressSink};
 use crate::core::approval::requests::HeldRequest;
-use crate::core::approval::statement::ApproverVerdict;
 use crate::core::digest::Digest;
 use crate::core::json::Json;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::timestamp::Timestamp;
 use crate::ledger::{Attempt, DecisionRef, Ending, NotRecorded, Standing};
-use crate::limits::{CONFIRMATION_WAIT, WAITING_CALL_BYTES};
-use crate::policy::{Answers, Arguments, Denial, Hold, Resumption, SignedAnswer};
-use crate::refusal::{Audience, Code, Hint, Refusal, RequestRef};
+use crate::limits::CONFIRMATION_WAIT;
+use crate::policy::{Answers, Arguments, Hold, Resumption};
+use crate::refusal::Refusal;
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// A call is decided again after each answer. Only a tool that changes at every look could use these up.
 const MAX_ROUNDS: usize = 200;
-
-/// Why a call has not been cleared to run.
-pub(super) enum Stop {
-    Refused(UnrecordedRefusal),
-    Held(Box<Hold>),
-    RefusedByApprover(Box<Resumption>, Arc<PolicySnapshot>),
-    NotRecorded(NotRecorded),
-}
 
 /// What one call has been told by people, and the request that it waits on.
 pub(super) struct Asking<'a> {
@@ -48,10 +41,8 @@ pub(super) struct Asking<'a> {
     joined: Option<Box<Joined>>,
     /// The hash of the held record that the caller's user has confirmed.
     confirmed: Option<Digest>,
-    /// When the wait for an approver ends. It is set by the first wait.
-    deadline: Option<Instant>,
+    pub wait: Wait<'a>,
     rounds: usize,
-    progress_reports: u32,
 }
 
 struct Joined {
@@ -69,9 +60,8 @@ impl<'a> Asking<'a> {
             caller,
             joined: None,
             confirmed: None,
-            deadline: None,
+            wait: Wait::new(gateway, caller, attempt.args),
             rounds: 0,
-            progress_reports: 0,
         }
     }
 
@@ -83,19 +73,6 @@ impl<'a> Asking<'a> {
             },
             None => Answers::None,
         }
-    }
-
-    /// MCP wants a request's progress only to rise, so what follows a wait goes on from the wait's last report.
-    pub fn continued(&self, sink: Option<ProgressSink>) -> Option<ProgressSink> {
-        let sink = sink?;
-        let reports = f64::from(self.progress_reports);
-        Some(Arc::new(move |report: Progress| {
-            sink(Progress {
-                progress: report.progress + reports,
-                total: report.total.map(|total| total + reports),
-                ..report
-            });
-        }))
     }
 
     /// Gives the caller's reply, or says that the call is to be decided again.
@@ -187,7 +164,7 @@ impl<'a> Asking<'a> {
                     .caller
                     .cancel
                     .run_until_cancelled(timeout(CONFIRMATION_WAIT, ask(message)));
-                match self.aside(asked).await.flatten() {
+                match self.wait.aside(asked).await.flatten() {
                     Some(Ok(is_accepted)) => is_accepted,
                     // An approver's yes must outlast a client that has gone.
                     _ if self.needs_an_approver() => return Break(self.gateway.refusal_reply(pending, Some(decision))),
@@ -219,58 +196,16 @@ impl<'a> Asking<'a> {
     }
 
     async fn wait_for_an_answer(&mut self, pending: Refusal, decision: DecisionRef) -> ControlFlow<Reply> {
-        let is_first_wait = self.deadline.is_none();
-        let approval_wait = self.gateway.settings.approval_wait;
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + approval_wait);
-        let Some(mut standing) = self.joined.as_ref().map(|joined| joined.standing.clone()) else {
+        let Some(standing) = self.joined.as_ref().map(|joined| joined.standing.clone()) else {
             return Continue(());
         };
-        let message = format!("Request {} waits for an approver.", decision.position.seq);
-        if is_first_wait && self.caller.audience == Audience::Shell && !approval_wait.is_zero() {
-            crate::stderr::write_line(message.clone());
-        }
-
-        let mut reports = self.progress_reports;
-        let waiting = async {
-            let mut ticks = interval(PROGRESS_INTERVAL);
-            loop {
-                tokio::select! {
-                    biased;
-                    () = self.caller.cancel.cancelled() => return false,
-                    _ = standing.changed() => return true,
-                    () = sleep_until(deadline) => return false,
-                    _ = ticks.tick(), if self.caller.progress.is_some() => {}
-                }
-                self.caller
-                    .progress
-                    .iter()
-                    .for_each(|sink| sink(waiting_report(reports, &message)));
-                reports += 1;
-            }
-        };
-        let has_changed = self.aside(waiting).await == Some(true);
-        self.progress_reports = reports;
-        if !has_changed {
+        if !self.wait.for_a_change(standing, decision.position.seq).await {
             return Break(self.gateway.refusal_reply(pending, Some(decision)));
         }
         if let Some(joined) = &mut self.joined {
             joined.request = joined.standing.borrow_and_update().request.clone();
         }
         self.leave_if_ended().await
-    }
-
-    /// Waits for `person` without a place among the calls in flight. `None` if too many calls wait already.
-    async fn aside<T>(&self, person: impl Future<Output = T>) -> Option<T> {
-        let gateway = self.gateway;
-        let bytes = self.attempt.args.map_or(0, |args| args.json().text().len());
-        let bytes = u32::try_from(bytes.max(WAITING_CALL_BYTES)).ok()?;
-        let _room = gateway.waiting_bytes.try_acquire_many(bytes).ok()?;
-        gateway.waiting.fetch_add(1, Relaxed);
-        gateway.call_permits.add_permits(1);
-        let answer = person.await;
-        let _ = gateway.call_permits.acquire().await.map(SemaphorePermit::forget);
-        gateway.waiting.fetch_sub(1, Relaxed);
-        Some(answer)
     }
 
     /// If another call has ended the request, this one gets its reply, or else starts over.
@@ -328,91 +263,5 @@ impl<'a> Asking<'a> {
 
     async fn refuse(&self, refused: impl Into<UnrecordedRefusal>) -> ControlFlow<Reply> {
         Break(self.gateway.refuse(self.attempt, refused).await)
-    }
-}
-
-fn waiting_report(number: u32, message: &str) -> Progress {
-    Progress {
-        progress: number.into(),
-        total: None,
-        message: Some(message.to_owned()),
-    }
-}
-
-/// `held`, as a caller is told it while `request` has no answer.
-fn pending(held: Refusal, request: &HeldRequest) -> Refusal {
-    let expires = Timestamp::new(request.lapses);
-    let cause = format!(
-        "{} Request {} is open until {expires}. Tell the user, and send the same call again, with the same arguments, once a \
-         person has answered.",
-        held.cause, request.id
-    );
-    Refusal {
-        cause,
-        approval: Some(Box::new(RequestRef {
-            id: request.id,
-            expires,
-        })),
-        ..held
-    }
-}
-
-fn used_by_another(request: &HeldRequest, seq: u64) -> Refusal {
-    let cause = format!(
-        "An identical call has used the approval of request {}, and was allowed in record {seq}. Check what that call did. \
-         Sending this one again asks for a new approval.",
-        request.id
-    );
-    Refusal {
-        approval: Some(Box::new(RequestRef {
-            id: request.id,
-            expires: Timestamp::new(request.lapses),
-        })),
-        ..Refusal::not_sent(Code::ApprovalRequired, cause)
-    }
-}
-
-fn keeps_changing() -> Refusal {
-    Refusal {
-        hint: Some(Hint::Retry),
-        ..Refusal::not_sent(
-            Code::Unavailable,
-            "The call, its tool or its request kept changing while it was held.",
-        )
-    }
-}
-
-/// For the wording of a refusal that another call has recorded, and whose signature that call has checked.
-fn last_refusal(request: &HeldRequest) -> Option<SignedAnswer> {
-    let mut answers = request.answers.iter();
-    let (seq, refusal) = answers.rfind(|(_, answer)| answer.statement.verdict == ApproverVerdict::Refuse)?;
-    Some(SignedAnswer::new(*seq, refusal))
-}
-
-impl From<Denial> for Stop {
-    fn from(denial: Denial) -> Self {
-        match denial {
-            Denial::Held(hold) => Self::Held(hold),
-            Denial::Refused { resumption, policy } => Self::RefusedByApprover(resumption, policy),
-            denial => Self::Refused(denial.into()),
-        }
-    }
-}
-
-impl From<UnrecordedRefusal> for Stop {
-    fn from(refused: UnrecordedRefusal) -> Self {
-        Self::Refused(refused)
-    }
-}
-
-impl From<Refusal> for Stop {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal.into())
-    }
-}
-
-impl From<NotRecorded> for Stop {
-    fn from(cause: NotRecorded) -> Self {
-        Self::NotRecorded(cause)
     }
 }
