@@ -82,7 +82,7 @@ pub fn console() {
             .request(&format!("GET {path}"))
             .with("host", &format!("localhost:{port}"))
     };
-    let entered = get(&link[link.find("/?").unwrap()..]).send();
+    let entered = get(&format!("/?{}", link.split_once("/?").unwrap().1)).send();
     let cookie = entered.header("set-cookie").unwrap().split(';').next().unwrap();
     let page = |path: &str| get(path).with("cookie", cookie).send().is(200).text();
     for (name, part) in [

@@ -77,6 +77,9 @@ impl PendingRequests {
         let Some(posed) = pending.pose(policy, &now, &masker) else {
             return Ok(Some(pending));
         };
+        if posed.contradicts(&pending.held) {
+            return Err(KeptCall::mismatch(&pending.held));
+        }
         if posed.refusal_of(&pending.held).is_some() {
             return Ok(None);
         }
@@ -110,7 +113,7 @@ impl PendingRequests {
             RequestError::TooManyAnswers => {
                 Error::new(format!("the request has the limit of {MAX_ANSWERS} answers")).exit_with(ExitStatus::No)
             }
-            RequestError::Outdated | RequestError::TooManyOpen => not_open(pending.held.id),
+            RequestError::Outdated | RequestError::TooManyOpen(_) => not_open(pending.held.id),
         })?;
         if is_refusal {
             self.store.held_arguments().discard(&pending.held.hash)?;

@@ -25,6 +25,6 @@ pub fn confirmer() -> Confirmer {
             output::remark(&message);
             ask("Allow it?")
         });
-        asked.map(|answer| answer.unwrap_or(false)).boxed()
+        asked.map(Result::ok).boxed()
     }))
 }

@@ -273,6 +273,11 @@ impl RecordType {
 }
 
 impl Decision {
+    /// The value at `path` in its request.
+    pub fn in_request(&self, path: &[&str]) -> Option<Json<'_>> {
+        self.request.as_ref()?.view().follow(path)
+    }
+
     /// Whether it is a denial that opens a request for a person.
     pub fn is_held(&self) -> bool {
         self.verdict == Verdict::Deny && self.code.as_deref() == Some(HELD_CODE)

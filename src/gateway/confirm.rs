@@ -18,9 +18,9 @@ use crate::refusal::{Code, Refusal};
 pub enum Confirmer {
     #[default]
     Unable,
-    /// It is given the message while the call runs, and says whether the user accepted. Dropping the future withdraws
-    /// the question.
-    DuringTheCall(Arc<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>),
+    /// It is given the message while the call runs, and says whether the user accepted, or `None` if the question
+    /// did not reach them. Dropping the future withdraws the question.
+    DuringTheCall(Arc<dyn Fn(String) -> BoxFuture<'static, Option<bool>> + Send + Sync>),
     /// It is given a [`Question`] as the call's result, and sends the call again with the answer.
     ByRetry(Option<ClientAnswer>),
 }

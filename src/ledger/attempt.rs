@@ -89,7 +89,7 @@ impl<'a> Attempt<'a> {
 impl Decision {
     /// This decision, as the one that ends a request for the call with `args`.
     pub(super) fn ending(self, resumption: &Resumption, args: Option<&Arguments>) -> Self {
-        let answer = resumption.answer.as_ref();
+        let answer = resumption.answer.as_ref().filter(|answer| answer.is_enrolled);
         Self {
             args_exact: args.map(Arguments::exact_digest),
             held: Some(resumption.request_id),

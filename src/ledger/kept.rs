@@ -28,13 +28,17 @@ impl KeptCall {
         };
         match Self::parse(&text) {
             Some(kept) if kept.is_of(request) => Ok(Some(kept)),
-            _ => Err(Error::new(format!(
-                "the arguments or the tool that are kept for request {} are not those in its record",
-                request.id
-            ))
-            .help("find out what changed them; sending the call again restores them")
-            .exit_with(ExitStatus::No)),
+            _ => Err(Self::mismatch(request)),
         }
+    }
+
+    pub fn mismatch(request: &HeldRequest) -> Error {
+        let id = request.id;
+        Error::new(format!(
+            "the arguments or the tool that are kept for request {id} are not those in its record"
+        ))
+        .help("find out what changed them; sending the call again restores them")
+        .exit_with(ExitStatus::No)
     }
 
     fn parse(text: &str) -> Option<Self> {

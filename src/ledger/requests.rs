@@ -12,11 +12,12 @@ use super::follower::{Follower, Standing};
 use super::sequencer::{Position, Sequencer, Work};
 use super::store::{Store, StoreError, Turn};
 use crate::clock;
-use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS};
-use crate::core::approval::statement::{Approval, ApproverVerdict};
+use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS, refusals};
+use crate::core::approval::statement::Approval;
 use crate::core::error::{Error, Result};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::Decision;
+use crate::core::timestamp::Timestamp;
 use crate::limits::OPEN_REQUESTS;
 
 /// How often the ledger is looked at while a call waits, and otherwise.
@@ -44,7 +45,8 @@ pub struct Joined {
 pub enum RequestError {
     /// The request has ended, or has had another answer, since it was looked at.
     Outdated,
-    TooManyOpen,
+    /// The oldest of the caller's requests lapses at this time.
+    TooManyOpen(Timestamp),
     TooManyAnswers,
     Store(StoreError),
 }
@@ -81,12 +83,17 @@ impl Requests {
         let theirs: Vec<_> = follower.open.by_id.values().filter(is_theirs).collect();
         let same = theirs.iter().find(|open| open.check_is_about(&held).is_ok());
         let is_new = same.is_none();
-        let request = match same {
-            Some(same) => Arc::clone(same),
-            None if theirs.iter().filter(|open| !has_a_refusal(open)).count() >= OPEN_REQUESTS => {
-                return Err(RequestError::TooManyOpen);
+        let lapses: Vec<_> = theirs
+            .iter()
+            .filter(|open| !has_a_refusal(open))
+            .map(|open| open.lapses)
+            .collect();
+        let request = match (same, lapses.first()) {
+            (Some(same), _) => Arc::clone(same),
+            (None, Some(oldest)) if lapses.len() >= OPEN_REQUESTS => {
+                return Err(RequestError::TooManyOpen(Timestamp::new(*oldest)));
             }
-            None => {
+            (None, _) => {
                 let position = self.sequencer.submit_in(turn, now, work(held, Some(policy))).await?;
                 follower.catch_up().map_err(unreadable)?;
                 let opened = follower.open.by_id.get(&position.seq);
@@ -219,8 +226,7 @@ async fn on_another_thread<T: Send + 'static>(
 
 /// Such a request only waits for its caller to hear of the refusal, so it does not count against the caller's limit.
 fn has_a_refusal(request: &HeldRequest) -> bool {
-    let mut answers = request.answers.values();
-    answers.any(|answer| answer.statement.verdict == ApproverVerdict::Refuse)
+    refusals(&request.answers).next().is_some()
 }
 
 fn work(decision: Decision, policy: Option<Arc<PolicySnapshot>>) -> Work {

@@ -281,11 +281,11 @@ impl Ledger {
     fn not_recorded(&self, error: RequestError) -> NotRecorded {
         match error {
             RequestError::Outdated | RequestError::TooManyAnswers => NotRecorded::Outdated,
-            RequestError::TooManyOpen => NotRecorded::Refused(Refusal::not_sent(
+            RequestError::TooManyOpen(lapse) => NotRecorded::Refused(Refusal::not_sent(
                 Code::TooLarge,
                 format!(
                     "The call needs a person's yes, and the limit of {OPEN_REQUESTS} open requests for one caller is reached. \
-                     Send it again when some have been answered."
+                     Send it again when one has been answered, or after {lapse}, when the oldest lapses."
                 ),
             )),
             RequestError::Store(cause) => NotRecorded::Unavailable(self.unavailable(&cause)),

@@ -6,9 +6,9 @@ use super::consent_rules;
 use super::load::Policy;
 use crate::core::approval::approvers::Eligible;
 use crate::core::approval::consent::{ApprovalFacts, Consent};
-use crate::core::approval::requests::{HeldRequest, check_not_expired, first_refusal};
+use crate::core::approval::requests::{HeldRequest, check_not_expired, is_signed_by, refusals};
 use crate::core::approval::statement::{Approval, ApproverVerdict};
-use crate::core::json::JsonBuf;
+use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::slice::{Authorization, PolicySlice};
 use crate::core::timestamp::Timestamp;
 
@@ -55,12 +55,14 @@ pub struct Resumption {
     pub answer: Option<SignedAnswer>,
 }
 
-/// An answer whose signature is good under the policy in force.
+/// An answer that settles a request.
 #[derive(Debug, Clone)]
 pub struct SignedAnswer {
     pub seq: u64,
     pub approver: String,
     pub note: Option<String>,
+    /// Whether the policy in force enrols its key. Only a refusal stands without that, and no record then rests on it.
+    pub is_enrolled: bool,
 }
 
 /// A request that is ready for Cedar, and can be asked with any consent.
@@ -101,8 +103,34 @@ impl Posed<'_> {
 
     /// The refusal that ends `request`, if it has one.
     pub fn refusal_of(&self, request: &HeldRequest) -> Option<SignedAnswer> {
-        let (seq, refusal) = first_refusal(&request.answers, &self.policy.approvers, || self.eligible())?;
-        Some(SignedAnswer::new(seq, refusal))
+        refusals(&request.answers).next()?;
+        let then = Posed {
+            slice: self.slice.clone(),
+            context: request.decision.in_request(&["context"])?.to_buf(),
+            ..*self
+        };
+        let is_as_held = self.is_as_held(request);
+        let eligible = [self.eligible(), then.eligible()];
+        let approvers = &self.policy.approvers;
+        let (seq, refusal) = refusals(&request.answers)
+            .find(|(_, refusal)| !is_as_held || eligible.iter().any(|names| is_signed_by(names, refusal, approvers)))?;
+        Some(SignedAnswer {
+            is_enrolled: approvers.verify(refusal, self.caller).is_ok(),
+            ..SignedAnswer::new(seq, refusal)
+        })
+    }
+
+    /// Whether the record of `request` shows other arguments than these, as far as the policy in force can tell.
+    pub fn contradicts(&self, request: &HeldRequest) -> bool {
+        let recorded = request.decision.in_request(&["context", "args"]);
+        self.is_as_held(request) && recorded.map(Json::digest) != self.context.view().get("args").map(Json::digest)
+    }
+
+    fn is_as_held(&self, request: &HeldRequest) -> bool {
+        request.was_held_under(
+            Some(&self.policy.snapshot().digest),
+            Some(self.slice.json.entities.view()),
+        )
     }
 
     /// The first approval of `request` that gets the call allowed or, failing that, the confirmation alone.
@@ -189,6 +217,7 @@ impl SignedAnswer {
             seq,
             approver: answer.statement.approver.clone(),
             note: answer.statement.note.clone(),
+            is_enrolled: true,
         }
     }
 }

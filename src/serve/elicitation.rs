@@ -48,8 +48,7 @@ impl OpenQuestions {
         let questions = self.clone();
         let principal = principal.to_owned();
         Confirmer::DuringTheCall(Arc::new(move |message| {
-            let asked = questions.clone().ask(principal.clone(), message, send.clone());
-            asked.map(|answer| answer == Some(true)).boxed()
+            questions.clone().ask(principal.clone(), message, send.clone()).boxed()
         }))
     }
 

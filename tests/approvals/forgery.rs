@@ -89,7 +89,18 @@ forgeries! {
     other_arguments_in_the_held_record_too: |records| {
         replace(&mut records[HELD], "staging", "production");
         replace(&mut records[ALLOW], "staging", "production");
-    } => "approval" at 3 saying "not of one request";
+    } => "approval" at 3 saying "not signed for the held record 1";
+    other_argument_names: |records| records[ALLOW]["argNames"] = json!(["force", "to"])
+        => "approval" at 3 saying "other arguments";
+    a_use_after_a_refusal_and_the_refusers_removal: |records| {
+        let mut policy = records[0].clone();
+        let others = policy["sources"]["approvers.json"].as_str().unwrap().replace(r#""bob""#, r#""rob""#);
+        policy["sources"]["approvers.json"] = json!(others);
+        policy["digest"] = json!(chain::digest(&json!({"sources": policy["sources"], "data": policy["data"]})));
+        records.truncate(ALLOW + 1);
+        records[ALLOW]["policy"] = policy["digest"].clone();
+        records.splice(ALLOW..ALLOW, [BOB.signed(&records[HELD], BOB.statement(&records[HELD], "refuse")), policy]);
+    } => "approval" at 5 saying "refused in record 3";
     another_caller: |records| replace(&mut records[ALLOW], r#""agent""#, r#""other""#)
         => "approval" at 3 saying "not those of the held record";
     a_changed_tool: |records| records[ALLOW]["toolDigest"] = json!("0".repeat(64))
@@ -130,7 +141,7 @@ forgeries! {
     an_approval_with_no_record: |records| remove(&mut records[ALLOW], &["approval", "approver", "held"])
         => "approval" at 3 saying "vouch for";
     an_approval_that_names_no_answer: |records| records[ALLOW]["approval"] = json!(0)
-        => "approval" at 3 saying "not of one request";
+        => "approval" at 3 saying "not signed for the held record 1";
     a_confirmation_with_no_held_record: |records| remove(&mut records[6], &["confirms", "held"])
         => "approval" at 6 saying "vouch for";
     a_confirmation_of_another_call: |records| records[6]["argsExact"] = json!("0".repeat(64))
@@ -214,7 +225,10 @@ fn what_a_partial_bundle_cannot_show_is_reported_and_the_earlier_bundle_checks_i
         forge(&project, |_| {});
         part(&project, "late.json", start..8);
         assert_eq!(verdict(&project, &["late.json"])["approvals"]["unchecked"], 1);
-        project.run(&["verify", "late.json"]).ok().says("unchecked: 1 answer");
+        project
+            .run(&["verify", "late.json"])
+            .ok()
+            .says("unchecked: the match and the one use of 1 answer");
         // The earlier bundle may also reach into the later one.
         for end in [start, 5] {
             part(&project, "early.json", 0..end);
@@ -259,5 +273,15 @@ fn with_no_signature_at_hand_an_approval_must_still_be_one_that_an_enrolled_key_
     let project = with_history();
     forge(&project, |records| replace(&mut records[ALLOW], r#""ana""#, r#""eve""#));
     part(&project, "late.json", ALLOW..8);
+    assert_eq!(first_problem(&verdict(&project, &["late.json"])), ("approval", Some(3)));
+}
+
+#[test]
+fn a_request_from_before_the_records_at_hand_cannot_be_claimed_once_it_must_have_lapsed() {
+    let project = with_history();
+    forge(&project, |records| {
+        records[ANSWER]["timestamp"] = json!("2020-01-01T00:00:00Z");
+    });
+    part(&project, "late.json", ANSWER..8);
     assert_eq!(first_problem(&verdict(&project, &["late.json"])), ("approval", Some(3)));
 }

@@ -269,6 +269,20 @@ fn a_refusal_ends_the_request_with_its_note_if_its_signer_could_have_approved() 
 }
 
 #[test]
+fn a_refusal_stands_after_its_signer_is_no_longer_enrolled() {
+    let project = project_with(ASK_A_LEAD);
+    let id = request_id(&project.serve(&AGENT).call("a", "write", json!({})));
+    ANA.approve(&project, id);
+    BOB.refuse(&project, id, "No");
+    let ana_alone = json!({"ana": {"groups": ["leads"], "keys": [ANA.ssh_key(SshKind::Ed25519)]}});
+    project.policy("approvers.json", &ana_alone.to_string());
+    let result = project.serve(&AGENT).call("a", "write", json!({}));
+    assert_has(refused(&result, "approval_refused"), "`bob` refused");
+    assert!(!project.read("a.journal").contains("tools/call"));
+    project.verified();
+}
+
+#[test]
 fn a_refusal_reaches_every_call_that_waits() {
     let project = project_with(ASK_A_LEAD);
     let mut client = project.serve(&PATIENT_AGENT);

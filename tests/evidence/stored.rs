@@ -1,30 +1,49 @@
 //! What users stored with each release, under `fixtures/stored`, opens whole. Those files are never edited.
 
+use serde_json::{Value, json};
+
 use super::verdict;
 use crate::support::*;
 
-#[test]
-fn what_each_release_stored_still_opens() {
-    let releases: Vec<_> = std::fs::read_dir(shipped("fixtures/stored"))
-        .unwrap()
-        .flatten()
-        .collect();
-    assert!(
-        releases
-            .iter()
-            .any(|release| release.file_name() == env!("CARGO_PKG_VERSION"))
-    );
-    for release in releases {
-        let project = Project::new();
-        let stored = |name| release.path().join(name).into_os_string().into_string().unwrap();
-        let [bundle, key, policies, methods] = ["bundle.json", "signer.pub.pem", "policies", "methods"].map(stored);
-        assert_eq!(
-            verdict(&project, &[&bundle, "--key", &key, "--policies", &policies])["replayed"],
-            4
-        );
-        project.run(&["policy", "test", &policies]).ok();
+/// The path of `name` in a sample.
+fn stored(sample: &str, name: &str) -> String {
+    shipped(&format!("fixtures/stored/{sample}/{name}"))
+}
 
-        project.write(".metamcp/ledger.jsonl", std::fs::read(stored("ledger.jsonl")).unwrap());
+/// Verifies a sample's bundle and tests its policies. Then `go_on` makes more calls on its ledger, with the given flags, and
+/// their bundle must continue the stored one. Gives the stored bundle's verdict.
+fn opens(sample: &str, go_on: impl FnOnce(&Project, &[&str])) -> Value {
+    let project = Project::new();
+    let [bundle, key, policies] = ["bundle.json", "signer.pub.pem", "policies"].map(|name| stored(sample, name));
+    let found = verdict(&project, &[&bundle, "--key", &key, "--policies", &policies]);
+    assert_eq!(found["ok"], true, "{found}");
+    project.run(&["policy", "test", &policies]).ok();
+
+    project.write(
+        ".metamcp/ledger.jsonl",
+        std::fs::read(stored(sample, "ledger.jsonl")).unwrap(),
+    );
+    go_on(&project, &["--policies", &policies]);
+    project
+        .run(&["export-evidence", "--out", "next.json", "--after", &bundle])
+        .ok();
+    let next = verdict(&project, &["next.json", "--after", &bundle, "--policies", &policies]);
+    assert_eq!(next["ok"], true, "{next}");
+    found
+}
+
+#[test]
+fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
+    let samples = std::fs::read_dir(shipped("fixtures/stored")).unwrap().flatten();
+    let mut samples: Vec<_> = samples.map(|sample| sample.file_name()).collect();
+    samples.sort();
+    assert_eq!(samples, ["2.0.0", "approvals"]);
+    assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
+}
+
+#[test]
+fn what_2_0_0_stored_still_opens() {
+    let found = opens("2.0.0", |project, flags| {
         let run = [
             "run",
             "docs.read",
@@ -34,16 +53,42 @@ fn what_each_release_stored_still_opens() {
         ];
         project
             .command(&run)
-            .args(["--policies", &policies, "--methods", &methods])
+            .args(flags)
+            .args(["--methods", &stored("2.0.0", "methods")])
             .run()
             .ok();
         project.run(&["log"]).ok().says("guard-writes");
+    });
+    assert_eq!(found["replayed"], 4);
+}
+
+/// Chromium signed Ana's approval, and `ssh-keygen` Bob's approval and refusal.
+#[test]
+fn stored_approvals_still_open() {
+    let found = opens("approvals", |project, flags| {
+        let used = [
+            "call",
+            "a",
+            "write",
+            r#"{"n": 1}"#,
+            "--allow-writes",
+            "--principal=agent",
+            "--approval-wait=0",
+        ];
         project
-            .run(&["export-evidence", "--out", "next.json", "--after", &bundle])
-            .ok();
-        assert_eq!(
-            verdict(&project, &["next.json", "--after", &bundle, "--policies", &policies])["ok"],
-            true
-        );
-    }
+            .command(&used)
+            .args(flags)
+            .run()
+            .exits(1)
+            .says("approval_required");
+        project
+            .run(&["log"])
+            .ok()
+            .says("approved by ana")
+            .says("refused by bob");
+    });
+    assert_eq!(
+        found["approvals"],
+        json!({"held": 4, "confirmed": 1, "approvedBy": {"ana": 1, "bob": 1}, "refusedBy": {"bob": 1}, "unchecked": 0})
+    );
 }

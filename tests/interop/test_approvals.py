@@ -93,11 +93,16 @@ def test_an_ssh_key_approves_a_waiting_call_and_ssh_keygen_accepts_the_recorded_
 
     project.run("keygen", "--out", "k.pem")
     project.run("export-evidence", "--sign-key", "k.pem", "--out", "b.json")
-    assert "1 call approved by ana" in project.shell("metamcp-verify b.json --key k.pub.pem --policies .metamcp/policies")
+    assert "1 call approved by ana" in project.shell(
+        "metamcp-verify b.json --key k.pub.pem --policies .metamcp/policies"
+    )
     answer = """jq -jcS '.records[] | select(.type == "approval")"""
-    assert 'Good "metamcp-approval" signature for ana' in project.shell(f"""
+    assert (
+        'Good "metamcp-approval" signature for ana'
+        in project.shell(f"""
         {answer} | .signature.value' b.json > signature
         {answer} | .statement' b.json | ssh-keygen -Y verify -f allowed_signers -I ana -n metamcp-approval -s signature""")
+    )
     assert len(decide_again_with_stock_cedar(project.ledger())) == 2
 
     project.run(*CALL, "--approval-wait", "0", status=1)
@@ -132,4 +137,6 @@ def test_the_page_on_asking_a_person_works_as_typed(project):
     project.write("ci.script", {"tools": [{"name": "deploy", "annotations": {"readOnlyHint": False}}]})
     shown = project.shell("".join(typed("approvals.md")))
     assert "1 call approved by ana" in shown and 'Good "metamcp-approval" signature for ana' in shown
-    eventually("the deployment has run once", lambda: (project.root / "ci.journal").read_text().count("tools/call") == 1)
+    eventually(
+        "the deployment has run once", lambda: (project.root / "ci.journal").read_text().count("tools/call") == 1
+    )

@@ -122,7 +122,14 @@ def test_a_person_enrols_approves_and_refuses_and_the_bundle_names_them(project,
         with writing(project, work / "plan.md", content) as first:
             cards = page.get_by_role("article")
             expect(cards).to_have_count(1)
-            for part in ["agent asks for fs/write_file", "overwrite", "U+200B", HOSTILE, "writes-need-a-lead", "no-secrets"]:
+            for part in [
+                "agent asks for fs/write_file",
+                "overwrite",
+                "U+200B",
+                HOSTILE,
+                "writes-need-a-lead",
+                "no-secrets",
+            ]:
                 expect(cards.first).to_contain_text(part)
             tab_to(page, cards.first.get_by_label("Note"))
             page.keyboard.type("Agreed on the call")

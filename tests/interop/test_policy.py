@@ -136,7 +136,9 @@ def test_a_yes_that_lets_through_what_was_denied_is_shown_with_that_yes(project)
     [found, *_] = diff(project, NO_DELETE, CONFIRMED, 1)["counterexamples"]
     assert found["case"]["confirmed"] and "confirmed" in found["request"]
 
-    [found, *_] = diff(project, APPROVED, APPROVED.replace("&& context.approval.by != principal", ""), 1)["counterexamples"]
+    [found, *_] = diff(project, APPROVED, APPROVED.replace("&& context.approval.by != principal", ""), 1)[
+        "counterexamples"
+    ]
     case = found["case"]
     assert case["approvedBy"] == {"by": case.get("principal", "someone"), "groups": ["leads"]}
     project.write("old/found.test.json", [case])

@@ -78,7 +78,7 @@ fn checks(findings: &Findings) -> Markup {
             "no earlier bundle was given (--after)",
         ),
         (
-            "Approval",
+            "Policies",
             findings.approved,
             "every decision was made under an approved policy folder",
             "no approved folder was given (--policies)",

@@ -96,7 +96,7 @@ fn summary(view: &View<'_>, pending: &PendingRequest) -> Markup {
                 }
             }
             @for rule in pending.policies.iter().filter_map(|name| view.policy.rules.get(name)) {
-                dt { "Asked by" }
+                dt { "Rule" }
                 dd {
                     details {
                         summary {

@@ -12,7 +12,8 @@ use super::approvers::{Approvers, Eligible};
 use super::statement::{Approval, ApproverVerdict};
 use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
-use crate::core::record::{Decision, Record, Verdict};
+use crate::core::json::Json;
+use crate::core::record::{Decision, RECORDED_NAMES, Record, Verdict};
 
 /// How long a request stays open.
 pub const LIFETIME: Duration = Duration::HOUR;
@@ -46,6 +47,8 @@ pub enum ClaimError {
     NotOpen,
     #[error("its `held`, `confirms` and `approval` are not of one request")]
     SeveralRequests,
+    #[error("its approval was not signed for the held record {0}, as that record now stands")]
+    NotSignedFor(u64),
     #[error("its principal, names or digests are not those of the held record {0}")]
     OtherCall(u64),
     #[error("its request has other arguments than that of the held record {0}")]
@@ -126,7 +129,7 @@ impl OpenRequests {
             return Err(ClaimError::NotOpen);
         };
         let approval = match decision.approval {
-            Some(seq) => Some(request.answers.get(&seq).ok_or(ClaimError::SeveralRequests)?),
+            Some(seq) => Some(request.answers.get(&seq).ok_or(ClaimError::NotSignedFor(request.id))?),
             None => None,
         };
         if decision.confirms.is_some_and(|id| id != request.id) {
@@ -152,6 +155,12 @@ pub fn check_not_expired(approval: &Approval, now: UtcDateTime) -> Result<(), Cl
 }
 
 impl HeldRequest {
+    /// Whether it was held under `policy`, for these `entities`. If not, who could have approved it is not known, and so
+    /// every refusal of it stands: no change of an enrolment or of the caller's groups can undo a no.
+    pub fn was_held_under(&self, policy: Option<&Digest>, entities: Option<Json<'_>>) -> bool {
+        self.decision.policy.as_ref() == policy && entities_digest(&self.decision) == entities.map(Json::digest)
+    }
+
     /// Whether `decision` is about the call that was held: the same caller, the same definition and the same arguments.
     pub fn check_is_about(&self, decision: &Decision) -> Result<(), ClaimError> {
         let held = &self.decision;
@@ -166,39 +175,57 @@ impl HeldRequest {
             return Err(ClaimError::OtherCall(self.id));
         }
         // Another policy may read the same argument as another type.
-        if held.policy == decision.policy && !policy_saw_the_same_values(held, decision) {
+        let has_other_values = held.policy == decision.policy && !policy_saw_the_same_values(held, decision);
+        if has_other_values || !have_the_same_argument_names(held, decision) {
             return Err(ClaimError::OtherArguments(self.id));
         }
         Ok(())
     }
 }
 
-/// Of `answers`, the first refusal that an `eligible` approver has signed.
-pub fn first_refusal<'a>(
-    answers: &'a BTreeMap<u64, Approval>,
-    approvers: &Approvers,
-    eligible: impl FnOnce() -> Eligible,
-) -> Option<(u64, &'a Approval)> {
-    let mut refusals = answers
-        .iter()
-        .filter(|(_, answer)| answer.statement.verdict == ApproverVerdict::Refuse)
-        .peekable();
-    refusals.peek()?;
-    let eligible = eligible().names;
-    refusals.map(|(seq, answer)| (*seq, answer)).find(|(_, answer)| {
-        let name = &answer.statement.approver;
-        eligible.contains(name) && approvers.verify(answer, name).is_ok()
-    })
+/// Of `answers`, the refusals.
+pub fn refusals(answers: &BTreeMap<u64, Approval>) -> impl Iterator<Item = (u64, &Approval)> {
+    let answers = answers.iter().map(|(seq, answer)| (*seq, answer));
+    answers.filter(|(_, answer)| answer.statement.verdict == ApproverVerdict::Refuse)
 }
 
-/// Policy may read more arguments for one request than for the other, if the caller's groups have changed.
+/// Whether one of the `eligible` has signed `answer`.
+pub fn is_signed_by(eligible: &Eligible, answer: &Approval, approvers: &Approvers) -> bool {
+    let name = &answer.statement.approver;
+    eligible.names.contains(name) && approvers.verify(answer, name).is_ok()
+}
+
+/// A list that was cut at its limit depends on the order of the keys, so only its length tells anything.
+fn have_the_same_argument_names(one: &Decision, other: &Decision) -> bool {
+    let is_cut = |decision: &Decision| {
+        decision
+            .arg_names
+            .as_ref()
+            .is_some_and(|names| names.len() >= RECORDED_NAMES)
+    };
+    one.arg_names == other.arg_names || (is_cut(one) && is_cut(other))
+}
+
+/// If the caller's groups have changed, policy may read more arguments for one request than for the other.
 fn policy_saw_the_same_values(one: &Decision, other: &Decision) -> bool {
-    let [one, other] = [one, other].map(|decision| {
-        let args = decision.request.as_ref()?.view().follow(&["context", "args"])?;
-        Some(args.members().collect::<HashMap<_, _>>())
+    let [one_args, other_args] = [one, other].map(|decision| {
+        let args = decision.in_request(&["context", "args"])?.members();
+        Some(
+            args.map(|(name, value)| (name, value.digest()))
+                .collect::<HashMap<_, _>>(),
+        )
     });
-    one.zip(other).is_some_and(|(one, other)| {
-        one.iter()
-            .all(|(name, value)| other.get(name).is_none_or(|its| its.digest() == value.digest()))
-    })
+    let Some((one_args, other_args)) = one_args.zip(other_args) else {
+        return false;
+    };
+    if entities_digest(one) == entities_digest(other) {
+        return one_args == other_args;
+    }
+    one_args
+        .iter()
+        .all(|(name, value)| other_args.get(name).is_none_or(|its| its == value))
+}
+
+fn entities_digest(decision: &Decision) -> Option<Digest> {
+    decision.in_request(&["entities"]).map(Json::digest)
 }

@@ -5,15 +5,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
-use time::UtcDateTime;
+use time::{Duration, UtcDateTime};
 
 use super::findings::ApprovalCounts;
 use super::replay::{CompiledPolicy, Replay, ReplayError};
 use super::times::time_in_context;
 use crate::core::approval::approvers::SignatureError;
 use crate::core::approval::consent::Consent;
-use crate::core::approval::requests::{ClaimError, OpenRequests, check_not_expired, first_refusal};
+use crate::core::approval::requests::{
+    ClaimError, HeldRequest, LIFETIME, OpenRequests, check_not_expired, is_signed_by, refusals,
+};
 use crate::core::approval::statement::{Approval, ApproverVerdict};
 use crate::core::bundle::error::BundleError;
 use crate::core::bundle::read::{Part, read_bundle};
@@ -44,6 +47,9 @@ pub enum ApprovalError {
     UsedTwice,
 }
 
+/// How far an honest clock may have gone back between a held record and a later one.
+const CLOCK_SLACK: Duration = Duration::minutes(5);
+
 /// The answers to one request, by `seq`.
 type Answers = BTreeMap<u64, Approval>;
 
@@ -54,6 +60,8 @@ pub struct ApprovalChecker {
     requests: OpenRequests,
     /// The `seq` of the first record that is at hand. Of a request from before it, only some things can be checked.
     known_from: u64,
+    /// The time of that record.
+    known_since: Option<UtcDateTime>,
     /// The answers to such requests, by the request's id, and the id for each answer's `seq`.
     early_answers: BTreeMap<u64, Answers>,
     early_ids: BTreeMap<u64, u64>,
@@ -107,6 +115,7 @@ impl ApprovalChecker {
     }
 
     fn fold(&mut self, sealed: &SealedRecord, record: &Record) {
+        self.known_since.get_or_insert(sealed.timestamp.time());
         match record {
             Record::Approval(approval) if approval.call < self.known_from => {
                 let answers = self.early_answers.entry(approval.call).or_default();
@@ -135,6 +144,12 @@ impl ApprovalChecker {
         let early_records = self.early_records(decision);
         if early_records.is_empty() {
             self.requests.claimed_by(decision, now)?;
+        } else if self
+            .known_since
+            .is_some_and(|since| now - since > LIFETIME + CLOCK_SLACK)
+        {
+            // Whatever was held before the records at hand has lapsed.
+            return Err(ClaimError::NotOpen.into());
         }
         let answer = self.answer_of(decision);
         let is_spent = answer.is_some_and(|answer| self.spent.contains(&answer.statement.held));
@@ -160,7 +175,8 @@ impl ApprovalChecker {
         if decision.verdict == Verdict::Allow
             && let Some(answers) = self.answers_for(decision)
         {
-            check_not_refused(answers, decision, replay.policy_of(decision)?)?;
+            let held = self.request_id(decision).and_then(|id| self.requests.by_id.get(&id));
+            check_not_refused(held.map(Arc::as_ref), answers, decision, replay.policy_of(decision)?)?;
         }
 
         let counts = self.counts.get_or_insert_default();
@@ -204,11 +220,7 @@ impl ApprovalChecker {
 
 /// The consent in a decision's request. Only an `allow` has any, and only such as its own fields point to.
 fn stated_consent(decision: &Decision) -> Result<Consent, ApprovalError> {
-    let consent = match decision
-        .request
-        .as_ref()
-        .and_then(|request| request.view().get("context"))
-    {
+    let consent = match decision.in_request(&["context"]) {
         Some(context) => Consent::read(context).ok_or(ApprovalError::UnsupportedConsent)?,
         None => Consent::default(),
     };
@@ -273,8 +285,19 @@ fn check_could_be_given(decision: &Decision, consent: &Consent, policy: &Compile
     }
 }
 
-/// A refusal counts if its signer could have approved the request of `decision`, under the policy of `decision`.
-fn check_not_refused(answers: &Answers, decision: &Decision, policy: &CompiledPolicy) -> Result<(), ApprovalError> {
+/// A refusal counts if its signer could have approved the request of `decision`, or if that was `held` under another policy.
+fn check_not_refused(
+    held: Option<&HeldRequest>,
+    answers: &Answers,
+    decision: &Decision,
+    policy: &CompiledPolicy,
+) -> Result<(), ApprovalError> {
+    let Some((first, _)) = refusals(answers).next() else {
+        return Ok(());
+    };
+    if held.is_some_and(|held| !held.was_held_under(decision.policy.as_ref(), decision.in_request(&["entities"]))) {
+        return Err(ApprovalError::Refused(first));
+    }
     let request = decision.request.as_ref().ok_or(ReplayError::NoRequest)?;
     let request: RecordedRequest<'_> = request.view().to().map_err(ReplayError::MalformedRequest)?;
     let entities = request.read_entities().ok_or(ReplayError::EntitiesDisagree)?;
@@ -287,8 +310,8 @@ fn check_not_refused(answers: &Answers, decision: &Decision, policy: &CompiledPo
         let replayed = policy.rules.replay(&request, &entities);
         replayed.is_ok_and(|replayed| replayed.is_allowed())
     };
-    let eligible = || policy.approvers.eligible(&entities.principal.name, allows);
-    match first_refusal(answers, &policy.approvers, eligible) {
+    let eligible = policy.approvers.eligible(&entities.principal.name, allows);
+    match refusals(answers).find(|(_, refusal)| is_signed_by(&eligible, refusal, &policy.approvers)) {
         Some((seq, _)) => Err(ApprovalError::Refused(seq)),
         None => Ok(()),
     }

@@ -80,7 +80,7 @@ fn approvals(counts: &ApprovalCounts) -> Vec<String> {
     }
     if counts.unchecked > 0 {
         lines.push(format!(
-            "unchecked: {} of requests that were held before this bundle; pass --after to check the match and the one use",
+            "unchecked: the match and the one use of {} to requests from before the bundles at hand; --after takes the bundle that has them",
             count(counts.unchecked, "answer")
         ));
     }

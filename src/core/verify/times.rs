@@ -49,11 +49,7 @@ pub fn check_context(record: &SealedRecord, decision: &Decision, findings: &mut 
 }
 
 pub fn time_in_context(decision: &Decision) -> Option<UtcDateTime> {
-    let now = decision
-        .request
-        .as_ref()?
-        .view()
-        .follow(&["context", "now", "__extn", "arg"])?;
+    let now = decision.in_request(&["context", "now", "__extn", "arg"])?;
     Some(Timestamp::parse(&now.as_str()?)?.time())
 }
 

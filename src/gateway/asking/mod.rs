@@ -164,11 +164,13 @@ impl<'a> Asking<'a> {
                     .caller
                     .cancel
                     .run_until_cancelled(timeout(CONFIRMATION_WAIT, ask(message)));
-                match self.wait.aside(asked).await.flatten() {
-                    Some(Ok(is_accepted)) => is_accepted,
+                let asked = self.wait.aside(asked).await;
+                let was_asked = asked.is_some();
+                match asked.flatten().and_then(Result::ok).flatten() {
+                    Some(is_accepted) => is_accepted,
+                    None if was_asked && !self.needs_an_approver() => false,
                     // An approver's yes must outlast a client that has gone.
-                    _ if self.needs_an_approver() => return Break(self.gateway.refusal_reply(pending, Some(decision))),
-                    _ => false,
+                    None => return Break(self.gateway.refusal_reply(pending, Some(decision))),
                 }
             }
         };

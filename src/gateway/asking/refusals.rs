@@ -1,7 +1,6 @@
 //! What a caller is told about a held call that does not run.
 
-use crate::core::approval::requests::HeldRequest;
-use crate::core::approval::statement::ApproverVerdict;
+use crate::core::approval::requests::{HeldRequest, refusals};
 use crate::core::timestamp::Timestamp;
 use crate::policy::SignedAnswer;
 use crate::refusal::{Code, Hint, Refusal, RequestRef};
@@ -51,7 +50,6 @@ pub fn keeps_changing() -> Refusal {
 
 /// For the wording of a refusal that another call has recorded, and whose signature that call has checked.
 pub fn last_refusal(request: &HeldRequest) -> Option<SignedAnswer> {
-    let mut answers = request.answers.iter();
-    let (seq, refusal) = answers.rfind(|(_, answer)| answer.statement.verdict == ApproverVerdict::Refuse)?;
-    Some(SignedAnswer::new(*seq, refusal))
+    let (seq, refusal) = refusals(&request.answers).last()?;
+    Some(SignedAnswer::new(seq, refusal))
 }
