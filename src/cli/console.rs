@@ -18,7 +18,7 @@ pub struct Console {
     /// The address to listen on; beyond loopback it needs --url
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: String,
-    /// Where approvers reach it, as in https://console.example.com [env: METAMCP_CONSOLE_URL]
+    /// The HTTPS address at which approvers reach it [env: METAMCP_CONSOLE_URL]
     #[arg(long)]
     url: Option<Url>,
 }

@@ -1,7 +1,7 @@
 //! The one path to a child. `mcp_call`, each step of a Method and `metamcp call` all go through [`Gateway::govern`].
 //!
 //! The types keep it the only one: policy alone makes a [`Permit`], the ledger alone turns that into a
-//! [`Recorded`](crate::ledger::Recorded), and a child's connection sends nothing without using one up.
+//! [`Recorded`], and a child's connection sends nothing without using one up.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
