@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::consent_rules;
 use super::load::Policy;
-use crate::core::approval::approvers::Eligible;
 use crate::core::approval::consent::{ApprovalFacts, Consent};
 use crate::core::approval::requests::{HeldRequest, check_not_expired, is_signed_by, refusals};
 use crate::core::approval::statement::{Approval, ApproverVerdict};
@@ -31,6 +30,14 @@ pub struct Needs {
     pub approvers: Vec<String>,
     /// The policies that ask.
     pub policies: Vec<String>,
+}
+
+/// The approvers whose yes would get a request allowed.
+#[derive(Debug, Default)]
+pub struct Eligible {
+    pub names: Vec<String>,
+    /// Whether the caller must confirm as well.
+    pub with_confirmation: bool,
 }
 
 /// Why a call that a person's yes might allow is denied, and not held.
@@ -98,7 +105,14 @@ impl Posed<'_> {
 
     pub fn eligible(&self) -> Eligible {
         let allows = |consent: &Consent| self.allowed_with(consent.clone()).is_some();
-        self.policy.approvers.eligible(self.caller, allows)
+        let alone = Eligible {
+            names: self.policy.approvers.eligible(self.caller, allows),
+            with_confirmation: false,
+        };
+        Eligible {
+            with_confirmation: !alone.names.is_empty() && self.first_approval(&alone).is_none(),
+            ..alone
+        }
     }
 
     /// The refusal that ends `request`, if it has one.
@@ -110,7 +124,7 @@ impl Posed<'_> {
             ..*self
         };
         let is_as_held = self.is_as_held(request);
-        let eligible = [self.eligible(), then.eligible()];
+        let eligible = [self.eligible().names, then.eligible().names];
         let approvers = &self.policy.approvers;
         let (seq, refusal) = refusals(&request.answers)
             .find(|(_, refusal)| !is_as_held || eligible.iter().any(|names| is_signed_by(names, refusal, approvers)))?;

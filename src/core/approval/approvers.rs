@@ -31,14 +31,6 @@ pub struct Approver {
     pub passkeys: Vec<Passkey>,
 }
 
-/// The approvers whose yes would get a request allowed.
-#[derive(Debug, Default)]
-pub struct Eligible {
-    pub names: Vec<String>,
-    /// Whether the caller must confirm as well.
-    pub with_confirmation: bool,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum SignatureError {
     #[error("`{0}` is not in {APPROVERS_FILE}")]
@@ -110,7 +102,7 @@ impl Approvers {
     /// Who could approve a request by `caller`, going by which consents policy `allows`.
     ///
     /// An approval alone is tried first. An approval with a confirmation counts only where the confirmation is not enough.
-    pub fn eligible(&self, caller: &str, allows: impl Fn(&Consent) -> bool) -> Eligible {
+    pub fn eligible(&self, caller: &str, allows: impl Fn(&Consent) -> bool) -> Vec<String> {
         let eligible = |confirmed| {
             let mut names = Vec::new();
             for (name, facts) in self.possible_approvals(caller) {
@@ -119,13 +111,10 @@ impl Approvers {
                     names.push(name.clone());
                 }
             }
-            Eligible {
-                with_confirmation: confirmed && !names.is_empty(),
-                names,
-            }
+            names
         };
         let alone = eligible(false);
-        if alone.names.is_empty() && !allows(&Consent::CONFIRMED) {
+        if alone.is_empty() && !allows(&Consent::CONFIRMED) {
             eligible(true)
         } else {
             alone

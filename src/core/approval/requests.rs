@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use time::{Duration, UtcDateTime};
 
-use super::approvers::{Approvers, Eligible};
+use super::approvers::Approvers;
 use super::statement::{Approval, ApproverVerdict};
 use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
@@ -190,9 +190,9 @@ pub fn refusals(answers: &BTreeMap<u64, Approval>) -> impl Iterator<Item = (u64,
 }
 
 /// Whether one of the `eligible` has signed `answer`.
-pub fn is_signed_by(eligible: &Eligible, answer: &Approval, approvers: &Approvers) -> bool {
+pub fn is_signed_by(eligible: &[String], answer: &Approval, approvers: &Approvers) -> bool {
     let name = &answer.statement.approver;
-    eligible.names.contains(name) && approvers.verify(answer, name).is_ok()
+    eligible.contains(name) && approvers.verify(answer, name).is_ok()
 }
 
 /// A list that was cut at its limit depends on the order of the keys, so only its length tells anything.
