@@ -24,3 +24,4 @@ mod project;
 mod remote;
 mod search;
 mod setup;
+mod tallies;

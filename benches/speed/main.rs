@@ -18,6 +18,7 @@ mod stall;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod tallies;
 
 use std::io::Write;
 use std::process::Stdio;
@@ -33,7 +34,7 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
@@ -42,6 +43,7 @@ fn main() {
         ("stall", stall::stall),
         ("waiting", held::waiting),
         ("console", held::console),
+        ("tallies", tallies::tallies),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts

@@ -1,18 +1,19 @@
 //! The requests that wait for an approver.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Places;
 use crate::core::approval::consent::{ApprovalFacts, Consent};
 use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS};
 use crate::core::approval::statement::{Approval, ApproverVerdict, Statement, StatementType};
 use crate::core::error::{Error, ExitStatus, Result};
+use crate::core::history::totals::History;
 use crate::core::policy::entities::Target;
 use crate::core::policy::request::RecordedRequest;
 use crate::core::text::quoted;
 use crate::core::timestamp::Timestamp;
-use crate::ledger::{KeptCall, RequestError, Requests, Store, store_at};
+use crate::ledger::{HistoryFollower, KeptCall, RequestError, Requests, Store, store_at};
 use crate::limits::NOTE_BYTES;
 use crate::policy::{Answers, Arguments, DecisionInputs, Policy, Posed, Requester};
 use crate::secrets::Masker;
@@ -21,6 +22,7 @@ use crate::{clock, method};
 pub struct PendingRequests {
     store: Arc<dyn Store>,
     requests: Requests,
+    history: Mutex<HistoryFollower>,
     methods: Option<PathBuf>,
 }
 
@@ -45,6 +47,7 @@ impl PendingRequests {
         let store = store_at(&places.ledger);
         Self {
             requests: Requests::of(store.clone()),
+            history: Mutex::new(HistoryFollower::new(store.clone())),
             methods: places.methods.present().map(Into::into),
             store,
         }
@@ -53,6 +56,15 @@ impl PendingRequests {
     /// Oldest first. [`Self::read`] gives the rest of each.
     pub async fn list(&self) -> Result<Vec<Arc<HeldRequest>>> {
         self.requests.awaiting_approval().await
+    }
+
+    /// The ledger's history as it is now. The ledger is read for that only if `policy` has tallies.
+    pub fn history(&self, policy: &Policy) -> Result<MutexGuard<'_, HistoryFollower>> {
+        let mut follower = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        if policy.tallies.is_some() {
+            follower.catch_up()?;
+        }
+        Ok(follower)
     }
 
     /// `None` if the request has ended since it was listed.
@@ -74,7 +86,8 @@ impl PendingRequests {
             approved_by: None,
         };
         let (now, masker) = (clock::now(), Masker::default());
-        let Some(posed) = pending.pose(policy, &now, &masker) else {
+        let follower = self.history(policy)?;
+        let Some(posed) = pending.pose(policy, &now, follower.history(), &masker) else {
             return Ok(Some(pending));
         };
         if posed.contradicts(&pending.held) {
@@ -104,7 +117,7 @@ impl PendingRequests {
         let pending = self.find(approval.call, policy).await?;
         let facts = policy.approvers.verify(&approval, &pending.requester.principal.name);
         let facts = facts.map_err(|error| Error::new(error).exit_with(ExitStatus::No))?;
-        pending.check_may_answer(policy, approver, *verdict, facts)?;
+        self.check_may_answer(&pending, policy, approver, *verdict, facts)?;
         check_note(approval.statement.note.as_deref())?;
 
         let is_refusal = *verdict == ApproverVerdict::Refuse;
@@ -113,12 +126,50 @@ impl PendingRequests {
             RequestError::TooManyAnswers => {
                 Error::new(format!("the request has the limit of {MAX_ANSWERS} answers")).exit_with(ExitStatus::No)
             }
-            RequestError::Outdated | RequestError::TooManyOpen(_) => not_open(pending.held.id),
+            RequestError::Outdated | RequestError::TurnEnded | RequestError::TooManyOpen(_) => {
+                not_open(pending.held.id)
+            }
         })?;
         if is_refusal {
             self.store.held_arguments().discard(&pending.held.hash)?;
         }
         Ok(position.seq)
+    }
+
+    /// Whether an answer by `approver`, whose signature gives `facts`, would count.
+    pub fn check_may_answer(
+        &self,
+        pending: &PendingRequest,
+        policy: &Policy,
+        approver: &str,
+        verdict: ApproverVerdict,
+        facts: ApprovalFacts,
+    ) -> Result<()> {
+        let id = pending.held.id;
+        if !pending.approvers.iter().any(|name| name == approver) {
+            let help = match pending.approvers.as_slice() {
+                [] => "under the policy in force, nobody can".to_owned(),
+                names => format!("it waits for {}", quoted(names)),
+            };
+            let error = Error::new(format!("policy does not let `{approver}` answer request {id}"));
+            return Err(error.help(help).exit_with(ExitStatus::No));
+        }
+        let consent = Consent {
+            confirmed: pending.needs_confirmation,
+            approval: Some(facts),
+        };
+        let (now, masker) = (clock::now(), Masker::default());
+        let follower = self.history(policy)?;
+        let allows = pending
+            .pose(policy, &now, follower.history(), &masker)
+            .and_then(|posed| posed.allowed_with(consent));
+        if verdict == ApproverVerdict::Approve && allows.is_none() {
+            let error = Error::new(format!("policy does not take this key's signature for request {id}"));
+            return Err(error
+                .help("where it asks for `presence`, use a passkey, or touch an sk- key")
+                .exit_with(ExitStatus::No));
+        }
+        Ok(())
     }
 
     fn describe_method(&self, held: &HeldRequest) -> String {
@@ -157,45 +208,18 @@ impl PendingRequest {
         })
     }
 
-    /// Whether an answer by `approver`, whose signature gives `facts`, would count.
-    pub fn check_may_answer(
-        &self,
-        policy: &Policy,
-        approver: &str,
-        verdict: ApproverVerdict,
-        facts: ApprovalFacts,
-    ) -> Result<()> {
-        let id = self.held.id;
-        if !self.approvers.iter().any(|name| name == approver) {
-            let help = match self.approvers.as_slice() {
-                [] => "under the policy in force, nobody can".to_owned(),
-                names => format!("it waits for {}", quoted(names)),
-            };
-            let error = Error::new(format!("policy does not let `{approver}` answer request {id}"));
-            return Err(error.help(help).exit_with(ExitStatus::No));
-        }
-        let consent = Consent {
-            confirmed: self.needs_confirmation,
-            approval: Some(facts),
-        };
-        let (now, masker) = (clock::now(), Masker::default());
-        let allows = self
-            .pose(policy, &now, &masker)
-            .and_then(|posed| posed.allowed_with(consent));
-        if verdict == ApproverVerdict::Approve && allows.is_none() {
-            let error = Error::new(format!("policy does not take this key's signature for request {id}"));
-            return Err(error
-                .help("where it asks for `presence`, use a passkey, or touch an sk- key")
-                .exit_with(ExitStatus::No));
-        }
-        Ok(())
-    }
-
     /// `None` if `policy` would refuse the arguments.
-    fn pose<'a>(&'a self, policy: &'a Policy, now: &'a Timestamp, masker: &'a Masker) -> Option<Posed<'a>> {
+    fn pose<'a>(
+        &'a self,
+        policy: &'a Policy,
+        now: &'a Timestamp,
+        history: &'a History,
+        masker: &'a Masker,
+    ) -> Option<Posed<'a>> {
         let inputs = DecisionInputs {
             requester: &self.requester,
             now,
+            history,
             masker,
             can_confirm: true,
             answers: Answers::None,

@@ -1,11 +1,13 @@
 //! Reading one line of a ledger as a row, or as the half of one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::row::Row;
 use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
+use crate::core::history::amount::Reading;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::entities::Target;
 use crate::core::policy::request::RecordedRequest;
@@ -46,6 +48,7 @@ impl Entry {
             decision: None,
             effect: None,
             policy_args: None,
+            history: BTreeMap::new(),
             outcome: None,
             outcome_seq: None,
             outcome_hash: None,
@@ -97,8 +100,9 @@ impl Row {
                 Target::Call { tool, .. } => tool.facts.effect,
                 Target::Run(method) => method.effect,
             });
-            let args = request.context.get("args").filter(|args| args.pairs().next().is_some());
-            self.policy_args = args.map(Json::compact);
+            let [args, history] = request.context.pick(["args", "history"]);
+            self.policy_args = args.filter(|args| args.pairs().next().is_some()).map(Json::compact);
+            self.history = history.and_then(Reading::all_of).unwrap_or_default();
         }
         Self {
             decision: Some(decision),

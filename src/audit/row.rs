@@ -1,22 +1,26 @@
 //! One attempt: its decision, joined with its outcome.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use time::UtcDateTime;
 
 use crate::core::digest::Digest;
+use crate::core::history::amount::Reading;
 use crate::core::json::{JsonBuf, word};
 use crate::core::policy::entities::Effect;
 use crate::core::record::{CallNames, Decision, GatewayTool, Outcome, Status, Verdict};
 use crate::core::recovery::RecoverySummary;
 use crate::core::timestamp::Timestamp;
+use crate::policy::{Ruling, ShadowDecision};
 
 /// The members of a row in JSON, and its columns in CSV. They keep the names that they have in the ledger.
 #[rustfmt::skip]
-pub const COLUMNS: [&str; 31] = [
+pub const COLUMNS: [&str; 33] = [
     "timestamp", "seq", "principal", "client", "tool", "server", "childTool", "method", "run", "step", "effect",
     "decision", "code", "reasons", "status", "duration_ms", "error", "policyArgs", "argNames", "args", "argsDigest",
     "resultDigest", "resultBytes", "policy", "instance", "hash", "outcomeHash", "held", "confirms", "approval",
-    "approver",
+    "approver", "tallies", "shadow",
 ];
 
 /// A record's verdict, where a denial that holds its call for a person has a word of its own.
@@ -52,11 +56,13 @@ pub struct Row {
     pub seq: Option<u64>,
     pub timestamp: Timestamp,
     pub hash: Option<Digest>,
-    /// Without its request, of which `effect` and `policy_args` are kept.
+    /// Without its request, of which `effect`, `policy_args` and `history` are kept.
     pub decision: Option<Box<Decision>>,
     pub effect: Option<Effect>,
     /// The arguments that policy read, in Cedar's JSON.
     pub policy_args: Option<JsonBuf>,
+    /// The tallies as policy saw them.
+    pub history: BTreeMap<String, Reading>,
 
     pub outcome: Option<Box<Outcome>>,
     pub outcome_seq: Option<u64>,
@@ -121,6 +127,32 @@ impl Row {
             Some(id) => format!("request {id} {said}"),
             None => said,
         })
+    }
+
+    pub fn shadow(&self) -> Option<ShadowDecision> {
+        self.decision.as_ref()?.shadow.as_ref()?.view().to().ok()
+    }
+
+    /// What the shadow would have decided, if that is not what was decided.
+    pub fn shadow_difference(&self) -> Option<ShadowDecision> {
+        let enforced = match self.verdict()? {
+            ShownVerdict::Allow => Ruling::Allow,
+            ShownVerdict::Ask => Ruling::Ask,
+            ShownVerdict::Deny | ShownVerdict::Reject => Ruling::Deny,
+        };
+        self.shadow().filter(|shadow| shadow.decision != enforced)
+    }
+
+    /// What it added to each tally, and where that left the tally.
+    pub fn tallies(&self) -> Option<String> {
+        let added = self.decision.as_ref()?.tallies.as_ref()?.iter().map(|(name, amount)| {
+            let after = self
+                .history
+                .get(name)
+                .map(|reading| format!(" = {}", reading.after.plain()));
+            format!("{name} +{}{}", amount.plain(), after.unwrap_or_default())
+        });
+        added.reduce(|all, next| format!("{all}, {next}"))
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -245,6 +277,19 @@ impl Row {
         let columns = self.columns();
         let members = names.into_iter().zip(columns.view().pick(names));
         JsonBuf::object(members.filter_map(|(name, value)| Some((name, value?.present()?))))
+    }
+}
+
+impl ShadowDecision {
+    /// `deny (no-secrets)`.
+    pub fn in_words(&self) -> String {
+        match self.reasons.as_slice() {
+            [] => format!(
+                "{} (no permit matched, or the arguments were refused)",
+                word(&self.decision)
+            ),
+            names => format!("{} ({})", word(&self.decision), names.join(", ")),
+        }
     }
 }
 

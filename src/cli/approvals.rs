@@ -89,7 +89,7 @@ impl Sign {
         let pending = runtime::run(requests.find(self.id, &policy))?;
         let (name, approver) = ssh::owner(&key, &policy.approvers)?;
         let facts = approver.facts(name, &pending.requester.principal.name, key.is_security_key());
-        pending.check_may_answer(&policy, name, verdict, facts)?;
+        requests.check_may_answer(&pending, &policy, name, verdict, facts)?;
         let statement = pending.statement(name, verdict, self.note.as_deref())?;
 
         output::remark(&in_full(&pending));

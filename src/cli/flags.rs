@@ -39,6 +39,9 @@ pub struct Flags {
     /// The policy folder [default: STATE/policies]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
     pub policies: Vec<PathBuf>,
+    /// Decide each call under this folder too, to no effect. For `log`, with no DIR: only the calls where the two differ
+    #[arg(long, global = true, value_name = "DIR", num_args = 0..=1, help_heading = "Places")]
+    pub shadow: Option<Option<PathBuf>>,
 
     /// Let tools and Methods that write be permitted [env: METAMCP_ALLOW_WRITES=1]
     #[arg(long, global = true, help_heading = "The caller")]
@@ -277,8 +280,14 @@ impl Context {
 
     pub fn settings(&self) -> Result<gateway::Settings> {
         let flags = &self.flags;
+        let lacks_its_folder = || Error::new("--shadow needs a policy folder").help("write --shadow DIR");
         Ok(gateway::Settings {
             places: self.places()?,
+            shadow: flags
+                .shadow
+                .clone()
+                .map(|folder| folder.ok_or_else(lacks_its_folder))
+                .transpose()?,
             toolsets: self.toolsets(),
             secrets: self.secrets.clone(),
             masker: self.masker.clone(),

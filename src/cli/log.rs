@@ -69,6 +69,7 @@ impl Log {
             tools: self.tool,
             decisions: lower(self.decision),
             outcomes: lower(self.outcome),
+            shadow_differs: context.flags.shadow.is_some(),
             recoveries: self.recoveries,
         };
         let ledger = store_at(&context.places_with(None)?.ledger);

@@ -32,6 +32,7 @@ pub struct Activity {
     sequels: HashMap<u64, Vec<u64>>,
     /// The policy that the latest decision named.
     pub last_policy: Option<Digest>,
+    pub has_shadows: bool,
     /// Whether every record back to the first, or to the limit, has been read.
     pub is_complete: bool,
     pub unreadable_lines: u64,
@@ -61,6 +62,8 @@ pub struct Kind {
     pub target: String,
     pub verdict: ShownVerdict,
     pub decided_by: Vec<String>,
+    /// What a shadow would have decided, if that differs.
+    pub shadow: Option<String>,
     /// The names above, for a search.
     words: String,
 }
@@ -75,6 +78,8 @@ pub struct Filter {
     pub outcome: String,
     /// A policy that decided it.
     pub rule: String,
+    /// What a shadow would have decided instead, or `any`.
+    pub shadow: String,
     pub before: Option<u64>,
 }
 
@@ -129,6 +134,7 @@ impl Activity {
         if decision.policy.is_some() && (matches!(end, End::Newest) || self.last_policy.is_none()) {
             self.last_policy.clone_from(&decision.policy);
         }
+        self.has_shadows |= decision.shadow.is_some();
         let args = row.policy_args.as_ref().map_or("", |args| args.text());
         let attempt = Attempt {
             seq,
@@ -216,6 +222,11 @@ impl Activity {
                 && is(&filter.server, &kind.server)
                 && is(&filter.outcome, attempt.ending().unwrap_or_default())
                 && (filter.decision.is_empty() || verdict == Some(kind.verdict))
+                && (filter.shadow.is_empty()
+                    || kind
+                        .shadow
+                        .as_ref()
+                        .is_some_and(|it| filter.shadow == "any" || *it == filter.shadow))
                 && (filter.rule.is_empty() || kind.decided_by.contains(&filter.rule));
             fits && words
                 .iter()
@@ -227,14 +238,28 @@ impl Activity {
     pub fn denials(&self) -> BTreeMap<&str, u64> {
         let mut denials = BTreeMap::new();
         for kind in self.kinds.iter().filter(|kind| kind.verdict == ShownVerdict::Deny) {
-            // Each attempt holds one reference to its kind, and the set holds one more.
-            let attempts = Arc::strong_count(kind) as u64 - 1;
             for name in &kind.decided_by {
-                *denials.entry(name.as_str()).or_default() += attempts;
+                *denials.entry(name.as_str()).or_default() += attempts_of(kind);
             }
         }
         denials
     }
+
+    /// By what was decided and what a shadow would have decided instead, how many attempts there were.
+    pub fn shadow_differences(&self) -> BTreeMap<(String, &str), u64> {
+        let mut differences = BTreeMap::new();
+        for kind in &self.kinds {
+            if let Some(shadow) = &kind.shadow {
+                *differences.entry((word(&kind.verdict), shadow.as_str())).or_default() += attempts_of(kind);
+            }
+        }
+        differences
+    }
+}
+
+/// Each attempt holds one reference to its kind, and the set of kinds holds one more.
+fn attempts_of(kind: &Arc<Kind>) -> u64 {
+    Arc::strong_count(kind) as u64 - 1
 }
 
 impl Attempt {
@@ -269,6 +294,7 @@ impl Kind {
         let code = row.code().unwrap_or_default();
         Self {
             words: format!("{principal} {target} {code} {}", decided_by.join(" ")).to_lowercase(),
+            shadow: row.shadow_difference().map(|shadow| shadow.in_words()),
             server: row.names().server.unwrap_or_default().to_owned(),
             principal,
             target,

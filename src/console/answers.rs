@@ -50,7 +50,8 @@ impl Console {
         let name = &intent.approver;
         let approver = policy.approvers.by_name.get(name).ok_or_else(no_passkey)?;
         let facts = approver.facts(name, &pending.requester.principal.name, true);
-        pending.check_may_answer(&policy, name, intent.verdict, facts)?;
+        self.requests
+            .check_may_answer(&pending, &policy, name, intent.verdict, facts)?;
         let statement = pending.statement(name, intent.verdict, intent.note.as_deref())?;
         let message = statement.canonical();
         Challenge::new(statement, message.text(), self.site.passkeys(approver))

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::approval::statement::Approval;
 use super::digest::Digest;
 use super::error::Error;
+use super::history::amount::Additions;
 use super::json::{Json, JsonBuf, field_names};
 use super::policy::snapshot::PolicySnapshot;
 use super::text::cut;
@@ -122,6 +123,13 @@ pub struct Decision {
     pub approval: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approver: Option<String>,
+
+    /// What an `allow` adds to the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tallies: Option<Additions>,
+    /// What a folder that is on trial would have decided. It is no evidence, and the verifier does not look inside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<JsonBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

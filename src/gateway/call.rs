@@ -19,12 +19,11 @@ use super::reply::{MaskedResult, Reply};
 use super::state::State;
 use super::visible::{similar_tools, unknown_tool};
 use crate::children::{self, CallOptions, Lease, ProgressSink};
-use crate::clock;
 use crate::config::Server;
 use crate::core::json::JsonBuf;
 use crate::core::limits::NAME_BYTES;
 use crate::core::record::{GatewayTool, Status};
-use crate::ledger::{Attempt, Completion, DecisionRef, Recorded};
+use crate::ledger::{Attempt, Completion, DecisionRef, Recorded, Transaction};
 use crate::policy::{Answers, Call, Denial, Permit};
 use crate::refusal::{Code, Delivery, Refusal};
 use crate::tool::Listing;
@@ -33,7 +32,8 @@ use crate::tool::Listing;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// A call that policy has permitted, and the child that is to get it.
-struct Permitted {
+struct Permitted<'a> {
+    transaction: Transaction<'a>,
     permit: Permit,
     child: Lease,
     /// The child's tools, as they were when policy decided.
@@ -109,16 +109,21 @@ impl Gateway {
         }
     }
 
-    async fn clear(
-        self: &Arc<Self>,
+    async fn clear<'a>(
+        self: &'a Arc<Self>,
         attempt: Attempt<'_>,
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
         answers: Answers<'_>,
-    ) -> Result<Cleared, Stop> {
-        let Permitted { permit, child, listing } = self.decide(call, caller, options, answers).await?;
-        let (recorded, decision) = self.ledger.record_permit(attempt, permit).await?;
+    ) -> Result<Cleared, Stop<'a>> {
+        let Permitted {
+            transaction,
+            permit,
+            child,
+            listing,
+        } = self.decide(call, caller, options, answers).await?;
+        let (recorded, decision) = self.ledger.record_permit(transaction, attempt, permit).await?;
         Ok(Cleared {
             recorded,
             decision,
@@ -129,13 +134,13 @@ impl Gateway {
 
     /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
     /// the decision is on the definition that the running child gives.
-    async fn decide(
-        self: &Arc<Self>,
+    async fn decide<'a>(
+        self: &'a Arc<Self>,
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
         answers: Answers<'_>,
-    ) -> Result<Permitted, Stop> {
+    ) -> Result<Permitted<'a>, Stop<'a>> {
         let arrived = Instant::now();
         let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
@@ -160,19 +165,28 @@ impl Gateway {
         let Some(tool) = listing.get(&call.tool) else {
             return Err(unknown_tool(call, similar_tools(&state, caller, call, &listing)).into());
         };
-        let now = clock::now();
-        let inputs = caller.inputs(&now, &self.settings.masker, answers);
-        let permitted = state.policy.permit(inputs, call, tool);
+        let mut transaction = self.begin(&state).await?;
+        let permitted = state
+            .policy
+            .permit(self.inputs(&transaction, caller, answers), call, tool);
         // Nobody is asked about a call that this would refuse afterwards.
         if matches!(permitted, Ok(_) | Err(Denial::Held(_))) {
             let effect = state.policy.effect(&call.server, tool);
             self.mask_guard.refuse_written_mask(effect, &call.args)?;
         }
-        Ok(Permitted {
-            permit: permitted?,
-            child,
-            listing,
-        })
+        let allowed = permitted.as_ref().ok().map(Permit::evaluation);
+        self.add_shadow(&mut transaction, &state, caller, allowed, |shadow, inputs| {
+            shadow.rehearse(inputs, call, Some(tool))
+        });
+        match permitted {
+            Ok(permit) => Ok(Permitted {
+                transaction,
+                permit,
+                child,
+                listing,
+            }),
+            Err(denial) => Err(Stop::denied(denial, transaction)),
+        }
     }
 
     /// A decision names its tool exactly, so the name must fit a record and hold no credential.
@@ -195,34 +209,55 @@ impl Gateway {
         server: &Server,
         call: &Call,
         caller: &Caller,
-    ) -> Result<(), UnrecordedRefusal> {
-        let now = clock::now();
-        let inputs = caller.inputs(&now, &self.settings.masker, Answers::None);
-        let Err(denial) = state.policy.check_before_start(inputs, call) else {
+    ) -> Result<(), Stop<'_>> {
+        let check = |transaction: &Transaction<'_>| {
+            state
+                .policy
+                .check_before_start(self.inputs(transaction, caller, Answers::None), call)
+        };
+        if check(&self.begin(state).await?).is_ok() {
+            return Ok(());
+        }
+        // No transaction may wait for the cache, so the call is decided again in a new one.
+        let cached = self.catalog.load(&server.name, &server.fingerprint).await;
+        let listing = cached.as_ref().map(|cached| &cached.listing);
+        let tool = listing.and_then(|listing| listing.get(&call.tool));
+        // A policy that names its tools denies a misspelt one.
+        let similar_names = listing
+            .filter(|_| tool.is_none())
+            .map(|listing| similar_tools(state, caller, call, listing));
+
+        let mut transaction = self.begin(state).await?;
+        let Err(denial) = check(&transaction) else {
             return Ok(());
         };
-        let Some(cached) = self.catalog.load(&server.name, &server.fingerprint).await else {
-            return Err(denial.into());
-        };
-        if let Some(tool) = cached.listing.get(&call.tool) {
-            return Err(state
-                .policy
-                .denial_if_defined_as(inputs, call, tool)
-                .unwrap_or(denial)
-                .into());
-        }
-        // A policy that names its tools denies a misspelt one.
-        let mut refused = UnrecordedRefusal::from(denial);
-        refused.refusal.similar_names = similar_tools(state, caller, call, &cached.listing);
-        Err(refused)
+        let inputs = self.inputs(&transaction, caller, Answers::None);
+        let as_defined = tool.and_then(|tool| state.policy.denial_if_defined_as(inputs, call, tool));
+        let mut refused = UnrecordedRefusal::from(as_defined.unwrap_or(denial));
+        refused.refusal.similar_names = similar_names.unwrap_or_default();
+        self.add_shadow(&mut transaction, state, caller, None, |shadow, inputs| {
+            shadow.rehearse(inputs, call, tool)
+        });
+        Err(Stop::refused(refused, transaction))
+    }
+
+    /// Records an attempt that was refused before policy decided.
+    pub(super) async fn refuse(&self, attempt: Attempt<'_>, refusal: Refusal) -> Reply {
+        self.refuse_in(Transaction::without_history(), attempt, refusal.into())
+            .await
     }
 
     /// Records a refused attempt. If even that fails, the caller is told so instead.
-    pub(super) async fn refuse(&self, attempt: Attempt<'_>, refused: impl Into<UnrecordedRefusal>) -> Reply {
-        let UnrecordedRefusal { refusal, evaluation } = refused.into();
+    pub(super) async fn refuse_in(
+        &self,
+        transaction: Transaction<'_>,
+        attempt: Attempt<'_>,
+        refused: UnrecordedRefusal,
+    ) -> Reply {
+        let UnrecordedRefusal { refusal, evaluation } = refused;
         match self
             .ledger
-            .record_refusal(attempt, &refusal, evaluation.as_deref())
+            .record_refusal(transaction, attempt, &refusal, evaluation.as_deref())
             .await
         {
             Ok(decision) => self.refusal_reply(refusal, Some(decision)),

@@ -7,11 +7,9 @@ use tokio_util::sync::CancellationToken;
 use super::confirm::Confirmer;
 use crate::children::ProgressSink;
 use crate::core::record::GatewayTool;
-use crate::core::timestamp::Timestamp;
 use crate::ledger::Attempt;
-use crate::policy::{Answers, DecisionInputs, Requester};
+use crate::policy::Requester;
 use crate::refusal::Audience;
-use crate::secrets::Masker;
 
 /// Who makes a request, and how to reach them while it runs.
 #[derive(Clone)]
@@ -39,22 +37,6 @@ impl Caller {
             confirmer: Confirmer::Unable,
             audience: Audience::Model,
             trace: Vec::new(),
-        }
-    }
-
-    /// What a decision on a request of this caller's depends on.
-    pub(super) fn inputs<'a>(
-        &'a self,
-        now: &'a Timestamp,
-        masker: &'a Masker,
-        answers: Answers<'a>,
-    ) -> DecisionInputs<'a> {
-        DecisionInputs {
-            requester: &self.requester,
-            now,
-            masker,
-            can_confirm: self.confirmer.is_able(),
-            answers,
         }
     }
 

@@ -1,13 +1,15 @@
 //! Putting policy's denials into words for the caller.
 
+use crate::core::history::tallies::{AdditionError, Per};
 use crate::core::json::JsonBuf;
 use crate::core::limits::KIB;
 use crate::core::policy::entities::Target;
 use crate::core::text::{cut, quoted};
+use crate::core::timestamp::Timestamp;
 use crate::limits::POLICY_ARGS_BYTES;
 use crate::policy::{
     ArgumentError, Denial, DenialCause, Evaluation, Explanation, Hold, MissingArguments, NotHeld, PermitInReach,
-    SignedAnswer,
+    SignedAnswer, TallyError, TallyUsage,
 };
 use crate::refusal::{Code, Refusal};
 
@@ -44,6 +46,14 @@ impl From<Denial> for UnrecordedRefusal {
             },
             Denial::Refused { resumption, .. } => refused_by(resumption.answer.as_ref()).into(),
             Denial::Arguments(error) => Refusal::from(error).into(),
+            Denial::Tally(TallyError::Addition(error @ AdditionError::NoAmount { .. })) => {
+                Refusal::invalid_arguments(format!("Give an amount of 0 or more: {error}.")).into()
+            }
+            Denial::Tally(error) => Refusal::not_sent(
+                Code::PolicyError,
+                format!("The request could not be put to policy: {error}."),
+            )
+            .into(),
             Denial::Unevaluable(error) => Refusal::not_sent(
                 Code::PolicyError,
                 format!("The request could not be put to policy: {error}."),
@@ -134,6 +144,10 @@ impl From<Explanation> for Refusal {
             _ => Code::Denied,
         };
         let mut cause = cut(&describe_cause(&explanation), 2000).into_owned();
+        if let Some(usage) = &explanation.usage {
+            cause += " ";
+            cause += &cut(&describe_usage(usage), 1000);
+        }
         if let Some(missing) = &explanation.missing {
             cause += " ";
             cause += &cut(&describe_missing(missing), 1000);
@@ -185,6 +199,9 @@ fn describe_denial(explanation: &Explanation, what: &str) -> String {
         DenialCause::EvaluationError => format!(
             "The policy {policies} failed to evaluate for {what}, and any failure denies. A reviewer must correct it."
         ),
+        DenialCause::Forbidden { reasons } if reasons.is_empty() && explanation.usage.is_some() => {
+            format!("The policy {policies} forbids {what}.")
+        }
         DenialCause::Forbidden { reasons } if reasons.iter().all(String::is_empty) => {
             format!("The policy {policies} forbids {what}. Only a reviewer can change that.")
         }
@@ -198,6 +215,25 @@ fn describe_denial(explanation: &Explanation, what: &str) -> String {
         }
         DenialCause::NoPermit => format!("{not_permitted} A reviewer would have to add a permit to the policy folder."),
     }
+}
+
+fn describe_usage(usage: &TallyUsage) -> String {
+    let used = usage.used.iter().map(|tally| {
+        let whose = match tally.per {
+            Per::Principal => "this caller",
+            Per::All => "all callers",
+        };
+        format!(
+            "The tally `{}` stands at {} for {whose} in the last {}.",
+            tally.name,
+            tally.before.plain(),
+            tally.window
+        )
+    });
+    let room = usage
+        .room_at
+        .map(|time| format!("There is room for this call again at {}.", Timestamp::new(time)));
+    used.chain(room).collect::<Vec<_>>().join(" ")
 }
 
 fn describe_permit(permit: &PermitInReach) -> String {

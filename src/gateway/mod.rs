@@ -7,6 +7,7 @@ mod asking;
 mod call;
 mod caller;
 mod confirm;
+mod deciding;
 mod denial;
 mod discover;
 mod dispatch;
@@ -139,7 +140,6 @@ impl Gateway {
         self.in_flight.close();
         self.in_flight.wait().await;
         let webhook = OptionFuture::from(self.settings.webhook.as_ref().map(Webhook::finish));
-        // A failed sync has already been logged.
-        let _ = tokio::join!(self.children.stop(), self.ledger.sync(), webhook);
+        tokio::join!(self.children.stop(), self.ledger.finish(), webhook);
     }
 }

@@ -9,10 +9,12 @@ use super::caller::Caller;
 use super::denial::UnrecordedRefusal;
 use super::state::State;
 use crate::children;
+use crate::clock;
 use crate::config::Server;
+use crate::core::history::totals::History;
 use crate::core::json::Json;
 use crate::method::{Method, OnError, Step};
-use crate::policy::{Arguments, Call, DecisionInputs, Requester};
+use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Requester};
 use crate::refusal::{Code, Refusal};
 use crate::tool::{Listing, Tool};
 
@@ -40,9 +42,18 @@ impl Gateway {
         state: &State,
         method: &Method,
         caller: &Caller,
-        inputs: DecisionInputs<'_>,
         input: Json<'_>,
     ) -> Result<(), Refusal> {
+        // A yes to the run is none to its steps.
+        let (now, history) = (clock::now(), History::default());
+        let inputs = DecisionInputs {
+            requester: &caller.requester,
+            now: &now,
+            history: &history,
+            masker: &self.settings.masker,
+            can_confirm: false,
+            answers: Answers::None,
+        };
         let mut suspects = Vec::new();
         for step in required_steps(method) {
             let server = server_of(state, step).map_err(|refusal| refused_before_start(step, refusal))?;
@@ -111,7 +122,13 @@ fn refusal_of(
     let call = step_call(method, step, Arguments::new(step.args_known_from(input)?).ok()?);
     let denial = policy.check_before_start(inputs, &call).err()?;
     let as_defined = tool.and_then(|tool| policy.denial_if_defined_as(inputs, &call, tool));
-    Some(UnrecordedRefusal::from(as_defined.unwrap_or(denial)).refusal)
+    // The history that the step will meet is not known yet.
+    let is_certain = |denial: &Denial| match denial {
+        Denial::ByPolicy { explanation, .. } => explanation.usage.is_none(),
+        _ => true,
+    };
+    let denial = Some(as_defined.unwrap_or(denial)).filter(is_certain)?;
+    Some(UnrecordedRefusal::from(denial).refusal)
 }
 
 fn refused_before_start(step: &Step, refusal: Refusal) -> Refusal {

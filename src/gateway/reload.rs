@@ -41,6 +41,7 @@ struct Version {
 struct Stamps {
     config: Stamp,
     policies: Stamp,
+    shadow: Stamp,
     methods: Stamp,
 }
 
@@ -69,6 +70,11 @@ impl super::Settings {
         Stamps {
             config: stamp_of(&self.places.config),
             policies: stamp_of(&self.places.policies),
+            shadow: self
+                .shadow
+                .as_ref()
+                .map(|path| stamp(path, FOLDER_DEPTH))
+                .unwrap_or_default(),
             methods: stamp_of(&self.places.methods),
         }
     }
@@ -143,6 +149,9 @@ impl Gateway {
             (Ok(servers), Ok(policy), Ok(methods)) => Ok(State {
                 servers,
                 policy,
+                shadow: self
+                    .load_shadow(loaded.shadow != now.shadow)
+                    .or_else(|| state.shadow.clone()),
                 methods,
             }),
             (servers, policy, methods) => Err([servers.err(), policy.err(), methods.err()]
@@ -150,6 +159,14 @@ impl Gateway {
                 .flatten()
                 .collect()),
         }
+    }
+
+    /// A shadow decides nothing, so a broken one must not hold back a change to the policy in force.
+    fn load_shadow(&self, has_changed: bool) -> Option<Arc<Policy>> {
+        let path = self.settings.shadow.as_deref().filter(|_| has_changed)?;
+        let loaded = Policy::load(Some(path))
+            .inspect_err(|error| tracing::warn!("the last valid shadow stays on trial: {error}"));
+        loaded.ok().map(Arc::new)
     }
 }
 

@@ -18,12 +18,11 @@ use super::reply::Reply;
 use super::state::State;
 use super::surface::RunInput;
 use crate::children::{CallOptions, Progress, ProgressSink};
-use crate::clock;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::record::{GatewayTool, Status};
-use crate::ledger::{Attempt, Completion, DecisionRef, ResultDigest};
+use crate::ledger::{Attempt, Completion, DecisionRef, NotRecorded, ResultDigest, Transaction};
 use crate::method::{self, Host, Method, RunStatus, Step};
-use crate::policy::{Answers, Arguments, Denial};
+use crate::policy::{Answers, Arguments, DecisionInputs, Denial, Policy};
 use crate::refusal::{Audience, Code, Hint, Refusal};
 use crate::spelling::similar_names;
 
@@ -138,25 +137,36 @@ impl Gateway {
         input: &Arguments,
         caller: &Caller,
         answers: Answers<'_>,
-    ) -> Result<DecisionRef, Stop> {
-        let now = clock::now();
-        let inputs = caller.inputs(&now, &self.settings.masker, answers);
+    ) -> Result<DecisionRef, Stop<'_>> {
         let parameters = method.parameters();
-        let permitted = state
-            .policy
-            .permit_run(inputs, &method.facts, input, parameters.as_deref());
+        let decide = |policy: &Policy, inputs: DecisionInputs<'_>| {
+            policy.permit_run(inputs, &method.facts, input, parameters.as_deref())
+        };
+        let decide_in =
+            |transaction: &Transaction<'_>| decide(&state.policy, self.inputs(transaction, caller, answers));
+
+        // No transaction may wait for the checks below, so this answer only says which of them are made.
+        let first_answer = decide_in(&self.begin(state).await?);
         // A caller who is denied learns nothing of the schema and costs no validation. Any other learns every violation.
-        let is_denied = matches!(permitted, Err(Denial::ByPolicy { .. }));
+        let is_denied = matches!(first_answer, Err(Denial::ByPolicy { .. }));
         if !is_denied && let Err(violations) = method.input_schema.check("input", input.json()) {
             let message = format!("The input does not fit the Method's inputSchema: {violations}.");
             return Err(Refusal::not_sent(violations.code(Code::InvalidArguments), message).into());
         }
-        // Nobody is asked about a run that is certain to fail. A yes to the run is none to its steps.
-        if matches!(permitted, Ok(_) | Err(Denial::Held(_))) {
-            let inputs = caller.inputs(&now, &self.settings.masker, Answers::None);
-            self.preflight(state, method, caller, inputs, input.json()).await?;
+        // Nobody is asked about a run that is certain to fail.
+        let may_run = matches!(first_answer, Ok(_) | Err(Denial::Held(_)));
+        if may_run {
+            self.preflight(state, method, caller, input.json()).await?;
         }
-        Ok(self.ledger.record_allow(attempt, &permitted?).await?)
+
+        let mut transaction = self.begin(state).await?;
+        let permitted = decide_in(&transaction);
+        self.add_shadow(&mut transaction, state, caller, permitted.as_ref().ok(), decide);
+        match permitted {
+            Ok(_) | Err(Denial::Held(_)) if !may_run => Err(NotRecorded::TurnEnded.into()),
+            Ok(evaluation) => Ok(self.ledger.record_allow(transaction, attempt, &evaluation).await?),
+            Err(denial) => Err(Stop::denied(denial, transaction)),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::policy::Policy;
 pub struct State {
     pub servers: Arc<Servers>,
     pub policy: Arc<Policy>,
+    pub(super) shadow: Option<Arc<Policy>>,
     pub(super) methods: Arc<Methods>,
 }
 
@@ -20,6 +21,11 @@ impl State {
         Ok(Self {
             servers: Arc::new(load_servers(settings)?),
             policy: Arc::new(Policy::load(settings.places.policies.present())?),
+            shadow: settings
+                .shadow
+                .as_deref()
+                .map(|path| Policy::load(Some(path)).map(Arc::new))
+                .transpose()?,
             methods: Arc::new(method::load(settings.places.methods.present())?),
         })
     }
@@ -32,6 +38,7 @@ impl State {
         Ok(Self {
             servers: Arc::new(servers),
             policy: Arc::new(Policy::load(None)?),
+            shadow: None,
             methods: Arc::default(),
         })
     }

@@ -177,6 +177,10 @@ impl RecordBuilder {
             confirms: None,
             approval: None,
             approver: None,
+            tallies: evaluation
+                .filter(|evaluation| verdict == Verdict::Allow && !evaluation.additions.is_empty())
+                .map(|evaluation| evaluation.additions.clone()),
+            shadow: None,
         }
     }
 

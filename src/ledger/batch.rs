@@ -65,6 +65,12 @@ impl Batch {
         Ok((seq, hash))
     }
 
+    /// Adds the records of `next`, which follows this batch.
+    pub fn extend(&mut self, next: &Self) {
+        self.lines += &next.lines;
+        self.end = next.end.clone();
+    }
+
     /// The head that the batch follows.
     pub fn start(&self) -> &ChainHead {
         &self.start

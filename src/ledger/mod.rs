@@ -7,6 +7,7 @@ mod batch;
 mod export;
 mod file;
 mod follower;
+mod history;
 mod kept;
 pub mod keys;
 mod original;
@@ -14,6 +15,7 @@ mod requests;
 mod scan;
 mod sequencer;
 mod store;
+mod transaction;
 mod writer;
 
 use std::path::Path;
@@ -23,11 +25,13 @@ pub use self::attempt::{Attempt, Completion, DecisionRef, ResultDigest};
 pub use self::batch::Batch;
 pub use self::export::{Export, check_ledger_holds};
 pub use self::follower::{Ending, Standing};
+pub use self::history::HistoryFollower;
 pub use self::kept::KeptCall;
 pub use self::original::is_original;
 pub use self::requests::{RequestError, Requests};
 pub use self::scan::{Scan, StoredChain};
 pub use self::store::{Change, Privacy, ReadError, Reader, Store};
+pub use self::transaction::Transaction;
 pub use self::writer::{Ledger, NotRecorded, Recorded, Settings};
 
 /// The store that `--ledger` names. Nothing is opened or created until it is used.

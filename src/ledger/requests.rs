@@ -9,14 +9,13 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
 use super::follower::{Follower, Standing};
-use super::sequencer::{Position, Sequencer, Work};
+use super::sequencer::{DecisionWork, Position, Sequencer, Work};
 use super::store::{Store, StoreError, Turn};
+use super::transaction::BegunTurn;
 use crate::clock;
 use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS, refusals};
 use crate::core::approval::statement::Approval;
 use crate::core::error::{Error, Result};
-use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::record::Decision;
 use crate::core::timestamp::Timestamp;
 use crate::limits::OPEN_REQUESTS;
 
@@ -25,6 +24,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// A repair or a move of the ledger costs one try.
 const TRIES: usize = 4;
+/// More records than this are not read in a turn that has begun.
+const RECORDS_READ_IN_A_TURN: u64 = 1_000;
 
 pub struct Requests {
     store: Arc<dyn Store>,
@@ -45,6 +46,8 @@ pub struct Joined {
 pub enum RequestError {
     /// The request has ended, or has had another answer, since it was looked at.
     Outdated,
+    /// The turn in which the decision was made has been given up, in order to read the open requests.
+    TurnEnded,
     /// The oldest of the caller's requests lapses at this time.
     TooManyOpen(Timestamp),
     TooManyAnswers,
@@ -73,15 +76,15 @@ impl Requests {
         }
     }
 
-    /// Appends the `held` record, unless the same call already has an open request.
-    pub async fn open_or_join(&self, held: Decision, policy: Arc<PolicySnapshot>) -> Result<Joined, RequestError> {
-        let (mut follower, turn) = self.begin_turn().await?;
-        let now = clock::now();
+    /// Appends a held record, unless the same call already has an open request.
+    pub async fn open_or_join(&self, work: DecisionWork, begun: Option<BegunTurn<'_>>) -> Result<Joined, RequestError> {
+        let (mut follower, (turn, now)) = self.enter(begun).await?;
+        let held = &work.decision;
         let generation = turn.generation();
         let is_theirs =
             |open: &&Arc<HeldRequest>| open.decision.principal == held.principal && now.time() < open.lapses;
         let theirs: Vec<_> = follower.open.by_id.values().filter(is_theirs).collect();
-        let same = theirs.iter().find(|open| open.check_is_about(&held).is_ok());
+        let same = theirs.iter().find(|open| open.check_is_about(held).is_ok());
         let is_new = same.is_none();
         let lapses: Vec<_> = theirs
             .iter()
@@ -94,7 +97,7 @@ impl Requests {
                 return Err(RequestError::TooManyOpen(Timestamp::new(*oldest)));
             }
             (None, _) => {
-                let position = self.sequencer.submit_in(turn, now, work(held, Some(policy))).await?;
+                let position = self.sequencer.submit_in(turn, now, Work::Decision(work)).await?;
                 follower.catch_up().map_err(unreadable)?;
                 let opened = follower.open.by_id.get(&position.seq);
                 opened.cloned().ok_or(RequestError::Outdated)?
@@ -113,20 +116,19 @@ impl Requests {
         })
     }
 
-    /// Appends a `decision` that ends a request, if the request is as it was when its `answers_seen` answers were weighed.
+    /// Appends a decision that ends a request, if the request is as it was when its `answers_seen` answers were weighed.
     pub async fn end(
         &self,
-        decision: Decision,
-        policy: Option<Arc<PolicySnapshot>>,
+        work: DecisionWork,
+        begun: Option<BegunTurn<'_>>,
         answers_seen: usize,
     ) -> Result<Position, RequestError> {
-        let (follower, turn) = self.begin_turn().await?;
-        let now = clock::now();
-        let held = match follower.open.claimed_by(&decision, now.time()) {
+        let (follower, (turn, now)) = self.enter(begun).await?;
+        let held = match follower.open.claimed_by(&work.decision, now.time()) {
             Ok(request) if request.answers.len() == answers_seen => request.hash.clone(),
             _ => return Err(RequestError::Outdated),
         };
-        let position = self.sequencer.submit_in(turn, now, work(decision, policy)).await?;
+        let position = self.sequencer.submit_in(turn, now, Work::Decision(work)).await?;
         drop(follower);
         if let Err(error) = self.store.held_arguments().discard(&held) {
             tracing::warn!("{error}");
@@ -157,6 +159,29 @@ impl Requests {
         let (follower, kept) = on_another_thread(&self.follower, Follower::sweep).await?;
         let open = follower.open.by_id.values();
         Ok(open.filter(|request| kept.contains(&request.hash)).cloned().collect())
+    }
+
+    /// The turn that has `begun`, or else a new one, with the follower at its head.
+    async fn enter<'a>(
+        &'a self,
+        begun: Option<BegunTurn<'a>>,
+    ) -> Result<(OwnedMutexGuard<Follower>, BegunTurn<'a>), RequestError> {
+        let Some((turn, now)) = begun else {
+            let (follower, turn) = self.begin_turn().await?;
+            return Ok((follower, (turn, clock::now())));
+        };
+        // Whoever has the follower may be waiting for this very turn.
+        if let Ok(mut follower) = self.follower.clone().try_lock_owned()
+            && turn.head().next_seq.saturating_sub(follower.head.next_seq) <= RECORDS_READ_IN_A_TURN
+        {
+            follower.catch_up().map_err(unreadable)?;
+            if follower.head == *turn.head() {
+                return Ok((follower, (turn, now)));
+            }
+        }
+        drop(turn);
+        self.begin_turn().await?;
+        Err(RequestError::TurnEnded)
     }
 
     /// A turn, with the follower at its head. The long read comes first, so that the turn is short.
@@ -227,14 +252,6 @@ async fn on_another_thread<T: Send + 'static>(
 /// Such a request only waits for its caller to hear of the refusal, so it does not count against the caller's limit.
 fn has_a_refusal(request: &HeldRequest) -> bool {
     refusals(&request.answers).next().is_some()
-}
-
-fn work(decision: Decision, policy: Option<Arc<PolicySnapshot>>) -> Work {
-    Work::Decision {
-        decision: Box::new(decision),
-        policy,
-        run: None,
-    }
 }
 
 fn unreadable(error: Error) -> StoreError {

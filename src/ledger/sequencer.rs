@@ -19,24 +19,27 @@ use super::store::{Generation, Store, StoreError, Turn};
 use crate::clock;
 use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
+use crate::core::limits::KIB;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Decision, Outcome, Record, Recovery, RecoveryReason};
 use crate::core::timestamp::Timestamp;
 
+/// How much of what it has appended a sequencer keeps for [`Sequencer::take_recent`].
+const RECENT_BYTES: usize = 256 * KIB;
+
 /// Something to be put on record.
 pub enum Work {
-    Decision {
-        decision: Box<Decision>,
-        /// The policy that it names, which must be on record before it.
-        policy: Option<Arc<PolicySnapshot>>,
-        /// For a step of a Method, the decision of its run.
-        run: Option<Position>,
-    },
-    Outcome {
-        outcome: Box<Outcome>,
-        decision: Position,
-    },
+    Decision(DecisionWork),
+    Outcome { outcome: Box<Outcome>, decision: Position },
     Approval(Box<Approval>),
+}
+
+pub struct DecisionWork {
+    pub decision: Box<Decision>,
+    /// The policy that it names and that of its shadow, which must be on record before it.
+    pub policies: [Option<Arc<PolicySnapshot>>; 2],
+    /// For a step of a Method, the decision of its run.
+    pub run: Option<Position>,
 }
 
 /// Where a record stands.
@@ -68,6 +71,10 @@ struct State {
     generation: Generation,
     /// The policies that it has recorded in that generation.
     policies: HashSet<Digest>,
+    has_seen_a_loss: bool,
+    /// The last unbroken run of records that it has appended. None is kept until one has been asked for.
+    recent: Option<Batch>,
+    keeps_recent: bool,
 }
 
 /// The batch of one turn, as it is put together.
@@ -120,7 +127,24 @@ impl Sequencer {
     pub async fn check(&self) -> Result<(), StoreError> {
         let mut turn = self.store.begin_turn().await?;
         turn.check_space()?;
+        self.repair_in(turn).await
+    }
+
+    /// Appends the `recovery` records that `turn` asks for.
+    pub async fn repair_in(&self, turn: Box<dyn Turn + '_>) -> Result<(), StoreError> {
         self.take_turn(turn, clock::now(), None).await
+    }
+
+    /// Whether records that this process had seen have gone from the store.
+    pub fn has_seen_a_loss(&self) -> bool {
+        self.state().has_seen_a_loss
+    }
+
+    /// The records that this process has appended last, so that it need not read them back.
+    pub fn take_recent(&self) -> Option<Batch> {
+        let mut state = self.state();
+        state.keeps_recent = true;
+        state.recent.take()
     }
 
     /// Appends `work` in a `turn` that its caller has begun, and in which it has found the work to be right at the time `now`.
@@ -149,6 +173,7 @@ impl Sequencer {
             policies: Vec::new(),
         };
         for recovery in turn.recoveries() {
+            self.state().has_seen_a_loss |= recovery.last_seq.is_some();
             draft.push(&Record::Recovery(Box::new(recovery.clone())))?;
         }
         let queued = std::mem::take(&mut *self.queue());
@@ -161,7 +186,9 @@ impl Sequencer {
         let appended = turn.append(&draft.batch).await;
         // The turn has ended, so another thread may state these policies once more. That is harmless.
         if appended.is_ok() {
-            self.state().note_policies(draft.generation, draft.policies);
+            let mut state = self.state();
+            state.note_policies(draft.generation, draft.policies);
+            state.note_batch(draft.batch);
         }
         for (position, reply) in placed {
             let _ = reply.send(appended.clone().and(position));
@@ -172,14 +199,17 @@ impl Sequencer {
     /// Adds the records that `work` calls for, given what is in the store at this turn.
     fn add(&self, draft: &mut Draft, work: Work) -> Result<Position, StoreError> {
         match work {
-            Work::Decision { run: Some(run), .. } if run.generation != draft.generation => Err(StoreError::RunLost),
-            Work::Decision { decision, policy, .. } => {
-                if let Some(policy) = policy
-                    && !draft.policies.contains(&policy.digest)
-                    && !self.state().has_policy(draft.generation, &policy.digest)
-                {
-                    draft.push(&Record::Policy(policy.clone()))?;
-                    draft.policies.push(policy.digest.clone());
+            Work::Decision(DecisionWork { run: Some(run), .. }) if run.generation != draft.generation => {
+                Err(StoreError::RunLost)
+            }
+            Work::Decision(DecisionWork { decision, policies, .. }) => {
+                for policy in policies.into_iter().flatten() {
+                    if !draft.policies.contains(&policy.digest)
+                        && !self.state().has_policy(draft.generation, &policy.digest)
+                    {
+                        draft.push(&Record::Policy(policy.clone()))?;
+                        draft.policies.push(policy.digest.clone());
+                    }
                 }
                 draft.push(&Record::Decision(decision))
             }
@@ -218,12 +248,21 @@ impl State {
 
     fn note_policies(&mut self, generation: Generation, policies: Vec<Digest>) {
         if self.generation != generation {
-            *self = Self {
-                generation,
-                policies: HashSet::new(),
-            };
+            self.generation = generation;
+            self.policies.clear();
         }
         self.policies.extend(policies);
+    }
+
+    fn note_batch(&mut self, batch: Batch) {
+        if !self.keeps_recent {
+            return;
+        }
+        match &mut self.recent {
+            Some(recent) if recent.end() == batch.start() => recent.extend(&batch),
+            _ => self.recent = Some(batch),
+        }
+        self.recent.take_if(|recent| recent.lines().len() > RECENT_BYTES);
     }
 }
 

@@ -13,6 +13,7 @@
 //!   it asks for a `recovery` record, and repairs nothing until that is appended.
 //! - **Records come back as they went in**, byte for byte and in order. A reader changes nothing and holds up no turn.
 //! - **Held arguments are no part of the chain.** They are kept whole or not at all, and may be lost in a power cut.
+//! - **Nor is the index.** It may be missing, old or damaged, and whoever reads it checks that.
 
 use std::fmt::Display;
 use std::io;
@@ -43,6 +44,11 @@ pub trait Store: Display + Send + Sync {
     fn check_access(&self) -> Result<Privacy>;
 
     fn held_arguments(&self) -> &dyn HeldArguments;
+
+    /// The index of the history, if one can be read.
+    fn read_index(&self) -> Option<Vec<u8>>;
+
+    fn write_index(&self, index: &[u8]) -> Result<()>;
 
     /// [`Self::try_read`], for a job that needs a ledger.
     fn read(&self) -> Result<Box<dyn Reader>> {
@@ -161,6 +167,17 @@ pub enum StoreError {
     RunLost,
     #[error("its open requests cannot be read from it ({0})")]
     RequestsUnreadable(String),
+    #[error("the history of its tallies cannot be read from it ({0})")]
+    HistoryUnreadable(String),
+    #[error(
+        "it has lost records, so the tallies are not known; find out what moved or cut it, and then restart the gateway"
+    )]
+    HistoryLost,
+    #[error(
+        "a record that could still count in a tally is missing or unreadable, as `metamcp log` shows; \
+         keep the file as evidence, move it aside and restart the gateway, and the tallies will start from 0"
+    )]
+    HistoryDamaged,
     #[error("the task that was writing to it ended")]
     Abandoned,
 }

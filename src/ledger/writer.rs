@@ -7,17 +7,19 @@ use tokio::sync::watch;
 
 use super::attempt::{Attempt, Completion, DecisionRef, RecordBuilder, RepeatedNames};
 use super::follower::Standing;
+use super::history::HistoryTurns;
 use super::kept::KeptCall;
 use super::requests::{RequestError, Requests};
 use super::sequencer::{Sequencer, Work};
 use super::store::{Store, StoreError};
+use super::transaction::Transaction;
 use crate::core::error::Error;
 use crate::core::json::word;
 use crate::core::policy::entities::Effect;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::Decision;
 use crate::limits::OPEN_REQUESTS;
-use crate::policy::{Arguments, Call, Evaluation, Hold, Permit, Resumption};
+use crate::policy::{Arguments, Call, Evaluation, Hold, Permit, Policy, Resumption};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
@@ -33,6 +35,7 @@ pub struct Ledger {
     store: Arc<dyn Store>,
     sequencer: Arc<Sequencer>,
     requests: Requests,
+    history: HistoryTurns,
     records: RecordBuilder,
     sync_always: bool,
 }
@@ -53,6 +56,8 @@ pub struct HeldCall {
 pub enum NotRecorded {
     /// The decision rests on a request that has changed since, so the call must be decided again.
     Outdated,
+    /// The history that it rests on may have changed, so the call must be decided again, with the same answers.
+    TurnEnded,
     /// The ledger does not take this decision. It can take the refusal.
     Refused(Refusal),
     Unavailable(Refusal),
@@ -86,6 +91,7 @@ impl Ledger {
         let sequencer = Arc::new(Sequencer::new(store.clone()));
         Self {
             requests: Requests::new(store.clone(), sequencer.clone()),
+            history: HistoryTurns::new(store.clone(), sequencer.clone()),
             sequencer,
             store,
             records,
@@ -93,9 +99,33 @@ impl Ledger {
         }
     }
 
+    /// Begins a decision under `policy`, and under a `shadow` too if there is one. If either has tallies, no process appends
+    /// until the transaction ends.
+    pub async fn begin(&self, policy: &Policy, shadow: Option<&Policy>) -> Result<Transaction<'_>, Refusal> {
+        let longest_window = |policy: &Policy| {
+            let windows = policy
+                .tallies
+                .as_ref()?
+                .definitions()
+                .values()
+                .map(|tally| tally.window.0);
+            Some(windows.max().unwrap_or_default())
+        };
+        let enforced = longest_window(policy);
+        let Some(window) = enforced.or_else(|| longest_window(shadow?)) else {
+            return Ok(Transaction::without_history());
+        };
+        match Box::pin(self.history.begin(window)).await {
+            Ok(turn) => Ok(Transaction::in_turn(turn)),
+            Err(_) if enforced.is_none() => Ok(Transaction::without_history()),
+            Err(cause) => Err(self.unavailable(&cause)),
+        }
+    }
+
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
     pub async fn record_permit(
         &self,
+        transaction: Transaction<'_>,
         attempt: Attempt<'_>,
         permit: Permit,
     ) -> Result<(Recorded, DecisionRef), NotRecorded> {
@@ -106,7 +136,7 @@ impl Ledger {
             args: Some(args),
             ..attempt
         };
-        let decision = self.record_allow(attempt, permit.evaluation()).await?;
+        let decision = self.record_allow(transaction, attempt, permit.evaluation()).await?;
         if permit.effect() != Effect::Read && !self.sync_always {
             self.sync().await.map_err(NotRecorded::Unavailable)?;
         }
@@ -117,30 +147,39 @@ impl Ledger {
     /// is spent in the same append.
     pub async fn record_allow(
         &self,
+        transaction: Transaction<'_>,
         attempt: Attempt<'_>,
         evaluation: &Evaluation,
     ) -> Result<DecisionRef, NotRecorded> {
-        if evaluation.is_assumed {
-            let cause = "The decision rests on a yes that nobody gave.";
+        if evaluation.is_assumed || evaluation.has_history && transaction.history().is_none() {
+            let cause = "The decision rests on something that was only assumed.";
             return Err(NotRecorded::Refused(Refusal::not_sent(Code::PolicyError, cause)));
         }
         let Some(resumption) = &evaluation.resumes else {
-            let recorded = self.record_decision(attempt, Some(evaluation), None).await;
+            let recorded = self.record_decision(transaction, attempt, Some(evaluation), None).await;
             return recorded.map_err(NotRecorded::Unavailable);
         };
         let decision = self.records.decision(attempt, Some(evaluation), None);
         let policy = Some(evaluation.policy.clone());
-        Box::pin(self.end_request(decision.ending(resumption, attempt.args), policy, resumption)).await
+        Box::pin(self.end_request(
+            transaction,
+            decision.ending(resumption, attempt.args),
+            policy,
+            resumption,
+        ))
+        .await
     }
 
     /// Records that a server may be listed.
     pub async fn record_refresh(&self, attempt: Attempt<'_>) -> Result<DecisionRef, Refusal> {
-        self.record_decision(attempt, None, None).await
+        self.record_decision(Transaction::without_history(), attempt, None, None)
+            .await
     }
 
     /// Records that `attempt` is held, unless the same call already is. If an approver must read its arguments, they are kept.
     pub async fn record_hold(
         &self,
+        transaction: Transaction<'_>,
         attempt: Attempt<'_>,
         hold: &Hold,
         refusal: &Refusal,
@@ -151,10 +190,8 @@ impl Ledger {
         };
         let names = RepeatedNames::of(&decision);
         log(&decision);
-        let joined = self
-            .requests
-            .open_or_join(decision, hold.evaluation.policy.clone())
-            .await;
+        let (work, turn) = transaction.into_work(decision, Some(hold.evaluation.policy.clone()), None);
+        let joined = self.requests.open_or_join(work, turn).await;
         let joined = joined.map_err(|error| self.not_recorded(error))?;
         if let Some(args) = attempt.args
             && !hold.needs.approvers.is_empty()
@@ -190,18 +227,21 @@ impl Ledger {
             policy: policy.as_ref().map(|policy| policy.digest.clone()),
             ..self.records.decision(attempt, None, Some(refusal))
         };
-        self.end_request(decision.ending(resumption, attempt.args), policy, resumption)
+        let decision = decision.ending(resumption, attempt.args);
+        self.end_request(Transaction::without_history(), decision, policy, resumption)
             .await
     }
 
     /// Records a denial or, with no `evaluation`, a refusal that came before policy decided.
     pub async fn record_refusal(
         &self,
+        transaction: Transaction<'_>,
         attempt: Attempt<'_>,
         refusal: &Refusal,
         evaluation: Option<&Evaluation>,
     ) -> Result<DecisionRef, Refusal> {
-        self.record_decision(attempt, evaluation, Some(refusal)).await
+        self.record_decision(transaction, attempt, evaluation, Some(refusal))
+            .await
     }
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
@@ -234,6 +274,13 @@ impl Ledger {
         self.sequencer.check().await.map_err(|cause| self.unavailable(&cause))
     }
 
+    /// For the end of the process: syncs the ledger, and leaves its index up to date.
+    pub async fn finish(&self) {
+        // A failed sync has already been logged.
+        let _ = self.store.sync().await;
+        self.history.finish().await;
+    }
+
     /// Waits until every record is on disk.
     pub async fn sync(&self) -> Result<(), Refusal> {
         self.store.sync().await.map_err(|cause| self.unavailable(&cause))
@@ -241,23 +288,21 @@ impl Ledger {
 
     async fn record_decision(
         &self,
+        transaction: Transaction<'_>,
         attempt: Attempt<'_>,
         evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
     ) -> Result<DecisionRef, Refusal> {
-        let decision = Box::new(self.records.decision(attempt, evaluation, refusal));
+        let decision = self.records.decision(attempt, evaluation, refusal);
         let names = RepeatedNames::of(&decision);
         log(&decision);
-        let work = Work::Decision {
-            decision,
-            policy: evaluation.map(|evaluation| evaluation.policy.clone()),
-            run: attempt.step.map(|(run, _)| run.position.clone()),
+        let policy = evaluation.map(|evaluation| evaluation.policy.clone());
+        let run = attempt.step.map(|(run, _)| run.position.clone());
+        let position = match transaction.into_work(decision, policy, run) {
+            (work, Some((turn, now))) => self.sequencer.submit_in(turn, now, Work::Decision(work)).await,
+            (work, None) => self.sequencer.submit(Work::Decision(work)).await,
         };
-        let position = self
-            .sequencer
-            .submit(work)
-            .await
-            .map_err(|cause| self.unavailable(&cause))?;
+        let position = position.map_err(|cause| self.unavailable(&cause))?;
         if self.sync_always {
             self.sync().await?;
         }
@@ -266,13 +311,15 @@ impl Ledger {
 
     async fn end_request(
         &self,
+        transaction: Transaction<'_>,
         decision: Decision,
         policy: Option<Arc<PolicySnapshot>>,
         resumption: &Resumption,
     ) -> Result<DecisionRef, NotRecorded> {
         let names = RepeatedNames::of(&decision);
         log(&decision);
-        match self.requests.end(decision, policy, resumption.answers_seen).await {
+        let (work, turn) = transaction.into_work(decision, policy, None);
+        match self.requests.end(work, turn, resumption.answers_seen).await {
             Ok(position) => Ok(DecisionRef { position, names }),
             Err(error) => Err(self.not_recorded(error)),
         }
@@ -281,6 +328,7 @@ impl Ledger {
     fn not_recorded(&self, error: RequestError) -> NotRecorded {
         match error {
             RequestError::Outdated | RequestError::TooManyAnswers => NotRecorded::Outdated,
+            RequestError::TurnEnded => NotRecorded::TurnEnded,
             RequestError::TooManyOpen(lapse) => NotRecorded::Refused(Refusal::not_sent(
                 Code::TooLarge,
                 format!(

@@ -12,7 +12,7 @@ use crate::core::policy::rule::{Rule, path_from};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unknown {
-    /// The arguments and the time.
+    /// The arguments, the time and the history.
     Arguments,
     /// Those, and the tool's name.
     Name,
@@ -69,10 +69,11 @@ fn assume(expr: &Arc<Expr>, wanted: bool, unknown: Unknown) -> Arc<Expr> {
 
 fn depends(expr: &Expr, unknown: Unknown) -> bool {
     let is_unknown = |expr: &Expr| {
-        let is_time = path_from(Var::Context, expr).is_some_and(|path| path == ["now"]);
+        let changes_with_time =
+            path_from(Var::Context, expr).is_some_and(|path| matches!(*path, ["now"] | ["history", ..]));
         // Only tools have a `name`, however the policy gets to one.
         let is_name = unknown == Unknown::Name && matches!(expr, Expr::GetAttr { attr, .. } if attr == "name");
-        (is_time || is_name).then_some(true)
+        (changes_with_time || is_name).then_some(true)
     };
     ArgumentsRead::of(expr).any() || expr.reduce(&is_unknown, &|a, b| a || b, false)
 }

@@ -21,6 +21,8 @@ pub struct Call {
 pub struct Arguments {
     json: JsonBuf,
     digest: Digest,
+    /// For `policy replay`: the arguments that are given as a record shows them. The ledger refuses a decision on such.
+    pub already_parsed: Vec<String>,
 }
 
 impl Arguments {
@@ -34,6 +36,7 @@ impl Arguments {
             None => Ok(Self {
                 digest: canonical.digest(),
                 json,
+                already_parsed: Vec::new(),
             }),
         }
     }

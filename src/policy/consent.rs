@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::consent_rules;
 use super::load::Policy;
+use super::tallies::{Tallied, TallyError, Totals};
 use crate::core::approval::consent::{ApprovalFacts, Consent};
 use crate::core::approval::requests::{HeldRequest, check_not_expired, is_signed_by, refusals};
 use crate::core::approval::statement::{Approval, ApproverVerdict};
+use crate::core::history::amount::Additions;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::slice::{Authorization, PolicySlice};
 use crate::core::timestamp::Timestamp;
@@ -76,8 +78,9 @@ pub struct SignedAnswer {
 pub struct Posed<'a> {
     pub(super) policy: &'a Policy,
     pub(super) slice: Arc<PolicySlice>,
-    /// With no consent in it.
+    /// With no consent in it, and with no history if there are `totals`.
     pub(super) context: JsonBuf,
+    pub(super) totals: Option<Totals<'a>>,
     pub(super) caller: &'a str,
     pub(super) now: &'a Timestamp,
 }
@@ -85,19 +88,35 @@ pub struct Posed<'a> {
 /// A request that Cedar allows with `consent`.
 pub struct Consented {
     pub consent: Consent,
-    pub context: JsonBuf,
+    pub tallied: Tallied,
     pub reasons: Vec<String>,
     pub answer: Option<SignedAnswer>,
 }
 
 impl Posed<'_> {
+    /// The whole context of the request, once people have given `consent`. A tally's `when` may read that.
+    pub(super) fn with(&self, consent: &Consent) -> Result<Tallied, TallyError> {
+        let context = if *consent == Consent::default() {
+            self.context.clone()
+        } else {
+            consent.added_to(self.context.view())
+        };
+        match &self.totals {
+            Some(totals) => totals.added_to(context.view()),
+            None => Ok(Tallied {
+                context,
+                additions: Additions::new(),
+            }),
+        }
+    }
+
     /// `None` unless Cedar allows the request with `consent`.
     pub fn allowed_with(&self, consent: Consent) -> Option<Consented> {
-        let context = consent.added_to(self.context.view());
-        let authorization = self.slice.authorize(context.view()).ok()?;
+        let tallied = self.with(&consent).ok()?;
+        let authorization = self.slice.authorize(tallied.context.view()).ok()?;
         authorization.is_allowed().then_some(Consented {
             consent,
-            context,
+            tallied,
             reasons: authorization.reasons,
             answer: None,
         })
@@ -121,6 +140,7 @@ impl Posed<'_> {
         let then = Posed {
             slice: self.slice.clone(),
             context: request.decision.in_request(&["context"])?.to_buf(),
+            totals: None,
             ..*self
         };
         let is_as_held = self.is_as_held(request);
@@ -203,7 +223,8 @@ impl Posed<'_> {
 
     /// The policies that ask for the approval of the `eligible`.
     pub fn policies_asking(&self, eligible: &Eligible) -> Vec<String> {
-        let denial = self.slice.authorize(self.context.view()).ok();
+        let unasked = self.with(&Consent::default()).ok();
+        let denial = unasked.and_then(|it| self.slice.authorize(it.context.view()).ok());
         let forbids = denial.into_iter().flat_map(|denial| denial.reasons);
         let permits = self.first_approval(eligible).into_iter().flat_map(|it| it.reasons);
         self.asking(forbids.chain(permits))

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use time::UtcDateTime;
+
 use super::consent::NotHeld;
 use super::context::Requester;
 use super::load::Policy;
 use super::reads::ArgumentsRead;
+use crate::core::history::amount::Amount;
+use crate::core::history::tallies::{Per, Window};
 use crate::core::json::Json;
 use crate::core::policy::entities::Target;
 use crate::core::policy::rule::Rule;
@@ -24,6 +28,25 @@ pub struct Explanation {
     pub cause: DenialCause,
     pub missing: Option<MissingArguments>,
     pub not_held: Option<NotHeld>,
+    /// Those of `policies` or, if no permit applies, the permits that could.
+    pub deciding: Vec<String>,
+    pub usage: Option<TallyUsage>,
+}
+
+/// The tallies that the deciding policies read.
+#[derive(Debug)]
+pub struct TallyUsage {
+    pub used: Vec<TallyUse>,
+    /// When enough calls will have stopped counting, if that would get the request allowed.
+    pub room_at: Option<UtcDateTime>,
+}
+
+#[derive(Debug)]
+pub struct TallyUse {
+    pub name: String,
+    pub before: Amount,
+    pub window: Window,
+    pub per: Per,
 }
 
 #[derive(Debug)]
@@ -90,14 +113,13 @@ impl Policy {
             None => DenialCause::NoPermit,
         };
         // A caller whom no arguments could help is told nothing of the tool.
-        let missing = call.zip(in_reach).and_then(|((args, tool), permits)| {
-            let deciding = if denial.reasons.is_empty() {
-                &permits
-            } else {
-                &denial.reasons
-            };
-            self.missing_arguments(args, tool, deciding)
-        });
+        let call = call.filter(|_| in_reach.is_some());
+        let deciding = if denial.reasons.is_empty() {
+            in_reach.unwrap_or_default()
+        } else {
+            denial.reasons.clone()
+        };
+        let missing = call.and_then(|(args, tool)| self.missing_arguments(args, tool, &deciding));
         Explanation {
             principal: requester.principal.name.clone(),
             target,
@@ -105,6 +127,8 @@ impl Policy {
             cause,
             missing,
             not_held: None,
+            deciding,
+            usage: None,
         }
     }
 

@@ -7,31 +7,17 @@ use std::sync::Arc;
 
 use cedar_policy::{Schema, SchemaFragment};
 
-use super::DeclaredArguments;
+use super::args::{DeclaredArguments, is_absolute, normal_path};
+use super::schema::SchemaAdditions;
+use super::tallies::FolderTallies;
 use crate::core::error::{Error, Result};
 use crate::core::policy::builtin;
 use crate::core::policy::diagnostics::locate;
 use crate::core::policy::entities::Pin;
-use crate::core::policy::folder::{ARGS_FILE, PolicyFolder};
+use crate::core::policy::folder::{ARGS_FILE, PolicyFolder, SERVERS_FILE};
 use crate::core::policy::rules::label;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::tool::Tool;
-
-/// Which built-in schema is in force. A folder that asks nobody keeps that of 2.0.0, whose verifier knows no other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SchemaVersion {
-    Original,
-    WithConsent,
-}
-
-impl SchemaVersion {
-    fn text(self) -> &'static str {
-        match self {
-            Self::Original => builtin::SCHEMA.1,
-            Self::WithConsent => include_str!("../../policies/builtin/schema-with-consent.cedarschema"),
-        }
-    }
-}
 
 #[derive(Debug)]
 pub struct Folder {
@@ -54,10 +40,12 @@ impl Deref for Folder {
 impl Folder {
     /// Reads the folder at `path`, or with none, the built-in default.
     pub fn read(path: Option<&Path>) -> Result<Self> {
-        Ok(Self {
+        let folder = Self {
             path: path.map(Path::to_owned),
             files: PolicyFolder::read(path)?,
-        })
+        };
+        folder.check_bases()?;
+        Ok(folder)
     }
 
     /// The definition whose digest goes on record: the pin if `tool` matches that, so that an auditor can compare the two.
@@ -72,30 +60,56 @@ impl Folder {
         self.pin(server, &tool.name, Some(&self.as_recorded(server, tool).digest))
     }
 
-    /// This folder, with `version` as the built-in schema that goes on record.
-    pub(super) fn with_schema(mut self, version: SchemaVersion) -> Self {
-        if version != SchemaVersion::Original {
+    /// This folder, with `schema` as the built-in schema that goes on record.
+    pub(super) fn with_schema(mut self, schema: &str) -> Self {
+        if schema != builtin::SCHEMA.1 {
             let PolicySnapshot { mut sources, data, .. } = Arc::unwrap_or_clone(self.files.snapshot);
-            sources.insert(builtin::SCHEMA.0.to_owned(), version.text().to_owned());
+            sources.insert(builtin::SCHEMA.0.to_owned(), schema.to_owned());
             self.files.snapshot = Arc::new(PolicySnapshot::new(sources, data));
         }
         self
     }
 
-    /// The built-in schema, merged with the folder's arguments.
-    pub fn schema(&self, version: SchemaVersion) -> Result<Schema> {
+    /// The built-in schema with these `additions`, merged with the folder's arguments, which are `declared`.
+    pub fn schema(&self, additions: &SchemaAdditions, declared: &DeclaredArguments) -> Result<Schema> {
         let (file, text) = self.args_source();
-        let fragments = [fragment(builtin::SCHEMA.0, version.text())?, fragment(&file, text)?];
+        let fragments = [
+            fragment(builtin::SCHEMA.0, &additions.text(declared))?,
+            fragment(&file, text)?,
+        ];
         Schema::from_schema_fragments(fragments).map_err(|problem| Error::new(problem).at(file))
     }
 
     /// [`Self::schema`] in the form that can be printed, with all that a policy may come to read.
     pub fn schema_document(&self) -> Result<SchemaFragment> {
-        DeclaredArguments::of(&self.snapshot.sources, self.path.as_deref())?;
-        let version = SchemaVersion::WithConsent;
-        self.schema(version)?;
+        let sources = &self.snapshot.sources;
+        let declared = DeclaredArguments::of(sources, self.path.as_deref())?;
+        let tallies = FolderTallies::of(sources, self.path.as_deref(), &declared)?;
+        let additions = SchemaAdditions {
+            consent: true,
+            new_types: true,
+            url_query: true,
+            history: tallies.map(|tallies| tallies.types),
+        };
+        self.schema(&additions, &declared)?;
         let (file, text) = self.args_source();
-        fragment(&file, &[version.text(), text].concat())
+        fragment(&file, &(additions.text(&declared) + text))
+    }
+
+    /// A relative `base` would mean one folder to the gateway, and another to the server.
+    fn check_bases(&self) -> Result<()> {
+        for (server, settings) in &self.servers {
+            let fault = match settings.base.as_deref().map(normal_path) {
+                Some(Err(fault)) => fault,
+                Some(Ok(base)) if !is_absolute(&base) => "must be an absolute path",
+                _ => continue,
+            };
+            let error = Error::new(format!("the `base` of `{server}` {fault}"));
+            return Err(error
+                .at(label(self.path.as_deref(), SERVERS_FILE))
+                .help("name the folder in which that server works"));
+        }
+        Ok(())
     }
 
     fn args_source(&self) -> (String, &str) {

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use super::args::ArgumentError;
+use super::args::{ArgumentError, GivenArguments};
 use super::call::{Arguments, Call};
 use super::consent::{Answers, Consented, Needs, NotHeld, Posed, Resumption};
 use super::context::Requester;
 use super::explain::Explanation;
 use super::load::Policy;
+use super::tallies::{Tallied, TallyError};
+use crate::core::approval::consent::Consent;
 use crate::core::digest::Digest;
 use crate::core::error::Error;
+use crate::core::history::amount::Additions;
+use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, Target, ToolFacts};
 use crate::core::policy::request::EntitiesJson;
@@ -53,8 +57,11 @@ pub struct Evaluation {
     pub tool_digest: Option<Digest>,
     /// The request that the decision ends, if its call was held.
     pub resumes: Option<Resumption>,
-    /// Whether it rests on [`Answers::Assumed`].
+    /// Whether it rests on [`Answers::Assumed`], or on arguments that were not parsed here.
     pub is_assumed: bool,
+    /// Whether the request has a history, and what it adds to that if it is allowed.
+    pub has_history: bool,
+    pub additions: Additions,
 }
 
 /// A call that policy denies as it is, and would allow if a person said yes.
@@ -87,6 +94,7 @@ pub enum Denial {
     },
     /// The arguments cannot be put to policy as they are.
     Arguments(ArgumentError),
+    Tally(TallyError),
     /// Cedar could not take the request.
     Unevaluable(Error),
 }
@@ -96,6 +104,7 @@ pub enum Denial {
 pub struct DecisionInputs<'a> {
     pub requester: &'a Requester,
     pub now: &'a Timestamp,
+    pub history: &'a History,
     pub masker: &'a Masker,
     /// Whether the caller's client can ask its user.
     pub can_confirm: bool,
@@ -105,7 +114,7 @@ pub struct DecisionInputs<'a> {
 /// A request before its context is made.
 struct Question<'a> {
     entities: RequestEntities,
-    args: Json<'a>,
+    args: &'a Arguments,
     /// The arguments that the tool or Method says it takes, if it says.
     parameters: Option<&'a [String]>,
     /// The tool's definition, unless it has changed since it was pinned.
@@ -147,6 +156,15 @@ impl Policy {
         }
     }
 
+    /// What `call` would get. It permits nothing. With no `tool`, as little is assumed of its definition as can be.
+    pub fn rehearse(&self, inputs: DecisionInputs<'_>, call: &Call, tool: Option<&Tool>) -> Result<Evaluation, Denial> {
+        let known = tool.map(|tool| (self.facts(&call.server, tool), Some(tool)));
+        let (facts, definition) = known
+            .or_else(|| self.possible_facts(&call.server, &call.tool).into_iter().next())
+            .ok_or_else(|| Denial::Unevaluable(Error::new("no definition is possible")))?;
+        self.decide_call(inputs, call, facts, definition)
+    }
+
     /// Decides whether a Method may start. Each of its steps is decided again by itself.
     pub fn permit_run(
         &self,
@@ -157,7 +175,7 @@ impl Policy {
     ) -> Result<Evaluation, Denial> {
         let question = Question {
             entities: inputs.requester.entities(Target::Run(method.clone())),
-            args: input.json(),
+            args: input,
             parameters,
             trusted_definition: None,
             recorded_definition: None,
@@ -174,7 +192,7 @@ impl Policy {
     ) -> Result<Posed<'a>, Denial> {
         let question = Question {
             entities: inputs.requester.entities(target.clone()),
-            args: args.json(),
+            args,
             parameters: None,
             trusted_definition: None,
             recorded_definition: None,
@@ -194,7 +212,7 @@ impl Policy {
         let target = self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref());
         let question = Question {
             entities: inputs.requester.entities(target),
-            args: call.args.json(),
+            args: &call.args,
             parameters: trusted_definition.and_then(|tool| tool.parameters.as_deref()),
             trusted_definition,
             recorded_definition: definition.map(|tool| self.folder.as_recorded(&call.server, tool)),
@@ -207,9 +225,12 @@ impl Policy {
         if let Some(evaluation) = self.resume(inputs.answers, &question, &posed)? {
             return Ok(evaluation);
         }
-        let context = posed.context.view();
-        let authorization = posed.slice.authorize(context).map_err(Denial::Unevaluable)?;
-        let evaluation = self.evaluation(&question, &posed, context, authorization.reasons.clone());
+        let tallied = posed.with(&Consent::default()).map_err(Denial::Tally)?;
+        let authorization = posed
+            .slice
+            .authorize(tallied.context.view())
+            .map_err(Denial::Unevaluable)?;
+        let evaluation = self.evaluation(&question, &posed, tallied, authorization.reasons.clone());
         if authorization.is_allowed() {
             return Ok(evaluation);
         }
@@ -220,12 +241,24 @@ impl Policy {
         let entities = &question.entities;
         let slice = self.compiled.slice(entities).map_err(Denial::Unevaluable)?;
         let read = self.readers.read_for(entities).map_err(Denial::Unevaluable)?;
-        let args = self
-            .declared
-            .select(&read, question.args, question.parameters, inputs.masker)?;
+        let given = GivenArguments {
+            json: question.args.json(),
+            parameters: question.parameters,
+            server: entities
+                .target
+                .tool()
+                .and_then(|tool| self.folder.servers.get(&tool.server)),
+            already_parsed: &question.args.already_parsed,
+        };
+        let args = self.declared.select(&read, given, inputs.masker)?;
+        let totals = self
+            .tallies
+            .as_ref()
+            .map(|tallies| tallies.totals(entities, inputs.history, inputs.now.time()));
         Ok(Posed {
             policy: self,
             slice,
+            totals: totals.transpose().map_err(Denial::Unevaluable)?,
             context: inputs.requester.context(&entities.target, inputs.now, args.view()),
             caller: &inputs.requester.principal.name,
             now: inputs.now,
@@ -239,13 +272,13 @@ impl Policy {
         question: &Question<'_>,
         posed: &Posed<'_>,
     ) -> Result<Option<Evaluation>, Denial> {
-        let allow = |it: &Consented| self.evaluation(question, posed, it.context.view(), it.reasons.clone());
+        let allow = |it: Consented| self.evaluation(question, posed, it.tallied, it.reasons);
         match answers {
             Answers::None => Ok(None),
             Answers::Assumed(_) if question.is_step() => Ok(None),
             Answers::Assumed(consent) => Ok(posed.allowed_with(consent.clone()).map(|consented| Evaluation {
                 is_assumed: true,
-                ..allow(&consented)
+                ..allow(consented)
             })),
             Answers::Recorded { request, confirmed } => {
                 let resumption = |confirmed, answer| Resumption {
@@ -262,7 +295,7 @@ impl Policy {
                 }
                 Ok(posed.consent_to(request, confirmed).map(|consented| Evaluation {
                     resumes: Some(resumption(consented.consent.confirmed, consented.answer.clone())),
-                    ..allow(&consented)
+                    ..allow(consented)
                 }))
             }
         }
@@ -282,7 +315,7 @@ impl Policy {
         };
         let not_held = match needs {
             Ok(_) if question.is_step() => Some(NotHeld::IsStep),
-            Ok(_) if inputs.masker.masked(question.args, false).is_some() => Some(NotHeld::HoldsCredential),
+            Ok(_) if inputs.masker.masked(question.args.json(), false).is_some() => Some(NotHeld::HoldsCredential),
             Ok(needs) => {
                 let read = posed.context.view().get("args").into_iter().flat_map(Json::members);
                 return Denial::Held(Box::new(Hold {
@@ -295,13 +328,14 @@ impl Policy {
             }
             Err(not_held) => not_held,
         };
-        let call = (question.args, question.trusted_definition);
+        let call = (question.args.json(), question.trusted_definition);
         let target = question.entities.target;
         let explanation = self.explain(inputs.requester, target, &posed.slice, denial, Some(call));
         Denial::ByPolicy {
             evaluation: Box::new(evaluation),
             explanation: Box::new(Explanation {
                 not_held,
+                usage: posed.usage(inputs.history, &explanation.deciding),
                 ..explanation
             }),
         }
@@ -311,16 +345,18 @@ impl Policy {
         &self,
         question: &Question<'_>,
         posed: &Posed<'_>,
-        context: Json<'_>,
+        tallied: Tallied,
         reasons: Vec<String>,
     ) -> Evaluation {
         Evaluation {
             policy: self.snapshot().clone(),
-            request: request_json(&posed.slice.json, context),
+            request: request_json(&posed.slice.json, tallied.context.view()),
             reasons,
             tool_digest: question.recorded_definition.map(|tool| tool.digest.clone()),
             resumes: None,
-            is_assumed: false,
+            is_assumed: !question.args.already_parsed.is_empty(),
+            has_history: posed.totals.is_some(),
+            additions: tallied.additions,
         }
     }
 }

@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use cedar_policy::{PolicyId, PolicySet, ValidationMode, Validator};
+use cedar_policy::{PolicyId, PolicySet, Schema, ValidationMode, Validator};
 use miette::Diagnostic;
 
-use super::folder::{Folder, SchemaVersion};
+use super::folder::Folder;
 use super::partial::PartialEvaluator;
-use super::reads::ArgumentReaders;
-use super::{DeclaredArguments, consent_rules, undeclared};
+use super::reads::{ArgumentReaders, ArgumentsRead};
+use super::schema::SchemaAdditions;
+use super::tallies::FolderTallies;
+use super::{DeclaredArguments, Type, consent_rules, undeclared};
 use crate::core::approval::approvers::{APPROVERS_FILE, Approvers};
 use crate::core::error::{Error, Result};
+use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::policy::builtin;
 use crate::core::policy::diagnostics::locate;
 use crate::core::policy::rule::Rule;
@@ -27,9 +30,10 @@ pub struct Policy {
     pub declared: DeclaredArguments,
     pub readers: ArgumentReaders,
     pub approvers: Arc<Approvers>,
-    /// The names of the policies that read a confirmation or an approval.
+    /// The names of the policies that read a confirmation or an approval, themselves or through a tally.
     pub asking_rules: BTreeSet<String>,
-    pub schema_version: SchemaVersion,
+    pub tallies: Option<FolderTallies>,
+    pub schema_additions: SchemaAdditions,
     pub(super) compiled: Rules,
     partial: OnceLock<PartialEvaluator>,
 }
@@ -71,23 +75,40 @@ impl Policy {
         let sources = &folder.snapshot.sources;
         let declared = DeclaredArguments::of(sources, folder.path.as_deref())?;
         let rules = parse_rules(sources, folder.path.as_deref())?;
-        let readers = ArgumentReaders::new(&rules)?;
+        let tallies = FolderTallies::of(sources, folder.path.as_deref(), &declared)?;
+        let readers = ArgumentReaders::new(&rules, tallies.iter().flat_map(FolderTallies::each))?;
         let approvers =
             Approvers::of(sources).map_err(|error| error.at(label(folder.path.as_deref(), APPROVERS_FILE)))?;
-        let asking = rules.values().filter(|rule| consent_rules::reads_consent(rule));
-        let asking_rules: BTreeSet<_> = asking.map(|rule| rule.name.clone()).collect();
-        let schema_version = if asking_rules.is_empty() {
-            SchemaVersion::Original
-        } else {
-            SchemaVersion::WithConsent
+        let matchers = || tallies.iter().flat_map(|tallies| tallies.matchers.values());
+        let tallies_ask = matchers().any(|matcher| consent_rules::reads_consent(matcher));
+        let asks = |rule: &&Arc<Rule>| {
+            consent_rules::reads_consent(rule) || tallies_ask && consent_rules::reads(rule, "history")
+        };
+        let asking_rules: BTreeSet<_> = rules.values().filter(asks).map(|rule| rule.name.clone()).collect();
+        let has_a_url = declared
+            .fields
+            .values()
+            .any(|field| field.r#type.holds(&|r#type| *r#type == Type::Url));
+        let reads_a_query = |rule: &Arc<Rule>| {
+            ArgumentsRead::by(rule)
+                .queries
+                .iter()
+                .any(|place| declared.type_at(place) == Some(&Type::Url))
+        };
+        let schema_additions = SchemaAdditions {
+            consent: !asking_rules.is_empty(),
+            new_types: declared.has_new_types,
+            url_query: has_a_url && rules.values().chain(matchers()).any(reads_a_query),
+            history: tallies.as_ref().map(|tallies| tallies.types.clone()),
         };
         Ok(Self {
             compiled: Rules::new(&rules),
             partial: OnceLock::new(),
-            folder: folder.with_schema(schema_version),
+            folder: folder.with_schema(schema_additions.file()),
             approvers: Arc::new(approvers),
             asking_rules,
-            schema_version,
+            tallies,
+            schema_additions,
             rules,
             declared,
             readers,
@@ -100,13 +121,16 @@ impl Policy {
             .get_or_init(|| PartialEvaluator::new(&self.rules, self.approvers.clone()))
     }
 
+    pub fn schema(&self, additions: &SchemaAdditions) -> Result<Schema> {
+        self.folder.schema(additions, &self.declared)
+    }
+
     fn validate(&self) -> Result<Validation> {
-        let schema = self.folder.schema(self.schema_version)?;
-        let result = Validator::new(schema).validate(&self.policy_set()?, ValidationMode::Strict);
+        let validator = Validator::new(self.schema(&self.schema_additions)?);
+        let result = validator.validate(&self.policy_set()?, ValidationMode::Strict);
         let undeclared = self.own_rules().into_iter().filter_map(|rule| {
             let place = format!("{}:{}", label(self.folder.path.as_deref(), &rule.file), rule.line);
-            let error = undeclared::undeclared_argument(rule, &self.declared);
-            Some(error.or_else(|| consent_rules::misused_approval(rule))?.at(place))
+            Some(self.silent_hole(rule)?.at(place))
         });
         let errors = self.place(
             result
@@ -119,9 +143,41 @@ impl Policy {
                 .map(|problem| (problem.policy_id(), problem as _)),
         );
         Ok(Validation {
-            errors: undeclared.chain(errors).collect(),
+            errors: self
+                .validate_tallies(&validator)?
+                .into_iter()
+                .chain(undeclared)
+                .chain(errors)
+                .collect(),
             warnings,
         })
+    }
+
+    /// What Cedar's validator accepts in `rule`, and would then find false in every request.
+    fn silent_hole(&self, rule: &Rule) -> Option<Error> {
+        undeclared::undeclared_argument(rule, &self.declared)
+            .or_else(|| undeclared::undefined_tally(rule, self.tallies.as_ref().map(FolderTallies::definitions)))
+            .or_else(|| consent_rules::misused_approval(rule))
+    }
+
+    /// The first error in the `when` of each tally.
+    fn validate_tallies(&self, validator: &Validator) -> Result<Vec<Error>> {
+        let mut errors = Vec::new();
+        for (tally, matcher) in self.tallies.iter().flat_map(FolderTallies::each) {
+            let place = format!(
+                "{}: {}.when",
+                label(self.folder.path.as_deref(), TALLIES_FILE),
+                matcher.name
+            );
+            let policies = PolicySet::from_policies([matcher.policy.clone()]).map_err(Error::new)?;
+            let result = validator.validate(&policies, ValidationMode::Strict);
+            let invalid = result
+                .validation_errors()
+                .next()
+                .map(|problem| locate(&place, &tally.matcher_text(&matcher.name), problem));
+            errors.extend(self.silent_hole(matcher).map(|error| error.at(place)).or(invalid));
+        }
+        Ok(errors)
     }
 
     /// Each problem with its place, once: Cedar repeats it for each action.

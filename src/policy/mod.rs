@@ -15,18 +15,24 @@ mod gate;
 mod load;
 mod partial;
 mod reads;
+mod schema;
+mod shadow;
+mod tallies;
 mod undeclared;
+mod usage;
 mod visibility;
 
-pub use self::args::{ArgumentError, DeclaredArguments, Type, fold_case};
+pub use self::args::{ArgumentError, DeclaredArguments, Type, fold_case, scaled};
 pub use self::call::{Arguments, Call};
 pub use self::consent::{Answers, Needs, NotHeld, Posed, Resumption, SignedAnswer};
 pub use self::context::{Requester, Transport};
-pub use self::explain::{DenialCause, Explanation, MissingArguments, PermitInReach};
-pub use self::folder::{Folder, Pins, SchemaVersion};
+pub use self::explain::{DenialCause, Explanation, MissingArguments, PermitInReach, TallyUsage};
+pub use self::folder::{Folder, Pins};
 pub use self::gate::{DecisionInputs, Denial, Evaluation, Hold, Permit};
 pub use self::load::Policy;
 pub use self::reads::{ArgumentReaders, ArgumentsRead};
+pub use self::shadow::{Ruling, ShadowDecision};
+pub use self::tallies::{FolderTallies, TallyError};
 pub use self::visibility::Visibility;
 
 #[cfg(test)]

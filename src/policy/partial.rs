@@ -99,7 +99,7 @@ impl PartialEvaluator {
             .map(|rule| self.best_case_of(rule, unknown))
             .collect::<Option<Vec<_>>>()?;
         let policies = PolicySet::from_policies(policies).ok()?;
-        // A best case reads neither the time nor the arguments.
+        // A best case reads none of the time, the history and the arguments.
         let context = requester.context(target, &Timestamp::new(UtcDateTime::UNIX_EPOCH), Json::EMPTY_OBJECT);
         let reads_time = false;
         let authorize = |context: Json<'_>| {

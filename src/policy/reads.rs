@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cedar_policy::pst::{self, Expr, Var};
 
 use crate::core::error::Result;
+use crate::core::history::tallies::Tally;
 use crate::core::policy::cache::Cache;
 use crate::core::policy::entities::RequestEntities;
 use crate::core::policy::index::{Index, Resource};
@@ -20,6 +21,8 @@ pub struct ArgumentsRead {
     /// `context.args` is used whole, as in a comparison with a record.
     all: bool,
     names: BTreeSet<String>,
+    /// The places in `context.args` whose `query` is read.
+    pub queries: BTreeSet<Vec<String>>,
 }
 
 impl ArgumentsRead {
@@ -27,16 +30,26 @@ impl ArgumentsRead {
         self.all || self.names.contains(name)
     }
 
+    pub fn includes_query_of(&self, place: &[&str]) -> bool {
+        self.queries.iter().any(|read| read == place)
+    }
+
     pub fn any(&self) -> bool {
         self.all || !self.names.is_empty()
     }
 
     pub fn union(mut self, other: Self) -> Self {
+        self.all |= other.all;
         self.names.extend(other.names);
-        Self {
-            all: self.all || other.all,
-            names: self.names,
-        }
+        self.queries.extend(other.queries);
+        self
+    }
+
+    /// What a tally reads: all that its `matcher` does, and the argument that it adds up.
+    pub fn by_tally(tally: &Tally, matcher: &Rule) -> Self {
+        let mut read = Self::by(matcher);
+        read.names.extend(tally.sum.clone());
+        read
     }
 
     pub fn by(rule: &Rule) -> Self {
@@ -49,8 +62,13 @@ impl ArgumentsRead {
 
     pub fn of(expr: &Expr) -> Self {
         let found = |expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
-            ["args", name, ..] => Some(Self {
+            ["args", place @ ..] if let Some(name) = place.first() => Some(Self {
                 all: false,
+                queries: place
+                    .strip_suffix(&["query"])
+                    .into_iter()
+                    .map(|url| url.iter().map(ToString::to_string).collect())
+                    .collect(),
                 names: BTreeSet::from([name.to_string()]),
             }),
             ["args"] => Some(Self {
@@ -71,11 +89,17 @@ impl ArgumentsRead {
 pub struct ArgumentReaders {
     /// Each distinct scope as a permit, with all that the policies of that scope read.
     scopes: Index<(cedar_policy::Policy, ArgumentsRead)>,
+    /// A tally has no scope, so the conditions that come before it looks at the context stand for one.
+    tallies: Vec<(cedar_policy::Policy, ArgumentsRead)>,
     cache: Cache<RequestEntities, ArgumentsRead>,
 }
 
 impl ArgumentReaders {
-    pub fn new(rules: &BTreeMap<String, Arc<Rule>>) -> Result<Self> {
+    /// `tallies` has each tally with its matcher.
+    pub fn new<'a>(
+        rules: &BTreeMap<String, Arc<Rule>>,
+        tallies: impl Iterator<Item = (&'a Tally, &'a Arc<Rule>)>,
+    ) -> Result<Self> {
         let mut by_scope = HashMap::<_, (&Rule, ArgumentsRead)>::new();
         for rule in rules.values() {
             let read = ArgumentsRead::by(rule);
@@ -93,18 +117,25 @@ impl ArgumentReaders {
                 (rule.with_clauses(pst::Effect::Permit, Vec::new())?, read),
             ));
         }
+        let tallies = tallies.map(|(tally, matcher)| Ok((matcher.opening()?, ArgumentsRead::by_tally(tally, matcher))));
         Ok(Self {
+            tallies: tallies.collect::<Result<_>>()?,
             scopes: Index::new(scopes.into_iter()),
             cache: Cache::default(),
         })
     }
 
-    /// The arguments that some policy reads whose scope matches `entities`.
+    /// The arguments that some policy or tally reads whose scope matches `entities`.
     pub fn read_for(&self, entities: &RequestEntities) -> Result<Arc<ArgumentsRead>> {
         self.cache.get(entities, || {
             let json = EntitiesJson::new(entities);
             let candidates = self.scopes.find(&entities.principal, Resource::of(&entities.target));
-            let matching = ParsedEntities::new(&json)?.not_ruled_out(candidates, |(scope, _)| Ok(scope.clone()))?;
+            let parsed = ParsedEntities::new(&json)?;
+            let mut matching = parsed.not_ruled_out(candidates, |(scope, _)| Ok(scope.clone()))?;
+            if !self.tallies.is_empty() {
+                matching
+                    .extend(parsed.not_ruled_out(self.tallies.iter().collect(), |(opening, _)| Ok(opening.clone()))?);
+            }
             let read = matching
                 .into_iter()
                 .map(|(_, read)| read.clone())

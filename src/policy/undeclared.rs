@@ -4,8 +4,10 @@ use cedar_policy::pst::{Expr, Var};
 
 use super::{DeclaredArguments, Type};
 use crate::core::error::Error;
+use crate::core::history::tallies::{Definitions, TALLIES_FILE};
 use crate::core::policy::folder::ARGS_FILE;
 use crate::core::policy::rule::{Rule, path_from};
+use crate::core::text::quoted;
 use crate::spelling::did_you_mean;
 
 /// The first argument that `rule` names and `declared` lacks.
@@ -17,12 +19,39 @@ pub fn undeclared_argument(rule: &Rule, declared: &DeclaredArguments) -> Option<
     errors.into_iter().next()
 }
 
+/// The first tally that `rule` names and the folder lacks. With no file of tallies, `context has history` is simply false.
+pub fn undefined_tally(rule: &Rule, defined: Option<&Definitions>) -> Option<Error> {
+    let errors = rule.gather(
+        |expr: &Expr| match (path_from(Var::Context, expr)?.as_slice(), defined) {
+            (["history", name, ..], Some(defined)) if !defined.contains_key(*name) => {
+                let near = did_you_mean(name, defined.keys().map(String::as_str));
+                Some(vec![
+                    Error::new(format!("there is no tally `{name}`.{near}"))
+                        .help(format!("define it in {TALLIES_FILE}")),
+                ])
+            }
+            (["history", _, part, ..], Some(_)) if !matches!(*part, "before" | "after") => Some(vec![
+                Error::new(format!("a tally has no `{part}`")).help("read its `before` or its `after`"),
+            ]),
+            _ => None,
+        },
+    );
+    errors.into_iter().next()
+}
+
 fn undeclared(path: &[&str], declared: &DeclaredArguments) -> Option<Error> {
     let mut fields = &declared.fields;
-    for name in path {
+    let mut path = path.iter();
+    while let Some(name) = path.next() {
         match fields.get(*name).map(|field| &field.r#type) {
             Some(Type::Record(inner)) => fields = inner,
-            Some(_) => return None,
+            Some(r#type) => {
+                let attributes = r#type.attributes()?;
+                let unknown = path.next().filter(|attribute| !attributes.contains(attribute))?;
+                return Some(
+                    Error::new(format!("`{name}` has no `{unknown}`")).help(format!("it has {}", quoted(attributes))),
+                );
+            }
             None => {
                 let near = did_you_mean(name, fields.keys().map(String::as_str));
                 let error = Error::new(format!(

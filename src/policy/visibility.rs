@@ -1,11 +1,15 @@
 //! What a caller could ever be allowed, going by [partial evaluation](super::partial).
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::best_case::Unknown;
 use super::consent::NotHeld;
 use super::context::Requester;
 use super::explain::Explanation;
 use super::load::Policy;
-use crate::core::policy::entities::{Effect, MethodFacts, Pin, Target, ToolFacts};
+use crate::core::error::Result;
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, Target, ToolFacts};
 use crate::core::policy::slice::{AuthorizationResult, PolicySlice};
 use crate::tool::Tool;
 
@@ -55,6 +59,17 @@ impl Policy {
         } else {
             Visibility::Hidden
         }
+    }
+
+    /// The tallies that can have a say in a request about `entities`.
+    pub fn tallies_read_for(&self, entities: &RequestEntities) -> Result<BTreeSet<String>> {
+        let slice = self.compiled.slice(entities)?;
+        let rules = slice.rules.iter().map(Arc::as_ref);
+        Ok(self
+            .tallies
+            .as_ref()
+            .map(|tallies| tallies.read_by(rules))
+            .unwrap_or_default())
     }
 
     pub fn may_run(&self, requester: &Requester, method: &MethodFacts) -> bool {

@@ -1,27 +1,25 @@
 //! A request as a person writes it: a test case, the question of `policy explain`, a counterexample of `policy diff`.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
-use super::trial::{self, Ruling, TrialResult, TrialTarget};
+use super::trial::{self, Trial, TrialResult, TrialTarget};
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::approval::consent::{ApprovalFacts, Consent};
 use crate::core::error::{Error, Result};
-use crate::core::files;
-use crate::core::json::edited::read_edited;
+use crate::core::history::amount::{Additions, Amount, NumberType, Total};
+use crate::core::history::tallies::TALLIES_FILE;
+use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal};
-use crate::core::text::quoted;
 use crate::core::timestamp::Timestamp;
-use crate::policy::{Policy, Requester, Transport};
+use crate::policy::{Policy, Requester, Ruling, Transport, scaled};
 use crate::spelling::did_you_mean;
 use crate::tool::Tool;
 use crate::{clock, config};
 
-pub const SUFFIX: &str = ".test.json";
 pub const SOMEONE: &str = "someone";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +65,9 @@ pub struct Case {
     /// An enrolled approver's name or, for anyone else, `{by, groups, presence}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<JsonBuf>,
+    /// What each tally stands at before the call. One that is not given stands at 0.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub history: BTreeMap<String, JsonBuf>,
     pub expect: Option<Ruling>,
     /// Policies that must be among those that decide. If it is empty, none may.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,9 +82,11 @@ pub struct Explained {
 }
 
 impl Case {
-    pub fn ask(&self, policy: &Policy, inventory: &Inventory) -> Result<Explained> {
+    /// A ledger's `history` takes the place of the case's own.
+    pub fn ask(&self, policy: &Policy, inventory: &Inventory, history: Option<&History>) -> Result<Explained> {
         let requester = self.requester()?;
         let now = self.time()?;
+        let own_history = self.history(policy, &requester.principal.name, &now)?;
         let consent = Consent {
             confirmed: self.confirmed,
             approval: self.approval(policy, &requester.principal.name)?,
@@ -104,8 +107,16 @@ impl Case {
             .and_then(|name| inventory.methods.get(name));
         let filled = manifest.and_then(|manifest| manifest.input_schema.with_defaults(args));
         let args = filled.as_ref().map_or(args, JsonBuf::view);
+        let trial = Trial {
+            requester: &requester,
+            now: &now,
+            history: history.unwrap_or(&own_history),
+            consent: &consent,
+            args,
+            already_parsed: &[],
+        };
         let explain = |subject: TrialTarget<'_>, definition| Explained {
-            result: subject.decide(policy, &requester, &now, args, &consent),
+            result: subject.decide(policy, trial),
             definition,
         };
         match (&self.server, &self.tool, &method) {
@@ -176,6 +187,35 @@ impl Case {
         Ok(Some(approver.facts(&name, caller, presence)))
     }
 
+    /// It is as if one call had added each amount at the time `now`.
+    fn history(&self, policy: &Policy, caller: &str, now: &Timestamp) -> Result<History> {
+        let mut history = History::default();
+        for (name, before) in &self.history {
+            let known = policy
+                .tallies
+                .as_ref()
+                .and_then(|tallies| Some((tallies, *tallies.types.get(name)?)));
+            let Some((tallies, r#type)) = known else {
+                let names = policy.tallies.iter().flat_map(|tallies| tallies.types.keys());
+                let near = did_you_mean(name, names.map(String::as_str));
+                return Err(
+                    Error::new(format!("`{name}` is not in {TALLIES_FILE}.{near}")).help("take it out of `history`")
+                );
+            };
+            let amount = amount_of(r#type, before.view()).ok_or_else(|| {
+                Error::new(format!("the tally `{name}` cannot stand at {}", before.text()))
+                    .help("write a number of its type, from 0 up")
+            })?;
+            history.add(
+                tallies.definitions(),
+                caller,
+                now.time(),
+                &Additions::from([(name.clone(), amount)]),
+            );
+        }
+        Ok(history)
+    }
+
     fn time(&self) -> Result<Timestamp> {
         let Some(text) = &self.now else { return Ok(clock::now()) };
         let time = Some(clock::since(text)?).filter(|time| time.year() >= 0);
@@ -217,95 +257,15 @@ impl Case {
             effect: effect.or(manifest.map(|facts| facts.effect)).unwrap_or(Effect::Read),
         })
     }
-
-    /// Why `result` is not what the case expects, if it is not.
-    fn complaint(&self, expect: Ruling, result: &TrialResult, policy: &Policy) -> Option<String> {
-        let by = self.by.as_deref();
-        let deciders_fit =
-            by.is_none_or(|by| by.is_empty() == result.by.is_empty() && by.iter().all(|name| result.by.contains(name)));
-        if result.ruling() == expect && deciders_fit {
-            return None;
-        }
-        let wanted = match by {
-            None => String::new(),
-            Some([]) => " by no policy".to_owned(),
-            Some(names) => format!(" by {}", quoted(names)),
-        };
-        let mut complaint = format!("expected {}{wanted}, but it is {}.", word(&expect), result.in_words());
-        complaint.extend(
-            result
-                .refusal
-                .iter()
-                .filter(|_| result.request.is_none())
-                .map(|why| format!(" {}", why.message())),
-        );
-        let names = &policy.rules;
-        for name in by.unwrap_or_default().iter().filter(|name| !names.contains_key(*name)) {
-            let near = did_you_mean(name, names.keys().map(String::as_str));
-            complaint += &format!(" There is no policy `{name}`.{near}");
-        }
-        Some(complaint)
-    }
 }
 
-#[derive(Default, Serialize)]
-pub struct Tested {
-    pub passed: usize,
-    pub failures: Vec<Failure>,
-    /// The folder's policies that decided no case.
-    pub unexercised: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct Failure {
-    pub file: String,
-    pub name: String,
-    pub message: String,
-}
-
-/// Runs every case in `folder`. A case that cannot be read is an error, and so is a folder with none.
-pub fn run_cases(folder: &Path, policy: &Policy, inventory: &Inventory) -> Result<Tested> {
-    let mut tested = Tested::default();
-    let mut exercised = BTreeSet::new();
-    for (file, path) in files::list(folder)?
-        .iter()
-        .filter(|(name, _)| files::strip_suffix(name, SUFFIX).is_some())
-    {
-        let list = read_edited(path)?;
-        if list.view().kind() != Kind::Array {
-            return Err(Error::new("it is not a list of cases")
-                .at(path.display())
-                .help("put the cases in [ ]"));
-        }
-        for (index, case) in list.view().items().enumerate() {
-            let here = |error: Error| error.at(format!("{}: case {}", path.display(), index + 1));
-            let case: Case = case.to().map_err(here)?;
-            let expect = case.expect.filter(|_| !case.name.is_empty()).ok_or_else(|| {
-                here(
-                    Error::new("it needs a `name` and an `expect`").help(r#"write "expect": "allow", "ask" or "deny""#),
-                )
-            })?;
-            let Explained { result, .. } = case.ask(policy, inventory).map_err(here)?;
-            match case.complaint(expect, &result, policy) {
-                Some(message) => tested.failures.push(Failure {
-                    file: file.clone(),
-                    name: case.name,
-                    message,
-                }),
-                None => tested.passed += 1,
-            }
-            exercised.extend(result.by);
-        }
-    }
-    if tested.passed + tested.failures.len() == 0 {
-        let example =
-            r#"[{"name": "reads", "server": "fs", "tool": "read_text_file", "effect": "read", "expect": "allow"}]"#;
-        let error = Error::new(format!("{} has no test cases", folder.display()));
-        return Err(error.help(format!("write a file NAME{SUFFIX} there, such as {example}")));
-    }
-    let names = policy.own_rules().into_iter().map(|rule| rule.name.clone());
-    Ok(Tested {
-        unexercised: names.filter(|name| !exercised.contains(name)).collect(),
-        ..tested
-    })
+/// A decimal may be written as a string too, as a record writes it.
+fn amount_of(r#type: NumberType, json: Json<'_>) -> Option<Amount> {
+    let text = json.as_str().unwrap_or(json.text().into());
+    let places = match r#type {
+        NumberType::Long => 0,
+        NumberType::Decimal => 4,
+    };
+    let units = Total::try_from(scaled(Json::parse(&text).ok()?, places)?).ok()?;
+    r#type.amount(units * r#type.unit())
 }

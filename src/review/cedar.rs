@@ -16,10 +16,23 @@ pub fn string(text: &str) -> String {
     format!("\"{}\"", text.chars().flat_map(char::escape_debug).collect::<String>())
 }
 
-/// A `like` pattern that matches whatever starts with `prefix`.
-pub fn starting_with(prefix: &str) -> String {
-    let literal = string(prefix).replace('*', "\\*");
-    format!("{}*\"", literal.strip_suffix('"').unwrap_or_default())
+/// A `like` pattern, with a wildcard between each two of its `pieces`.
+pub fn pattern(pieces: &[impl AsRef<str>]) -> String {
+    let escaped = |piece: &str| {
+        piece
+            .chars()
+            .flat_map(char::escape_debug)
+            .collect::<String>()
+            .replace('*', "\\*")
+    };
+    format!(
+        "\"{}\"",
+        pieces
+            .iter()
+            .map(|piece| escaped(piece.as_ref()))
+            .collect::<Vec<_>>()
+            .join("*")
+    )
 }
 
 pub fn entity(r#type: &str, id: &str) -> String {

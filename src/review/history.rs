@@ -1,29 +1,33 @@
 //! The requests in a ledger, and what each record does and does not tell of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use time::UtcDateTime;
 
-use super::trial::Ruling;
 use super::values;
 use crate::core::approval::consent::Consent;
+use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::compiled::CompileCache;
 use crate::core::policy::entities::{RequestEntities, Target};
+use crate::core::policy::folder::SERVERS_FILE;
 use crate::core::policy::request::RecordedRequest;
+use crate::core::policy::rule::Rule;
 use crate::core::policy::rules::parse_rules;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Decision, RECORDED_NAMES, Record, RecordError, Verdict};
 use crate::core::text::count;
 use crate::core::timestamp::Timestamp;
 use crate::ledger::{Scan, Store};
-use crate::policy::{ArgumentReaders, ArgumentsRead, DeclaredArguments, Requester, Type, fold_case};
+use crate::policy::{
+    ArgumentReaders, ArgumentsRead, DeclaredArguments, FolderTallies, Policy, Requester, Ruling, Type, fold_case,
+};
 
 /// Which decisions to look at.
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 pub struct Range {
     pub since: Option<UtcDateTime>,
     pub until: Option<UtcDateTime>,
@@ -32,6 +36,7 @@ pub struct Range {
 /// A request that policy decided.
 pub struct PastRequest<'a> {
     pub seq: u64,
+    pub stamped: UtcDateTime,
     pub decision: &'a Decision,
     pub ruling: Ruling,
     /// What people had said to it.
@@ -42,6 +47,7 @@ pub struct PastRequest<'a> {
     /// The policy that it was decided under, and its types.
     pub snapshot: &'a PolicySnapshot,
     pub declared: &'a DeclaredArguments,
+    pub rules: &'a BTreeMap<String, Arc<Rule>>,
     /// The arguments as that policy saw them.
     pub seen: Json<'a>,
     reads: Arc<ArgumentsRead>,
@@ -55,14 +61,17 @@ pub struct PastRequest<'a> {
 pub enum Argument {
     Absent,
     Given(JsonBuf),
+    /// Its text is not known, but the candidate would parse it to this.
+    Parsed(JsonBuf),
     Unknown,
 }
 
 /// Gives `visit` each request in `range`, checking the chain on the way. It returns how many attempts were refused
-/// before policy decided them, and so have no request.
+/// before policy decided them, and so have no request. `with_earlier` gives it the requests before the range too.
 pub fn each_request(
     store: &dyn Store,
     range: &Range,
+    with_earlier: bool,
     mut visit: impl FnMut(&PastRequest<'_>) -> Result<()>,
 ) -> Result<u64> {
     let mut scan = Scan::new(store.read()?);
@@ -72,6 +81,10 @@ pub fn each_request(
     }
     let mut policies = Policies::default();
     let mut undecided = 0;
+    let visited = Range {
+        since: range.since.filter(|_| !with_earlier),
+        ..*range
+    };
     let mut without_policy = 0_u64;
     while let Some(sealed) = scan.next_record()? {
         let decision = match sealed.record() {
@@ -79,7 +92,7 @@ pub fn each_request(
                 policies.stated.insert(snapshot.digest.clone(), snapshot);
                 continue;
             }
-            Ok(Record::Decision(decision)) if range.includes(sealed.timestamp.time()) => decision,
+            Ok(Record::Decision(decision)) if visited.includes(sealed.timestamp.time()) => decision,
             Ok(_) | Err(RecordError::UnknownType(_)) => continue,
             Err(error) => return Err(scan.broken(&error).into()),
         };
@@ -90,10 +103,12 @@ pub fn each_request(
         match &decision.request {
             Some(_) if scan.chain.missing() > 0 && !is_stated => without_policy += 1,
             Some(request) => {
-                let past = PastRequest::new(sealed.seq, &decision, request.view(), &mut policies);
+                let past = PastRequest::new(&sealed, &decision, request.view(), &mut policies);
                 visit(&past.map_err(|error| scan.broken(&error.message))?)?;
             }
-            None => undecided += u64::from(decision.verdict == Verdict::Reject),
+            None => {
+                undecided += u64::from(decision.verdict == Verdict::Reject && range.includes(sealed.timestamp.time()))
+            }
         }
     }
     if let Some(warning) = scan.chain.warning() {
@@ -106,7 +121,7 @@ pub fn each_request(
 }
 
 impl Range {
-    fn includes(&self, time: UtcDateTime) -> bool {
+    pub fn includes(&self, time: UtcDateTime) -> bool {
         self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time <= until)
     }
 }
@@ -115,33 +130,61 @@ impl Range {
 #[derive(Default)]
 struct Policies {
     stated: HashMap<Digest, Arc<PolicySnapshot>>,
-    compiled: CompileCache<Result<(ArgumentReaders, DeclaredArguments)>>,
+    compiled: CompileCache<Result<PastPolicy>>,
+}
+
+struct PastPolicy {
+    rules: BTreeMap<String, Arc<Rule>>,
+    readers: ArgumentReaders,
+    declared: DeclaredArguments,
 }
 
 impl Policies {
-    fn get(&mut self, digest: Option<&Digest>) -> Result<(&PolicySnapshot, &ArgumentReaders, &DeclaredArguments)> {
+    fn get(&mut self, digest: Option<&Digest>) -> Result<(&PolicySnapshot, &PastPolicy)> {
         let snapshot = digest.and_then(|digest| self.stated.get(digest));
         let snapshot = snapshot.ok_or_else(|| Error::new("the policy that it names is not in the ledger before it"))?;
         let compile = || {
-            let readers = ArgumentReaders::new(&parse_rules(&snapshot.sources, None)?)?;
-            Ok((readers, DeclaredArguments::of(&snapshot.sources, None)?))
+            let rules = parse_rules(&snapshot.sources, None)?;
+            let declared = DeclaredArguments::of(&snapshot.sources, None)?;
+            let tallies = FolderTallies::of(&snapshot.sources, None, &declared)?;
+            let readers = ArgumentReaders::new(&rules, tallies.iter().flat_map(FolderTallies::each))?;
+            Ok(PastPolicy {
+                rules,
+                readers,
+                declared,
+            })
         };
-        let (readers, declared) = self.compiled.get(snapshot, compile).as_ref().map_err(Error::clone)?;
-        Ok((snapshot, readers, declared))
+        Ok((
+            snapshot,
+            self.compiled.get(snapshot, compile).as_ref().map_err(Error::clone)?,
+        ))
     }
 }
 
 impl<'a> PastRequest<'a> {
-    fn new(seq: u64, decision: &'a Decision, request: Json<'a>, policies: &'a mut Policies) -> Result<Self> {
+    fn new(
+        sealed: &SealedRecord,
+        decision: &'a Decision,
+        request: Json<'a>,
+        policies: &'a mut Policies,
+    ) -> Result<Self> {
         let malformed = || Error::new("its request is malformed");
         let request: RecordedRequest<'a> = request.to()?;
         let entities = request.read_entities().ok_or_else(malformed)?;
         let [now, seen] = request.context.pick(["now", "args"]);
         let requester = Requester::of_record(&entities.principal, request.context).ok_or_else(malformed)?;
         let recorded_args = decision.args.as_deref().and_then(|text| Json::parse(text).ok());
-        let (snapshot, readers, declared) = policies.get(decision.policy.as_ref())?;
+        let (
+            snapshot,
+            PastPolicy {
+                rules,
+                readers,
+                declared,
+            },
+        ) = policies.get(decision.policy.as_ref())?;
         Ok(Self {
-            seq,
+            seq: sealed.seq,
+            stamped: sealed.timestamp.time(),
             decision,
             ruling: match decision.verdict {
                 Verdict::Allow => Ruling::Allow,
@@ -161,6 +204,7 @@ impl<'a> PastRequest<'a> {
             requester,
             snapshot,
             declared,
+            rules,
         })
     }
 
@@ -170,6 +214,14 @@ impl<'a> PastRequest<'a> {
             Target::Call { tool, .. } => format!("{}/{}", tool.server, tool.name),
             Target::Run(method) => format!("Method {}", method.name),
         }
+    }
+
+    pub fn deciding_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.decision
+            .reasons
+            .iter()
+            .flatten()
+            .filter_map(|name| Some(&**self.rules.get(name)?))
     }
 
     /// All the arguments, exactly as they were sent.
@@ -190,14 +242,25 @@ impl<'a> PastRequest<'a> {
             .map(|field| &field.r#type)
     }
 
-    /// The argument `name`, for a policy that reads it as `type`.
-    pub fn argument(&self, name: &str, r#type: &Type) -> Argument {
+    /// The argument `name`, for a `candidate` that reads it as `type`, in the way that `read` says.
+    pub fn argument(&self, name: &str, r#type: &Type, candidate: &Policy, read: &ArgumentsRead) -> Argument {
         if let Some(then) = self.read_as(name) {
-            return match self.seen.get(name) {
-                None => Argument::Absent,
+            let Some(seen) = self.seen.get(name) else {
+                return Argument::Absent;
+            };
+            let has_same_servers = self.snapshot.data.get(SERVERS_FILE) == candidate.snapshot().data.get(SERVERS_FILE);
+            let depends_on_servers = then.holds(&|it| matches!(it, Type::Paths | Type::Sql));
+            let mut queries = read
+                .queries
+                .iter()
+                .filter(|place| place.first().is_some_and(|first| first == name));
+            let lacks_a_query = queries.any(|place| !self.reads.queries.contains(place));
+            return match then {
+                Type::String => Argument::Given(seen.to_buf()),
                 // Any other type may have dropped what this one would look at.
-                Some(seen) if then == r#type || *then == Type::String => Argument::Given(values::as_sent(then, seen)),
-                Some(_) => Argument::Unknown,
+                _ if then != r#type || lacks_a_query || depends_on_servers && !has_same_servers => Argument::Unknown,
+                _ if then.holds(&|it| it.attributes().is_some()) => Argument::Parsed(seen.to_buf()),
+                _ => Argument::Given(values::as_sent(then, seen)),
             };
         }
         // A key in another case counts, since it would be refused.

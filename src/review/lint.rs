@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use cedar_policy::pst::{BinaryOp, Effect, Expr, Literal, Var};
 
 use super::inventory::Inventory;
-use super::{cases, cedar};
+use super::{cedar, testing};
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::files;
+use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::policy::folder::{ARGS_FILE, SERVERS_FILE};
 use crate::core::policy::rule::{Rule, path_from};
 use crate::core::text::quoted;
-use crate::policy::{ArgumentsRead, Policy, Transport};
+use crate::policy::{ArgumentsRead, Policy, Transport, Type};
 use crate::spelling::did_you_mean;
 use crate::tool::Tool;
 
@@ -44,6 +45,16 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
         lint.place = format!("{}:{}", folder.join(&rule.file).display(), rule.line);
         lint.rule(rule);
     }
+    if let Some(tallies) = &policy.tallies {
+        let read = tallies.read_by(policy.own_rules());
+        for (name, matcher) in &tallies.matchers {
+            lint.place = format!("{}: {name}", folder.join(TALLIES_FILE).display());
+            lint.rule(matcher);
+            if !read.contains(name) {
+                lint.warn("no policy reads this tally, so it limits nothing.");
+            }
+        }
+    }
     lint.place = folder.join(SERVERS_FILE).display().to_string();
     for (server, settings) in &policy.folder.servers {
         lint.server(server);
@@ -62,8 +73,8 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
     {
         lint.place = path.display().to_string();
         lint.warn(format!(
-            "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, {APPROVERS_FILE}, pins/ and *{} are.",
-            cases::SUFFIX
+            "it is not read. Only *.cedar, {ARGS_FILE}, {SERVERS_FILE}, {APPROVERS_FILE}, {TALLIES_FILE}, pins/ and *{} are.",
+            testing::SUFFIX
         ));
     }
     lint.place = folder.join(APPROVERS_FILE).display().to_string();
@@ -89,13 +100,19 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
 /// Whether a file looks as if it were meant to be in force, and is not: `deny.cedar.txt`, `deny.ceder`, `server.json`.
 fn is_mistaken(name: &str) -> bool {
     let name = name.to_lowercase();
-    let is_read = [ARGS_FILE, SERVERS_FILE, APPROVERS_FILE].contains(&name.as_str())
+    let is_read = [ARGS_FILE, SERVERS_FILE, APPROVERS_FILE, TALLIES_FILE].contains(&name.as_str())
         || name.ends_with(".cedar")
-        || name.ends_with(cases::SUFFIX);
+        || name.ends_with(testing::SUFFIX);
     let is_near = name
         .rsplit_once('.')
         .is_some_and(|(_, extension)| strsim::osa_distance(extension, "cedar") == 1);
-    !is_read && (is_near || name.contains(".cedar") || name.contains(".json") || name == "pin")
+    !is_read
+        && (is_near
+            || name.contains(".cedar")
+            || name.contains(".json")
+            || name.contains(".toml")
+            || name.starts_with("tallies")
+            || name == "pin")
 }
 
 struct Lint<'a> {
@@ -182,6 +199,9 @@ impl<'a> Lint<'a> {
                     self.require(&word, groups, &format!("is a group of nobody in {APPROVERS_FILE}"));
                     continue;
                 }
+                sql if sql.starts_with("context.args.") && self.is_sql_kinds(sql) => {
+                    &["select", "insert", "update", "delete", "other"]
+                }
                 "resource.name" => {
                     self.tool(&servers, &word);
                     tools.push(word);
@@ -197,6 +217,7 @@ impl<'a> Lint<'a> {
         }
         for (of, name) in rule.gather(presence_tests) {
             let known: &[&str] = match of {
+                "context" if name == "history" && self.policy.tallies.is_some() => continue,
                 "principal" => &["scopes"],
                 "resource" => &["name", "server", "effect", "destructive", "pin", "version"],
                 _ => &[
@@ -214,6 +235,14 @@ impl<'a> Lint<'a> {
         if names_servers {
             self.arguments(rule, &servers, &tools);
         }
+    }
+
+    /// Whether `attribute` is the `kinds` of an `Sql` argument.
+    fn is_sql_kinds(&self, attribute: &str) -> bool {
+        let path: Vec<_> = attribute.split('.').skip(2).collect();
+        path.strip_suffix(&["kinds"])
+            .and_then(|place| self.policy.declared.type_at(place))
+            == Some(&Type::Sql)
     }
 
     fn server(&mut self, name: &str) {
@@ -310,7 +339,7 @@ fn presence_tests(expr: &Expr) -> Option<Vec<(&'static str, String)>> {
 /// The strings that an attribute is compared with, as in `resource.name == "a"` and `["a"].contains(resource.name)`.
 fn comparisons(expr: &Expr) -> Option<Vec<(String, String)>> {
     let Expr::BinaryOp {
-        op: BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::Contains,
+        op: BinaryOp::Eq | BinaryOp::NotEq | BinaryOp::Contains | BinaryOp::ContainsAll | BinaryOp::ContainsAny,
         left,
         right,
     } = expr

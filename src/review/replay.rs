@@ -9,14 +9,17 @@ use serde::Serialize;
 
 use super::history::{self, Argument, PastRequest, Range};
 use super::inventory::Inventory;
-use super::trial::{self, Ruling, TrialTarget};
+use super::rebuilt::RebuiltHistory;
+use super::trial::{self, Trial, TrialTarget};
+use crate::core::approval::consent::Consent;
 use crate::core::error::Result;
+use crate::core::history::amount::Additions;
 use crate::core::json::JsonBuf;
 use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
 use crate::core::policy::folder::SERVERS_FILE;
 use crate::core::text::quoted;
 use crate::ledger::Store;
-use crate::policy::Policy;
+use crate::policy::{Policy, Ruling};
 use crate::tool::Tool;
 
 /// How many records of each group are named.
@@ -64,13 +67,22 @@ pub enum Change {
 pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: &Inventory) -> Result<Replayed> {
     let mut summary = Replayed::default();
     let mut groups = BTreeMap::<_, (u64, Vec<u64>)>::new();
-    summary.skipped = history::each_request(ledger, range, |past| {
-        let change = Replayer {
+    let mut rebuilt = RebuiltHistory::default();
+    summary.skipped = history::each_request(ledger, range, candidate.tallies.is_some(), |past| {
+        let replayer = Replayer {
             past,
             candidate,
             inventory,
+            rebuilt: &rebuilt,
+        };
+        let Judgement { change, additions } = replayer.judgement()?;
+        if let Some(tallies) = &candidate.tallies {
+            rebuilt.take(past, tallies, additions.as_ref())?;
         }
-        .change()?;
+        // The calls before the range are replayed for their history alone.
+        if !range.includes(past.stamped) {
+            return Ok(());
+        }
         summary.replayed += 1;
         *match change {
             None => &mut summary.unchanged,
@@ -108,17 +120,35 @@ struct Replayer<'a> {
     past: &'a PastRequest<'a>,
     candidate: &'a Policy,
     inventory: &'a Inventory,
+    rebuilt: &'a RebuiltHistory,
+}
+
+struct Judgement {
+    /// How the decision would change, and why.
+    change: Option<(Change, String)>,
+    /// What the call would add to the history. `None` if that cannot be told.
+    additions: Option<Additions>,
+}
+
+/// The arguments that the candidate reads, and the names of those that are given as the record shows them.
+struct KnownArguments {
+    json: JsonBuf,
+    already_parsed: Vec<String>,
 }
 
 impl Replayer<'_> {
-    fn change(&self) -> Result<Option<(Change, String)>> {
+    fn judgement(&self) -> Result<Judgement> {
         let Self {
             past,
             candidate,
             inventory,
+            rebuilt,
         } = self;
-        if past.snapshot.digest == candidate.snapshot().digest {
-            return Ok(None);
+        if past.snapshot.digest == candidate.snapshot().digest && rebuilt.agrees_with(past) {
+            return Ok(Judgement {
+                change: None,
+                additions: Some(past.decision.tallies.clone().unwrap_or_default()),
+            });
         }
         let vetted = self.vetted();
         match &past.entities.target {
@@ -202,9 +232,13 @@ impl Replayer<'_> {
     }
 
     /// The arguments that the candidate reads, or else the names of those that the record lacks.
-    fn arguments(&self) -> Result<Result<JsonBuf, Vec<&String>>> {
+    fn arguments(&self) -> Result<Result<KnownArguments, Vec<&String>>> {
+        let mut already_parsed = Vec::new();
         if let Some(whole) = self.past.whole() {
-            return Ok(Ok(whole.to_buf()));
+            return Ok(Ok(KnownArguments {
+                json: whole.to_buf(),
+                already_parsed,
+            }));
         }
         let read = self.candidate.readers.read_for(&self.past.entities)?;
         let mut given = Vec::new();
@@ -216,56 +250,112 @@ impl Replayer<'_> {
             .iter()
             .filter(|(name, _)| read.includes(name))
         {
-            match self.past.argument(name, &field.r#type) {
+            match self.past.argument(name, &field.r#type, self.candidate, &read) {
                 Argument::Absent => {}
                 Argument::Given(value) => given.push((name, value)),
+                Argument::Parsed(value) => {
+                    given.push((name, value));
+                    already_parsed.push(name.clone());
+                }
                 Argument::Unknown => unknown.push(name),
             }
         }
-        let given = JsonBuf::object(given.iter().map(|(name, value)| (name, value.view())));
-        Ok(if unknown.is_empty() { Ok(given) } else { Err(unknown) })
+        let json = JsonBuf::object(given.iter().map(|(name, value)| (name, value.view())));
+        Ok(if unknown.is_empty() {
+            Ok(KnownArguments { json, already_parsed })
+        } else {
+            Err(unknown)
+        })
     }
 
-    fn judge(&self, possible: &[TrialTarget<'_>]) -> Result<Option<(Change, String)>> {
-        let Self { past, candidate, .. } = self;
-        let cannot_tell = |why: String| Ok(Some((Change::CannotTell, why)));
-        let (ruling, why) = match self.arguments()? {
-            Ok(args) => {
-                let results: Vec<_> = possible
-                    .iter()
-                    .map(|subject| subject.decide(candidate, &past.requester, &past.now, args.view(), &past.consent))
-                    .collect();
-                match results.split_first() {
-                    Some((first, rest)) if rest.iter().all(|other| other.ruling() == first.ruling()) => {
-                        (first.ruling(), first.in_words())
-                    }
-                    _ => {
-                        return cannot_tell(
-                            "it depends on the definition at the time, which is not at hand".to_owned(),
-                        );
-                    }
-                }
-            }
-            Err(_)
-                if possible
-                    .iter()
-                    .all(|subject| subject.is_always_denied(candidate, &past.requester)) =>
-            {
-                (Ruling::Deny, "denied whatever its arguments".to_owned())
-            }
-            Err(unknown) => {
-                return cannot_tell(format!(
-                    "the candidate reads {}, which the record lacks",
-                    quoted(unknown)
-                ));
-            }
+    fn judge(&self, possible: &[TrialTarget<'_>]) -> Result<Judgement> {
+        let Self {
+            past,
+            candidate,
+            rebuilt,
+            ..
+        } = self;
+        let doubts = rebuilt.doubts_for(past, candidate)?;
+        let why_not_known = match self.arguments()? {
+            Ok(args) if doubts.is_empty() => return Ok(self.judge_with(possible, &args)),
+            Ok(_) => format!(
+                "the candidate reads the tally {}, and what earlier calls add to that is not known",
+                quoted(doubts)
+            ),
+            Err(unknown) => format!("the candidate reads {}, which the record lacks", quoted(unknown)),
         };
+        if possible
+            .iter()
+            .all(|subject| subject.is_always_denied(candidate, &past.requester))
+        {
+            return Ok(self.ruled(
+                Ruling::Deny,
+                "denied whatever its arguments".to_owned(),
+                Some(Additions::new()),
+            ));
+        }
+        Ok(cannot_tell(why_not_known))
+    }
+
+    fn judge_with(&self, possible: &[TrialTarget<'_>], args: &KnownArguments) -> Judgement {
+        let Self {
+            past,
+            candidate,
+            rebuilt,
+            ..
+        } = self;
+        let trial = Trial {
+            requester: &past.requester,
+            now: &past.now,
+            history: &rebuilt.history,
+            consent: &past.consent,
+            args: args.json.view(),
+            already_parsed: &args.already_parsed,
+        };
+        let results: Vec<_> = possible
+            .iter()
+            .map(|subject| subject.decide(candidate, trial))
+            .collect();
+        let Some((first, rest)) = results
+            .split_first()
+            .filter(|(first, rest)| rest.iter().all(|it| it.ruling() == first.ruling()))
+        else {
+            return cannot_tell("it depends on the definition at the time, which is not at hand".to_owned());
+        };
+        // If the candidate needs no yes, it has counted the call at the record that held it.
+        let unasked = Trial {
+            consent: &Consent::default(),
+            ..trial
+        };
+        let was_counted =
+            past.consent != Consent::default() && possible.iter().all(|it| it.decide(candidate, unasked).allowed());
+        let additions = if was_counted {
+            Some(Additions::new())
+        } else {
+            rest.iter()
+                .all(|it| it.additions == first.additions)
+                .then(|| first.additions.clone())
+        };
+        self.ruled(first.ruling(), first.in_words(), additions)
+    }
+
+    fn ruled(&self, ruling: Ruling, why: String, additions: Option<Additions>) -> Judgement {
         let change = match ruling {
             Ruling::Allow => Change::NewlyAllowed,
             Ruling::Ask => Change::NewlyHeld,
             Ruling::Deny => Change::NewlyDenied,
         };
-        Ok((ruling != past.ruling).then_some((change, why)))
+        Judgement {
+            change: (ruling != self.past.ruling).then_some((change, why)),
+            additions,
+        }
+    }
+}
+
+fn cannot_tell(why: String) -> Judgement {
+    Judgement {
+        change: Some((Change::CannotTell, why)),
+        additions: None,
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
 use crate::core::approval::consent::Consent;
 use crate::core::error::{Error, Result};
+use crate::core::history::amount::Additions;
+use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::NAME_BYTES;
 use crate::core::policy::entities::{Effect, MethodFacts};
 use crate::core::timestamp::Timestamp;
 use crate::gateway::UnrecordedRefusal;
-use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Evaluation, Needs, Policy, Requester};
+use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Evaluation, Needs, Policy, Requester, Ruling};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 use crate::tool::Tool;
@@ -30,14 +31,17 @@ pub enum TrialTarget<'a> {
     },
 }
 
-/// The gate's answer in a word. A refusal of the arguments counts as a denial.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ruling {
-    Allow,
-    /// It is held for a person.
-    Ask,
-    Deny,
+/// All of a request but what it is for.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub requester: &'a Requester,
+    pub now: &'a Timestamp,
+    pub history: &'a History,
+    /// What people are taken to have said.
+    pub consent: &'a Consent,
+    pub args: Json<'a>,
+    /// Those of `args` that are given as a record shows them.
+    pub already_parsed: &'a [String],
 }
 
 /// What the gate said.
@@ -50,21 +54,18 @@ pub struct TrialResult {
     pub request: Option<JsonBuf>,
     /// What it takes, if the call is held.
     pub needs: Option<Needs>,
+    /// What it adds to the history.
+    pub additions: Additions,
 }
 
 impl TrialTarget<'_> {
-    /// The caller's client is taken to be one that can ask its user, and people to have given `consent`.
-    pub fn decide(
-        self,
-        policy: &Policy,
-        requester: &Requester,
-        now: &Timestamp,
-        args: Json<'_>,
-        consent: &Consent,
-    ) -> TrialResult {
+    /// The caller's client is taken to be one that can ask its user.
+    pub fn decide(self, policy: &Policy, trial: Trial<'_>) -> TrialResult {
+        let consent = trial.consent;
         let inputs = DecisionInputs {
-            requester,
-            now,
+            requester: trial.requester,
+            now: trial.now,
+            history: trial.history,
             masker: &Masker::default(),
             can_confirm: true,
             answers: if *consent == Consent::default() {
@@ -73,7 +74,7 @@ impl TrialTarget<'_> {
                 Answers::Assumed(consent)
             },
         };
-        self.try_decide(policy, inputs, args).unwrap_or_else(|denial| {
+        self.try_decide(policy, inputs, trial).unwrap_or_else(|denial| {
             let needs = match &denial {
                 Denial::Held(hold) => Some(hold.needs.clone()),
                 _ => None,
@@ -88,8 +89,9 @@ impl TrialTarget<'_> {
         })
     }
 
-    fn try_decide(self, policy: &Policy, inputs: DecisionInputs<'_>, args: Json<'_>) -> Result<TrialResult, Denial> {
-        let args = Arguments::new(args.to_buf())?;
+    fn try_decide(self, policy: &Policy, inputs: DecisionInputs<'_>, trial: Trial<'_>) -> Result<TrialResult, Denial> {
+        let mut args = Arguments::new(trial.args.to_buf())?;
+        args.already_parsed = trial.already_parsed.to_vec();
         match self {
             Self::Call { server, tool, step_of } => {
                 let step_of = step_of.cloned().map(Arc::new);
@@ -125,6 +127,10 @@ impl TrialTarget<'_> {
 impl TrialResult {
     fn new(refusal: Option<Refusal>, evaluation: Option<&Evaluation>) -> Self {
         Self {
+            additions: evaluation
+                .filter(|_| refusal.is_none())
+                .map(|it| it.additions.clone())
+                .unwrap_or_default(),
             refusal,
             by: evaluation
                 .map(|evaluation| evaluation.reasons.clone())
@@ -156,6 +162,9 @@ impl TrialResult {
                 (false, false) => format!("held by {by} for an approval"),
                 (true, false) => format!("held by {by} for a confirmation and an approval"),
             },
+            Some(refusal) if refusal.code == Code::PolicyError && self.request.is_none() => {
+                "denied, since a tally cannot be worked out".to_owned()
+            }
             Some(refusal) if refusal.code == Code::PolicyError => format!("denied, since {by} fails to evaluate"),
             Some(_) if self.request.is_none() => "denied, since its arguments are refused".to_owned(),
             Some(_) if self.by.is_empty() => "denied, since no permit applies".to_owned(),

@@ -6,7 +6,7 @@ use super::people::{ANA, BOB, EVE, ORIGIN, Person};
 use super::*;
 use crate::http::server::{Request, Response, Server};
 
-struct Console {
+pub struct Console {
     server: Server,
     origin: String,
     link: String,
@@ -35,7 +35,7 @@ impl Console {
         }
     }
 
-    fn opened(project: &Project) -> Self {
+    pub fn opened(project: &Project) -> Self {
         let mut console = Self::start(project, None);
         let entered = console
             .get(console.link.strip_prefix(&console.origin).unwrap())
@@ -68,7 +68,7 @@ impl Console {
 
     /// The page, once it holds `part`.
     #[track_caller]
-    fn page_with(&self, path: &str, part: &str) -> String {
+    pub fn page_with(&self, path: &str, part: &str) -> String {
         let page = || self.get(path).send().text();
         eventually(part, || page().contains(part));
         page()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::confirm::{answer, client_with_forms, yes};
 use super::people::{ANA, BOB, EVE, SshKind};
 use super::*;
-use crate::evidence::{first_problem, forge, verdict};
+use crate::evidence::{first_problem, forge, part, verdict};
 
 const HELD: usize = 1;
 const ANSWER: usize = 2;
@@ -198,24 +198,6 @@ fn an_operator_who_enrols_a_key_of_their_own_is_caught_by_the_approved_folder() 
     let checked = verdict(&project, &["b.json", "--policies", "approved"]);
     assert_eq!(first_problem(&checked).0, "unapproved_policy");
     assert_has(checked["problems"][0]["message"].as_str().unwrap(), "approvers.json");
-}
-
-/// Writes the records in `range` of the forged ledger as the bundle `name`.
-fn part(project: &Project, name: &str, range: std::ops::Range<usize>) {
-    let mut bundle = project.read_json("b.json");
-    let records = bundle["records"].as_array().unwrap().clone();
-    let manifest = &mut bundle["manifest"];
-    (manifest["first"], manifest["count"]) = (json!(range.start), json!(range.len()));
-    (manifest["prev"], manifest["head"]) = (
-        records[range.start]["prev"].clone(),
-        records[range.end - 1]["hash"].clone(),
-    );
-    if range.start > 0 {
-        bundle["policies"] =
-            json!([{"digest": records[0]["digest"], "sources": records[0]["sources"], "data": records[0]["data"]}]);
-    }
-    bundle["records"] = json!(records[range]);
-    project.write(name, bundle.to_string());
 }
 
 #[test]

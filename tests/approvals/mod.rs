@@ -1,10 +1,10 @@
 //! Asking a person. Those that need `ssh-keygen`, a browser or the official clients are in `tests/interop`.
 
 mod commands;
-mod confirm;
-mod console;
+pub mod confirm;
+pub mod console;
 mod forgery;
-mod people;
+pub mod people;
 mod review;
 mod signatures;
 mod views;

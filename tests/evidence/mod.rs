@@ -86,3 +86,21 @@ pub fn forge(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
         json!({"manifest": manifest, "policies": [], "records": records}).to_string(),
     );
 }
+
+/// Writes the records in `range` of the forged ledger as the bundle `name`.
+pub fn part(project: &Project, name: &str, range: std::ops::Range<usize>) {
+    let mut bundle = project.read_json("b.json");
+    let records = bundle["records"].as_array().unwrap().clone();
+    let manifest = &mut bundle["manifest"];
+    (manifest["first"], manifest["count"]) = (json!(range.start), json!(range.len()));
+    (manifest["prev"], manifest["head"]) = (
+        records[range.start]["prev"].clone(),
+        records[range.end - 1]["hash"].clone(),
+    );
+    if range.start > 0 {
+        bundle["policies"] =
+            json!([{"digest": records[0]["digest"], "sources": records[0]["sources"], "data": records[0]["data"]}]);
+    }
+    bundle["records"] = json!(records[range]);
+    project.write(name, bundle.to_string());
+}

@@ -206,3 +206,25 @@ def test_behind_a_proxy_an_approver_signs_in_with_a_passkey_and_lands_on_the_req
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
     assert project.verified()["approvals"]["approvedBy"] == {"ana": 1}
+
+
+def test_tallies_and_a_shadow_are_shown(project, work, page):
+    project.write(".metamcp/policies/tallies.toml", "[reads]\nwhen = 'resource.effect == \"read\"'\nwindow = '1h'")
+    project.write("trial/p.cedar", '@id("lists-only") permit (principal, action, resource == Tool::"fs/list_directory");')
+    for principal in ["ana", "ana", "bob"]:
+        args = json.dumps({"path": str(work / "notes.md")})
+        project.run("call", "fs", "read_text_file", args, "--principal", principal, "--shadow", "trial")
+    with console(project, "--port", "0") as served:
+        page.goto(served.said)
+        visit(page, "Policy", "policy-tallies")
+        expect(page.locator("main")).to_contain_text("2 for ana")
+        page.get_by_role("link", name="these calls").click()
+        expect(page.locator("tbody tr")).to_have_count(3)
+        look(page, "activity-shadow")
+        page.locator("tbody a").first.click()
+        expect(page.locator("main")).to_contain_text("reads stood at 0")
+        look(page, "call-tallies")
+    project.run("export-evidence", "--out", "b.json")
+    project.run("report", "b.json", "--out", "report.html")
+    page.goto((project.root / "report.html").as_uri())
+    look(page, "report-tallies")

@@ -100,7 +100,7 @@ def test_each_example_is_proven_against_itself_and_wider_than_nothing(project, f
 
 
 def test_the_walk_through_works_as_typed(project):
-    default, start, narrow, pin, review, ci = typed("policy-walkthrough.md")
+    default, start, narrow, pin, review, trial, enforce, ci = typed("policy-walkthrough.md")
     # The suite has installed that very package, and a test downloads nothing.
     install, default = default.split("\n", 1)
     package = "@modelcontextprotocol/server-filesystem"
@@ -113,6 +113,8 @@ def test_the_walk_through_works_as_typed(project):
         (narrow, ["0 warnings", "It is denied", "3 cannot tell"]),
         (pin, ["How we release", "Only the docs folder may be read"]),
         (review, ["NEW lets this through", "Proven", "1 newly denied"]),
+        (trial, ["How we release", "shadow: deny (reads-an-hour)"]),
+        (enforce, ["stands at 2", "room for this call again", "worked out again"]),
         (ci, ["as pinned", "Proven"]),
     ]:
         output = project.shell(block)
@@ -149,3 +151,64 @@ def test_a_changed_approver_is_never_passed_as_proven(project):
     folder = {"p.cedar": APPROVED, "approvers.json": {"ana": {"groups": []}}}
     found = diff(project, folder, folder | {"approvers.json": {"ana": {"groups": ["leads"]}}}, 1)
     assert found["changes"] == ["approvers.json: `ana` is changed."]
+
+
+TALLIES = """
+[writes]
+when = 'resource.effect != "read" // all but reads'
+window = "1h"
+[spent]
+when = 'resource == Tool::"bank/pay"'
+sum = "amount"
+window = "1d"
+"""
+
+
+def limited(condition, tallies=TALLIES):
+    forbid = f"forbid (principal, action, resource) when {{ {condition} }};"
+    return {"p.cedar": ALL + forbid, "tallies.toml": tallies, "args.cedarschema": "type Args = { amount?: decimal };"}
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        ("context.history.writes.after > 20", "context.history.writes.after > 21"),
+        ("context.history.writes.after > 20", "context.history.writes.before > 20"),
+        ("context.history.writes.before >= 0", "context.history.writes.before > 0"),
+        tuple(f'context.history.spent.after.greaterThan(decimal("{most}"))' for most in ["100.0", "100.5"]),
+    ],
+)
+def test_diff_proves_over_every_history(project, narrow, wide):
+    assert diff(project, limited(wide), limited(narrow), 0)["ok"]
+    [found, *_] = diff(project, limited(narrow), limited(wide), 1)["counterexamples"]
+    project.write("old/found.test.json", [found["case"]])
+    project.run("policy", "test", "old")
+
+
+def test_diff_never_passes_a_changed_tally(project):
+    limit = "context.history.writes.after > 20"
+    found = diff(project, limited(limit), limited(limit, TALLIES.replace('"1h"', '"1s"')), 1)
+    assert found["changes"] == ["tallies.toml: `writes` is changed."]
+    assert diff(project, limited(limit), limited(limit, TALLIES.replace('"1h"', '"60m"')), 0)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "narrow", "wide"),
+    [
+        ("Sql", 'kinds == ["select"]', 'kinds.contains("select")'),
+        ("Sql", 'tables == ["orders"]', 'tables.contains("orders")'),
+        ("Emails", 'domains == ["a.test"]', 'domains.contains("a.test")'),
+        ("Links", "hosts.isEmpty()", 'hosts != ["evil.test"]'),
+        ("Paths", 'root like "/srv/docs/*"', 'root like "/srv/*"'),
+    ],
+)
+def test_diff_covers_the_parsed_arguments(project, kind, narrow, wide):
+    def folder(condition):
+        return {
+            "args.cedarschema": f"type Args = {{ x?: {kind} }};",
+            "servers.json": {"db": {"sqlDialect": "sqlite"}},
+            "p.cedar": f'permit (principal, action, resource in Server::"db") when {{ context.args has x && context.args.x.{condition} }};',
+        }
+
+    assert diff(project, folder(wide), folder(narrow), 0)["ok"]
+    assert diff(project, folder(narrow), folder(wide), 1)["counterexamples"]

@@ -12,9 +12,17 @@ fn every_shipped_folder_is_valid_and_passes_its_cases() {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let folders: Vec<_> = examples
-        .chain(["policies/starter", "policies/starter-ask", "docs/examples/policies"].map(|path| shipped(path).into()))
+        .chain(
+            [
+                "policies/starter",
+                "policies/starter-ask",
+                "policies/packs/coding-agent",
+                "docs/examples/policies",
+            ]
+            .map(|path| shipped(path).into()),
+        )
         .collect();
-    assert_eq!(folders.len(), 10);
+    assert_eq!(folders.len(), 13);
     for folder in folders.iter().map(|folder| folder.to_str().unwrap()) {
         project.run(&["policy", "check", folder]).ok();
         project.run(&["policy", "test", folder, "--strict"]).ok();

@@ -168,3 +168,47 @@ fn a_suggestion_never_widens_paths_to_the_root_and_names_what_it_leaves_open() {
             .exits(status);
     }
 }
+
+#[test]
+fn a_suggestion_keeps_the_groups_and_the_path_patterns_that_the_calls_rested_on() {
+    let project = Project::new();
+    let in_group = |group| project.serve(&["--principal", "ana", "--group", group, "--group", "all"]);
+    ok(&in_group("eng").call("a", "read", json!({"path": "/never/read/by/policy"})));
+    project.policy("args.cedarschema", "type Args = { path?: Path };").policy(
+        "p.cedar",
+        r#"permit (principal in Group::"eng", action, resource) when { context.args has path &&
+               (context.args.path like "/srv/docs/*.md" || context.args.path like "/srv/pub/*" || context.args.path == "/srv/pub") };"#,
+    );
+    let mut client = in_group("eng");
+    for path in (0..5)
+        .flat_map(|n| [format!("/srv/docs/{n}.md"), format!("/srv/pub/{n}")])
+        .chain(["/srv/pub".to_owned()])
+    {
+        ok(&client.call("a", "read", json!({"path": path})));
+    }
+    project.run(&["policy", "suggest", "--out", "new"]).ok();
+    assert_has(&project.read("new/suggested.cedar"), r#"lacks the "path" of 1 call"#);
+    for (group, path, status) in [
+        ("eng", "/srv/docs/new.md", 0),
+        ("eng", "/srv/pub", 0),
+        ("all", "/srv/docs/new.md", 1),
+        ("eng", "/srv/docs/new.key", 1),
+        ("eng", "/srv/hr/a.md", 1),
+    ] {
+        let args = json!({"path": path}).to_string();
+        let explain = [
+            "policy",
+            "explain",
+            "a",
+            "read",
+            &args,
+            "--policies",
+            "new",
+            "--principal",
+            "ana",
+            "--group",
+            group,
+        ];
+        project.run(&explain).exits(status);
+    }
+}

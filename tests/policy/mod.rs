@@ -5,6 +5,8 @@ mod cases;
 mod check;
 mod guards;
 mod history;
+mod pack;
+mod parsed;
 mod pins;
 mod reload;
 

@@ -15,6 +15,8 @@ pub struct Filter {
     pub tools: Vec<String>,
     pub decisions: Vec<String>,
     pub outcomes: Vec<String>,
+    /// Only the attempts that the shadow would have decided otherwise.
+    pub shadow_differs: bool,
     /// Whether `recovery` records are rows too. Only the dates select among them, since they are about every call.
     pub recoveries: bool,
 }
@@ -33,6 +35,7 @@ impl Filter {
         let is_wanted_tool =
             tool_names.into_iter().any(|name| accepts(&self.tools, name)) || self.tools.contains(&row.target());
         is_wanted_tool
+            && (!self.shadow_differs || row.shadow_difference().is_some())
             && accepts(self.principal.as_slice(), row.principal())
             && accepts(&self.servers, names.server)
             && accepts(&self.decisions, row.verdict().as_ref().map(word).as_deref())

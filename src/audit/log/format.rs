@@ -120,8 +120,11 @@ fn cells(row: &Row) -> [String; 8] {
         .and_then(|decision| decision.step.as_ref().zip(decision.run));
     let detail = [
         step.map(|(step, run)| format!("step {step} of {run}")),
+        row.shadow_difference()
+            .map(|shadow| format!("shadow: {}", shadow.in_words())),
         row.answer(),
         Some(row.decided_by().join(", ")).filter(|names| !names.is_empty()),
+        row.tallies(),
         row.policy_args.as_ref().map(|args| args.text().to_owned()),
         // A denial's message only repeats the names of its policies.
         row.error().filter(|_| row.verdict() != Some(ShownVerdict::Deny)),

@@ -5,6 +5,7 @@ pub mod html;
 mod page;
 mod policies;
 mod summary;
+mod tallies;
 mod verdict;
 
 use std::path::Path;

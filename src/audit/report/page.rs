@@ -55,6 +55,8 @@ pub fn page(name: &str, verification: &Verification, summary: &Summary) -> Marku
                         @if summary.held + summary.answered.total > 0 {
                             (section("Asked a person", answers(summary, findings)))
                         }
+                        @if !summary.tallies.is_empty() { (section("Tallies", summary.tallies.html(findings.history))) }
+                        @if summary.shadowed > 0 { (section("A policy on trial", shadow(summary))) }
                         (section("Writes", writes(summary)))
                         (section("Unknown outcomes", unknown(summary)))
                     }
@@ -153,6 +155,20 @@ fn answers(summary: &Summary, findings: &Findings) -> Markup {
             }
         }
         @if summary.answered.total == 0 { (nothing("No call rests on an answer.")) } @else { (calls(&summary.answered)) }
+    }
+}
+
+fn shadow(summary: &Summary) -> Markup {
+    html! {
+        p.lead {
+            "A shadow policy was asked about " (counted(summary.shadowed, "call")) " too. Its answers had no effect, and "
+            code { "verify" } " does not check them."
+        }
+        @if summary.shadow_differences.total == 0 {
+            (nothing("It agreed on every one."))
+        } @else {
+            (counts(&summary.shadow_differences, MANY, "Difference", "call"))
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use time::UtcDateTime;
 
 use super::chart::Timeline;
 use super::policies::Policies;
+use super::tallies::Tallies;
 use crate::audit::entry::Entry;
 use crate::audit::join::Join;
 use crate::audit::row::{Row, to_the_second};
@@ -15,14 +16,14 @@ use crate::core::bundle::original::OriginalEntry;
 use crate::core::bundle::read::{Part, read_bundle};
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::error::{Error, Result};
-use crate::core::json::{Json, JsonBuf};
+use crate::core::json::{Json, JsonBuf, word};
 use crate::core::policy::entities::Effect;
 use crate::core::record::{Status, Verdict};
 use crate::core::text::cut;
 use crate::core::verify::Verification;
 
 const LISTED: usize = 250;
-/// Distinct names in one tally.
+/// Distinct names in one table.
 const NAMES: usize = 10_000;
 const NAME_BYTES: usize = 200;
 
@@ -48,6 +49,10 @@ pub struct Summary {
     pub unknown: List<Call>,
     /// The decisions that rest on what a person said.
     pub answered: List<Call>,
+    pub tallies: Tallies,
+    /// How many decisions have a shadow, and the ways in which that differs.
+    pub shadowed: u64,
+    pub shadow_differences: Counts,
     pub policies: Policies,
 }
 
@@ -168,6 +173,12 @@ impl Summary {
             self.answered.add(|| Call::new(row));
         }
         let example = || format!("{target} by {principal}, record {}", row.seq.unwrap_or_default());
+        self.tallies.add(row);
+        self.shadowed += u64::from(decision.shadow.is_some());
+        if let Some((verdict, shadow)) = row.verdict().zip(row.shadow_difference()) {
+            let difference = format!("{}, where the shadow says {}", word(&verdict), shadow.in_words());
+            self.shadow_differences.add(&difference, &example());
+        }
         match decision.verdict {
             Verdict::Allow => {
                 self.allowed += 1;

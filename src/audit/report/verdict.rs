@@ -104,6 +104,15 @@ fn checks(findings: &Findings) -> Markup {
                     li { b { (name) } span { "not checked: " (why_not) } }
                 }
             }
+            @if let Some(history) = findings.history {
+                li.made[history.unchecked == 0] {
+                    b { "History" }
+                    span {
+                        "worked out again for " (counted(history.checked, "decision"))
+                        @if history.unchecked > 0 { ", and only its lower bound for " (history.unchecked) " more (--after)" }
+                    }
+                }
+            }
             @if let Some(answers) = answers { li.made { b { "Approvers" } span { (Text::new(answers)) } } }
         }
     }

@@ -4,11 +4,13 @@ use serde_json::json;
 
 use crate::cli::flags::Context;
 use crate::core::error::{Error, Result};
+use crate::core::history::amount::Reading;
 use crate::core::json::{Json, JsonBuf, word};
 use crate::core::output::{self, Answer};
 use crate::core::policy::request::RecordedRequest;
 use crate::core::text::printable;
 use crate::json::json_line;
+use crate::ledger::{HistoryFollower, store_at};
 use crate::policy::{Policy, Transport};
 use crate::review::{Case, Explained, Inventory};
 
@@ -46,7 +48,11 @@ impl Explain {
         let policy = Policy::load(places.policies.present())?;
         let inventory = Inventory::read(&places)?;
         let case = self.case(context)?;
-        let Explained { result, definition } = case.ask(&policy, &inventory)?;
+        let mut ledger = HistoryFollower::new(store_at(&places.ledger));
+        if policy.tallies.is_some() {
+            ledger.catch_up()?;
+        }
+        let Explained { result, definition } = case.ask(&policy, &inventory, Some(ledger.history()))?;
         if let Some(server) = case
             .server
             .as_ref()
@@ -109,6 +115,14 @@ impl Explain {
             );
         }
         lines.extend(seen.map(|seen| format!("arguments: {seen}")));
+        let history = request.and_then(|request| Reading::all_of(request.follow(&["context", "history"])?));
+        for (name, Reading { before, after }) in history.into_iter().flatten() {
+            lines.push(format!(
+                "tally:     {name} is {} before this call, and {} after it",
+                before.plain(),
+                after.plain()
+            ));
+        }
         if !unread.is_empty() {
             lines.push(format!("not read:  {}", unread.join(", ")));
         }

@@ -6,9 +6,9 @@ use crate::core::error::Result;
 use crate::core::output::Answer;
 use crate::core::text::{count, printable};
 use crate::ledger::store_at;
-use crate::policy::Policy;
+use crate::policy::{Policy, Ruling};
+use crate::review::Inventory;
 use crate::review::replay::{self, Change, Group, Replayed};
-use crate::review::{Inventory, Ruling};
 
 #[derive(clap::Args)]
 pub struct Replay {

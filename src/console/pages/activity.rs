@@ -8,12 +8,13 @@ use crate::audit::html::{Text, counted};
 use crate::console::activity::{Activity, Filter, MAX_ATTEMPTS};
 
 const ROWS: usize = 50;
-const PARAMETERS: [&str; 6] = ["q", "principal", "server", "decision", "outcome", "rule"];
+const PARAMETERS: [&str; 7] = ["q", "principal", "server", "decision", "outcome", "rule", "shadow"];
 const DECISIONS: [&str; 4] = ["allow", "ask", "deny", "reject"];
 const OUTCOMES: [&str; 6] = ["ok", "gaps", "tool_error", "failed", "unknown", "open"];
 
 pub fn page(view: &View<'_>) -> Page {
-    let [search, principal, server, decision, outcome, rule] = PARAMETERS.map(|name| view.parameter(name).to_owned());
+    let [search, principal, server, decision, outcome, rule, shadow] =
+        PARAMETERS.map(|name| view.parameter(name).to_owned());
     let filter = Filter {
         search,
         principal,
@@ -21,6 +22,7 @@ pub fn page(view: &View<'_>) -> Page {
         decision,
         outcome,
         rule,
+        shadow,
         before: view.parameter("before").parse().ok(),
     };
     let given = PARAMETERS.map(|name| (name, view.parameter(name)));
@@ -68,7 +70,11 @@ fn form(filter: &Filter) -> Markup {
             (choice("Decision", "decision", &DECISIONS, &filter.decision))
             (choice("Outcome", "outcome", &OUTCOMES, &filter.outcome))
             @if !filter.rule.is_empty() { input type="hidden" name="rule" value=(filter.rule); }
+            @if !filter.shadow.is_empty() { input type="hidden" name="shadow" value=(filter.shadow); }
             button { "Filter" }
+        }
+        @if !filter.shadow.is_empty() {
+            p.lead { "Only those that the shadow would have decided otherwise. " a href="/activity" { "Show all" } "." }
         }
         @if !filter.rule.is_empty() {
             p.lead { "Only those that " code { (Text::new(&filter.rule)) } " decided. " a href="/activity" { "Show all" } "." }

@@ -65,6 +65,18 @@ fn facts(row: &Row, decision: &Decision) -> Markup {
                     }
                 }
             }
+            @if !row.history.is_empty() {
+                dt { "Tallies" }
+                dd {
+                    @for (name, reading) in &row.history {
+                        div {
+                            code { (Text::new(name)) } " stood at " (reading.before.plain())
+                            @if reading.after != reading.before { ", and with this call at " b { (reading.after.plain()) } }
+                        }
+                    }
+                }
+            }
+            @if let Some(shadow) = row.shadow() { dt { "Shadow" } dd.why { (Text::new(shadow.in_words())) } }
             @if let Some(error) = row.error() { dt { "Message" } dd.why { (Text::new(error)) } }
         }
     }

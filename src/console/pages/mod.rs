@@ -10,6 +10,7 @@ mod card;
 mod frame;
 mod parts;
 mod policy;
+mod tallies;
 mod view;
 mod waiting;
 

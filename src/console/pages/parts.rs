@@ -96,7 +96,10 @@ pub fn attempts<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Markup {
                             small { (Text::new(&attempt.args)) }
                             @if let Some(answer) = &attempt.answer { small.answer { (Text::new(answer)) } }
                         }
-                        td.why { (Text::new(attempt.kind.decided_by.join(", "))) }
+                        td.why {
+                            (Text::new(attempt.kind.decided_by.join(", ")))
+                            @if let Some(shadow) = &attempt.kind.shadow { small.answer { "shadow: " (Text::new(shadow)) } }
+                        }
                         td.end { (badge(attempt.kind.verdict, attempt.ending())) }
                     }
                 }

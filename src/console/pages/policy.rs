@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::activity::coverage;
 use super::parts::{Page, link_to_activity, problem};
+use super::tallies;
 use super::view::View;
 use crate::audit::html::{Text, counted, left_out, nothing, number};
 use crate::console::activity::Activity;
@@ -21,6 +22,13 @@ const FILE_BYTES: usize = 64 * KIB;
 pub fn page(view: &View<'_>) -> Page {
     let (policy, fault) = view.console.policy.with_fault();
     let digest = &policy.snapshot().digest;
+    let totals = policy
+        .tallies
+        .as_ref()
+        .map(|tallies| match view.console.requests.history(&policy) {
+            Ok(follower) => tallies::totals(tallies, follower.history()),
+            Err(error) => problem(error),
+        });
     let activity = view.console.activity.read();
     let body = html! {
         div #state data-live {
@@ -45,6 +53,8 @@ pub fn page(view: &View<'_>) -> Page {
                     }
                 }
             }
+            @if let Some(totals) = totals { h2 { "Tallies" } (totals) }
+            @if activity.has_shadows { h2 { "A policy on trial" } (tallies::shadow_differences(&activity)) }
             h2 { "Denials by rule" }
             (denials(&activity))
             (coverage(&activity))

@@ -56,6 +56,10 @@ impl<'a> View<'a> {
         if path != "/" {
             state += &format!(" {} {:?}", activity.version, self.console.policy.with_fault().1);
         }
+        if path == "/policy" && self.policy.tallies.is_some() {
+            // A call stops counting with no new record.
+            state += &format!(" {}", time::UtcDateTime::now().unix_timestamp());
+        }
         format!("\"{}\"", Digest::of(&[&state]))
     }
 }

@@ -36,6 +36,11 @@ const RELEASED: &[(&str, &str)] = &[
         SCHEMA.0,
         "66ab961580059acaea6008a66d99d465581b7c9ab25cfef4efdd06006d26842b",
     ),
+    // The schema of a folder with tallies, or with the richer arguments.
+    (
+        SCHEMA.0,
+        "45629fc6b51fdf6ed75518584b3ed4048fa28534c84d818965aa6b28ef1c0571",
+    ),
     (
         GUARDS.0,
         "ec76c7c6b0f760d9d7589815625e1e8cc1b9108bffaea076f22a8e07c688a545",
@@ -71,6 +76,8 @@ mod tests {
         );
         let with_consent = include_str!("../../../policies/builtin/schema-with-consent.cedarschema");
         assert!(are_released(&sources(&[(SCHEMA.0, with_consent), GUARDS])));
+        let extended = include_str!("../../../policies/builtin/schema-extended.cedarschema");
+        assert!(are_released(&sources(&[(SCHEMA.0, extended), GUARDS])));
         assert!(!are_released(&sources(&[SCHEMA, NO_ARGS])));
         assert!(!are_released(&sources(&[SCHEMA, GUARDS, DEFAULT])));
     }

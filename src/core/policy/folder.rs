@@ -14,6 +14,7 @@ use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::files;
+use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::json::edited::read_edited;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::{LEDGER_LINE_BYTES, MIB, NAME_BYTES};
@@ -50,10 +51,21 @@ impl PinnedTool for Digest {
 
 /// A server's entry in `servers.json`.
 #[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ServerSettings {
     pub scopes: BTreeSet<String>,
     pub effects: BTreeMap<String, StatedEffect>,
+    /// The folder against which the server resolves a relative path.
+    pub base: Option<String>,
+    pub sql_dialect: Option<SqlDialect>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SqlDialect {
+    Postgres,
+    Mysql,
+    Sqlite,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -151,6 +163,7 @@ impl<T: PinnedTool> FoundFiles<T> {
             _ if is_policy(&name) => insert_once(&mut self.sources, &name, files::read_text(file)?, file),
             ARGS_FILE => insert_once(&mut self.sources, ARGS_FILE, files::read_text(file)?, file),
             APPROVERS_FILE => insert_once(&mut self.sources, APPROVERS_FILE, files::read_text(file)?, file),
+            TALLIES_FILE => insert_once(&mut self.sources, TALLIES_FILE, files::read_text(file)?, file),
             SERVERS_FILE => self.add_servers(file),
             "pins" => self.add_pins(file),
             other if other.ends_with(".cedarschema") => misplaced(

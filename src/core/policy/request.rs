@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use time::UtcDateTime;
 
 use super::entities::{Effect, MethodFacts, Pin, Principal, RequestEntities, Target, ToolEntity, ToolFacts};
 use crate::core::json::{Json, JsonBuf};
+use crate::core::timestamp::Timestamp;
 
 /// A whole request, each part as JSON text.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -143,6 +145,11 @@ impl RecordedRequest<'_> {
             target,
         })
     }
+}
+
+/// The `now` of a request's `context`.
+pub fn time_of(context: Json<'_>) -> Option<UtcDateTime> {
+    Some(Timestamp::parse(&context.follow(&["now", "__extn", "arg"])?.as_str()?)?.time())
 }
 
 struct EntityList<'a>(Vec<Entity<'a, Attrs<'a>>>);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Verification;
-use super::findings::{ApprovalCounts, Findings, Signed};
+use super::findings::{ApprovalCounts, Findings, HistoryCounts, Signed};
 use crate::core::text::{count, printable};
 
 const OPEN_CALLS_NAMED: usize = 10;
@@ -38,6 +38,7 @@ fn what_was_verified(findings: &Findings) -> Vec<String> {
         lines.push("each was made under an approved policy folder".to_owned());
     }
     lines.extend(findings.approvals.iter().flat_map(approvals));
+    lines.extend(findings.history.iter().flat_map(history));
     if findings.continued {
         lines.push("it continues the earlier bundle, with no gap and no rewrite".to_owned());
     }
@@ -82,6 +83,21 @@ fn approvals(counts: &ApprovalCounts) -> Vec<String> {
         lines.push(format!(
             "unchecked: the match and the one use of {} to requests from before the bundles at hand; --after takes the bundle that has them",
             count(counts.unchecked, "answer")
+        ));
+    }
+    lines
+}
+
+fn history(counts: &HistoryCounts) -> Vec<String> {
+    let mut lines = vec![format!(
+        "the history of {} was worked out again",
+        count(counts.checked, "decision")
+    )];
+    if counts.unchecked > 0 {
+        lines.push(format!(
+            "unchecked: the history of {} reaches back before the bundles at hand, so only its lower bound is checked; \
+             --after takes the bundle before",
+            count(counts.unchecked, "decision")
         ));
     }
     lines

@@ -83,11 +83,12 @@ static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
             fields.entry(*name).or_default().push(record_type);
         }
     }
+    fields.remove("shadow");
     fields
 });
 
 /// The fields that are objects. No other is.
-const OBJECT_FIELDS: [&str; 5] = ["sources", "data", "request", "statement", "signature"];
+const OBJECT_FIELDS: [&str; 6] = ["sources", "data", "request", "statement", "signature", "tallies"];
 
 /// Reading a record is more lenient than another reader may be. It skips the fields of other types, takes `null` for an
 /// absent field, and takes `{"allow": null}` for `"allow"`.

@@ -34,6 +34,9 @@ pub struct Findings {
     /// What people said to held calls, if any was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approvals: Option<ApprovalCounts>,
+    /// How far each decision's history was checked, if any had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<HistoryCounts>,
     /// The signer's public key, if the signature is good.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<String>,
@@ -57,6 +60,13 @@ pub struct ApprovalCounts {
     pub approved_by: BTreeMap<String, u64>,
     pub refused_by: BTreeMap<String, u64>,
     /// The decisions that end a request from before the bundle, and so could not be checked in full.
+    pub unchecked: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct HistoryCounts {
+    pub checked: u64,
+    /// The decisions whose history reaches back before the bundle, so that only its lower bound could be checked.
     pub unchecked: u64,
 }
 
@@ -89,6 +99,7 @@ pub enum ProblemCode {
     Replay,
     Outcome,
     Approval,
+    History,
     Continuity,
     UnapprovedPolicy,
     #[allow(

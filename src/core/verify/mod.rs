@@ -5,6 +5,7 @@ mod approved;
 pub mod describe;
 mod fields;
 pub mod findings;
+mod history;
 mod manifest;
 mod open_calls;
 mod original;

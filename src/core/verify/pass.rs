@@ -1,12 +1,14 @@
-//! One pass over a bundle. Memory grows with its policies, open calls, approvals and recoveries, not with its
-//! other records.
+//! One pass over a bundle. Memory grows with its policies, open calls, approvals, recoveries and the calls
+//! that count in a tally, not with its other records.
 
 use std::path::{Path, PathBuf};
 
 use ed25519_dalek::VerifyingKey;
+use time::UtcDateTime;
 
 use super::approvals::ApprovalChecker;
 use super::findings::{Findings, MAX_LISTED, ProblemCode, Signed};
+use super::history::HistoryChecker;
 use super::open_calls::{EarlierCalls, OpenCalls};
 use super::original::OriginalChecker;
 use super::recoveries::Recoveries;
@@ -34,22 +36,31 @@ pub struct Pass<'a> {
     replay: Replay<'a>,
     calls: OpenCalls,
     approvals: ApprovalChecker,
+    history: HistoryChecker,
     recoveries: Recoveries,
     times: Times,
     original: OriginalChecker,
     /// The manifest of the bundle that this one must continue, and whether the chain has passed through its head.
     earlier: Option<Manifest>,
     has_joined_earlier: bool,
-    /// That bundle's file, if it must be read again for the requests that it leaves open.
-    earlier_requests: Option<PathBuf>,
+    left_open: LeftOpen,
 }
 
 /// What a bundle leaves for the one that continues it.
 pub struct EarlierBundle {
     manifest: Manifest,
     calls: EarlierCalls,
+    left_open: LeftOpen,
+}
+
+/// What an earlier bundle must be read again for. It may reach into the later one, whose start is not known at first.
+#[derive(Default)]
+struct LeftOpen {
     /// Its file, if a person was asked in it.
     requests: Option<PathBuf>,
+    /// Its file, if it has tallies, and the time of its first record.
+    history: Option<PathBuf>,
+    start: Option<UtcDateTime>,
 }
 
 /// What is wrong with one record.
@@ -81,19 +92,20 @@ impl<'a> Pass<'a> {
             replay: Replay::new(approved),
             calls: OpenCalls::default(),
             approvals: ApprovalChecker::default(),
+            history: HistoryChecker::default(),
             recoveries: Recoveries::default(),
             times: Times::default(),
             original: OriginalChecker::default(),
             earlier: None,
             has_joined_earlier: false,
-            earlier_requests: None,
+            left_open: LeftOpen::default(),
         }
     }
 
     pub fn continue_from(&mut self, earlier: EarlierBundle) {
         self.calls.earlier = Some(earlier.calls);
         self.earlier = Some(earlier.manifest);
-        self.earlier_requests = earlier.requests;
+        self.left_open = earlier.left_open;
     }
 
     /// Checks the bundle at `path`, and says whether it was well-formed enough for every check to be made.
@@ -115,10 +127,12 @@ impl<'a> Pass<'a> {
     fn take(&mut self, part: Part<'_>) -> Result<(), FormError> {
         match part {
             Part::Manifest(manifest) => self.begin(manifest)?,
-            Part::Policy(snapshot) => self
-                .replay
-                .add_carried(snapshot)
-                .map_err(|it| FormError::Part(Error::new(it)))?,
+            Part::Policy(snapshot) => {
+                self.history.take_policy(&snapshot);
+                self.replay
+                    .add_carried(snapshot)
+                    .map_err(|it| FormError::Part(Error::new(it)))?;
+            }
             Part::Record(json) => self.take_record(json),
             Part::Signature(signature) => self.signature = Some(signature),
             Part::OriginalMember(key, value) => self.original.take_member(key, value),
@@ -138,21 +152,25 @@ impl<'a> Pass<'a> {
         }
         self.head = manifest.start();
         self.calls.first_seq = manifest.first;
-        self.begin_approvals(manifest.first);
+        self.take_in_earlier(manifest.first);
         self.findings.manifest = Some(manifest);
         self.check_head();
         Ok(())
     }
 
-    fn begin_approvals(&mut self, first_seq: u64) {
+    fn take_in_earlier(&mut self, first_seq: u64) {
         let known_from = self
             .earlier
             .as_ref()
             .map_or(first_seq, |earlier| earlier.first.min(first_seq));
         self.approvals = ApprovalChecker::new(known_from);
-        if let Some(path) = &self.earlier_requests
-            && self.approvals.take_earlier(path, first_seq).is_err()
-        {
+        self.history = HistoryChecker::new(known_from, self.left_open.start.filter(|_| known_from < first_seq));
+        let LeftOpen { requests, history, .. } = &self.left_open;
+        let requests = requests
+            .as_ref()
+            .map(|path| self.approvals.take_earlier(path, first_seq));
+        let history = history.as_ref().map(|path| self.history.take_earlier(path, first_seq));
+        if requests.into_iter().chain(history).any(|read| read.is_err()) {
             let message = "the earlier bundle changed while it was read";
             self.findings.add_problem(ProblemCode::Continuity, None, message);
         }
@@ -211,7 +229,9 @@ impl<'a> Pass<'a> {
         })?;
         let checked = self.check_record(sealed, &record);
         let approved = self.approvals.take(sealed, &record, &mut self.replay);
+        let counted = self.history.take(sealed, &record, &mut self.replay, &mut self.findings);
         checked?;
+        counted.map_err(|error| RecordProblem::new(ProblemCode::History, error))?;
         approved.map_err(|error| RecordProblem::new(ProblemCode::Approval, error))?;
         fields::check(&record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
     }
@@ -293,6 +313,7 @@ impl<'a> Pass<'a> {
         self.findings.open = self.calls.seqs().len();
         self.findings.open_calls = self.calls.seqs().take(MAX_LISTED).collect();
         self.findings.approvals = self.approvals.counts.clone();
+        self.findings.history = self.history.counts;
         self.check_signature(&manifest);
         Ok(())
     }
@@ -324,7 +345,11 @@ impl<'a> Pass<'a> {
         let manifest = self.findings.manifest?;
         Some(EarlierBundle {
             calls: self.calls.into_earlier(manifest.end_seq()),
-            requests: (!self.approvals.is_empty()).then(|| path.to_owned()),
+            left_open: LeftOpen {
+                requests: (!self.approvals.is_empty()).then(|| path.to_owned()),
+                history: (!self.history.is_empty()).then(|| path.to_owned()),
+                start: self.history.known_since,
+            },
             manifest,
         })
     }

@@ -10,6 +10,7 @@ use crate::core::approval::approvers::Approvers;
 use crate::core::bundle::manifest::Manifest;
 use crate::core::digest::Digest;
 use crate::core::error::Error;
+use crate::core::history::tallies::{self, Tallies};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::MIB;
 use crate::core::policy::compiled::CompileCache;
@@ -95,6 +96,7 @@ pub struct Replay<'a> {
 pub struct CompiledPolicy {
     pub rules: Rules,
     pub approvers: Approvers,
+    pub tallies: Option<Tallies>,
 }
 
 struct StatedPolicy<'a> {
@@ -199,7 +201,9 @@ impl<'a> Replay<'a> {
         let policy = policy.ok_or(ReplayError::PolicyMissing)?;
         let sources = &policy.snapshot.sources;
         let compile = || {
+            let with_matchers = |by_name| tallies::matchers(&by_name).map(|matchers| Tallies::new(by_name, &matchers));
             Ok(CompiledPolicy {
+                tallies: tallies::definitions(sources)?.map(with_matchers).transpose()?,
                 rules: Rules::new(&parse_rules(sources, None)?),
                 approvers: Approvers::of(sources)?,
             })

@@ -4,11 +4,12 @@ use time::{Duration, UtcDateTime};
 
 use super::findings::Findings;
 use crate::core::chain::SealedRecord;
+use crate::core::policy::request;
 use crate::core::record::Decision;
 use crate::core::timestamp::Timestamp;
 
 /// The clocks of hosts that share a ledger differ by a little.
-const STEP_BACK: Duration = Duration::seconds(1);
+pub const STEP_BACK: Duration = Duration::seconds(1);
 /// A decision may wait for the ledger's lock before it is stamped.
 const APART: Duration = Duration::minutes(1);
 
@@ -49,8 +50,7 @@ pub fn check_context(record: &SealedRecord, decision: &Decision, findings: &mut 
 }
 
 pub fn time_in_context(decision: &Decision) -> Option<UtcDateTime> {
-    let now = decision.in_request(&["context", "now", "__extn", "arg"])?;
-    Some(Timestamp::parse(&now.as_str()?)?.time())
+    request::time_of(decision.in_request(&["context"])?)
 }
 
 fn warn(record: &SealedRecord, what: &str, other: UtcDateTime, findings: &mut Findings) {

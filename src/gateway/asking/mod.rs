@@ -19,13 +19,13 @@ use self::wait::Wait;
 use super::Gateway;
 use super::caller::Caller;
 use super::confirm::{self, Confirmer, Question};
-use super::denial::{self, UnrecordedRefusal};
+use super::denial;
 use super::reply::{Body, Reply};
 use crate::core::approval::requests::HeldRequest;
 use crate::core::digest::Digest;
 use crate::core::json::Json;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::ledger::{Attempt, DecisionRef, Ending, NotRecorded, Standing};
+use crate::ledger::{Attempt, DecisionRef, Ending, NotRecorded, Standing, Transaction};
 use crate::limits::CONFIRMATION_WAIT;
 use crate::policy::{Answers, Arguments, Hold, Resumption};
 use crate::refusal::Refusal;
@@ -76,19 +76,32 @@ impl<'a> Asking<'a> {
     }
 
     /// Gives the caller's reply, or says that the call is to be decided again.
-    pub async fn after(&mut self, stop: Stop) -> ControlFlow<Reply> {
+    pub async fn after(&mut self, stop: Stop<'_>) -> ControlFlow<Reply> {
         self.rounds += 1;
         match stop {
-            Stop::Refused(refused) => self.refuse(refused).await,
-            _ if self.rounds > MAX_ROUNDS => self.refuse(keeps_changing()).await,
-            Stop::Held(hold) => self.hold(&hold).await,
+            Stop::Refused(refused) => {
+                let (refused, transaction) = *refused;
+                Break(self.gateway.refuse_in(transaction, self.attempt, refused).await)
+            }
+            stop if self.rounds > MAX_ROUNDS => {
+                drop(stop);
+                self.refuse(keeps_changing()).await
+            }
+            Stop::Held(hold, transaction) => self.hold(&hold, *transaction).await,
             Stop::RefusedByApprover(resumption, policy) => self.end_with_no(&resumption, Some(policy)).await,
             Stop::NotRecorded(cause) => self.not_recorded(cause).await,
         }
     }
 
-    async fn hold(&mut self, hold: &Hold) -> ControlFlow<Reply> {
-        self.leave_if_ended().await?;
+    async fn hold(&mut self, hold: &Hold, transaction: Transaction<'_>) -> ControlFlow<Reply> {
+        if self
+            .joined
+            .as_ref()
+            .is_some_and(|joined| joined.standing.borrow().ending.is_some())
+        {
+            drop(transaction);
+            return self.leave_if_ended().await;
+        }
         let refusal = denial::held(hold);
         let args = self.attempt.args.map_or(Json::EMPTY_OBJECT, Arguments::json);
         let message = match hold
@@ -98,9 +111,20 @@ impl<'a> Asking<'a> {
             .transpose()
         {
             Ok(message) => message,
-            Err(too_large) => return self.refuse(too_large).await,
+            Err(too_large) => {
+                return Break(
+                    self.gateway
+                        .refuse_in(transaction, self.attempt, too_large.into())
+                        .await,
+                );
+            }
         };
-        let held = match self.gateway.ledger.record_hold(self.attempt, hold, &refusal).await {
+        let held = match self
+            .gateway
+            .ledger
+            .record_hold(transaction, self.attempt, hold, &refusal)
+            .await
+        {
             Ok(held) => held,
             Err(cause) => return self.not_recorded(cause).await,
         };
@@ -251,6 +275,7 @@ impl<'a> Asking<'a> {
         match cause {
             NotRecorded::Unavailable(refusal) => Break(self.gateway.refusal_reply(refusal, None)),
             NotRecorded::Refused(refusal) => self.refuse(refusal).await,
+            NotRecorded::TurnEnded => Continue(()),
             NotRecorded::Outdated => {
                 self.leave_if_ended().await?;
                 self.joined = None;
@@ -263,7 +288,7 @@ impl<'a> Asking<'a> {
         self.joined.as_ref().is_some_and(|joined| joined.needs_an_approver)
     }
 
-    async fn refuse(&self, refused: impl Into<UnrecordedRefusal>) -> ControlFlow<Reply> {
-        Break(self.gateway.refuse(self.attempt, refused).await)
+    async fn refuse(&self, refusal: Refusal) -> ControlFlow<Reply> {
+        Break(self.gateway.refuse(self.attempt, refusal).await)
     }
 }

@@ -4,40 +4,39 @@ use std::sync::Arc;
 
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::gateway::denial::UnrecordedRefusal;
-use crate::ledger::NotRecorded;
+use crate::ledger::{NotRecorded, Transaction};
 use crate::policy::{Denial, Hold, Resumption};
 use crate::refusal::Refusal;
 
-pub(in crate::gateway) enum Stop {
-    Refused(UnrecordedRefusal),
-    Held(Box<Hold>),
+/// Each decision comes with the transaction in which it was made, and must be recorded.
+pub(in crate::gateway) enum Stop<'a> {
+    Refused(Box<(UnrecordedRefusal, Transaction<'a>)>),
+    Held(Box<Hold>, Box<Transaction<'a>>),
     RefusedByApprover(Box<Resumption>, Arc<PolicySnapshot>),
     NotRecorded(NotRecorded),
 }
 
-impl From<Denial> for Stop {
-    fn from(denial: Denial) -> Self {
+impl<'a> Stop<'a> {
+    pub fn denied(denial: Denial, transaction: Transaction<'a>) -> Self {
         match denial {
-            Denial::Held(hold) => Self::Held(hold),
+            Denial::Held(hold) => Self::Held(hold, Box::new(transaction)),
             Denial::Refused { resumption, policy } => Self::RefusedByApprover(resumption, policy),
-            denial => Self::Refused(denial.into()),
+            denial => Self::refused(denial.into(), transaction),
         }
     }
-}
 
-impl From<UnrecordedRefusal> for Stop {
-    fn from(refused: UnrecordedRefusal) -> Self {
-        Self::Refused(refused)
+    pub fn refused(refused: UnrecordedRefusal, transaction: Transaction<'a>) -> Self {
+        Self::Refused(Box::new((refused, transaction)))
     }
 }
 
-impl From<Refusal> for Stop {
+impl From<Refusal> for Stop<'_> {
     fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal.into())
+        Self::refused(refusal.into(), Transaction::without_history())
     }
 }
 
-impl From<NotRecorded> for Stop {
+impl From<NotRecorded> for Stop<'_> {
     fn from(cause: NotRecorded) -> Self {
         Self::NotRecorded(cause)
     }

@@ -22,6 +22,7 @@ use self::reader::FileReader;
 use self::sync::Syncer;
 use super::store::{HeldArguments, Privacy, Reader, Store, StoreError, Turn};
 use crate::core::error::{Error, Result};
+use crate::disk;
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
 const LOCK_SPIN: Duration = Duration::from_micros(200);
@@ -43,6 +44,10 @@ impl FileStore {
             syncer: Syncer::default(),
             held: HeldFolder::beside(path),
         }
+    }
+
+    fn index_path(&self) -> PathBuf {
+        self.path.with_added_extension("tallies")
     }
 }
 
@@ -75,6 +80,14 @@ impl Store for FileStore {
 
     fn held_arguments(&self) -> &dyn HeldArguments {
         &self.held
+    }
+
+    fn read_index(&self) -> Option<Vec<u8>> {
+        std::fs::read(self.index_path()).ok()
+    }
+
+    fn write_index(&self, index: &[u8]) -> Result<()> {
+        disk::replace(&self.index_path(), index)
     }
 
     fn check_access(&self) -> Result<Privacy> {

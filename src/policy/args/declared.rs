@@ -1,6 +1,6 @@
 //! The types in `args.cedarschema`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy::SchemaFragment;
 use serde_json::Value;
@@ -11,10 +11,15 @@ use crate::core::policy::cedar_json::ESCAPES;
 /// Named types can nest without end, or double at each level.
 const MAX_DEPTH: usize = 16;
 const MAX_TYPES: usize = 10_000;
+pub const NEW_TYPES: [&str; 4] = ["Paths", "Emails", "Links", "Sql"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct DeclaredArguments {
     pub fields: BTreeMap<String, Field>,
+    /// The names of the reviewer's own types, which win over the built-in ones that are new since 2.0.0.
+    pub own_types: BTreeSet<String>,
+    /// Whether the file names one of those built-in types.
+    pub has_new_types: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,6 +33,10 @@ pub enum Type {
     String,
     Path,
     Url,
+    Paths,
+    Emails,
+    Links,
+    Sql,
     Long,
     Bool,
     Decimal,
@@ -64,7 +73,63 @@ impl DeclaredArguments {
                     "write `{name}?:`, and test `context.args has {name}` in policies"
                 )),
             ),
-            None => Ok(Self { fields }),
+            None => {
+                let own_types: BTreeSet<_> = named
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|types| types.keys().cloned())
+                    .collect();
+                let is_built_in = |name: &&str| !own_types.contains(*name);
+                Ok(Self {
+                    has_new_types: NEW_TYPES
+                        .into_iter()
+                        .filter(is_built_in)
+                        .any(|name| mentions(named, name)),
+                    own_types,
+                    fields,
+                })
+            }
+        }
+    }
+
+    /// The type that a policy finds at `path` in `context.args`.
+    pub fn type_at(&self, path: &[impl AsRef<str>]) -> Option<&Type> {
+        let (first, rest) = path.split_first()?;
+        rest.iter()
+            .try_fold(&self.fields.get(first.as_ref())?.r#type, |r#type, name| match r#type {
+                Type::Record(fields) => Some(&fields.get(name.as_ref())?.r#type),
+                _ => None,
+            })
+    }
+}
+
+/// Whether the JSON of a schema refers to the type `name`.
+fn mentions(json: &Value, name: &str) -> bool {
+    match json {
+        Value::String(text) => text == name,
+        Value::Object(members) => members.values().any(|member| mentions(member, name)),
+        _ => false,
+    }
+}
+
+impl Type {
+    /// The attributes of a built-in record type.
+    pub fn attributes(&self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Paths => Some(&["root", "names"]),
+            Self::Emails => Some(&["addresses", "domains"]),
+            Self::Links => Some(&["hosts"]),
+            Self::Sql => Some(&["kinds", "tables", "functions"]),
+            _ => None,
+        }
+    }
+
+    /// Whether `test` holds for this type, or for one inside it.
+    pub fn holds(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        match self {
+            Self::Set(element) => element.holds(test),
+            Self::Record(fields) => fields.values().any(|field| field.r#type.holds(test)),
+            _ => test(self),
         }
     }
 }
@@ -115,11 +180,15 @@ impl Resolver<'_> {
             (_, "String") => Type::String,
             (_, "Path") => Type::Path,
             (_, "Url") => Type::Url,
+            (_, "Paths") => Type::Paths,
+            (_, "Emails") => Type::Emails,
+            (_, "Links") => Type::Links,
+            (_, "Sql") => Type::Sql,
             (_, "Long") => Type::Long,
             (_, "Bool") => Type::Bool,
             (_, "decimal") => Type::Decimal,
             _ => {
-                let help = "use String, Path, Url, Long, Bool, decimal, or sets and records of those";
+                let help = "use String, Path, Url, Paths, Emails, Links, Sql, Long, Bool, decimal, or sets and records of those";
                 return Err(Error::new(format!("an argument cannot have the type `{name}`")).help(help));
             }
         })

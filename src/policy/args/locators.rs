@@ -1,4 +1,7 @@
-//! `Path` and `Url` arguments, in one spelling each. Errors complete a sentence that starts with the argument's name.
+//! `Path`, `Paths` and `Url` arguments, in one spelling each. Errors complete a sentence that starts with the argument's name.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -37,11 +40,74 @@ pub fn path(text: &str) -> Result<String, &'static str> {
     })
 }
 
+/// A path that a server will resolve against `base`, if that is known. Servers expand `~` and URIs each in their own way.
+pub fn resolved_path(text: &str, base: Option<&str>) -> Result<String, &'static str> {
+    let start = text.trim_start();
+    let is_scheme = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_alphabetic())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "+.-".contains(c))
+    };
+    if start.starts_with('~') || !is_absolute(start) && start.split_once(':').is_some_and(|(word, _)| is_scheme(word)) {
+        return Err("must not start with `~` or a URI scheme; give the path directly");
+    }
+    let normal = path(text)?;
+    match base {
+        Some(base) if !is_absolute(&normal) => path(&format!("{}/{normal}", base.trim_end_matches('/'))),
+        _ => Ok(normal),
+    }
+}
+
+pub fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || std::path::Path::new(path).is_absolute()
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Paths {
+    names: BTreeSet<String>,
+    root: String,
+}
+
+/// The last segment of a path is taken for a file's name, unless a `/` follows it.
+pub fn paths(texts: &[Cow<'_, str>], base: Option<&str>) -> Result<Paths, &'static str> {
+    let all = texts
+        .iter()
+        .map(|text| resolved_path(text, base))
+        .collect::<Result<Vec<_>, _>>()?;
+    let is_relative = all.iter().any(|path| !is_absolute(path));
+    if is_relative && all.iter().any(|path| is_absolute(path)) {
+        return Err("must not mix absolute and relative paths");
+    }
+    let folders_of = |path| str::split_inclusive(path, '/').filter(|part: &&str| part.ends_with('/'));
+    let mut shared: Vec<_> = all.first().into_iter().flat_map(|path| folders_of(path)).collect();
+    for path in &all {
+        let length = shared
+            .iter()
+            .zip(folders_of(path))
+            .take_while(|(ours, its)| *ours == its)
+            .count();
+        shared.truncate(length);
+    }
+    let segments = all.iter().flat_map(|path| path.split('/'));
+    Ok(Paths {
+        names: segments
+            .filter(|name| !matches!(*name, "" | "."))
+            .map(str::to_owned)
+            .collect(),
+        root: match shared.concat() {
+            root if !root.is_empty() => root,
+            _ if is_relative => "./".to_owned(),
+            _ => "/".to_owned(),
+        },
+    })
+}
+
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Url {
     host: String,
     path: String,
     port: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
     scheme: String,
 }
 
@@ -79,9 +145,18 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
     if host.split('.').any(str::is_empty) {
         return Err("must not have an empty label in its host");
     }
+    if parsed
+        .path()
+        .split('%')
+        .skip(1)
+        .any(|part| escaped_byte(part).is_none())
+    {
+        return Err("must have two hex digits after each `%` in its path");
+    }
     Ok(Url {
         host,
-        path: unescape_plain(parsed.path()).ok_or("must have two hex digits after each `%` in its path")?,
+        path: unescape_plain(parsed.path()),
+        query: parsed.query().map(unescape_plain),
         port: parsed
             .port_or_known_default()
             .ok_or("must give a port, since its scheme has no default")?,
@@ -90,18 +165,25 @@ pub fn url(text: &str) -> Result<Url, &'static str> {
 }
 
 /// Undoes the escapes that RFC 3986 says mean nothing, so that `/%61dmin` is `/admin`, and `%2f` is `%2F`.
-fn unescape_plain(path: &str) -> Option<String> {
-    let mut parts = path.split('%');
-    let mut out = parts.next()?.to_owned();
+fn unescape_plain(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut out = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let (digits, rest) = part.split_at_checked(2)?;
-        match *hex::decode(digits).ok()?.first()? {
-            byte if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => out.push(char::from(byte)),
-            _ => out.extend(["%", &digits.to_uppercase()]),
-        }
-        out.push_str(rest);
+        out += &match escaped_byte(part) {
+            Some((byte, rest)) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+                format!("{}{rest}", char::from(byte))
+            }
+            Some((byte, rest)) => format!("%{byte:02X}{rest}"),
+            None => format!("%{part}"),
+        };
     }
-    Some(out)
+    out
+}
+
+/// The byte that the text after a `%` stands for, and the rest of that text.
+fn escaped_byte(after_percent: &str) -> Option<(u8, &str)> {
+    let (digits, rest) = after_percent.split_at_checked(2)?;
+    Some((*hex::decode(digits).ok()?.first()?, rest))
 }
 
 #[cfg(test)]
@@ -164,7 +246,7 @@ mod tests {
             assert_eq!(percent_decode_str(plain.path()).decode_utf8_lossy(), decoded, "{given}");
             assert!(!decoded.split('/').any(|segment| segment == ".."), "{given}");
             let again = format!("{}://{}:{}{}", seen.scheme, seen.host, seen.port, seen.path);
-            assert_eq!(url(&again), Ok(seen), "{given}");
+            assert_eq!(url(&again), Ok(Url { query: None, ..seen }), "{given}");
             accepted += 1;
         }
         assert!(accepted > 1_000, "{accepted}");

@@ -12,17 +12,19 @@ mod witness;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use cedar_policy::pst::{Expr, Literal};
-use cedar_policy::{ValidationMode, Validator};
+use cedar_policy::pst::{Expr, Literal, Var};
+use cedar_policy::{Schema, ValidationMode, Validator};
 use serde::Serialize;
 
 use self::solver::{Answer, Solver};
 use super::cedar;
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::error::Result;
+use crate::core::history::tallies::{Definitions, TALLIES_FILE};
 use crate::core::policy::folder::ARGS_FILE;
+use crate::core::policy::rule::path_from;
 use crate::core::text::quoted;
-use crate::policy::{ArgumentsRead, Policy, SchemaVersion, fold_case};
+use crate::policy::{ArgumentsRead, Policy, Type, fold_case};
 
 pub use self::witness::Witness;
 
@@ -60,7 +62,7 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
             .push("The policies were not compared, since neither folder's argument types fit both.".to_owned());
         return Ok(found);
     };
-    let schema = typed.folder.schema(schema_version(old, new))?;
+    let schema = schema_for_both(typed, old, new)?;
     let questions = questions::all(old, new);
     let solver = Solver::new(program, &schema, patience)?;
     for action in schema.request_envs() {
@@ -95,9 +97,15 @@ pub async fn compare(old: &Policy, new: &Policy, patience: Duration) -> Result<C
     Ok(found)
 }
 
-/// Under the original schema, the solver would take it that no request is ever confirmed or approved.
-fn schema_version(old: &Policy, new: &Policy) -> SchemaVersion {
-    old.schema_version.max(new.schema_version)
+/// The schema of `typed`, with what either folder adds. Without that, the solver would take it that no request is ever
+/// confirmed, approved or given a history.
+fn schema_for_both(typed: &Policy, old: &Policy, new: &Policy) -> Result<Schema> {
+    typed.schema(
+        &typed
+            .schema_additions
+            .union(&old.schema_additions)
+            .union(&new.schema_additions),
+    )
 }
 
 /// The folder under whose argument types the policies of both are valid. The one that declares more is tried first.
@@ -105,7 +113,7 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
     let mut choices = [(new, old), (old, new)];
     choices.sort_by_key(|(typed, _)| std::cmp::Reverse(typed.declared.fields.len()));
     for (typed, other) in choices {
-        let validator = Validator::new(typed.folder.schema(schema_version(old, new))?);
+        let validator = Validator::new(schema_for_both(typed, old, new)?);
         if validator
             .validate(&other.policy_set()?, ValidationMode::Strict)
             .validation_passed()
@@ -121,10 +129,12 @@ fn types_for_both<'a>(old: &'a Policy, new: &'a Policy) -> Result<Option<&'a Pol
 fn is_modelled(name: &str, folders: [&Policy; 2], typed: &Policy) -> bool {
     let declares = |policy: &Policy| policy.declared.fields.contains_key(name);
     let reads = |policy: &Policy| {
+        let mut tallies = policy.tallies.iter().flat_map(|tallies| tallies.each());
         policy
             .own_rules()
             .iter()
             .any(|rule| ArgumentsRead::by(rule).includes(name))
+            || tallies.any(|(tally, matcher)| ArgumentsRead::by_tally(tally, matcher).includes(name))
     };
     !folders.into_iter().all(declares)
         && folders
@@ -166,7 +176,18 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
     });
     let approvers = differing([&old.approvers.by_name, &new.approvers.by_name], PartialEq::eq)
         .map(|(name, how)| format!("{APPROVERS_FILE}: `{name}` is {how}."));
+    let none = Definitions::new();
+    let tallies = [old, new].map(|policy| policy.tallies.as_ref().map_or(&none, |tallies| tallies.definitions()));
+    let tallies = differing(tallies, PartialEq::eq).map(|(name, how)| format!("{TALLIES_FILE}: `{name}` is {how}."));
+    let has_history = [old, new].map(|policy| policy.tallies.is_some());
+    let file = match has_history {
+        [false, true] => Some(format!("{TALLIES_FILE} is added.")),
+        [true, false] => Some(format!("{TALLIES_FILE} is removed.")),
+        _ => None,
+    };
     settings
+        .chain(file)
+        .chain(tallies)
         .chain(types)
         .chain(files)
         .chain(tools)
@@ -194,6 +215,31 @@ fn unmodelled(old: &Policy, new: &Policy) -> Vec<String> {
             )
         })
         .collect();
+    // A URL has its `query` only where some policy reads that, so the URL as a whole may differ between the folders.
+    if old.schema_additions.url_query || new.schema_additions.url_query {
+        for policy in [old, new] {
+            let is_a_url = |expr: &Expr| match (expr, path_from(Var::Context, expr).as_deref()) {
+                (Expr::GetAttr { .. }, Some(["args", place @ ..])) => Some(vec![
+                    place.is_empty()
+                        || policy
+                            .declared
+                            .type_at(place)
+                            .is_some_and(|it| it.holds(&|it| *it == Type::Url)),
+                ]),
+                (_, path) => path.map(|_| Vec::new()),
+            };
+            let whole = policy
+                .own_rules()
+                .into_iter()
+                .filter(|rule| rule.gather(is_a_url).contains(&true));
+            doubts.extend(whole.map(|rule| {
+                format!(
+                    "`{}` compares a whole URL, whose `query` only some requests have.",
+                    rule.name
+                )
+            }));
+        }
+    }
     // Reading one of two such names stops it from being refused as a misspelling of the other.
     let names: BTreeSet<_> = old.declared.fields.keys().chain(new.declared.fields.keys()).collect();
     for name in &names {

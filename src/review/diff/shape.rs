@@ -9,6 +9,7 @@ use cedar_policy::RequestEnv;
 
 use crate::config;
 use crate::core::error::Result;
+use crate::core::history::amount::NumberType;
 use crate::core::json::word;
 use crate::core::limits::EXACT_INTEGER;
 use crate::core::policy::rule::Rule;
@@ -16,7 +17,12 @@ use crate::policy::{ArgumentsRead, DeclaredArguments, Policy, Transport, Type};
 use crate::review::cedar::{self, Condition, entity, member, one_of, string};
 
 pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &DeclaredArguments) -> Result<Condition> {
-    let rules = [old.own_rules(), new.own_rules()].concat();
+    let mut rules = [old.own_rules(), new.own_rules()].concat();
+    let matchers = [old, new]
+        .into_iter()
+        .flat_map(|policy| &policy.tallies)
+        .flat_map(|tallies| tallies.matchers.values());
+    rules.extend(matchers.map(|matcher| &**matcher));
     let mut facts = vec![
         one_of("context.transport", Transport::NAMES.map(string)),
         r#"datetime("0000-01-01") <= context.now && context.now <= datetime("9999-12-31T23:59:59.999Z")"#.to_owned(),
@@ -38,6 +44,7 @@ pub fn of_requests(action: &RequestEnv, old: &Policy, new: &Policy, declared: &D
     } else {
         facts.push(method("resource"));
     }
+    facts.extend(history(action.action().id().unescaped() == "call", old, new));
     let read = declared
         .fields
         .iter()
@@ -94,6 +101,47 @@ fn identity(rules: &[&Rule]) -> Vec<String> {
             format!("{} && resource.name == {}", is_on(server), string(tool))
         });
         facts.push(format!("(resource == {}) == ({is_it})", entity("Tool", &id)));
+    }
+    facts
+}
+
+/// What holds for each tally that both folders define alike. For any other, nothing is proven anyway.
+fn history(is_call: bool, old: &Policy, new: &Policy) -> Vec<String> {
+    let Some((old_tallies, tallies)) = old.tallies.as_ref().zip(new.tallies.as_ref()) else {
+        return Vec::new();
+    };
+    let mut facts = Vec::new();
+    for ((tally, matcher), (name, r#type)) in tallies.each().zip(&tallies.types) {
+        let read = ArgumentsRead::by_tally(tally, matcher);
+        let has_same_type = |argument: &String| old.declared.fields.get(argument) == new.declared.fields.get(argument);
+        let arguments = old.declared.fields.keys().chain(new.declared.fields.keys());
+        if old_tallies.definitions().get(name) != Some(tally)
+            || !arguments.filter(|it| read.includes(it)).all(has_same_type)
+        {
+            continue;
+        }
+        let reading = member("context.history", name).1;
+        let (before, after) = (format!("{reading}.before"), format!("{reading}.after"));
+        let adds = match (
+            tally.sum.as_ref().map(|argument| member("context.args", argument)),
+            r#type,
+        ) {
+            (None, _) => format!("{after} == {before} + 1"),
+            (Some((has, amount)), NumberType::Long) => {
+                format!("{has} && 0 <= {amount} && {after} == {before} + {amount}")
+            }
+            // Cedar cannot add decimals, so only these bounds can be stated.
+            (Some((has, amount)), NumberType::Decimal) => format!(
+                r#"{has} && {amount}.greaterThanOrEqual(decimal("0.0")) && {after}.greaterThanOrEqual({before}) &&
+                   {after}.greaterThanOrEqual({amount})"#
+            ),
+        };
+        facts.push(match r#type {
+            NumberType::Long => format!("0 <= {before} && {after} < {EXACT_INTEGER}"),
+            NumberType::Decimal => format!(r#"{before}.greaterThanOrEqual(decimal("0.0"))"#),
+        });
+        let when = if is_call { &tally.when } else { "false" };
+        facts.push(format!("if ({when}\n) then {adds} else {after} == {before}"));
     }
     facts
 }
@@ -205,6 +253,11 @@ fn argument(record: &str, name: &str, r#type: &Type) -> String {
             unlike(&format!("{value}.host"), &["", ".*", "*.", "*..*"]),
             unlike(&format!("{value}.path"), &["*/..", "*/../*", "*/.", "*/./*"]),
         ),
+        Type::Paths => format!(r#"{value}.root like "*/""#),
+        Type::Sql => format!(
+            r#"!{value}.kinds.isEmpty() && ["select", "insert", "update", "delete", "other"].containsAll({value}.kinds)"#
+        ),
+        Type::Emails => format!("{value}.addresses.isEmpty() == {value}.domains.isEmpty()"),
         Type::Long => format!("-{EXACT_INTEGER} < {value} && {value} < {EXACT_INTEGER}"),
         Type::Record(fields) if !fields.is_empty() => {
             let facts = fields

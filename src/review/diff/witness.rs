@@ -1,14 +1,17 @@
 //! From the solver's model to a request that a person can read, which the gate itself has decided under both folders.
 
+use std::collections::BTreeMap;
+
 use cedar_policy::pst::Var;
 use cedar_policy::{EvalResult, eval_expression};
 use cedar_policy_symcc::Env;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use time::{Duration, UtcDateTime};
 
 use super::questions::Question;
 use crate::config;
+use crate::core::history::amount::{Amount, Reading};
 use crate::core::json::{JsonBuf, word};
 use crate::core::policy::rule::path_from;
 use crate::core::text::quoted;
@@ -48,6 +51,7 @@ impl Witness {
         let attempt = |draft: &Value| Self::of(draft, old, new, declared);
         let mut witness = attempt(&draft).or_else(|| {
             mend_urls(&mut draft, declared);
+            mend_sums(&mut draft, model, new);
             attempt(&draft)
         })?;
         // A solver fills in whatever does not matter at random. Each such part is made plain, if the rulings stay.
@@ -70,7 +74,14 @@ impl Witness {
         let sent = values::as_sent(&Type::Record(declared.fields.clone()), case.args.as_ref()?.view());
         case.args = Some(sent).filter(|args| args.text() != "{}");
         let [old, new] = [old, new].map(|policy| {
-            case.ask(policy, &Inventory::default())
+            let mut case = case.clone();
+            case.history.retain(|name, _| {
+                policy
+                    .tallies
+                    .as_ref()
+                    .is_some_and(|tallies| tallies.types.contains_key(name))
+            });
+            case.ask(policy, &Inventory::default(), None)
                 .map(|explained| explained.result)
         });
         let old = old.ok().filter(|result| !result.allowed())?;
@@ -124,7 +135,11 @@ fn draft(model: &Env) -> Option<Value> {
     let approved_by = get("context.approval.by").map(
         |by| json!({"by": by, "groups": get("context.approval.groups"), "presence": get("context.approval.presence")}),
     );
+    let history = readings(model)
+        .into_iter()
+        .map(|(name, reading)| (name, json!(reading.before)));
     Some(json!({
+        "history": Map::from_iter(history),
         "confirmed": get("context has confirmed")?,
         "approvedBy": approved_by,
         "principal": get("principal"),
@@ -142,6 +157,30 @@ fn draft(model: &Env) -> Option<Value> {
         "methodVersion": get(&format!("{method}.version")),
         "args": model.request.context()?.to_json_value().ok()?.get("args")?,
     }))
+}
+
+/// The model's tallies, but for any that it has made negative.
+fn readings(model: &Env) -> BTreeMap<String, Reading> {
+    let context = model.request.context().and_then(|context| context.to_json_value().ok());
+    let history = JsonBuf::of(&context.as_ref().and_then(|context| context.get("history")));
+    let each = history.view().members().map(|member| JsonBuf::object([member]));
+    each.filter_map(|one| Reading::all_of(one.view())).flatten().collect()
+}
+
+/// The solver cannot add decimals. So this takes its `after`, and works out the `before` that leads to it.
+fn mend_sums(draft: &mut Value, model: &Env, policy: &Policy) {
+    for (name, Reading { before, after }) in readings(model) {
+        let argument = policy
+            .tallies
+            .as_ref()
+            .and_then(|tallies| tallies.definitions().get(&name)?.sum.as_ref());
+        let given = JsonBuf::of(&argument.and_then(|argument| draft.get("args")?.get(argument)));
+        if let Some(amount) = Amount::from_cedar(given.view()).filter(|_| before != after)
+            && let Some(before) = draft.get_mut("history").and_then(|history| history.get_mut(&name))
+        {
+            *before = json!(after.r#type.amount(after.total().saturating_sub(amount.total())));
+        }
+    }
 }
 
 /// Where a URL's part may be anything, a solver fills in characters that no URL has.
@@ -168,7 +207,7 @@ fn refused_value(r#type: &Type) -> Value {
     match r#type {
         Type::Path => json!("../anywhere"),
         Type::Url => json!("https://user@example.com/"),
-        Type::String => json!(0),
+        Type::String | Type::Paths | Type::Emails | Type::Links | Type::Sql => json!(0),
         _ => json!("of another type"),
     }
 }
@@ -182,6 +221,16 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
         ("/effect".to_owned(), Some(json!("read"))),
         ("/methodEffect".to_owned(), Some(json!("read"))),
     ];
+    let tallies = draft
+        .get("history")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(Map::keys);
+    changes.extend(
+        tallies
+            .flat_map(|name| [None, Some(json!(1))].map(|plain| (format!("/history/{name}"), plain)))
+            .rev(),
+    );
     changes.push(("/approvedBy".to_owned(), None));
     changes.push(("/approvedBy/by".to_owned(), Some(json!("some approver"))));
     changes.push(("/approvedBy/presence".to_owned(), None));
@@ -296,6 +345,11 @@ fn in_words(case: &Case) -> String {
     words.extend(case.args.as_ref().map(|args| format!(" with {}", args.text())));
     words.extend(case.transport.as_ref().map(|transport| format!(", over {transport}")));
     words.extend(case.now.as_ref().map(|now| format!(", at {now}")));
+    words.extend(
+        case.history
+            .iter()
+            .map(|(name, before)| format!(", when `{name}` stands at {}", before.text())),
+    );
     if case.confirmed {
         words.push_str(", confirmed");
     }

@@ -3,22 +3,25 @@
 //! Every name and value comes from a caller or a child, so each is written only through [`cedar::string`].
 
 mod bound;
+mod callers;
 mod consent;
+mod patterns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use self::bound::Bound;
+use self::callers::Callers;
 use self::consent::ConsentSeen;
 use super::history::{self, PastRequest, Range};
-use super::trial::Ruling;
 use super::{cedar, starter};
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::error::{Error, Result};
+use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::policy::folder::ARGS_FILE;
 use crate::core::{files, text};
 use crate::ledger::Store;
-use crate::policy::{Folder, Type, fold_case};
+use crate::policy::{Folder, Ruling, Type, fold_case};
 
 #[derive(Default)]
 pub struct Suggestion {
@@ -27,20 +30,21 @@ pub struct Suggestion {
     uses: BTreeMap<(&'static str, String), Use>,
     /// The type that each recorded argument had; `None` if it had several.
     types: BTreeMap<String, Option<Type>>,
+    has_had_tallies: bool,
 }
 
 /// How one tool or Method was used.
 #[derive(Default)]
 struct Use {
     calls: u64,
-    principals: BTreeSet<String>,
+    callers: Callers,
     direct: bool,
     /// The Methods that it was a step of.
     methods: BTreeSet<String>,
     /// The values of each argument that policy read, and how many calls had it.
     arguments: BTreeMap<String, (Bound, u64)>,
-    /// The arguments, case folded, that some call had and policy did not read: nothing is known of their values.
-    unread: BTreeSet<String>,
+    /// For each argument, case folded, how many calls had it and policy did not read it: nothing is known of those values.
+    unread: BTreeMap<String, u64>,
     /// Some call had more arguments than its record names.
     overflowed: bool,
     consent: ConsentSeen,
@@ -49,7 +53,8 @@ struct Use {
 impl Suggestion {
     pub fn draw(ledger: &dyn Store, range: &Range) -> Result<Self> {
         let mut suggestion = Self::default();
-        history::each_request(ledger, range, |past| {
+        let with_earlier = false;
+        history::each_request(ledger, range, with_earlier, |past| {
             if past.ruling == Ruling::Allow {
                 suggestion.add(past);
             }
@@ -71,12 +76,13 @@ impl Suggestion {
         let used = self.uses.entry(key).or_default();
         self.calls += 1;
         used.calls += 1;
-        used.principals.insert(past.entities.principal.name.clone());
+        used.callers.add(past);
+        self.has_had_tallies |= past.snapshot.sources.contains_key(TALLIES_FILE);
         used.direct |= step_of.is_none();
         used.methods.extend(step_of);
         used.consent.add(&past.consent, &past.entities.principal.name);
         match past.unread() {
-            Some(names) => used.unread.extend(names.map(|name| fold_case(name))),
+            Some(names) => names.for_each(|name| *used.unread.entry(fold_case(name)).or_default() += 1),
             None => used.overflowed = true,
         }
         for (name, value) in past.seen.members() {
@@ -87,8 +93,8 @@ impl Suggestion {
                 .entry(name.to_string())
                 .or_insert_with(|| Some(r#type.clone()))
                 .take_if(|known| known != r#type);
-            let (bound, calls) = used.arguments.entry(name.into_owned()).or_default();
-            bound.widen(r#type, value);
+            let (bound, calls) = used.arguments.entry(name.to_string()).or_default();
+            bound.widen(r#type, &name, value, past);
             *calls += 1;
         }
     }
@@ -106,12 +112,12 @@ impl Suggestion {
         if !typed && self.uses.values().any(|used| self.conditions(used).next().is_some()) {
             out += "// Conditions on arguments are commented out. `--out DIR` writes a folder in which they are in force.\n";
         }
+        if self.has_had_tallies {
+            out +=
+                "// The policies that read tallies are NOT kept. Copy them, and tallies.toml, to keep those limits.\n";
+        }
         for ((r#type, id), used) in &self.uses {
             let action = if *r#type == "Tool" { "call" } else { "run" };
-            let users = cedar::one_of(
-                "principal",
-                used.principals.iter().map(|name| cedar::entity("User", name)),
-            );
             let name = cedar::string(&format!("{action}:{id}"));
             let resource = cedar::entity(r#type, id);
             out += &format!("\n// {}.\n", text::count(used.calls, action));
@@ -122,10 +128,21 @@ impl Suggestion {
                     cedar::string(name)
                 );
             }
+            for (name, calls) in bounded
+                .iter()
+                .filter_map(|name| Some((name, used.unread.get(&fold_case(name))?)))
+            {
+                let (name, calls) = (cedar::string(name), text::count(calls, action));
+                out += &format!("// The ledger lacks the {name} of {calls}, which this permit might deny.\n");
+            }
             out.extend(used.consent.warning());
             out += &format!("@id({name})\n");
-            out += &format!(
-                "permit (principal, action == Action::\"{action}\", resource == {resource})\nwhen {{ {users} }}\n"
+            out += &format!("permit (principal, action == Action::\"{action}\", resource == {resource})\n");
+            out.extend(
+                used.callers
+                    .conditions()
+                    .iter()
+                    .map(|condition| format!("when {{ {condition} }}\n")),
             );
             if *r#type == "Tool" {
                 let methods = cedar::one_of(
@@ -154,16 +171,13 @@ impl Suggestion {
         out
     }
 
-    /// The name, the type and the condition of each argument whose value is known for every call.
+    /// The name, the type and the condition of each argument whose values have something in common.
     fn conditions<'a>(&'a self, used: &'a Use) -> impl Iterator<Item = (&'a str, &'static str, String)> {
-        let known = used
-            .arguments
-            .iter()
-            .filter(|(name, _)| !used.overflowed && !used.unread.contains(&fold_case(name)));
+        let known = used.arguments.iter().filter(|_| !used.overflowed);
         known.filter_map(|(name, (bound, calls))| {
             let (has, value) = cedar::member("context.args", name);
             let (r#type, holds) = bound.condition(self.types.get(name)?.as_ref()?, &value)?;
-            let condition = if *calls == used.calls {
+            let condition = if calls + used.unread.get(&fold_case(name)).unwrap_or(&0) >= used.calls {
                 format!("{has} && {holds}")
             } else {
                 format!("if {has} then {holds} else true")

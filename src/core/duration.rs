@@ -1,0 +1,19 @@
+//! A length of time as people write it: a whole number, and `s`, `m`, `h` or `d`.
+
+use time::Duration;
+
+use super::error::{Error, Result};
+
+pub const UNITS: [(char, Duration); 4] = [
+    ('d', Duration::DAY),
+    ('h', Duration::HOUR),
+    ('m', Duration::MINUTE),
+    ('s', Duration::SECOND),
+];
+
+pub fn parse(text: &str) -> Result<Duration> {
+    let in_unit = |(letter, unit): (char, Duration)| Some(unit * text.strip_suffix(letter)?.parse::<u32>().ok()?);
+    UNITS.into_iter().find_map(in_unit).ok_or_else(|| {
+        Error::new(format!("`{text}` is not a duration")).help("write a whole number and s, m, h or d, as in 90m")
+    })
+}
