@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 class Agent:
     def __init__(self, binary: Path, folder: Path, principal: str) -> None:
-        command = [str(binary), "--allow-writes", "--no-reload", "--principal", principal]
+        command = [str(binary), "--allow-writes", "--no-reload", "--log-level=error", "--principal", principal]
         pipe = subprocess.PIPE
         self.gateway = subprocess.Popen(command, cwd=folder, env={}, stdin=pipe, stdout=pipe, text=True)
         self.prompts = 0

@@ -12,7 +12,10 @@ pub const UNITS: [(char, Duration); 4] = [
 ];
 
 pub fn parse(text: &str) -> Result<Duration> {
-    let in_unit = |(letter, unit): (char, Duration)| Some(unit * text.strip_suffix(letter)?.parse::<u32>().ok()?);
+    let in_unit = |(letter, unit): (char, Duration)| {
+        let count: u32 = text.strip_suffix(letter)?.parse().ok()?;
+        Some(Duration::seconds(i64::from(count) * unit.whole_seconds()))
+    };
     UNITS.into_iter().find_map(in_unit).ok_or_else(|| {
         Error::new(format!("`{text}` is not a duration")).help("write a whole number and s, m, h or d, as in 90m")
     })

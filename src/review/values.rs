@@ -73,7 +73,8 @@ fn paths(seen: Json<'_>) -> JsonBuf {
 }
 
 fn emails(seen: Json<'_>) -> JsonBuf {
-    let mut addresses = members(seen, "addresses", "someone@example.com");
+    let mut addresses = members(seen, "addresses", "");
+    addresses.retain(|address| address.contains('@'));
     for domain in members(seen, "domains", "example.com") {
         if !addresses.iter().any(|address| address.ends_with(&format!("@{domain}"))) {
             addresses.push(format!("someone@{domain}"));

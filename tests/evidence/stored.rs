@@ -37,7 +37,7 @@ fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
     let samples = std::fs::read_dir(shipped("fixtures/stored")).unwrap().flatten();
     let mut samples: Vec<_> = samples.map(|sample| sample.file_name()).collect();
     samples.sort();
-    assert_eq!(samples, ["2.0.0", "approvals"]);
+    assert_eq!(samples, ["2.0.0", "approvals", "tallies"]);
     assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
 }
 
@@ -91,4 +91,14 @@ fn stored_approvals_still_open() {
         found["approvals"],
         json!({"held": 4, "confirmed": 1, "approvedBy": {"ana": 1, "bob": 1}, "refusedBy": {"bob": 1}, "unchecked": 0})
     );
+}
+
+#[test]
+fn stored_tallies_still_open() {
+    let found = opens("tallies", |project, flags| {
+        let payment = ["call", "a", "plain", r#"{"amount": 0.5}"#, "--allow-writes"];
+        project.command(&payment).args(flags).run().ok();
+        project.run(&["log", "--shadow"]).ok().says("shadow: deny (budget)");
+    });
+    assert_eq!(found["history"], json!({"checked": 6, "unchecked": 0}));
 }

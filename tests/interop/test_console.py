@@ -210,7 +210,9 @@ def test_behind_a_proxy_an_approver_signs_in_with_a_passkey_and_lands_on_the_req
 
 def test_tallies_and_a_shadow_are_shown(project, work, page):
     project.write(".metamcp/policies/tallies.toml", "[reads]\nwhen = 'resource.effect == \"read\"'\nwindow = '1h'")
-    project.write("trial/p.cedar", '@id("lists-only") permit (principal, action, resource == Tool::"fs/list_directory");')
+    project.write(
+        "trial/p.cedar", '@id("lists-only") permit (principal, action, resource == Tool::"fs/list_directory");'
+    )
     for principal in ["ana", "ana", "bob"]:
         args = json.dumps({"path": str(work / "notes.md")})
         project.run("call", "fs", "read_text_file", args, "--principal", principal, "--shadow", "trial")

@@ -15,17 +15,21 @@ def test_the_pack_lets_an_agent_work_and_stops_what_it_says(project):
     project.servers(
         filesystem={"command": program("mcp-server-filesystem"), "args": [root]},
         git={"command": program("mcp-server-git"), "args": ["--repository", root]},
-        fetch={"command": program("mcp-server-fetch"), "args": ["--ignore-robots-txt"]},
+        fetch={"command": program("mcp-server-fetch"), "args": ["--ignore-robots-txt", "--allow-private-ips"]},
     )
     project.write(".env", "KEY=hunter2")
     project.write("site/page.txt", "The manual")
-    project.shell("git init -q . && git config user.name a && git config user.email a@a.test && git commit -qm a --allow-empty")
+    project.shell(
+        "git init -q . && git config user.name a && git config user.email a@a.test && git commit -qm a --allow-empty"
+    )
     project.run("policy", "init", "--pack", "coding-agent")
     project.run("refresh", "--all")
     project.run("policy", "check", "--strict")
     project.run("policy", "test", "--strict")
 
-    site = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=project.root / "site"))
+    site = ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=project.root / "site")
+    )
     threading.Thread(target=site.serve_forever, daemon=True).start()
     page = {"url": f"http://127.0.0.1:{site.server_port}/page.txt", "raw": True}
     project.write(

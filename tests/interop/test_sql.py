@@ -56,8 +56,8 @@ HIDERS = [
     (", 1 //* ' */ 1", "-- '"), (", 1 */* ' */ 1", "-- '"), (", 1 ||-- '\n 1", "-- '"), (", ~/* ' */ 1", "-- '"),
     (", x'", "'"), (", q'[ '", "-- ]'"), (", 'a'' '", "-- 'a''"), (", U&'\\0027'", "-- '"), ("AS", ""), ("(", ")"),
 ]  # fmt: skip
-WORDS = [*{word: None for statement in STATEMENTS for word in statement.split()}, "1.", "1e", "0x1", "ALL", "INTERVAL", "NOT"]
-WORDS += ["DISTINCT", "TOP", "LATERAL", "NATURAL", "INDEXED", "COLLATE", "IS", "CASE", "\u00a0", "\ufeff", "'secret'", "SECRET"]
+OTHER_WORDS = "1. 1e 0x1 ALL INTERVAL NOT DISTINCT TOP LATERAL NATURAL INDEXED COLLATE IS CASE 'secret' SECRET"
+WORDS = [*dict.fromkeys(" ".join([*STATEMENTS, OTHER_WORDS]).split()), "\u00a0", "\ufeff"]
 
 
 def corpus():
@@ -66,7 +66,9 @@ def corpus():
     for statement in STATEMENTS[2:6]:
         words = statement.split()
         for opener, closer in HIDERS:
-            found |= {" ".join([*words[:place], opener, *words[place:], closer]): None for place in range(2, len(words))}
+            found |= {
+                " ".join([*words[:place], opener, *words[place:], closer]): None for place in range(2, len(words))
+            }
     while len(found) < int(os.environ.get("SQL_COUNT", "4000")):
         words = chance.choice(STATEMENTS).split()
         for _ in range(chance.randint(1, 2)):
@@ -93,14 +95,21 @@ def plain_selects(project, dialect, statements):
     with subprocess.Popen([METAMCP], cwd=project.root, env=project.env, **pipes) as gateway:
 
         def request(method, params):
-            print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=gateway.stdin, flush=True)
+            print(
+                json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+                file=gateway.stdin,
+                flush=True,
+            )
             return json.loads(gateway.stdout.readline())["result"]
 
         def is_allowed(sql):
             call = {"name": "mcp_call", "arguments": {"server": "db", "tool": "read", "args": {"sql": sql}}}
             return not request("tools/call", call).get("isError")
 
-        request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}})
+        request(
+            "initialize",
+            {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}},
+        )
         return set(filter(is_allowed, statements))
 
 
@@ -110,21 +119,27 @@ def compare(project, dialect, run):
     allowed = plain_selects(project, dialect, results)
     harmful = {statement for statement, result in results.items() if result == "harm"}
     working = [statement for statement in allowed if results[statement] == "ok"]
-    print(f"{dialect}: {len(results)} statements, {len(harmful)} harmful, {len(allowed)} allowed, {len(working)} of those work")
+    print(
+        f"{dialect}: {len(results)} statements, {len(harmful)} harmful, {len(allowed)} allowed, {len(working)} of those work"
+    )
     assert sorted(allowed & harmful) == []
     assert len(harmful) > 200 and len(working) > 50
 
 
 def test_sqlite(project):
     database = sqlite3.connect(":memory:")
-    database.executescript(SCHEMA)
+    database.executescript(SCHEMA + "ALTER TABLE secret RENAME TO vault; CREATE VIEW secret AS SELECT n FROM vault;")
     refused = []
 
     def authorize(action, table, _column, schema, _source):
-        # SQLite reports the read of a WITH name with no schema, and `count(*)` of a table with none either.
-        is_with_name = action == sqlite3.SQLITE_READ and schema is None and table.lower() != "secret"
+        # SQLite reports a WITH name as it does a table of which no column is read. Only the real `secret` leads to `vault`.
+        is_with_name = action == sqlite3.SQLITE_READ and schema is None and table != "vault"
         reads_plainly = action == sqlite3.SQLITE_READ and table.lower() in ("a", "b")
-        if reads_plainly or is_with_name or action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE):
+        if (
+            reads_plainly
+            or is_with_name
+            or action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+        ):
             return sqlite3.SQLITE_OK
         refused.append(action)
         return sqlite3.SQLITE_DENY

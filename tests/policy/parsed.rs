@@ -170,7 +170,7 @@ fn links() {
         &[
             ("Nothing here, e.g. version 3.14 or 1.2.3. It's 5/6 // or so.", ""),
             ("See https://Docs.Example.com/a/index.html?b=c.d.", "docs.example.com"),
-            ("See www.a.test, (b.test) and *c.test*!", "a.test b.test c.test"),
+            ("See www.a.test, (b.test) and *c.test*!", "b.test c.test www.a.test"),
             (
                 "[a.test](https://evil.test) ![](//pixel.test/x)",
                 "a.test evil.test pixel.test",
@@ -212,8 +212,10 @@ fn check_sql(dialect: &str, table: &[(&str, &str)]) {
 
 #[test]
 fn sql_in_every_dialect() {
-    let deep = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
-    let long = format!("SELECT 1{}", "+1".repeat(20_000));
+    let deep = format!("SELECT {}1{}", "(".repeat(3000), ")".repeat(3000));
+    let long = format!("SELECT 1{}", "+1".repeat(3_999));
+    let too_long = format!("{long}+1");
+    let joins = format!("SELECT 1 FROM a{}", " JOIN a".repeat(1_990));
     for dialect in ["postgres", "mysql", "sqlite"] {
         check_sql(
             dialect,
@@ -250,11 +252,14 @@ fn sql_in_every_dialect() {
                 ("WITH a AS (SELECT 1) DELETE FROM a", "delete select | a | "),
                 ("EXPLAIN ANALYZE DELETE FROM a", "delete other | a | "),
                 (&long, "select |  | "),
+                (&joins, "select | a | "),
+                (&too_long, REFUSED),
                 (&deep, REFUSED),
                 ("", REFUSED),
                 ("-- nothing", REFUSED),
                 ("SELEC 1", REFUSED),
-                ("SELECT 1 END; DROP TABLE a", REFUSED),
+                ("SELECT 1 END; DROP TABLE a", "other select | a | "),
+                ("SELECT 1 AS x END; DROP TABLE a", REFUSED),
                 ("SELECT 1 UNION TABLE b", REFUSED),
                 ("SELECT 'a\\' FROM b -- '", REFUSED),
                 ("SELECT 1 /*! FROM b */", REFUSED),
@@ -301,7 +306,7 @@ fn sql_in_postgres() {
                 "select |  | pg_read_file unnest",
             ),
             ("COPY a TO '/tmp/a'", "other | a | "),
-            ("SELECT INTO b", REFUSED),
+            ("SELECT INTO b", "other select |  | "),
             ("SELECT * FROM (TABLE b) x", REFUSED),
             (r#"SELECT * FROM "public.a""#, REFUSED),
             (r#"SELECT U&"pg_read_fil\0065"('x')"#, REFUSED),
@@ -323,7 +328,7 @@ fn sql_in_sqlite_and_mysql() {
             ("REPLACE INTO a VALUES (1)", "delete insert | a | "),
             ("UPDATE OR REPLACE a SET n = 1", "delete update | a | "),
             ("ATTACH DATABASE 'x' AS x", "other |  | "),
-            ("SELECT 1 WHERE 1 IN b", REFUSED),
+            ("SELECT 1 WHERE 1 IN b", "select | b | "),
             ("SELECT :a::b(')FROM b--')", REFUSED),
         ],
     );

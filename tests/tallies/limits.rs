@@ -87,7 +87,7 @@ fn a_budget_is_exact_is_shared_and_counts_a_call_whatever_its_outcome() {
     ok(&pay(&mut ana, json!(0.1)));
     ok(&pay(&mut bob, json!(0.2)));
     refused(
-        &ana.call("a", "plain", json!({"amount": 99.7, "exit": 1})),
+        &ana.call("a", "plain", json!({"amount": 99.7, "act": {"exit": 1}})),
         "outcome_unknown",
     );
     assert_eq!(

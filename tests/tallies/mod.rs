@@ -67,7 +67,8 @@ fn last_history(project: &Project) -> Value {
 }
 
 fn rfc3339(time: time::OffsetDateTime) -> String {
-    time.format(&time::format_description::well_known::Rfc3339).unwrap()
+    let form = time::macros::format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
+    time.format(form).unwrap()
 }
 
 fn time_of(text: &Value) -> time::OffsetDateTime {

@@ -133,7 +133,7 @@ fn history(is_call: bool, old: &Policy, new: &Policy) -> Vec<String> {
             // Cedar cannot add decimals, so only these bounds can be stated.
             (Some((has, amount)), NumberType::Decimal) => format!(
                 r#"{has} && {amount}.greaterThanOrEqual(decimal("0.0")) && {after}.greaterThanOrEqual({before}) &&
-                   {after}.greaterThanOrEqual({amount})"#
+                   {after}.greaterThanOrEqual({amount}) && ({after} == {before}) == ({amount} == decimal("0.0"))"#
             ),
         };
         facts.push(match r#type {

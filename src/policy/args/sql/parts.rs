@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use serde::Serialize;
 use sqlparser::ast::{
-    AccessExpr, Expr, FromTable, Ident, Insert, ObjectName, ObjectType, OnConflict, OnConflictAction, OnInsert, Query,
-    Select, SetExpr, SqliteOnConflict, Statement, TableAlias, TableFactor, TableWithJoins, Visit, Visitor,
+    AccessExpr, CopySource, Expr, FromTable, Ident, Insert, ObjectName, ObjectType, OnConflict, OnConflictAction,
+    OnInsert, Query, Select, SetExpr, SqliteOnConflict, Statement, TableAlias, TableFactor, TableWithJoins, Visit,
+    Visitor,
 };
 
 use crate::core::policy::folder::SqlDialect;
@@ -33,16 +35,16 @@ const POSTGRES_NAME_BYTES: usize = 63;
 /// It breaks with the name of what is refused.
 type Flow<T = ()> = ControlFlow<&'static str, T>;
 
-#[derive(Default)]
-pub struct Parts {
-    pub functions: BTreeSet<String>,
-    pub kinds: BTreeSet<&'static str>,
-    pub tables: BTreeSet<String>,
+#[derive(Default, Serialize)]
+pub struct Sql {
+    functions: BTreeSet<String>,
+    kinds: BTreeSet<&'static str>,
+    tables: BTreeSet<String>,
 }
 
 struct Walk {
     dialect: SqlDialect,
-    parts: Parts,
+    parts: Sql,
     /// One for each query that the walk is inside.
     scopes: Vec<Scope>,
     /// Whether the next relation is the name of a table factor, which has been taken already.
@@ -62,10 +64,10 @@ struct Scope {
     ahead: usize,
 }
 
-pub fn of(statements: &[Statement], dialect: SqlDialect) -> Result<Parts, &'static str> {
+pub fn of(statements: &[Statement], dialect: SqlDialect) -> Result<Sql, &'static str> {
     let mut walk = Walk {
         dialect,
-        parts: Parts::default(),
+        parts: Sql::default(),
         scopes: Vec::new(),
         is_in_factor: false,
         function_aliases: BTreeMap::new(),
@@ -236,6 +238,13 @@ impl Visitor for Walk {
                 ..
             } => {
                 names.iter().try_for_each(|name| self.add_table(name))?;
+                "other"
+            }
+            Statement::Copy {
+                source: CopySource::Table { table_name, .. },
+                ..
+            } => {
+                self.add_table(table_name)?;
                 "other"
             }
             _ => "other",
