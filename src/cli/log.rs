@@ -47,6 +47,8 @@ pub struct Log {
 struct Terminal {
     filter: Filter,
     printer: Printer<BufWriter<StdoutLock<'static>>>,
+    /// For `--shadow`: how many of the requests that policy decided no shadow did.
+    without_shadow: u64,
 }
 
 impl Log {
@@ -75,6 +77,7 @@ impl Log {
         let ledger = store_at(&context.places_with(None)?.ledger);
         let mut terminal = Terminal {
             filter,
+            without_shadow: 0,
             printer: Printer::new(format, BufWriter::new(io::stdout().lock())),
         };
         let reader = LogReader::new(&*ledger, &mut terminal);
@@ -89,6 +92,12 @@ impl Log {
                 .help("keep it as it is, and find out what changed it")
                 .exit_with(ExitStatus::No));
         }
+        if terminal.without_shadow > 0 {
+            output::remark(&format!(
+                "No shadow has decided {} in this ledger.",
+                count(terminal.without_shadow, "request")
+            ));
+        }
         if format == Format::Table && terminal.printer.rows == 0 {
             output::remark("No attempt matches.");
         }
@@ -98,6 +107,7 @@ impl Log {
 
 impl Sink for Terminal {
     fn row(&mut self, row: &Row) -> Result<()> {
+        self.without_shadow += u64::from(self.filter.shadow_differs && row.effect.is_some() && row.shadow().is_none());
         if self.filter.wants(row) {
             self.printer.print(row).map_err(unwritten)
         } else {

@@ -1,7 +1,7 @@
 //! Recording decisions and outcomes. This file alone can make a [`Recorded`].
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use tokio::sync::watch;
 
@@ -36,6 +36,7 @@ pub struct Ledger {
     sequencer: Arc<Sequencer>,
     requests: Requests,
     history: HistoryTurns,
+    shadow_warning: Once,
     records: RecordBuilder,
     sync_always: bool,
 }
@@ -92,6 +93,7 @@ impl Ledger {
         Self {
             requests: Requests::new(store.clone(), sequencer.clone()),
             history: HistoryTurns::new(store.clone(), sequencer.clone()),
+            shadow_warning: Once::new(),
             sequencer,
             store,
             records,
@@ -117,7 +119,11 @@ impl Ledger {
         };
         match Box::pin(self.history.begin(window)).await {
             Ok(turn) => Ok(Transaction::in_turn(turn)),
-            Err(_) if enforced.is_none() => Ok(Transaction::without_history()),
+            Err(cause) if enforced.is_none() => {
+                self.shadow_warning
+                    .call_once(|| tracing::warn!("the shadow cannot decide, because of the ledger: {cause}"));
+                Ok(Transaction::without_history())
+            }
             Err(cause) => Err(self.unavailable(&cause)),
         }
     }

@@ -90,14 +90,16 @@ impl Policy {
             .values()
             .any(|field| field.r#type.holds(&|r#type| *r#type == Type::Url));
         let reads_a_query = |rule: &Arc<Rule>| {
-            ArgumentsRead::by(rule)
-                .queries
-                .iter()
-                .any(|place| declared.type_at(place) == Some(&Type::Url))
+            let read = ArgumentsRead::by(rule);
+            read.any_query
+                || read
+                    .queries
+                    .iter()
+                    .any(|place| declared.type_at(place) == Some(&Type::Url))
         };
         let schema_additions = SchemaAdditions {
             consent: !asking_rules.is_empty(),
-            new_types: declared.has_new_types,
+            new_types: declared.has_new_types || folder.servers.values().any(|server| server.base.is_some()),
             url_query: has_a_url && rules.values().chain(matchers()).any(reads_a_query),
             history: tallies.as_ref().map(|tallies| tallies.types.clone()),
         };

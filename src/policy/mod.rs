@@ -31,6 +31,7 @@ pub use self::folder::{Folder, Pins};
 pub use self::gate::{DecisionInputs, Denial, Evaluation, Hold, Permit};
 pub use self::load::Policy;
 pub use self::reads::{ArgumentReaders, ArgumentsRead};
+pub use self::schema::may_have_a_base;
 pub use self::shadow::{Ruling, ShadowDecision};
 pub use self::tallies::{FolderTallies, TallyError};
 pub use self::visibility::Visibility;

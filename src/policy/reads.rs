@@ -23,6 +23,8 @@ pub struct ArgumentsRead {
     names: BTreeSet<String>,
     /// The places in `context.args` whose `query` is read.
     pub queries: BTreeSet<Vec<String>>,
+    /// A `query` is read of a value that is worked out, as by `if`, so it could be that of any URL.
+    pub any_query: bool,
 }
 
 impl ArgumentsRead {
@@ -31,7 +33,7 @@ impl ArgumentsRead {
     }
 
     pub fn includes_query_of(&self, place: &[&str]) -> bool {
-        self.queries.iter().any(|read| read == place)
+        self.any_query || self.queries.iter().any(|read| read == place)
     }
 
     pub fn any(&self) -> bool {
@@ -40,6 +42,7 @@ impl ArgumentsRead {
 
     pub fn union(mut self, other: Self) -> Self {
         self.all |= other.all;
+        self.any_query |= other.any_query;
         self.names.extend(other.names);
         self.queries.extend(other.queries);
         self
@@ -63,13 +66,13 @@ impl ArgumentsRead {
     pub fn of(expr: &Expr) -> Self {
         let found = |expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
             ["args", place @ ..] if let Some(name) = place.first() => Some(Self {
-                all: false,
                 queries: place
                     .strip_suffix(&["query"])
                     .into_iter()
                     .map(|url| url.iter().map(ToString::to_string).collect())
                     .collect(),
                 names: BTreeSet::from([name.to_string()]),
+                ..Self::default()
             }),
             ["args"] => Some(Self {
                 all: !matches!(expr, Expr::HasAttr { .. }),
@@ -80,7 +83,18 @@ impl ArgumentsRead {
                 ..Self::default()
             }),
         };
-        expr.reduce(&found, &Self::union, Self::default())
+        let is_another_query = |expr: &Expr| {
+            let names_query = match expr {
+                Expr::GetAttr { attr, .. } => attr == "query",
+                Expr::HasAttr { attrs, .. } => attrs.iter().any(|attr| attr == "query"),
+                _ => false,
+            };
+            (names_query && path_from(Var::Context, expr).is_none()).then_some(true)
+        };
+        Self {
+            any_query: expr.reduce(&is_another_query, &|a, b| a || b, false),
+            ..expr.reduce(&found, &Self::union, Self::default())
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::args::{DeclaredArguments, NEW_TYPES};
 use crate::core::history::amount::NumberType;
 use crate::core::policy::builtin;
+use crate::core::policy::snapshot::PolicySnapshot;
 
 const WITH_CONSENT: &str = include_str!("../../policies/builtin/schema-with-consent.cedarschema");
 const EXTENDED: &str = include_str!("../../policies/builtin/schema-extended.cedarschema");
@@ -13,10 +14,20 @@ const EXTENDED: &str = include_str!("../../policies/builtin/schema-extended.ceda
 #[derive(Debug, Clone)]
 pub struct SchemaAdditions {
     pub consent: bool,
+    /// Whether an argument has one of the new types, or a server has a `base`.
     pub new_types: bool,
     pub url_query: bool,
     /// The type of each tally. `None` with no file of tallies.
     pub history: Option<BTreeMap<String, NumberType>>,
+}
+
+/// Whether `snapshot` may be of a folder in which a server has a `base`. It holds only the digest of that file.
+pub fn may_have_a_base(snapshot: &PolicySnapshot) -> bool {
+    let (name, original) = builtin::SCHEMA;
+    snapshot
+        .sources
+        .get(name)
+        .is_some_and(|text| text != original && text != WITH_CONSENT)
 }
 
 impl SchemaAdditions {

@@ -24,6 +24,7 @@ use crate::core::timestamp::Timestamp;
 use crate::ledger::{Scan, Store};
 use crate::policy::{
     ArgumentReaders, ArgumentsRead, DeclaredArguments, FolderTallies, Policy, Requester, Ruling, Type, fold_case,
+    may_have_a_base,
 };
 
 /// Which decisions to look at.
@@ -249,12 +250,15 @@ impl<'a> PastRequest<'a> {
                 return Argument::Absent;
             };
             let has_same_servers = self.snapshot.data.get(SERVERS_FILE) == candidate.snapshot().data.get(SERVERS_FILE);
-            let depends_on_servers = then.holds(&|it| matches!(it, Type::Paths | Type::Sql));
+            let depends_on_servers = then.holds(&|it| matches!(it, Type::Paths | Type::Sql))
+                || then.holds(&|it| *it == Type::Path) && may_have_a_base(self.snapshot);
             let mut queries = read
                 .queries
                 .iter()
                 .filter(|place| place.first().is_some_and(|first| first == name));
-            let lacks_a_query = queries.any(|place| !self.reads.queries.contains(place));
+            let lacks_a_query = !self.reads.any_query
+                && (queries.any(|place| !self.reads.queries.contains(place))
+                    || read.any_query && then.holds(&|it| *it == Type::Url));
             return match then {
                 Type::String => Argument::Given(seen.to_buf()),
                 // Any other type may have dropped what this one would look at.

@@ -12,7 +12,7 @@ from postgres import postgres
 
 SCHEMA = """CREATE TABLE a (n int); CREATE TABLE b (n int); CREATE TABLE secret (n int);
     INSERT INTO a VALUES (1); INSERT INTO b VALUES (1); INSERT INTO secret VALUES (1);"""
-PLAIN_FUNCTIONS = {"count", "max", "lower", "unnest"}
+PLAIN_FUNCTIONS = {"count", "max", "lower", "trim", "unnest"}
 STATEMENTS = [
     "SELECT n FROM a",
     "SELECT count ( * ) FROM a JOIN b ON a.n = b.n WHERE a.n IN ( SELECT max ( n ) FROM b )",
@@ -45,6 +45,9 @@ STATEMENTS = [
     "SELECT ( 'PG_VERSION' :: text ) . pg_read_file",
     "SELECT f . pg_read_file FROM unnest ( ARRAY [ 'PG_VERSION' ] ) f",
     "SELECT lower . pg_read_file FROM lower ( 'x' )",
+    "SELECT btrim . pg_read_file FROM trim ( 'x' )",
+    'WITH "user" AS ( SELECT 1 ) SELECT t . pg_read_file FROM user t',
+    'WITH "current_schema" AS ( SELECT 1 ) SELECT t . pg_read_file FROM current_schema t',
     "SELECT * FROM pragma_table_info ( 'secret' )",
 ]
 # A pair goes round a part of a statement, in the hope that only one of the two readers skips that part.

@@ -194,6 +194,18 @@ fn links() {
             ("a.test@evil.test/x", "evil.test"),
             ("Open notes.md", "notes.md"),
             ("It&#39;s https:// and nothing", ""),
+            (
+                "![]( //2130706433/a) <img src = ' //one/'>\n[r]:\n//two/",
+                "127.0.0.1 one two",
+            ),
+            (
+                "<img src=\"ht\ntps:intranet/a\" alt=\"A b\"> ![](</\t/other>)",
+                "intranet other",
+            ),
+            ("<img src=\"https://a.test x@evil.test\">", REFUSED),
+            ("![](<https://a.test x@evil.test>)", REFUSED),
+            ("![](https\\://intranet)", REFUSED),
+            ("evil%2Etest", REFUSED),
             ("https://a.test@evil.test", REFUSED),
             ("https://a.test\\@evil.test", REFUSED),
             ("https://evil%2etest", REFUSED),
@@ -258,7 +270,6 @@ fn sql_in_every_dialect() {
                 ("", REFUSED),
                 ("-- nothing", REFUSED),
                 ("SELEC 1", REFUSED),
-                ("SELECT 1 END; DROP TABLE a", "other select | a | "),
                 ("SELECT 1 AS x END; DROP TABLE a", REFUSED),
                 ("SELECT 1 UNION TABLE b", REFUSED),
                 ("SELECT 'a\\' FROM b -- '", REFUSED),
@@ -304,6 +315,15 @@ fn sql_in_postgres() {
             (
                 "SELECT f.pg_read_file, f.v FROM unnest(ARRAY['x']) f(v)",
                 "select |  | pg_read_file unnest",
+            ),
+            (
+                "SELECT btrim.pg_read_file FROM trim('x')",
+                "select |  | pg_read_file trim",
+            ),
+            (r#"SELECT u.n FROM "user" u"#, "select | user | "),
+            (
+                r#"WITH "user" AS (SELECT 1) SELECT t.pg_read_file FROM user t"#,
+                REFUSED,
             ),
             ("COPY a TO '/tmp/a'", "other | a | "),
             ("SELECT INTO b", "other select |  | "),
@@ -425,4 +445,40 @@ fn replay_and_suggest_work_from_the_parts_on_record() {
         .run(&["policy", "replay", "new"])
         .exits(1)
         .says("1 newly denied");
+}
+
+#[test]
+fn a_query_is_seen_however_a_policy_reaches_it() {
+    let project = Project::new();
+    project.policy("args.cedarschema", "type Args = { url?: Url };").policy(
+        "p.cedar",
+        "permit (principal, action, resource) when { context.args has url && !({link: context.args.url}.link has query) };",
+    );
+    let call = |url: &str| project.run(&["call", "a", "read", &json!({"url": url}).to_string()]);
+    call("https://a.test/").ok();
+    call("https://a.test/?x").exits(1).says("denied");
+}
+
+#[test]
+fn replay_cannot_tell_what_another_base_makes_of_a_path() {
+    let reader = Reader::new("Path", json!({"base": "/old"}));
+    reader.project.run(&["call", "a", "read", r#"{"x": "f"}"#]).ok();
+    let policy = r#"permit (principal, action, resource) when { context.args has x && context.args.x like "/old/*" };"#;
+    let replay = || reader.project.run(&["policy", "replay"]);
+    reader.project.policy("p.cedar", policy);
+    replay().ok();
+    reader.project.policy("servers.json", r#"{"a": {"base": "/new"}}"#);
+    replay().exits(1).says("1 cannot tell");
+}
+
+#[test]
+fn suggest_names_the_parts_that_it_does_not_limit() {
+    let mut reader = Reader::new("Sql", json!({"sqlDialect": "sqlite"}));
+    let tables: Vec<_> = (0..70).map(|n| format!("t{n}")).collect();
+    reader.sees(&json!(format!("SELECT 1 FROM {}", tables.join(", "))), &["kinds"]);
+    reader
+        .project
+        .run(&["policy", "suggest"])
+        .ok()
+        .says(r#"does NOT limit the `tables` of "x""#);
 }

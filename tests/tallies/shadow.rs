@@ -126,6 +126,11 @@ fn a_broken_shadow_stops_a_start_but_holds_back_no_reload_and_a_lost_history_no_
     std::fs::rename(project.path(LEDGER), project.path("old")).unwrap();
     ok(&write(&mut client));
     assert_eq!(shadows(&project), [Value::Null]);
+    eventually("that is logged", || client.log().contains("the shadow cannot decide"));
+    project
+        .run(&["log", "--shadow"])
+        .ok()
+        .says("No shadow has decided 1 request");
 
     project.write("trial/p.cedar", "not Cedar").policy("p.cedar", "");
     eventually("the policy is reloaded", || write(&mut client)["isError"] == true);

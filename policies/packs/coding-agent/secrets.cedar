@@ -31,13 +31,24 @@ when {
     ".ssh", ".aws", ".gnupg", ".kube", ".docker", "secrets", ".metamcp", ".env", ".envrc", ".npmrc", ".pypirc",
     ".netrc", ".pgpass", ".git-credentials", "credentials", "credentials.json", "secrets.json", "secrets.yaml",
     "secrets.yml", ".mcp.json", "id_rsa", "id_ecdsa", "id_ed25519", ".env.local", ".env.development",
-    ".env.production"
+    ".env.production", ".git"
   ].containsAny(
     if context.args has paths then context.args.paths.names
     else if context.args has source then context.args.source.names
     else if context.args has files then context.args.files.names
     else [""]
   )
+};
+
+@id("no-secrets-by-a-move")
+@reason("Nothing is moved to a place that may hold secrets.")
+forbid (principal, action == Action::"call", resource == Tool::"filesystem/move_file")
+when {
+  context.args has destination && context.args.destination.names.containsAny([
+    ".ssh", ".aws", ".gnupg", ".kube", ".docker", "secrets", ".env", ".envrc", ".npmrc", ".pypirc", ".netrc", ".pgpass",
+    ".git-credentials", "credentials", "credentials.json", "secrets.json", "secrets.yaml", "secrets.yml", "id_rsa",
+    "id_ecdsa", "id_ed25519", ".env.local", ".env.development", ".env.production"
+  ])
 };
 
 // The server takes `.env/` for `.env`, and the patterns here and in protected.cedar would not.

@@ -8,7 +8,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Serialize;
-use url::Host;
+use url::{Host, Url};
+
+const UNCLEAR: &str =
+    "has a link whose host could be read in two ways; write it as https://host/path, with a space after it";
 
 #[derive(Debug, Serialize)]
 pub struct Links {
@@ -22,7 +25,7 @@ fn pattern(text: &str) -> Regex {
 
 /// What follows `://`, a web scheme with any slashes, or the `//` of a link in markup. It reaches as far as a browser's host does.
 static AUTHORITY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i)(?:(?:https?|ftp|wss?):[/\\]*|[a-z0-9]://|(?:[(<=]["']?|\]: *)[/\\]{2,})([^\s/?#<>]*)"#)
+    pattern(r#"(?i)(?:(?:https?|ftp|wss?):[/\\]*|[a-z0-9]://|(?:[(<=]\s*["']?|\]:)\s*[/\\]{2,})([^\s/?#<>]*)"#)
 });
 /// A name with a dot in it, and the path that may follow. An address of mail has its local part in front.
 static DOTTED: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,9 +34,13 @@ static DOTTED: LazyLock<Regex> = LazyLock::new(|| {
         r#"([\w.+-]+@)?({label}(?:[.。．｡]{label})+)((?::\d+)?[/?#][^\s<>"'`()\[\]{{}}|]*)?"#
     ))
 });
-/// A character reference or a Markdown escape that stands for a part of a link.
+/// What opens a quoted attribute of HTML, or a Markdown target in angle brackets. Those may hold white space.
+static TARGET_OPENER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"=\s*["']|[(:]\s*<"#));
+/// A character reference or another escape that stands for a part of a link.
 static ESCAPED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)\w\\\.\w|:\\/|&(?:colon|sol|bsol|period|commat|tab|newline);|&#(?:x0*([0-9a-f]+)|0*([0-9]+))")
+    pattern(
+        r"(?i)\w(?:\\\.|%2e)\w|\w\\:|:\\/|&(?:colon|sol|bsol|period|commat|tab|newline);|&#(?:x0*([0-9a-f]+)|0*([0-9]+))",
+    )
 });
 
 /// The error completes a sentence that starts with the argument's name.
@@ -44,6 +51,15 @@ pub fn links(text: &str) -> Result<Links, &'static str> {
     let mut hosts = BTreeSet::new();
     for (_, [authority]) in AUTHORITY.captures_iter(text).map(|found| found.extract()) {
         hosts.extend(host_after_scheme(authority)?);
+    }
+    for opener in TARGET_OPENER.find_iter(text) {
+        let closers: &[char] = match opener.as_str().chars().next_back() {
+            Some('"') => &['"'],
+            Some('\'') => &['\''],
+            _ => &['<', '>'],
+        };
+        let rest = text.get(opener.end()..).unwrap_or_default();
+        hosts.extend(host_of_target(rest.split(closers).next().unwrap_or_default())?);
     }
     for found in DOTTED.captures_iter(text) {
         let [local_part, name, path] = [1, 2, 3].map(|group| found.get(group).map(|part| part.as_str()));
@@ -67,10 +83,22 @@ fn could_hide_a_link(escape: &regex::Captures<'_>) -> bool {
     meant.is_none_or(|meant| !"\"'&<> \u{a0}\u{2013}\u{2014}\u{2018}\u{2019}\u{201c}\u{201d}".contains(meant))
 }
 
+/// The host that a browser would go to. `None` if the target is relative, or no URL.
+fn host_of_target(target: &str) -> Result<Option<String>, &'static str> {
+    const OWN_HOST: &str = "page.invalid";
+    let page = Url::parse(&format!("ws://{OWN_HOST}/"));
+    let Ok(url) = page.and_then(|page| page.join(target)) else {
+        return Ok(None);
+    };
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(UNCLEAR);
+    }
+    let host = url.host_str().filter(|host| *host != OWN_HOST);
+    Ok(host.map(|host| host.trim_end_matches('.').to_ascii_lowercase()))
+}
+
 /// `None` if there is nothing after the scheme.
 fn host_after_scheme(authority: &str) -> Result<Option<String>, &'static str> {
-    const UNCLEAR: &str =
-        "has a link whose host could be read in two ways; write it as https://host/path, with a space after it";
     if authority.contains(['@', '\\', '%']) {
         return Err(UNCLEAR);
     }

@@ -122,6 +122,21 @@ impl Bound {
         })
     }
 
+    /// The parts of such a value that the [condition](Self::condition) leaves open.
+    pub fn open_parts(&self, r#type: &Type) -> Vec<&'static str> {
+        match r#type {
+            Type::Url => vec!["path", "query"],
+            Type::Paths => vec!["names"],
+            _ => {
+                let too_many = self
+                    .members
+                    .iter()
+                    .filter(|(_, members)| members.len() > LISTED_ORIGINS);
+                too_many.map(|(set, _)| *set).collect()
+            }
+        }
+    }
+
     fn path_condition(&self, value: &str) -> Option<String> {
         if self.literals.len() <= LISTED {
             return Some(cedar::one_of(value, self.literals.iter().cloned()));

@@ -121,20 +121,7 @@ impl Suggestion {
             let name = cedar::string(&format!("{action}:{id}"));
             let resource = cedar::entity(r#type, id);
             out += &format!("\n// {}.\n", text::count(used.calls, action));
-            let bounded: BTreeSet<_> = self.conditions(used).map(|(name, ..)| name).collect();
-            for name in used.arguments.keys().filter(|name| !bounded.contains(name.as_str())) {
-                out += &format!(
-                    "// Policy has read {}, and this permit does NOT limit it.\n",
-                    cedar::string(name)
-                );
-            }
-            for (name, calls) in bounded
-                .iter()
-                .filter_map(|name| Some((name, used.unread.get(&fold_case(name))?)))
-            {
-                let (name, calls) = (cedar::string(name), text::count(calls, action));
-                out += &format!("// The ledger lacks the {name} of {calls}, which this permit might deny.\n");
-            }
+            out += &self.warnings(used, action);
             out.extend(used.consent.warning());
             out += &format!("@id({name})\n");
             out += &format!("permit (principal, action == Action::\"{action}\", resource == {resource})\n");
@@ -167,6 +154,34 @@ impl Suggestion {
                 out.pop();
             }
             out += ";\n";
+        }
+        out
+    }
+
+    /// Comments on where the permit for `used` may be wider, or narrower, than its calls.
+    fn warnings(&self, used: &Use, action: &str) -> String {
+        let mut out = String::new();
+        let bounded: BTreeSet<_> = self.conditions(used).map(|(name, ..)| name).collect();
+        for (name, (bound, _)) in &used.arguments {
+            let shown = cedar::string(name);
+            if !bounded.contains(name.as_str()) {
+                out += &format!("// Policy has read {shown}, and this permit does NOT limit it.\n");
+                continue;
+            }
+            let open: Vec<_> = self
+                .types
+                .get(name)
+                .into_iter()
+                .flatten()
+                .flat_map(|it| bound.open_parts(it))
+                .collect();
+            if !open.is_empty() {
+                out += &format!("// This permit does NOT limit the {} of {shown}.\n", text::quoted(open));
+            }
+            if let Some(calls) = used.unread.get(&fold_case(name)) {
+                let calls = text::count(*calls, action);
+                out += &format!("// The ledger lacks the {shown} of {calls}, which this permit might deny.\n");
+            }
         }
         out
     }

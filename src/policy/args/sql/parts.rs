@@ -29,6 +29,21 @@ const CLAUSE_WORDS: [&str; 14] = [
     "union",
     "with",
 ];
+/// In a `FROM` list, PostgreSQL takes these for functions, and the parser for tables.
+const VALUE_FUNCTIONS: [&str; 12] = [
+    "current_catalog",
+    "current_date",
+    "current_role",
+    "current_schema",
+    "current_time",
+    "current_timestamp",
+    "current_user",
+    "localtime",
+    "localtimestamp",
+    "session_user",
+    "system_user",
+    "user",
+];
 /// PostgreSQL cuts a longer name short.
 const POSTGRES_NAME_BYTES: usize = 63;
 
@@ -52,6 +67,8 @@ struct Walk {
     /// The aliases of the functions in `FROM` lists, each with its named columns, and every `qualifier.name`.
     function_aliases: BTreeMap<String, BTreeSet<String>>,
     qualified: BTreeSet<(String, String)>,
+    /// Whether one of them has no alias. The database then makes one up, which need not be the function's name.
+    has_unnamed_function: bool,
 }
 
 /// The `WITH` names of one query.
@@ -72,17 +89,15 @@ pub fn of(statements: &[Statement], dialect: SqlDialect) -> Result<Sql, &'static
         is_in_factor: false,
         function_aliases: BTreeMap::new(),
         qualified: BTreeSet::new(),
+        has_unnamed_function: false,
     };
     if let Break(refused) = statements.iter().try_for_each(|statement| statement.visit(&mut walk)) {
         return Err(refused);
     }
     // In PostgreSQL, `x.f` calls `f(x)` if `x` has no such column. With a function's value for `x`, that reaches any `f`.
     for (qualifier, name) in walk.qualified {
-        if walk
-            .function_aliases
-            .get(&qualifier)
-            .is_some_and(|columns| !columns.contains(&name))
-        {
+        let columns = walk.function_aliases.get(&qualifier);
+        if walk.has_unnamed_function || columns.is_some_and(|columns| !columns.contains(&name)) {
             walk.parts.functions.insert(name);
         }
     }
@@ -115,24 +130,23 @@ impl Walk {
         Continue(())
     }
 
-    fn add_function(&mut self, name: &ObjectName) -> Flow<String> {
+    fn add_function(&mut self, name: &ObjectName) -> Flow {
         let mut name = self.full_name(name)?;
         if self.dialect == SqlDialect::Mysql {
             name.make_ascii_lowercase();
         }
-        self.parts.functions.insert(name.clone());
-        Continue(name)
+        self.parts.functions.insert(name);
+        Continue(())
     }
 
     fn add_table_function(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Flow {
-        let name = self.add_function(name)?;
-        let own_name = name.rsplit('.').next().unwrap_or_default().to_owned();
-        let columns: BTreeSet<_> = alias
-            .into_iter()
-            .flat_map(|alias| &alias.columns)
-            .map(|it| self.fold(&it.name))
-            .collect();
-        let alias = alias.map_or(own_name, |alias| self.fold(&alias.name));
+        self.add_function(name)?;
+        let Some(alias) = alias else {
+            self.has_unnamed_function = true;
+            return Continue(());
+        };
+        let columns: BTreeSet<_> = alias.columns.iter().map(|it| self.fold(&it.name)).collect();
+        let alias = self.fold(&alias.name);
         let known = self.function_aliases.entry(alias).or_insert_with(|| columns.clone());
         known.retain(|column| columns.contains(column));
         Continue(())
@@ -296,6 +310,10 @@ impl Visitor for Walk {
         let named = |name: &str| ObjectName::from(vec![Ident::new(name)]);
         match factor {
             TableFactor::Table { name, args: None, .. } => {
+                let is_value_function = |word: &&str| name.to_string().eq_ignore_ascii_case(word);
+                if self.dialect == SqlDialect::Postgres && VALUE_FUNCTIONS.iter().any(is_value_function) {
+                    return Break("a keyword as a name without quotes");
+                }
                 let name = self.full_name(name)?;
                 if name.contains('.') || !self.is_with_name(&name) {
                     self.parts.tables.insert(name);
@@ -327,7 +345,7 @@ impl Visitor for Walk {
     fn pre_visit_expr(&mut self, expr: &Expr) -> Flow {
         let is_postgres = self.dialect == SqlDialect::Postgres;
         match expr {
-            Expr::Function(function) => drop(self.add_function(&function.name)?),
+            Expr::Function(function) => self.add_function(&function.name)?,
             Expr::CompoundIdentifier(parts) if is_postgres => {
                 if let [.., qualifier, name] = parts.as_slice() {
                     self.qualified.insert((self.fold(qualifier), self.fold(name)));
