@@ -482,3 +482,13 @@ fn suggest_names_the_parts_that_it_does_not_limit() {
         .ok()
         .says(r#"does NOT limit the `tables` of "x""#);
 }
+
+#[test]
+fn an_error_of_the_parser_quotes_no_part_of_a_credential() {
+    let project = Reader::new("Sql", json!({"sqlDialect": "sqlite"})).project;
+    let secret = format!("hunter2{}", "x7".repeat(150));
+    project.server("b", json!({"command": "b", "env": {"API_TOKEN": secret}}));
+    let result = project.serve(&[]).call("a", "read", json!({"x": secret}));
+    assert_has(refused(&result, "invalid_arguments"), "credential");
+    assert!(!(result.to_string() + &project.read(".metamcp/ledger.jsonl")).contains("hunter2"));
+}

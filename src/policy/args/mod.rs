@@ -100,6 +100,12 @@ impl DeclaredArguments {
         }
         let mut selected = Vec::new();
         for (name, field, value) in given {
+            let refuse_a_credential = |json: Json<'_>| match masker.masked(json, false) {
+                Some(_) => Err(ArgumentError::HoldsCredential(name.clone())),
+                None => Ok(()),
+            };
+            // This comes first, since a parser's error may quote a part of the value, which no mask would match.
+            refuse_a_credential(value)?;
             let converted = if already_parsed.contains(name) {
                 Ok(value.to_buf())
             } else {
@@ -109,12 +115,7 @@ impl DeclaredArguments {
                 name: name.clone(),
                 fault,
             })?;
-            if [value, converted.view()]
-                .into_iter()
-                .any(|json| masker.masked(json, false).is_some())
-            {
-                return Err(ArgumentError::HoldsCredential(name.clone()));
-            }
+            refuse_a_credential(converted.view())?;
             selected.push((name, converted));
         }
         Ok(JsonBuf::object(
