@@ -11,7 +11,7 @@ use crate::ledger::Transaction;
 use crate::policy::{Answers, DecisionInputs, Denial, Evaluation, Policy};
 use crate::refusal::Refusal;
 
-/// For a policy with no tallies, which never looks at it.
+/// For a transaction with no history. No `allow` that has looked at it can be recorded.
 static NO_HISTORY: LazyLock<History> = LazyLock::new(History::default);
 
 impl Gateway {

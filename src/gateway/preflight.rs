@@ -9,10 +9,9 @@ use super::caller::Caller;
 use super::denial::UnrecordedRefusal;
 use super::state::State;
 use crate::children;
-use crate::clock;
 use crate::config::Server;
-use crate::core::history::totals::History;
 use crate::core::json::Json;
+use crate::ledger::Transaction;
 use crate::method::{Method, OnError, Step};
 use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Requester};
 use crate::refusal::{Code, Refusal};
@@ -45,15 +44,8 @@ impl Gateway {
         input: Json<'_>,
     ) -> Result<(), Refusal> {
         // A yes to the run is none to its steps.
-        let (now, history) = (clock::now(), History::default());
-        let inputs = DecisionInputs {
-            requester: &caller.requester,
-            now: &now,
-            history: &history,
-            masker: &self.settings.masker,
-            can_confirm: false,
-            answers: Answers::None,
-        };
+        let transaction = Transaction::without_history();
+        let inputs = self.inputs(&transaction, caller, Answers::None);
         let mut suspects = Vec::new();
         for step in required_steps(method) {
             let server = server_of(state, step).map_err(|refusal| refused_before_start(step, refusal))?;

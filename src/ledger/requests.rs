@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
 use super::follower::{Follower, Standing};
 use super::sequencer::{DecisionWork, Position, Sequencer, Work};
-use super::store::{Store, StoreError, Turn};
+use super::store::{RECORDS_READ_IN_A_TURN, Store, StoreError, Turn};
 use super::transaction::BegunTurn;
 use crate::clock;
 use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS, refusals};
@@ -24,8 +24,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// A repair or a move of the ledger costs one try.
 const TRIES: usize = 4;
-/// More records than this are not read in a turn that has begun.
-const RECORDS_READ_IN_A_TURN: u64 = 1_000;
 
 pub struct Requests {
     store: Arc<dyn Store>,

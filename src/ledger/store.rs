@@ -28,6 +28,9 @@ use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::json::Json;
 use crate::core::record::{Recovery, RecoveryReason};
 
+/// A turn holds up every other process, so more records than this are read between turns.
+pub const RECORDS_READ_IN_A_TURN: u64 = 1_000;
+
 /// A store is displayed as the name by which its user knows it.
 #[async_trait::async_trait]
 pub trait Store: Display + Send + Sync {

@@ -184,6 +184,13 @@ impl Serialize for CedarAmount {
     }
 }
 
+impl NumberType {
+    /// `total`, for people.
+    pub fn plain(self, total: Total) -> String {
+        self.amount(total).map_or("too much to show".to_owned(), Amount::plain)
+    }
+}
+
 impl Amount {
     /// For people: a decimal has no zeros at its end.
     pub fn plain(self) -> String {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::confirm::{answer, client_with_forms, yes};
 use super::people::{ANA, BOB, EVE, SshKind};
 use super::*;
-use crate::evidence::{first_problem, forge, part, verdict};
+use crate::evidence::{first_problem, forge, forged_histories, part, verdict};
 
 const HELD: usize = 1;
 const ANSWER: usize = 2;
@@ -46,19 +46,6 @@ fn resign(records: &mut [Value], signer: people::Person, edit: impl FnOnce(&mut 
     records[ANSWER] = signer.signed(&records[HELD], statement);
 }
 
-macro_rules! forgeries {
-    ($($name:ident: $edit:expr => $code:literal at $seq:literal saying $words:literal;)+) => {$(
-        #[test]
-        fn $name() {
-            let project = with_history();
-            forge(&project, $edit);
-            let verdict = verdict(&project, &["b.json"]);
-            assert_eq!(first_problem(&verdict), ($code, Some($seq)), "{verdict}");
-            assert_has(verdict["problems"][0]["message"].as_str().unwrap(), $words);
-        }
-    )+};
-}
-
 #[test]
 fn the_history_that_is_forged_below_verifies() {
     let project = with_history();
@@ -79,7 +66,7 @@ fn the_history_that_is_forged_below_verifies() {
         .says("1 call confirmed");
 }
 
-forgeries! {
+forged_histories! {
     other_arguments: |records| records[ALLOW]["argsDigest"] = json!("0".repeat(64))
         => "approval" at 3 saying "not those of the held record";
     arguments_that_differ_only_in_their_exact_digest: |records| records[ALLOW]["argsExact"] = json!("0".repeat(64))

@@ -104,3 +104,18 @@ pub fn part(project: &Project, name: &str, range: std::ops::Range<usize>) {
     bundle["records"] = json!(records[range]);
     project.write(name, bundle.to_string());
 }
+
+/// One test for each edit of the ledger that the caller's `with_history` makes, and the first problem that `verify` must find.
+macro_rules! forged_histories {
+    ($($name:ident: $edit:expr => $code:literal at $seq:literal saying $words:literal;)+) => {$(
+        #[test]
+        fn $name() {
+            let project = with_history();
+            forge(&project, $edit);
+            let verdict = verdict(&project, &["b.json"]);
+            assert_eq!(first_problem(&verdict), ($code, Some($seq)), "{verdict}");
+            assert_has(verdict["problems"][0]["message"].as_str().unwrap(), $words);
+        }
+    )+};
+}
+pub(crate) use forged_histories;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::evidence::{first_problem, forge, part, verdict};
+use crate::evidence::{first_problem, forge, forged_histories, part, verdict};
 
 /// The ledger is: 0 policy, 1 and 3 writes, 5 a denied write, 6 a payment of 30, with an outcome after each allowed call.
 fn with_history() -> Project {
@@ -30,19 +30,6 @@ fn understate(records: &mut [Value]) {
     records[5] = records[3].clone();
 }
 
-macro_rules! forgeries {
-    ($($name:ident: $edit:expr => $seq:literal saying $words:literal;)+) => {$(
-        #[test]
-        fn $name() {
-            let project = with_history();
-            forge(&project, $edit);
-            let verdict = verdict(&project, &["b.json"]);
-            assert_eq!(first_problem(&verdict), ("history", Some($seq)), "{verdict}");
-            assert_has(verdict["problems"][0]["message"].as_str().unwrap(), $words);
-        }
-    )+};
-}
-
 #[test]
 fn the_history_that_is_forged_below_verifies() {
     let project = with_history();
@@ -58,17 +45,17 @@ fn the_history_that_is_forged_below_verifies() {
     );
 }
 
-forgeries! {
-    an_understated_history: |records| understate(records) => 5 saying "less than the earlier calls";
-    an_overstated_history: |records| set_writes(&mut records[1], 1, 2) => 1 saying "more than the earlier calls";
-    an_after_that_leaves_out_the_call: |records| set_writes(&mut records[3], 1, 1) => 3 saying "`after` of `writes`";
-    an_addition_that_is_left_out: |records| _ = records[1].as_object_mut().unwrap().remove("tallies") => 1 saying "not what its request adds";
-    a_smaller_addition: |records| records[6]["tallies"]["spent"] = json!("3.0000") => 6 saying "not what its request adds";
-    an_addition_by_a_denial: |records| records[5]["tallies"] = json!({"writes": 1}) => 5 saying "not what its request adds";
+forged_histories! {
+    an_understated_history: |records| understate(records) => "history" at 5 saying "less than the earlier calls";
+    an_overstated_history: |records| set_writes(&mut records[1], 1, 2) => "history" at 1 saying "more than the earlier calls";
+    an_after_that_leaves_out_the_call: |records| set_writes(&mut records[3], 1, 1) => "history" at 3 saying "`after` of `writes`";
+    an_addition_that_is_left_out: |records| _ = records[1].as_object_mut().unwrap().remove("tallies") => "history" at 1 saying "not what its request adds";
+    a_smaller_addition: |records| records[6]["tallies"]["spent"] = json!("3.0000") => "history" at 6 saying "not what its request adds";
+    an_addition_by_a_denial: |records| records[5]["tallies"] = json!({"writes": 1}) => "history" at 5 saying "not what its request adds";
     a_tally_that_is_left_out: |records| _ = records[1]["request"]["context"]["history"].as_object_mut().unwrap().remove("private")
-        => 1 saying "for each tally";
+        => "history" at 1 saying "for each tally";
     a_negative_amount: |records| records[6]["request"]["context"]["args"]["amount"]["__extn"]["arg"] = json!("-30.0")
-        => 6 saying "missing or negative";
+        => "history" at 6 saying "missing or negative";
 }
 
 #[test]

@@ -77,7 +77,7 @@ impl Tallies {
                                 @if let Some((principal, seq)) = &tally.highest_at { small { "highest at record " (seq) ", by " (Text::new(principal)) } }
                             }
                             td.count { (number(tally.calls)) }
-                            td.count { (tally.highest.r#type.amount(tally.added).map_or("too much to show".to_owned(), Amount::plain)) }
+                            td.count { (tally.highest.r#type.plain(tally.added)) }
                             td.count { (tally.highest.plain()) }
                         }
                     }

@@ -9,7 +9,7 @@ use time::UtcDateTime;
 use super::parts::link_to_activity;
 use crate::audit::html::{Text, left_out, nothing, number};
 use crate::console::activity::Activity;
-use crate::core::history::amount::{Amount, NumberType};
+use crate::core::history::amount::NumberType;
 use crate::core::history::tallies::Per;
 use crate::core::history::totals::History;
 use crate::policy::FolderTallies;
@@ -41,13 +41,8 @@ pub fn totals(tallies: &FolderTallies, history: &History) -> Markup {
 
 fn standing(history: &History, name: &str, per: Per, r#type: NumberType) -> Markup {
     let now = UtcDateTime::now();
-    let plain = |total| {
-        r#type
-            .amount(total)
-            .map_or("too much to show".to_owned(), Amount::plain)
-    };
     if per == Per::All {
-        return html! { b { (plain(history.before(name, "", now))) } " for all callers" };
+        return html! { b { (r#type.plain(history.before(name, "", now))) } " for all callers" };
     }
     let principals: BTreeSet<_> = history
         .series
@@ -64,7 +59,7 @@ fn standing(history: &History, name: &str, per: Per, r#type: NumberType) -> Mark
     html! {
         @if totals.is_empty() { b { "0" } " for each caller" }
         @for (total, principal) in totals.iter().take(PRINCIPALS) {
-            div { b { (plain(*total)) } " for " a href=(link_to_activity([("principal", principal.as_str())])) { (Text::new(principal)) } }
+            div { b { (r#type.plain(*total)) } " for " a href=(link_to_activity([("principal", principal.as_str())])) { (Text::new(principal)) } }
         }
         (left_out(totals.len().saturating_sub(PRINCIPALS) as u64, "other caller"))
     }

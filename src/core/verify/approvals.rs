@@ -4,7 +4,6 @@
 //! to say so. An operator with the bundle's key can write any record, and still cannot sign for an approver.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use time::{Duration, UtcDateTime};
@@ -18,8 +17,6 @@ use crate::core::approval::requests::{
     ClaimError, HeldRequest, LIFETIME, OpenRequests, check_not_expired, is_signed_by, refusals,
 };
 use crate::core::approval::statement::{Approval, ApproverVerdict};
-use crate::core::bundle::error::BundleError;
-use crate::core::bundle::read::{Part, read_bundle};
 use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
 use crate::core::policy::request::RecordedRequest;
@@ -84,21 +81,6 @@ impl ApprovalChecker {
         self.counts.is_none() && self.early_answers.is_empty()
     }
 
-    /// Takes in those records of the verified bundle at `path` that come before `end_seq`.
-    pub fn take_earlier(&mut self, path: &Path, end_seq: u64) -> Result<(), BundleError> {
-        let read = read_bundle(path, |part| {
-            if let Part::Record(json) = part
-                && let Ok(sealed) = SealedRecord::read(json)
-                && let Ok(record) = sealed.record()
-                && sealed.seq < end_seq
-            {
-                self.fold(&sealed, &record);
-            }
-            Ok(())
-        });
-        read.map(drop)
-    }
-
     /// Checks the bundle's next record, and takes it in.
     pub fn take(
         &mut self,
@@ -114,7 +96,8 @@ impl ApprovalChecker {
         checked
     }
 
-    fn fold(&mut self, sealed: &SealedRecord, record: &Record) {
+    /// Takes in a record without checking it.
+    pub fn fold(&mut self, sealed: &SealedRecord, record: &Record) {
         self.known_since.get_or_insert(sealed.timestamp.time());
         match record {
             Record::Approval(approval) if approval.call < self.known_from => {

@@ -3,15 +3,12 @@
 //! Replay shows that policy allows a request which states some history. This shows that the history was the true one.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
 use time::UtcDateTime;
 
 use super::findings::{Findings, HistoryCounts};
 use super::replay::{Replay, ReplayError};
 use super::times::{STEP_BACK, time_in_context};
-use crate::core::bundle::error::BundleError;
-use crate::core::bundle::read::{Part, read_bundle};
 use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
 use crate::core::history::amount::{Additions, Amount, Reading, Total};
@@ -70,26 +67,6 @@ impl HistoryChecker {
         self.definitions.is_empty()
     }
 
-    /// Takes in those records of the verified bundle at `path` that come before `end_seq`.
-    pub fn take_earlier(&mut self, path: &Path, end_seq: u64) -> Result<(), BundleError> {
-        let read = read_bundle(path, |part| {
-            match part {
-                Part::Policy(snapshot) => self.take_policy(&snapshot),
-                Part::Record(json) => {
-                    if let Ok(sealed) = SealedRecord::read(json)
-                        && let Ok(record) = sealed.record()
-                        && sealed.seq < end_seq
-                    {
-                        self.fold(&sealed, &record);
-                    }
-                }
-                _ => {}
-            }
-            Ok(())
-        });
-        read.map(drop)
-    }
-
     pub fn take_policy(&mut self, snapshot: &PolicySnapshot) {
         if let Ok(Some(definitions)) = tallies::definitions(&snapshot.sources) {
             self.definitions.insert(snapshot.digest.clone(), definitions);
@@ -113,7 +90,8 @@ impl HistoryChecker {
         checked
     }
 
-    fn fold(&mut self, sealed: &SealedRecord, record: &Record) {
+    /// Takes in a record without checking it.
+    pub fn fold(&mut self, sealed: &SealedRecord, record: &Record) {
         self.known_since.get_or_insert(sealed.timestamp.time());
         match record {
             Record::Policy(snapshot) => self.take_policy(snapshot),

@@ -56,10 +56,9 @@ pub struct EarlierBundle {
 /// What an earlier bundle must be read again for. It may reach into the later one, whose start is not known at first.
 #[derive(Default)]
 struct LeftOpen {
-    /// Its file, if a person was asked in it.
-    requests: Option<PathBuf>,
-    /// Its file, if it has tallies, and the time of its first record.
-    history: Option<PathBuf>,
+    /// Its file, if it has tallies or a person was asked in it.
+    path: Option<PathBuf>,
+    /// The time of its first record.
     start: Option<UtcDateTime>,
 }
 
@@ -165,12 +164,24 @@ impl<'a> Pass<'a> {
             .map_or(first_seq, |earlier| earlier.first.min(first_seq));
         self.approvals = ApprovalChecker::new(known_from);
         self.history = HistoryChecker::new(known_from, self.left_open.start.filter(|_| known_from < first_seq));
-        let LeftOpen { requests, history, .. } = &self.left_open;
-        let requests = requests
-            .as_ref()
-            .map(|path| self.approvals.take_earlier(path, first_seq));
-        let history = history.as_ref().map(|path| self.history.take_earlier(path, first_seq));
-        if requests.into_iter().chain(history).any(|read| read.is_err()) {
+        let Some(path) = &self.left_open.path else { return };
+        let read = read_bundle(path, |part| {
+            match part {
+                Part::Policy(snapshot) => self.history.take_policy(&snapshot),
+                Part::Record(json) => {
+                    if let Ok(sealed) = SealedRecord::read(json)
+                        && let Ok(record) = sealed.record()
+                        && sealed.seq < first_seq
+                    {
+                        self.approvals.fold(&sealed, &record);
+                        self.history.fold(&sealed, &record);
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        });
+        if read.is_err() {
             let message = "the earlier bundle changed while it was read";
             self.findings.add_problem(ProblemCode::Continuity, None, message);
         }
@@ -346,8 +357,7 @@ impl<'a> Pass<'a> {
         Some(EarlierBundle {
             calls: self.calls.into_earlier(manifest.end_seq()),
             left_open: LeftOpen {
-                requests: (!self.approvals.is_empty()).then(|| path.to_owned()),
-                history: (!self.history.is_empty()).then(|| path.to_owned()),
+                path: (!self.approvals.is_empty() || !self.history.is_empty()).then(|| path.to_owned()),
                 start: self.history.known_since,
             },
             manifest,

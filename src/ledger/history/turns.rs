@@ -15,10 +15,8 @@ use crate::clock;
 use crate::core::error::Error;
 use crate::core::timestamp::Timestamp;
 use crate::ledger::sequencer::Sequencer;
-use crate::ledger::store::{Store, StoreError, Turn};
+use crate::ledger::store::{RECORDS_READ_IN_A_TURN, Store, StoreError, Turn};
 
-/// More records than this are read on another thread, and between turns.
-const RECORDS_READ_IN_A_TURN: u64 = 1_000;
 const LONG_READS: usize = 4;
 /// The index is written anew once it is so many records behind: while the gateway runs, and at its end.
 const INDEX_INTERVAL: u64 = 10_000;
