@@ -19,6 +19,10 @@ mod stall;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod tallies;
+#[allow(dead_code)]
+#[path = "../../tests/witnesses/witness.rs"]
+mod witness;
+mod witnessed;
 
 use std::io::Write;
 use std::process::Stdio;
@@ -34,7 +38,7 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 11] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
@@ -44,6 +48,8 @@ fn main() {
         ("waiting", held::waiting),
         ("console", held::console),
         ("tallies", tallies::tallies),
+        ("witnessed", witnessed::witnessed),
+        ("content", witnessed::content),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts

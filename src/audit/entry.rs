@@ -12,7 +12,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::entities::Target;
 use crate::core::policy::request::RecordedRequest;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::record::{Decision, Outcome, Record, RecordError, RecordType, Recovery, Status};
+use crate::core::record::{Decision, Erasure, Outcome, Record, RecordError, RecordType, Recovery, Status};
 use crate::core::recovery::RecoverySummary;
 use crate::core::timestamp::Timestamp;
 use crate::ledger::is_original;
@@ -31,6 +31,8 @@ pub enum Entry {
     Policy(Arc<PolicySnapshot>),
     /// An approver's answer. The row has only its place and its time.
     Answer(Row, Box<Approval>),
+    /// The row has only its place and its time.
+    Erasure(Row, Box<Erasure>),
     /// A record of this type, which a later release may have written.
     Unknown(String),
 }
@@ -61,6 +63,7 @@ impl Entry {
         match RecordType::read(r#type).and_then(|r#type| Record::read(r#type, line)) {
             Ok(Record::Policy(snapshot)) => Ok(Self::Policy(snapshot)),
             Ok(Record::Approval(approval)) => Ok(Self::Answer(row, approval)),
+            Ok(Record::Erasure(erasure)) => Ok(Self::Erasure(row, erasure)),
             Ok(Record::Decision(decision)) => Ok(Self::Attempt(row.with_decision(decision))),
             Ok(Record::Outcome(outcome)) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),
             Ok(Record::Recovery(recovery)) => {

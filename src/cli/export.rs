@@ -12,6 +12,8 @@ use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
 use crate::core::output::{self, Answer};
 use crate::core::text::{count, printable};
+use crate::core::tlog::trust::Trust;
+use crate::core::verify::Verification;
 use crate::core::verify::describe::describe;
 use crate::ledger::{Export, check_ledger_holds, keys, store_at};
 
@@ -29,6 +31,9 @@ pub struct ExportEvidence {
     /// End with this UTC date or RFC 3339 time, itself included
     #[arg(long, value_name = "T", value_parser = clock::until, conflicts_with = "verify")]
     until: Option<UtcDateTime>,
+    /// End at a checkpoint, and add the checkpoints. With --trust, end at one that counts under that file
+    #[arg(long, conflicts_with = "verify")]
+    witnessed: bool,
     /// Verify the bundle at --out, and write nothing. With --ledger, check that the ledger still holds it
     #[arg(long)]
     verify: bool,
@@ -55,12 +60,26 @@ impl ExportEvidence {
         if !self.checks.keys.is_empty() {
             return Err(Error::new("--key is for verifying").help("sign with --sign-key, or add --verify"));
         }
+        let bounds_a_time = self.checks.max_delay.is_some() || self.checks.witnessed_since.is_some();
+        if bounds_a_time {
+            let error = Error::new("--max-delay and --witnessed-since are for verifying");
+            return Err(error.help("leave them out, or add --verify"));
+        }
+        if self.checks.trust.is_some() && !self.witnessed {
+            return Err(Error::new("--trust does nothing by itself").help("add --witnessed, or --verify"));
+        }
         if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
             return Err(Error::new("--since is later than --until").help("swap them"));
         }
-        let inputs = [Some(ledger), self.sign_key.as_deref(), self.checks.after.as_deref()];
+        let inputs = [
+            Some(ledger),
+            self.sign_key.as_deref(),
+            self.checks.after.as_deref(),
+            self.checks.trust.as_deref(),
+        ];
         crate::disk::refuse_to_overwrite(out, inputs.into_iter().flatten())?;
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
+        let trust = self.checks.trust.as_deref().map(Trust::read).transpose()?;
         let done = Export {
             ledger: &*store_at(ledger),
             out,
@@ -68,6 +87,8 @@ impl ExportEvidence {
             since: self.since,
             until: self.until,
             after: self.checks.after.as_deref(),
+            witnessed: self.witnessed,
+            trust: trust.as_ref(),
             policies: places.policies.present(),
         }
         .run()?;
@@ -78,6 +99,12 @@ impl ExportEvidence {
             output::remark(&format!(
                 "note: an unfinished last line of {} is left out",
                 count(done.unfinished_bytes, "byte")
+            ));
+        }
+        if let Some(unwitnessed) = done.unwitnessed.filter(|records| *records > 0) {
+            let records = count(unwitnessed, "later record");
+            output::remark(&format!(
+                "note: the bundle ends at a checkpoint, and leaves out {records}"
             ));
         }
         let signed = if done.signed { "signed" } else { "not signed" };
@@ -113,28 +140,42 @@ impl ExportEvidence {
             let help = format!("export one first, with `metamcp export-evidence{}`", flags.concat());
             return Err(Error::new(format!("there is no bundle at {}", bundle.display())).help(help));
         }
-        let mut verification = self.checks.run(bundle, &context.flags.policies)?;
-        let unexported = match &context.flags.ledger {
+        let mut verification = self.checks.run(&[bundle], &context.flags.policies)?;
+        refuse_a_receipt(&verification)?;
+        let held = match &context.flags.ledger {
             Some(ledger) => check_ledger_holds(&*store_at(ledger), &mut verification)?,
             None => None,
         };
         let text = if context.flags.json {
-            let unexported = unexported.map(|newer| JsonBuf::of(&newer));
+            let unexported = held.map(|held| JsonBuf::of(&held.newer));
             verification
                 .to_json()
                 .view()
                 .with("unexported", unexported.as_ref().map(JsonBuf::view))
                 .into_text()
         } else {
-            let mut text = describe(bundle, &verification);
-            if let Some(newer) = unexported {
+            let mut text = describe(&[bundle], &verification);
+            if let Some(held) = held {
+                let pruned = if held.has_pruned_some {
+                    " or has pruned them"
+                } else {
+                    ""
+                };
                 text += &format!(
-                    "\n  the ledger holds these, and {} not exported",
-                    count(newer, "newer record")
+                    "\n  the ledger holds these{pruned}, and {} not exported",
+                    count(held.newer, "newer record")
                 );
             }
             text
         };
         Answer::of(verification.is_ok()).saying(&text)
+    }
+}
+
+/// For a command that is about a bundle.
+pub fn refuse_a_receipt(verification: &Verification) -> Result<()> {
+    match verification.findings().receipt {
+        Some(_) => Err(Error::new("this is a receipt, and not a bundle").help("`metamcp verify` checks it")),
+        None => Ok(()),
     }
 }

@@ -111,6 +111,12 @@ pub struct Flags {
     /// Keep each call's arguments, masked, in the ledger
     #[arg(long, global = true, help_heading = "The gateway")]
     record_args: bool,
+    /// Keep each call's arguments and result, masked, beside the ledger, where they can be erased
+    #[arg(long, global = true, help_heading = "The gateway")]
+    keep_content: bool,
+    /// Close the ledger's file once it has this size, and go on in a new one
+    #[arg(long, global = true, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1..), help_heading = "The gateway")]
+    rotate_size: Option<u64>,
     /// Mask token-shaped text in results too, not only known credentials
     #[arg(long, global = true, help_heading = "The gateway")]
     redact_patterns: bool,
@@ -129,6 +135,17 @@ enum LedgerSync {
     Always,
 }
 
+impl Flags {
+    /// clap does not see a conflict between flags on two sides of a subcommand.
+    pub fn check(&self) -> Result<()> {
+        if self.keep_content && self.record_args {
+            let error = Error::new("--keep-content and --record-args exclude each other");
+            return Err(error.help("leave out --record-args, which puts the arguments where they cannot be erased"));
+        }
+        Ok(())
+    }
+}
+
 /// What every subcommand is given.
 pub struct Context {
     pub flags: Flags,
@@ -139,6 +156,10 @@ pub struct Context {
 /// A variable that is set and not empty.
 pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub fn os_user() -> String {
+    whoami::username().unwrap_or_else(|_| "unknown".to_owned())
 }
 
 /// Where approvers reach the console, if a variable says so.
@@ -262,10 +283,7 @@ impl Context {
                 return Err(Error::new(format!("METAMCP_ALLOW_WRITES is `{other}`")).help("set it to 1 or 0"));
             }
         };
-        let name = flags
-            .principal
-            .clone()
-            .unwrap_or_else(|| whoami::username().unwrap_or_else(|_| "unknown".to_owned()));
+        let name = flags.principal.clone().unwrap_or_else(os_user);
         let principal = Principal {
             name,
             groups: flags.groups.iter().cloned().collect(),
@@ -294,6 +312,8 @@ impl Context {
             redact_patterns: flags.redact_patterns,
             sync_always: flags.ledger_sync == LedgerSync::Always,
             record_args: flags.record_args,
+            keep_content: flags.keep_content,
+            rotate_size: flags.rotate_size,
             approval_wait: Duration::from_millis(flags.approval_wait.into()),
             webhook: variable("METAMCP_APPROVAL_WEBHOOK")
                 .map(|url| gateway::Webhook::new(&url.to_string_lossy(), console_url()?))

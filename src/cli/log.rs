@@ -6,7 +6,7 @@ use time::UtcDateTime;
 
 use super::flags::Context;
 use crate::audit::Row;
-use crate::audit::log::{Filter, Format, LogReader, Printer, Sink};
+use crate::audit::log::{Filter, Format, LogReader, Printer, Search, Sink, is_a_bundle};
 use crate::clock;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::output::{self, Answer};
@@ -33,6 +33,9 @@ pub struct Log {
     /// Only these outcomes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["ok", "gaps", "tool_error", "failed", "unknown", "open"])]
     outcome: Vec<String>,
+    /// Only attempts whose known arguments hold this text, in any letter case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    grep: Option<String>,
     /// Also show each time that a gateway found the ledger torn, moved, cut or replaced
     #[arg(long)]
     recoveries: bool,
@@ -46,6 +49,7 @@ pub struct Log {
 
 struct Terminal {
     filter: Filter,
+    search: Option<Search>,
     printer: Printer<BufWriter<StdoutLock<'static>>>,
     /// For `--shadow`: how many of the requests that policy decided no shadow did.
     without_shadow: u64,
@@ -74,20 +78,33 @@ impl Log {
             shadow_differs: context.flags.shadow.is_some(),
             recoveries: self.recoveries,
         };
-        let ledger = store_at(&context.places_with(None)?.ledger);
+        let places = context.places_with(None)?;
+        let is_a_bundle = is_a_bundle(&places.ledger);
+        // A bundle has no content, but its digests find what is kept beside the state folder's ledger.
+        let ledger = store_at(&if is_a_bundle {
+            places.default_ledger()
+        } else {
+            places.ledger.clone()
+        });
         let mut terminal = Terminal {
             filter,
+            search: self.grep.map(|text| Search::new(&text, ledger.clone())),
             without_shadow: 0,
             printer: Printer::new(format, BufWriter::new(io::stdout().lock())),
         };
-        let reader = LogReader::new(&*ledger, &mut terminal);
-        let broken = if self.follow {
-            match reader.follow()? {}
-        } else {
-            reader.read()?
+        let reader = LogReader::new(&mut terminal);
+        let broken = match (is_a_bundle, self.follow) {
+            (true, true) => return Err(Error::new("a bundle does not grow").help("leave out --follow")),
+            (true, false) => reader.read_bundle(&places.ledger)?,
+            (false, true) => match reader.follow(&*ledger)? {},
+            (false, false) => reader.read(&*ledger)?,
         };
         if broken > 0 {
-            let error = Error::new(format!("{ledger} has {}", count(broken, "broken line")));
+            let error = Error::new(format!(
+                "{} has {}",
+                places.ledger.display(),
+                count(broken, "broken line")
+            ));
             return Err(error
                 .help("keep it as it is, and find out what changed it")
                 .exit_with(ExitStatus::No));
@@ -96,6 +113,12 @@ impl Log {
             output::remark(&format!(
                 "No shadow has decided {} in this ledger.",
                 count(terminal.without_shadow, "request")
+            ));
+        }
+        if let Some(search) = terminal.search.as_ref().filter(|search| search.partly_unknown > 0) {
+            let attempts = count(search.partly_unknown, "other attempt");
+            output::remark(&format!(
+                "Some arguments of {attempts} were not kept, or were erased, and so were not searched."
             ));
         }
         if format == Format::Table && terminal.printer.rows == 0 {
@@ -108,7 +131,8 @@ impl Log {
 impl Sink for Terminal {
     fn row(&mut self, row: &Row) -> Result<()> {
         self.without_shadow += u64::from(self.filter.shadow_differs && row.effect.is_some() && row.shadow().is_none());
-        if self.filter.wants(row) {
+        let finds = |search: &mut Search| search.finds(row);
+        if self.filter.wants(row) && self.search.as_mut().map_or(Ok(true), finds)? {
             self.printer.print(row).map_err(unwritten)
         } else {
             Ok(())

@@ -2,25 +2,30 @@
 
 mod add;
 mod approvals;
+mod checkpoint;
 mod completions;
 mod console;
 mod doctor;
+mod erase;
 mod export;
 mod flags;
 mod gateway_tools;
 mod help;
 mod init;
 mod keygen;
+mod ledger;
 mod log;
 mod logging;
 mod login;
 mod pin;
 mod policy;
+mod receipt;
 mod refresh;
 mod report;
 mod runtime;
 mod schema;
 mod serve;
+mod show;
 mod terminal;
 mod tools;
 
@@ -121,16 +126,33 @@ enum Command {
         after_help = "Examples:\n  metamcp log --decision deny --since 2026-03-01\n  metamcp log --format ocsf --follow"
     )]
     Log(log::Log),
-    /// Make an Ed25519 key pair for signing bundles
-    #[command(after_help = "Example:\n  metamcp keygen --out signer.pem")]
+    /// Show one call's whole story: who, what, why, who approved, and what came back
+    #[command(after_help = "Example:\n  metamcp show 12")]
+    Show(show::Show),
+    /// Delete the kept content of some calls for good. The chain stays whole
+    #[command(after_help = "Examples:\n  metamcp erase --principal ana\n  metamcp erase --before 2026-01-01 --yes")]
+    Erase(erase::Erase),
+    /// Rotate the ledger, or prune its oldest segments
+    #[command(after_help = "Example:\n  metamcp ledger rotate")]
+    Ledger(ledger::Ledger),
+    /// Make an Ed25519 key pair for signing bundles and checkpoints
+    #[command(after_help = "Example:\n  metamcp keygen --out signer.pem --origin example.com/metamcp/prod")]
     Keygen(keygen::Keygen),
+    /// Sign the ledger's tree, and have witnesses cosign it
+    #[command(after_help = "Example:\n  metamcp checkpoint --sign-key signer.pem --trust trust.txt --every 30s")]
+    Checkpoint(checkpoint::Checkpoint),
+    /// Write the evidence of one witnessed call, and of no other
+    #[command(after_help = "Example:\n  metamcp receipt 12 --out receipt.json")]
+    Receipt(receipt::Receipt),
     /// Export the ledger as a bundle, or verify the exported one
     #[command(
         after_help = "Examples:\n  metamcp export-evidence --sign-key signer.pem --out today.json --after yesterday.json\n  metamcp export-evidence --verify"
     )]
     ExportEvidence(export::ExportEvidence),
-    /// Verify a bundle offline: its chain, its signature, and every decision in it
-    #[command(after_help = "Example:\n  metamcp verify bundle.json --key signer.pub.pem --policies approved/")]
+    /// Verify bundles or a receipt offline: the chain, the signature, the witnesses, and every decision
+    #[command(
+        after_help = "Examples:\n  metamcp verify bundle.json --key signer.pub.pem --policies approved/\n  metamcp verify bundles/*.json --trust trust.txt --max-delay 5m"
+    )]
     Verify(Verify),
     /// Verify a bundle, and write one HTML page about it for an auditor
     #[command(after_help = "Example:\n  metamcp report bundle.json --key signer.pub.pem --out report.html")]
@@ -165,6 +187,7 @@ pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     output::conclude(
         || {
             flags::check_none_is_lost(&program, &matches)?;
+            context.flags.check()?;
             let done = command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches));
             crate::stderr::flush();
             done
@@ -195,6 +218,11 @@ impl Command {
             Self::Refuse(command) => command.run(context, ApproverVerdict::Refuse),
             Self::Console(command) => command.run(context),
             Self::Log(command) => command.run(context),
+            Self::Show(command) => command.run(context),
+            Self::Erase(command) => command.run(context),
+            Self::Ledger(command) => command.run(context),
+            Self::Checkpoint(command) => command.run(context),
+            Self::Receipt(command) => command.run(context),
             Self::Keygen(command) => command.run(context),
             Self::ExportEvidence(command) => command.run(context),
             Self::Verify(command) => command.run(&context.flags.policies, context.flags.json),

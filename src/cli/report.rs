@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::export::refuse_a_receipt;
 use super::flags::Context;
 use crate::audit::write_report;
 use crate::core::command::Checks;
@@ -26,9 +27,14 @@ impl Report {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let Self { bundle, out, checks } = &self;
         let approved = &context.flags.policies;
-        let inputs = [bundle].into_iter().chain(&checks.keys).chain(&checks.after);
+        let inputs = [bundle]
+            .into_iter()
+            .chain(&checks.keys)
+            .chain(&checks.after)
+            .chain(&checks.trust);
         disk::refuse_to_overwrite(out, inputs.map(PathBuf::as_path))?;
-        let verification = checks.run(bundle, approved)?;
+        let verification = checks.run(&[bundle], approved)?;
+        refuse_a_receipt(&verification)?;
         write_report(bundle, &verification, out)?;
         let text = if context.flags.json {
             verification
@@ -37,7 +43,7 @@ impl Report {
                 .with("out", Some(JsonBuf::of(&out.to_string_lossy()).view()))
                 .into_text()
         } else {
-            format!("{}\nWrote {}", describe(bundle, &verification), out.display())
+            format!("{}\nWrote {}", describe(&[bundle], &verification), out.display())
         };
         Answer::of(verification.is_ok()).saying(&text)
     }

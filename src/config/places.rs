@@ -10,6 +10,7 @@ const STATE: &str = ".metamcp";
 pub const SHARED_CONFIG: &str = ".mcp.json";
 /// The config within the default state folder, which no client reads. If it exists, it is the default.
 const OWN_CONFIG: &str = "mcp.json";
+const LEDGER_FILE: &str = "ledger.jsonl";
 
 #[derive(Debug, Clone)]
 pub struct Places {
@@ -81,7 +82,7 @@ impl Places {
         .to_owned();
         let state = Place::new(state, home.join(STATE))?.path;
         Ok(Self {
-            ledger: Place::new(ledger, state.join("ledger.jsonl"))?.path,
+            ledger: Place::new(ledger, state.join(LEDGER_FILE))?.path,
             methods: Place::new(methods, state.join("methods"))?,
             policies: Place::new(policies, state.join("policies"))?,
             config,
@@ -94,6 +95,10 @@ impl Places {
     /// Where the config can be out of the clients' sight, with the same home and state folder as now.
     pub fn own_config(&self) -> PathBuf {
         self.home.join(STATE).join(OWN_CONFIG)
+    }
+
+    pub fn default_ledger(&self) -> PathBuf {
+        self.state.join(LEDGER_FILE)
     }
 
     pub fn cache(&self) -> PathBuf {

@@ -36,6 +36,8 @@ pub struct Activity {
     /// Whether every record back to the first, or to the limit, has been read.
     pub is_complete: bool,
     pub unreadable_lines: u64,
+    /// How many records the ledger has had, those that are pruned included.
+    pub records: u64,
     /// Why the ledger cannot be read at present.
     pub fault: Option<Error>,
     /// It changes whenever anything else here does.
@@ -120,7 +122,7 @@ impl Activity {
                 }
             }
             Entry::Answer(row, approval) => self.sequels.entry(approval.call).or_default().extend(row.seq),
-            Entry::Recovery { .. } | Entry::Policy(_) | Entry::Unknown(_) => {}
+            Entry::Recovery { .. } | Entry::Erasure(..) | Entry::Policy(_) | Entry::Unknown(_) => {}
         }
     }
 

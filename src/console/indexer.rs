@@ -46,6 +46,7 @@ fn index(store: &dyn Store, activity: &SharedActivity) -> Result<()> {
     {
         let mut activity = activity.change();
         *activity = Activity::following(&activity);
+        activity.records = newer.pruned().map_or(0, |pruned| pruned.first);
     }
     loop {
         let chunk = Chunk::read(&mut *newer, None)?;
@@ -64,7 +65,7 @@ fn index(store: &dyn Store, activity: &SharedActivity) -> Result<()> {
         } else if !has_more {
             std::thread::sleep(POLL_INTERVAL);
         }
-        if newer.refresh()? == Change::Restarted {
+        if newer.refresh()? != Change::Continued {
             return Ok(());
         }
     }
@@ -74,18 +75,21 @@ fn index(store: &dyn Store, activity: &SharedActivity) -> Result<()> {
 struct Chunk {
     entries: Vec<Entry>,
     lines: u64,
+    /// The `seq` after its last record.
+    end_seq: u64,
 }
 
 impl Chunk {
     /// The next lines, up to the record `end_seq`. No hash is checked: the console is a view, and `verify` is the proof.
     fn read(reader: &mut dyn Reader, end_seq: Option<u64>) -> Result<Self> {
         let mut chunk = Self::default();
-        let is_past_the_end =
-            |line: Json<'_>| end_seq.is_some_and(|end| line.get("seq").and_then(Json::as_u64) >= Some(end));
+        let seq_of = |line: Json<'_>| line.get("seq").and_then(Json::as_u64);
+        let is_past_the_end = |line: Json<'_>| end_seq.is_some_and(|end| seq_of(line) >= Some(end));
         while chunk.lines < CHUNK {
             match reader.next_line() {
                 Ok(Some(line)) if !is_past_the_end(line) => {
-                    chunk.entries.extend(Entry::read(line).ok().map(Entry::abridged))
+                    chunk.entries.extend(Entry::read(line).ok().map(Entry::abridged));
+                    chunk.end_seq = seq_of(line).map_or(chunk.end_seq, |seq| seq.saturating_add(1));
                 }
                 Ok(_) => break,
                 Err(ReadError::Broken(_)) => {}
@@ -104,6 +108,7 @@ impl Chunk {
             self.entries.reverse();
         }
         let mut activity = activity.change();
+        activity.records = activity.records.max(self.end_seq);
         activity.unreadable_lines += self.lines - self.entries.len() as u64;
         for entry in self.entries {
             activity.add(entry, end);

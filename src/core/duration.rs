@@ -20,3 +20,17 @@ pub fn parse(text: &str) -> Result<Duration> {
         Error::new(format!("`{text}` is not a duration")).help("write a whole number and s, m, h or d, as in 90m")
     })
 }
+
+/// So many `seconds`, as in `2h 5m 1s`.
+pub fn in_words(seconds: u64) -> String {
+    let mut rest = seconds;
+    let mut parts = Vec::new();
+    for (letter, unit) in UNITS {
+        let unit = unit.whole_seconds().unsigned_abs();
+        if rest >= unit || unit == 1 && parts.is_empty() {
+            parts.push(format!("{}{letter}", rest / unit));
+        }
+        rest %= unit;
+    }
+    parts.join(" ")
+}

@@ -3,6 +3,7 @@
 //! The gateway writes these types, and every reader reads them. A field that they do not name is hashed and kept, and is
 //! not looked at.
 
+use std::ops::Not;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,7 @@ pub enum Record {
     Outcome(Box<Outcome>),
     Recovery(Box<Recovery>),
     Approval(Box<Approval>),
+    Erasure(Box<Erasure>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +41,7 @@ pub enum RecordType {
     Outcome,
     Recovery,
     Approval,
+    Erasure,
 }
 
 /// Why a record cannot be read. Its place in the chain may be right all the same.
@@ -98,6 +101,9 @@ pub struct Decision {
     /// With `--record-args`, the masked arguments as JSON text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<String>,
+    /// Whether the digests of the arguments are [salted](super::content).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub salted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_digest: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,6 +175,8 @@ pub struct Outcome {
     pub result_digest: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub salted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -222,6 +230,16 @@ pub enum RecoveryReason {
     Other(String),
 }
 
+/// The kept content of some calls is deleted, and their open requests end.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Erasure {
+    /// The `seq` of their decisions.
+    pub calls: Vec<u64>,
+    /// Who erased it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+}
+
 /// What a decision and its outcome both name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct CallNames<'a> {
@@ -247,6 +265,7 @@ impl Record {
             RecordType::Outcome => json.to().map(Self::Outcome),
             RecordType::Recovery => read_recovery(json).map(Self::Recovery),
             RecordType::Approval => json.to().map(Self::Approval),
+            RecordType::Erasure => json.to().map(Self::Erasure),
         };
         record.map_err(|cause| RecordError::Malformed { r#type, cause })
     }
@@ -284,6 +303,11 @@ impl Decision {
     /// The value at `path` in its request.
     pub fn in_request(&self, path: &[&str]) -> Option<Json<'_>> {
         self.request.as_ref()?.view().follow(path)
+    }
+
+    /// The digest of its arguments, if that is salted.
+    pub fn salted_args(&self) -> Option<&Digest> {
+        self.args_digest.as_ref().filter(|_| self.salted)
     }
 
     /// Whether it is a denial that opens a request for a person.

@@ -48,6 +48,7 @@ impl RecoverySummary {
             file: recovery.file.as_deref().map(short),
             bytes: recovery.bytes,
             lost_records: match recovery.last_seq {
+                None if recovery.reason == RecoveryReason::Moved => None,
                 None => Some(false),
                 Some(last) if last >= seq => Some(true),
                 Some(last) if last + 1 == seq => Some(prev != recovery.last_hash.as_ref()),
@@ -74,6 +75,7 @@ impl Display for RecoverySummary {
                 )
             }
             (Some(last), None, _) => write!(f, ", when the last record that the gateway had seen was {last}"),
+            (None, None, _) => f.write_str(", and any records after the last closed segment went with it"),
             (None, _, Some(file)) => write!(f, ", and what was there is set aside in {file}"),
             (None, _, None) => Ok(()),
         }

@@ -5,7 +5,9 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use time::format_description::well_known::Rfc3339;
 use time::macros::format_description;
-use time::{OffsetDateTime, UtcDateTime};
+use time::{Date, OffsetDateTime, Time, UtcDateTime};
+
+use super::error::Error;
 
 /// A time, with the text that stands for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,4 +61,19 @@ impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("expected an RFC 3339 time"))
     }
+}
+
+/// The start of a range, as a person types it: a time, or the first moment of a UTC date.
+pub fn since(text: &str) -> Result<UtcDateTime, Error> {
+    date_or_time(text, Time::MIDNIGHT)
+}
+
+/// An RFC 3339 time, or a UTC date at the given `time_of_day`.
+pub fn date_or_time(text: &str, time_of_day: Time) -> Result<UtcDateTime, Error> {
+    if let Ok(date) = Date::parse(text, format_description!("[year]-[month]-[day]")) {
+        return Ok(UtcDateTime::new(date, time_of_day));
+    }
+    Timestamp::parse(text).map(|stamp| stamp.time()).ok_or_else(|| {
+        Error::new(format!("`{text}` is not a date or a time")).help("write 2026-03-31 or 2026-03-31T09:00:00Z")
+    })
 }

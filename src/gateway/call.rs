@@ -338,7 +338,7 @@ fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration) -> Com
     Completion {
         status,
         duration,
-        result: answer.as_ref().ok().map(|result| &result.digest),
+        result: answer.as_ref().ok().map(|result| (result.json.view(), &result.digest)),
         error,
     }
 }

@@ -84,9 +84,10 @@ impl Gateway {
         let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
         children.configure(&state.servers.active);
         let ledger = Ledger::new(ledger::Settings {
-            store: ledger::store_at(&settings.places.ledger),
+            store: ledger::rotating_store_at(&settings.places.ledger, settings.rotate_size),
             sync_always: settings.sync_always,
             record_args: settings.record_args,
+            keep_content: settings.keep_content,
             masker: settings.masker.clone(),
         });
         Arc::new(Self {

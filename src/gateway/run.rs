@@ -89,11 +89,11 @@ impl Gateway {
         report.quote_the_child();
         let mut reply = self.own_reply(&report, report.error.clone(), Some(decision.clone()));
         reply.restarted = host.restarted.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let result = reply.facts().map(ResultDigest::of);
+        let digest = reply.facts().map(ResultDigest::of);
         let completion = Completion {
             status,
             duration: started.elapsed(),
-            result: result.as_ref(),
+            result: reply.facts().zip(digest.as_ref()),
             error: error.as_deref(),
         };
         self.ledger.record_outcome(&decision, completion).await;

@@ -21,6 +21,9 @@ pub struct Settings {
     pub redact_patterns: bool,
     pub sync_always: bool,
     pub record_args: bool,
+    pub keep_content: bool,
+    /// The size at which a segment of the ledger is closed.
+    pub rotate_size: Option<u64>,
     /// How long a held call waits for an approver before it returns.
     pub approval_wait: Duration,
     pub webhook: Option<Webhook>,

@@ -11,7 +11,7 @@ use crate::core::record::{
 };
 use crate::core::text::cut;
 use crate::policy::{Arguments, Evaluation, Resumption};
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 
 const ERROR_BYTES: usize = 2 * KIB;
@@ -45,13 +45,16 @@ pub struct RepeatedNames {
     server: Option<String>,
     child_tool: Option<String>,
     method: Option<String>,
+    /// The name under which the call's content is kept, if it is.
+    pub content: Option<Digest>,
 }
 
 /// How an allowed attempt ended.
 pub struct Completion<'a> {
     pub status: Status,
     pub duration: Duration,
-    pub result: Option<&'a ResultDigest>,
+    /// Masked.
+    pub result: Option<(Json<'a>, &'a ResultDigest)>,
     /// Our own words, never a child's.
     pub error: Option<&'a str>,
 }
@@ -66,6 +69,7 @@ pub struct ResultDigest {
 pub struct RecordBuilder {
     pub masker: Masker,
     pub record_args: bool,
+    pub keep_content: bool,
     /// The id of this process.
     pub instance: String,
 }
@@ -108,6 +112,7 @@ impl RepeatedNames {
             server: decision.server.clone(),
             child_tool: decision.child_tool.clone(),
             method: decision.method.clone(),
+            content: decision.salted_args().cloned(),
         }
     }
 }
@@ -148,7 +153,7 @@ impl RecordBuilder {
         Decision {
             verdict,
             code: refusal.map(|refusal| word(&refusal.code)),
-            error: refusal.map(|refusal| self.mask_and_cut(&refusal.message(), ERROR_BYTES)),
+            error: refusal.map(|refusal| self.recorded_message(refusal)),
             success: refusal.map(|_| false),
             tool: Some(attempt.tool.name().to_owned()),
             server: attempt.server.map(name),
@@ -168,6 +173,7 @@ impl RecordBuilder {
                 .args
                 .filter(|_| self.record_args)
                 .map(|args| self.masked_args(args)),
+            salted: false,
             tool_digest: evaluation.and_then(|evaluation| evaluation.tool_digest.clone()),
             method_digest: attempt.method_digest.cloned(),
             policy: evaluation.map(|evaluation| evaluation.policy.digest.clone()),
@@ -184,14 +190,22 @@ impl RecordBuilder {
         }
     }
 
-    /// The sequencer fills in `call`, since only it can tell whether the decision is still in the store.
+    /// The sequencer fills in `call`, since only it can tell whether the decision is still in the store. A salted
+    /// `resultDigest` is for whoever keeps the result to fill in.
     pub fn outcome(&self, decision: &DecisionRef, completion: &Completion<'_>) -> Outcome {
         let RepeatedNames {
             tool,
             server,
             child_tool,
             method,
+            content,
         } = decision.names.clone();
+        // A failed run's message may quote a value, and stands in its kept result.
+        let is_a_kept_run = content.is_some() && child_tool.is_none();
+        let error = completion
+            .error
+            .map(|error| if is_a_kept_run { "the Method failed" } else { error });
+        let digest = completion.result.map(|(_, digest)| digest);
         Outcome {
             call: None,
             tool,
@@ -200,15 +214,24 @@ impl RecordBuilder {
             method,
             status: completion.status,
             success: Some(completion.status.is_success()),
-            error: completion.error.map(|error| self.mask_and_cut(error, ERROR_BYTES)),
+            error: error.map(|error| self.mask_and_cut(error, ERROR_BYTES)),
             duration_ms: Some(
                 u32::try_from(completion.duration.as_millis())
                     .unwrap_or(u32::MAX)
                     .into(),
             ),
-            result_digest: completion.result.map(|result| result.digest.clone()),
-            result_bytes: completion.result.map(|result| result.bytes),
+            result_digest: digest.filter(|_| content.is_none()).map(|it| it.digest.clone()),
+            result_bytes: digest.map(|it| it.bytes),
+            salted: content.is_some(),
         }
+    }
+
+    /// What is wrong with an argument may quote its value, and nothing can be erased from the chain.
+    fn recorded_message(&self, refusal: &Refusal) -> String {
+        if self.keep_content && refusal.code == Code::InvalidArguments {
+            return "The arguments were refused. Nothing was sent.".to_owned();
+        }
+        self.mask_and_cut(&refusal.message(), ERROR_BYTES)
     }
 
     fn arg_names(&self, args: &Arguments) -> Vec<String> {

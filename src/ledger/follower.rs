@@ -9,7 +9,7 @@ use std::sync::Arc;
 use time::UtcDateTime;
 use tokio::sync::watch;
 
-use super::store::{Change, ReadError, Reader, Store};
+use super::store::{Change, ReadError, Reader, Store, start_of};
 use crate::core::approval::requests::{HeldRequest, LIFETIME, OpenRequests};
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
@@ -38,6 +38,7 @@ pub enum Ending {
     /// By the `allow` with this `seq`.
     Used(u64),
     Refused,
+    Erased,
     /// It has lapsed, or its records were lost.
     Void,
 }
@@ -56,14 +57,11 @@ impl Follower {
 
     /// Reads what has been appended since the last time. At first, that is the last hour.
     pub fn catch_up(&mut self) -> Result<()> {
-        let mut reader = match self.reader.take() {
-            Some(reader) => Some(reader),
-            None => self.start()?,
-        };
+        let mut reader = self.reader.take();
+        if reader.as_mut().map(|reader| reader.refresh()).transpose()? != Some(Change::Continued) {
+            reader = self.start()?;
+        }
         if let Some(reader) = &mut reader {
-            if reader.refresh()? == Change::Restarted {
-                self.forget();
-            }
             self.read_lines(&mut **reader)?;
         }
         self.reader = reader;
@@ -77,6 +75,7 @@ impl Follower {
         let Some(mut reader) = self.store.try_read()? else {
             return Ok(None);
         };
+        self.head = start_of(&*reader);
         let last_too_old = reader.last_before(UtcDateTime::now() - LIFETIME)?;
         reader.seek(last_too_old.unwrap_or(0))?;
         Ok(Some(reader))
@@ -124,7 +123,7 @@ impl Follower {
             self.open = OpenRequests::default();
         }
         let is_of_concern = match RecordType::read(r#type) {
-            Ok(RecordType::Approval | RecordType::Recovery) => true,
+            Ok(RecordType::Approval | RecordType::Recovery | RecordType::Erasure) => true,
             Ok(RecordType::Decision) => [exact, held, confirms, approval].iter().any(Option::is_some),
             Ok(RecordType::Policy | RecordType::Outcome) | Err(_) => false,
         };
@@ -138,14 +137,25 @@ impl Follower {
     }
 
     fn tell_of_ending(&mut self, seq: u64, record: &Record) {
-        if let Record::Decision(decision) = record
-            && let Some(request) = self.open.named_by(decision).and_then(|id| self.open.by_id.get(&id))
+        match record {
+            Record::Decision(decision) => {
+                let ending = match decision.verdict {
+                    Verdict::Allow => Ending::Used(seq),
+                    Verdict::Deny | Verdict::Reject => Ending::Refused,
+                };
+                if let Some(id) = self.open.named_by(decision) {
+                    self.tell_of(id, ending);
+                }
+            }
+            Record::Erasure(erasure) => erasure.calls.iter().for_each(|id| self.tell_of(*id, Ending::Erased)),
+            _ => {}
+        }
+    }
+
+    fn tell_of(&mut self, id: u64, ending: Ending) {
+        if let Some(request) = self.open.by_id.get(&id)
             && let Some(watcher) = self.watchers.remove(&request.hash)
         {
-            let ending = match decision.verdict {
-                Verdict::Allow => Ending::Used(seq),
-                Verdict::Deny | Verdict::Reject => Ending::Refused,
-            };
             watcher.send_replace(Standing {
                 request: request.clone(),
                 ending: Some(ending),

@@ -2,11 +2,14 @@
 //!
 //! It lies outside the chain, so it is believed only as far as it gives the digests in the held record.
 
+use super::content::{Kept, SaltedArguments};
 use super::store::Store;
 use crate::core::approval::requests::HeldRequest;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::json::{Json, JsonBuf};
+use crate::core::record::Decision;
 use crate::policy::Arguments;
+use crate::secrets::Masker;
 use crate::tool::Tool;
 
 pub struct KeptCall {
@@ -26,8 +29,12 @@ impl KeptCall {
         let Some(text) = store.held_arguments().read(&request.hash)? else {
             return Ok(None);
         };
+        let salted = Kept::arguments_of(store, &request.decision)?;
+        if request.decision.salted && salted.is_none() {
+            return Ok(None);
+        }
         match Self::parse(&text) {
-            Some(kept) if kept.is_of(request) => Ok(Some(kept)),
+            Some(kept) if kept.is_of(store, request)? => Ok(Some(kept)),
             _ => Err(Self::mismatch(request)),
         }
     }
@@ -49,10 +56,19 @@ impl KeptCall {
         })
     }
 
-    fn is_of(&self, request: &HeldRequest) -> bool {
+    fn is_of(&self, store: &dyn Store, request: &HeldRequest) -> Result<bool> {
         let held = &request.decision;
-        held.args_exact == Some(self.args.exact_digest())
-            && held.args_digest.as_ref() == Some(self.args.digest())
-            && held.tool_digest.as_ref() == self.tool.as_ref().map(|tool| &tool.digest)
+        let mut own = Decision {
+            args_exact: Some(self.args.exact_digest()),
+            args_digest: Some(self.args.digest().clone()),
+            ..held.clone()
+        };
+        if held.salted {
+            // No call that holds a known credential is held, so a masker that knows none masks it as the gateway did.
+            SaltedArguments::new(store, &self.args, &Masker::default())?.salt_as(request, &mut own);
+        }
+        Ok(held.args_exact == own.args_exact
+            && held.args_digest == own.args_digest
+            && held.tool_digest.as_ref() == self.tool.as_ref().map(|tool| &tool.digest))
     }
 }

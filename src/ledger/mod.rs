@@ -1,9 +1,12 @@
-//! The ledger: where records are stored, the one sequencer that appends them, and reading and exporting them.
+//! The ledger: where records are stored, the one sequencer that appends them, and all that is done with them afterwards.
 //!
 //! What a record says and how it is hashed is in [`core`](crate::core), since the verifier needs that too.
 
 mod attempt;
 mod batch;
+mod blocks;
+mod content;
+mod erase;
 mod export;
 mod file;
 mod follower;
@@ -11,10 +14,16 @@ mod history;
 mod kept;
 pub mod keys;
 mod original;
+mod policies;
+mod pruned;
+mod receipt;
 mod requests;
+mod retention;
 mod scan;
 mod sequencer;
 mod store;
+mod story;
+pub mod tlog;
 mod transaction;
 mod writer;
 
@@ -23,20 +32,31 @@ use std::sync::Arc;
 
 pub use self::attempt::{Attempt, Completion, DecisionRef, ResultDigest};
 pub use self::batch::Batch;
+pub use self::content::Kept;
+pub use self::erase::{Criteria, ErasurePlan, Selection};
 pub use self::export::{Export, check_ledger_holds};
 pub use self::follower::{Ending, Standing};
 pub use self::history::HistoryFollower;
 pub use self::kept::KeptCall;
 pub use self::original::is_original;
+pub use self::policies::kept_policies;
+pub use self::receipt::{Receipt, ReceiptOptions};
 pub use self::requests::{RequestError, Requests};
+pub use self::retention::{Need, Prune, rotate};
 pub use self::scan::{Scan, StoredChain};
 pub use self::store::{Change, Privacy, ReadError, Reader, Store};
+pub use self::story::Story;
 pub use self::transaction::Transaction;
 pub use self::writer::{Ledger, NotRecorded, Recorded, Settings};
 
 /// The store that `--ledger` names. Nothing is opened or created until it is used.
 pub fn store_at(path: &Path) -> Arc<dyn Store> {
-    Arc::new(file::FileStore::new(path))
+    rotating_store_at(path, None)
+}
+
+/// The same, for a gateway that closes a segment once that has `rotate_size` bytes.
+pub fn rotating_store_at(path: &Path, rotate_size: Option<u64>) -> Arc<dyn Store> {
+    Arc::new(file::FileStore::new(path, rotate_size))
 }
 
 #[cfg(test)]

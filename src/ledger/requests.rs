@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
+use super::attempt::{DecisionRef, RepeatedNames};
+use super::content::SaltedArguments;
 use super::follower::{Follower, Standing};
 use super::sequencer::{DecisionWork, Position, Sequencer, Work};
 use super::store::{RECORDS_READ_IN_A_TURN, Store, StoreError, Turn};
@@ -16,6 +18,7 @@ use crate::clock;
 use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS, refusals};
 use crate::core::approval::statement::Approval;
 use crate::core::error::{Error, Result};
+use crate::core::record::Decision;
 use crate::core::timestamp::Timestamp;
 use crate::limits::OPEN_REQUESTS;
 
@@ -75,14 +78,19 @@ impl Requests {
     }
 
     /// Appends a held record, unless the same call already has an open request.
-    pub async fn open_or_join(&self, work: DecisionWork, begun: Option<BegunTurn<'_>>) -> Result<Joined, RequestError> {
+    pub async fn open_or_join(
+        &self,
+        work: DecisionWork,
+        begun: Option<BegunTurn<'_>>,
+        salted: Option<&SaltedArguments<'_>>,
+    ) -> Result<Joined, RequestError> {
         let (mut follower, (turn, now)) = self.enter(begun).await?;
         let held = &work.decision;
         let generation = turn.generation();
         let is_theirs =
             |open: &&Arc<HeldRequest>| open.decision.principal == held.principal && now.time() < open.lapses;
         let theirs: Vec<_> = follower.open.by_id.values().filter(is_theirs).collect();
-        let same = theirs.iter().find(|open| open.check_is_about(held).is_ok());
+        let same = theirs.iter().find(|open| is_about(open, held, salted));
         let is_new = same.is_none();
         let lapses: Vec<_> = theirs
             .iter()
@@ -117,15 +125,22 @@ impl Requests {
     /// Appends a decision that ends a request, if the request is as it was when its `answers_seen` answers were weighed.
     pub async fn end(
         &self,
-        work: DecisionWork,
+        mut work: DecisionWork,
         begun: Option<BegunTurn<'_>>,
         answers_seen: usize,
-    ) -> Result<Position, RequestError> {
+        salted: Option<&SaltedArguments<'_>>,
+    ) -> Result<DecisionRef, RequestError> {
         let (follower, (turn, now)) = self.enter(begun).await?;
+        if let Some(salted) = salted
+            && let Some(request) = work.decision.held.and_then(|id| follower.open.by_id.get(&id))
+        {
+            salted.salt_as(request, &mut work.decision);
+        }
         let held = match follower.open.claimed_by(&work.decision, now.time()) {
             Ok(request) if request.answers.len() == answers_seen => request.hash.clone(),
             _ => return Err(RequestError::Outdated),
         };
+        let names = RepeatedNames::of(&work.decision);
         let position = self.sequencer.submit_in(turn, now, Work::Decision(work)).await?;
         drop(follower);
         if let Err(error) = self.store.held_arguments().discard(&held) {
@@ -133,7 +148,7 @@ impl Requests {
         }
         // If a power cut took this record, the approval could be used again.
         self.store.sync().await?;
-        Ok(position)
+        Ok(DecisionRef { position, names })
     }
 
     /// Appends an approver's answer to an open request. Its signature is for the caller to check.
@@ -157,6 +172,12 @@ impl Requests {
         let (follower, kept) = on_another_thread(&self.follower, Follower::sweep).await?;
         let open = follower.open.by_id.values();
         Ok(open.filter(|request| kept.contains(&request.hash)).cloned().collect())
+    }
+
+    /// All the open requests, oldest first.
+    pub async fn open(&self) -> Result<Vec<Arc<HeldRequest>>> {
+        let (follower, ()) = on_another_thread(&self.follower, Follower::catch_up).await?;
+        Ok(follower.open.by_id.values().cloned().collect())
     }
 
     /// The turn that has `begun`, or else a new one, with the follower at its head.
@@ -245,6 +266,17 @@ async fn on_another_thread<T: Send + 'static>(
     let mut follower = follower.clone().lock_owned().await;
     let done = tokio::task::spawn_blocking(move || job(&mut follower).map(|done| (follower, done)));
     done.await.map_err(Error::new)?
+}
+
+/// Whether `request` is for the call that `decision` holds. Salted digests can be compared only under one salt.
+fn is_about(request: &HeldRequest, decision: &Decision, salted: Option<&SaltedArguments<'_>>) -> bool {
+    let Some(salted) = salted else {
+        return request.check_is_about(decision).is_ok();
+    };
+    let mut decision = decision.clone();
+    request.decision.names() == decision.names()
+        && salted.salt_as(request, &mut decision)
+        && request.check_is_about(&decision).is_ok()
 }
 
 /// Such a request only waits for its caller to hear of the refusal, so it does not count against the caller's limit.

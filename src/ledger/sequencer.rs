@@ -21,7 +21,7 @@ use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
 use crate::core::limits::KIB;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::record::{Decision, Outcome, Record, Recovery, RecoveryReason};
+use crate::core::record::{Decision, Erasure, Outcome, Record, Recovery, RecoveryReason};
 use crate::core::timestamp::Timestamp;
 
 /// How much of what it has appended a sequencer keeps for [`Sequencer::take_recent`].
@@ -32,6 +32,7 @@ pub enum Work {
     Decision(DecisionWork),
     Outcome { outcome: Box<Outcome>, decision: Position },
     Approval(Box<Approval>),
+    Erasure(Box<Erasure>),
 }
 
 pub struct DecisionWork {
@@ -220,6 +221,7 @@ impl Sequencer {
                 })))
             }
             Work::Approval(approval) => draft.push(&Record::Approval(approval)),
+            Work::Erasure(erasure) => draft.push(&Record::Erasure(erasure)),
             // In the new file, the decision's `seq` would point at another record.
             Work::Outcome { outcome, decision } => draft.push(&Record::Recovery(Box::new(Recovery {
                 outcome: Some(*outcome),

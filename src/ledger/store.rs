@@ -13,15 +13,19 @@
 //!   it asks for a `recovery` record, and repairs nothing until that is appended.
 //! - **Records come back as they went in**, byte for byte and in order. A reader changes nothing and holds up no turn.
 //! - **Held arguments are no part of the chain.** They are kept whole or not at all, and may be lost in a power cut.
-//! - **Nor is the index.** It may be missing, old or damaged, and whoever reads it checks that.
+//! - **Nor is kept content.** Any part of it may be lost in a power cut. Once it is discarded, no addition brings it back.
+//! - **Nor are the side files.** Each is replaced whole or not at all, and durably. Whoever reads one checks it.
+//! - **Segments do not show.** Closing one changes nothing for a reader or a turn, in any process.
 
 use std::fmt::Display;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use time::UtcDateTime;
 
 use super::batch::{Batch, RecordTooLarge};
+use super::pruned::Pruned;
 use crate::core::chain::ChainHead;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, ExitStatus, Result};
@@ -48,10 +52,21 @@ pub trait Store: Display + Send + Sync {
 
     fn held_arguments(&self) -> &dyn HeldArguments;
 
-    /// The index of the history, if one can be read.
-    fn read_index(&self) -> Option<Vec<u8>>;
+    fn content(&self) -> &dyn KeptContent;
 
-    fn write_index(&self, index: &[u8]) -> Result<()>;
+    /// One of the files that are kept with the ledger, such as an index. A `name` may have parts, joined by `/`.
+    fn read_side_file(&self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    fn write_side_file(&self, name: &str, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for a `lock`, for a bounded time. It is held until it is dropped, and holds up no turn.
+    fn lock(&self, lock: Lock) -> Result<Box<dyn Send>>;
+
+    /// The runs of records that can each be deleted as one, oldest first.
+    fn closed_segments(&self) -> Result<Vec<Range<u64>>>;
+
+    /// Deletes the segments that [`Pruned`] has been written for.
+    fn delete_pruned(&self) -> Result<()>;
 
     /// [`Self::try_read`], for a job that needs a ledger.
     fn read(&self) -> Result<Box<dyn Reader>> {
@@ -62,12 +77,30 @@ pub trait Store: Display + Send + Sync {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Lock {
+    /// The sole right to grow the tree and to make a checkpoint.
+    Tree,
+    Prune,
+}
+
 /// What an approver must read of each held call, by the hash of its held record. Every process on the store sees the same.
 pub trait HeldArguments {
     fn keep(&self, held: &Digest, text: &str) -> Result<()>;
     fn read(&self, held: &Digest) -> Result<Option<String>>;
     /// It is no error if nothing is kept.
     fn discard(&self, held: &Digest) -> Result<()>;
+    fn list(&self) -> Result<Vec<Digest>>;
+}
+
+/// The arguments and the result of each call, by the salted digest of its arguments.
+pub trait KeptContent {
+    fn keep(&self, call: &Digest, text: &str) -> Result<()>;
+    /// Appends `text` to what is kept of `call`, if anything is.
+    fn add(&self, call: &Digest, text: &str) -> Result<()>;
+    fn read(&self, call: &Digest) -> Result<Option<String>>;
+    /// It is durable, and it is no error if nothing is kept.
+    fn discard(&self, calls: &[Digest]) -> Result<()>;
     fn list(&self) -> Result<Vec<Digest>>;
 }
 
@@ -86,6 +119,9 @@ pub trait Turn: Send {
     fn check_space(&mut self) -> Result<(), StoreError>;
 
     async fn append(self: Box<Self>, batch: &Batch) -> Result<(), StoreError>;
+
+    /// Closes the present segment, unless it is empty, and gives its records' numbers. No `recovery` may be due.
+    fn close_segment(self: Box<Self>) -> Result<Option<Range<u64>>>;
 }
 
 /// It changes whenever the records that this process has appended may no longer be in the store.
@@ -104,6 +140,12 @@ pub trait Reader: Send {
     /// leaves the reader anywhere.
     fn last_before(&mut self, time: UtcDateTime) -> Result<Option<u64>>;
 
+    /// What came before its first record, if that has been pruned.
+    fn pruned(&self) -> Option<&Pruned>;
+
+    /// Waits until every line that it can give would survive a power cut, whichever process wrote it.
+    fn sync(&self) -> Result<()>;
+
     /// Takes in what has been written since.
     fn refresh(&mut self) -> Result<Change>;
 
@@ -115,12 +157,19 @@ pub trait Reader: Send {
     fn broken(&self, cause: &dyn Display) -> Error;
 }
 
+/// The head that the first record of `reader` should follow.
+pub fn start_of(reader: &dyn Reader) -> ChainHead {
+    reader.pruned().map(Pruned::head).unwrap_or_default()
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {
     /// The store still holds what has been read, and reading goes on from there.
     Continued,
     /// It does not, so reading starts again from its first record.
     Restarted,
+    /// The place where it stood has been pruned, so reading starts again from the first record that is left.
+    Pruned,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -157,11 +206,13 @@ pub enum StoreError {
     Locked,
     #[error(
         "its last line is not a sound record ({0}); \
-         keep the file as evidence and move it aside, and a new ledger will start"
+         keep the file as evidence and move it aside, and a new file will start"
     )]
     Damaged(String),
     #[error("a sync failed ({0}); check the disk, then restart the gateway")]
     SyncFailed(Arc<io::Error>),
+    #[error("its segments cannot be read ({0})")]
+    Segments(Error),
     #[error("the records do not follow its last one")]
     WrongHead,
     #[error(transparent)]

@@ -43,6 +43,9 @@ macro_rules! suite {
             a_reader_finds_any_seq,
             a_reader_finds_the_last_record_before_any_time,
             held_arguments_are_shared_until_they_are_discarded,
+            content_that_is_discarded_takes_no_addition,
+            side_files_are_shared_and_replaced_whole,
+            closing_a_segment_changes_nothing_for_readers_and_writers,
             a_reader_sees_later_records_only_after_a_refresh);
     };
     ($store:ident: $backend:ty, $($test:ident),+) => {
@@ -188,4 +191,64 @@ async fn held_arguments_are_shared_until_they_are_discarded(backend: impl Backen
     theirs.discard(&held).unwrap();
     ours.discard(&held).unwrap();
     assert_eq!((ours.read(&held).unwrap(), ours.list().unwrap()), (None, vec![]));
+}
+
+async fn content_that_is_discarded_takes_no_addition(backend: impl Backend) {
+    let (ours, theirs) = (backend.open(), backend.open());
+    let (ours, theirs) = (ours.content(), theirs.content());
+    let calls = [Digest::of(&["a call"])];
+    ours.keep(&calls[0], "é").unwrap();
+    theirs.add(&calls[0], "\r\n").unwrap();
+    assert_eq!(
+        (ours.read(&calls[0]).unwrap().unwrap(), theirs.list().unwrap()),
+        ("é\r\n".to_owned(), calls.to_vec())
+    );
+    theirs.discard(&calls).unwrap();
+    ours.add(&calls[0], "late").unwrap();
+    ours.discard(&calls).unwrap();
+    assert_eq!((ours.read(&calls[0]).unwrap(), ours.list().unwrap()), (None, vec![]));
+    assert_eq!(ours.read(&Digest::stated("../../ledger.jsonl")).unwrap(), None);
+}
+
+async fn side_files_are_shared_and_replaced_whole(backend: impl Backend) {
+    let (ours, theirs) = (backend.open(), backend.open());
+    for name in ["index", "tlog/tiles/0/1"] {
+        assert_eq!(theirs.read_side_file(name).unwrap(), None);
+        ours.write_side_file(name, b"a longer one").unwrap();
+        ours.write_side_file(name, &[0, 255]).unwrap();
+        assert_eq!(theirs.read_side_file(name).unwrap().unwrap(), [0, 255]);
+    }
+}
+
+async fn closing_a_segment_changes_nothing_for_readers_and_writers(backend: impl Backend) {
+    let mut random = fastrand::Rng::with_seed(16);
+    let stores = [backend.open(), backend.open()];
+    let mut written = append(&*stores[0], &[1]).await.lines().to_owned();
+    let mut readers: Vec<_> = (0..3).map(|_| (stores[0].read().unwrap(), String::new())).collect();
+    for _ in 0..200 {
+        let store = &*stores[random.usize(..2)];
+        let (reader, read) = &mut readers[random.usize(..3)];
+        match random.u8(..6) {
+            0 => drop(store.begin_turn().await.unwrap().close_segment().unwrap()),
+            1 => written += append(store, &[1, 2]).await.lines(),
+            2 => assert_eq!(reader.refresh().unwrap(), Change::Continued),
+            3 => read.extend(reader.next_line().unwrap().map(|line| line.text().to_owned() + "\n")),
+            4 => {
+                assert_eq!(reader.refresh().unwrap(), Change::Continued);
+                *read += &rest_of(&mut **reader);
+                assert_eq!((&*read, reader.bytes_read()), (&written, reader.bytes_total()));
+            }
+            _ => {
+                assert_eq!(reader.refresh().unwrap(), Change::Continued);
+                let records = written.lines().count();
+                assert_eq!(
+                    reader.last_before(time::UtcDateTime::MAX).unwrap(),
+                    Some(records as u64 - 1)
+                );
+                let seq = random.usize(..=records);
+                reader.seek(seq as u64).unwrap();
+                *read = written.split_inclusive('\n').take(seq).collect();
+            }
+        }
+    }
 }

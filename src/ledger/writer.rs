@@ -6,10 +6,11 @@ use std::sync::{Arc, Once};
 use tokio::sync::watch;
 
 use super::attempt::{Attempt, Completion, DecisionRef, RecordBuilder, RepeatedNames};
+use super::content::{SaltedArguments, keep_result};
 use super::follower::Standing;
 use super::history::HistoryTurns;
 use super::kept::KeptCall;
-use super::requests::{RequestError, Requests};
+use super::requests::{Joined, RequestError, Requests};
 use super::sequencer::{Sequencer, Work};
 use super::store::{Store, StoreError};
 use super::transaction::Transaction;
@@ -28,6 +29,7 @@ pub struct Settings {
     /// Sync every decision before anything follows from it.
     pub sync_always: bool,
     pub record_args: bool,
+    pub keep_content: bool,
     pub masker: Masker,
 }
 
@@ -77,6 +79,7 @@ impl Ledger {
             store,
             sync_always,
             record_args,
+            keep_content,
             masker,
         }: Settings,
     ) -> Self {
@@ -87,6 +90,7 @@ impl Ledger {
         let records = RecordBuilder {
             masker,
             record_args,
+            keep_content,
             instance,
         };
         let sequencer = Arc::new(Sequencer::new(store.clone()));
@@ -167,13 +171,7 @@ impl Ledger {
         };
         let decision = self.records.decision(attempt, Some(evaluation), None);
         let policy = Some(evaluation.policy.clone());
-        Box::pin(self.end_request(
-            transaction,
-            decision.ending(resumption, attempt.args),
-            policy,
-            resumption,
-        ))
-        .await
+        Box::pin(self.end_request(transaction, attempt, decision, policy, resumption)).await
     }
 
     /// Records that a server may be listed.
@@ -190,14 +188,22 @@ impl Ledger {
         hold: &Hold,
         refusal: &Refusal,
     ) -> Result<HeldCall, NotRecorded> {
-        let decision = Decision {
+        let mut decision = Decision {
             args_exact: attempt.args.map(Arguments::exact_digest),
             ..self.records.decision(attempt, Some(&hold.evaluation), Some(refusal))
         };
+        let salted = self
+            .keep_arguments(attempt, &mut decision)
+            .map_err(NotRecorded::Unavailable)?;
         let names = RepeatedNames::of(&decision);
         log(&decision);
         let (work, turn) = transaction.into_work(decision, Some(hold.evaluation.policy.clone()), None);
-        let joined = self.requests.open_or_join(work, turn).await;
+        let joined = self.requests.open_or_join(work, turn, salted.as_ref()).await;
+        // After a fault of the store, the record may be there all the same.
+        let may_be_new = matches!(joined, Ok(Joined { is_new: true, .. }) | Err(RequestError::Store(_)));
+        if let Some(salted) = salted.filter(|_| !may_be_new) {
+            salted.discard();
+        }
         let joined = joined.map_err(|error| self.not_recorded(error))?;
         if let Some(args) = attempt.args
             && !hold.needs.approvers.is_empty()
@@ -233,8 +239,7 @@ impl Ledger {
             policy: policy.as_ref().map(|policy| policy.digest.clone()),
             ..self.records.decision(attempt, None, Some(refusal))
         };
-        let decision = decision.ending(resumption, attempt.args);
-        self.end_request(Transaction::without_history(), decision, policy, resumption)
+        self.end_request(Transaction::without_history(), attempt, decision, policy, resumption)
             .await
     }
 
@@ -252,7 +257,11 @@ impl Ledger {
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
     pub async fn record_outcome(&self, decision: &DecisionRef, completion: Completion<'_>) {
-        let outcome = Box::new(self.records.outcome(decision, &completion));
+        let mut outcome = Box::new(self.records.outcome(decision, &completion));
+        if let Some((call, (result, _))) = decision.names.content.as_ref().zip(completion.result) {
+            let kept = Box::pin(keep_result(self.store.clone(), call.clone(), result.to_buf())).await;
+            outcome.result_digest = kept.inspect_err(|error| tracing::error!("{error}")).ok();
+        }
         if let Err(cause) = self
             .sequencer
             .submit(Work::Outcome {
@@ -299,7 +308,8 @@ impl Ledger {
         evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
     ) -> Result<DecisionRef, Refusal> {
-        let decision = self.records.decision(attempt, evaluation, refusal);
+        let mut decision = self.records.decision(attempt, evaluation, refusal);
+        self.keep_arguments(attempt, &mut decision)?;
         let names = RepeatedNames::of(&decision);
         log(&decision);
         let policy = evaluation.map(|evaluation| evaluation.policy.clone());
@@ -318,17 +328,45 @@ impl Ledger {
     async fn end_request(
         &self,
         transaction: Transaction<'_>,
+        attempt: Attempt<'_>,
         decision: Decision,
         policy: Option<Arc<PolicySnapshot>>,
         resumption: &Resumption,
     ) -> Result<DecisionRef, NotRecorded> {
-        let names = RepeatedNames::of(&decision);
+        let mut decision = decision.ending(resumption, attempt.args);
+        let salted = self.salt(attempt, &mut decision).map_err(NotRecorded::Unavailable)?;
         log(&decision);
         let (work, turn) = transaction.into_work(decision, policy, None);
-        match self.requests.end(work, turn, resumption.answers_seen).await {
-            Ok(position) => Ok(DecisionRef { position, names }),
-            Err(error) => Err(self.not_recorded(error)),
+        let ended = self.requests.end(work, turn, resumption.answers_seen, salted.as_ref());
+        ended.await.map_err(|error| self.not_recorded(error))
+    }
+
+    /// With `--keep-content`, gives `decision` salted digests.
+    fn salt<'a>(
+        &'a self,
+        attempt: Attempt<'a>,
+        decision: &mut Decision,
+    ) -> Result<Option<SaltedArguments<'a>>, Refusal> {
+        let Some(args) = attempt.args.filter(|_| self.records.keep_content) else {
+            return Ok(None);
+        };
+        let salted = SaltedArguments::new(&*self.store, args, &self.records.masker).map_err(not_kept)?;
+        salted.salt(decision);
+        Ok(Some(salted))
+    }
+
+    /// [`Self::salt`], and keeps the arguments.
+    fn keep_arguments<'a>(
+        &'a self,
+        attempt: Attempt<'a>,
+        decision: &mut Decision,
+    ) -> Result<Option<SaltedArguments<'a>>, Refusal> {
+        let salted = self.salt(attempt, decision)?;
+        if let Some(salted) = &salted {
+            let run = attempt.step.and_then(|(run, _)| run.names.content.as_ref());
+            salted.keep(attempt.principal, run).map_err(not_kept)?;
         }
+        Ok(salted)
     }
 
     fn not_recorded(&self, error: RequestError) -> NotRecorded {
@@ -357,6 +395,11 @@ impl Ledger {
             format!("No call is sent without its record, and the gateway {error}."),
         )
     }
+}
+
+fn not_kept(error: Error) -> Refusal {
+    let cause = format!("No call is sent unless its content is kept, and the gateway {error}.");
+    Refusal::not_sent(Code::LedgerUnavailable, cause)
 }
 
 /// It is logged as it will be recorded, so what a caller typed is masked and cut.

@@ -21,7 +21,7 @@ use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Decision, RECORDED_NAMES, Record, RecordError, Verdict};
 use crate::core::text::count;
 use crate::core::timestamp::Timestamp;
-use crate::ledger::{Scan, Store};
+use crate::ledger::{Scan, Store, kept_policies};
 use crate::policy::{
     ArgumentReaders, ArgumentsRead, DeclaredArguments, FolderTallies, Policy, Requester, Ruling, Type, fold_case,
     may_have_a_base,
@@ -81,6 +81,10 @@ pub fn each_request(
         return Err(error.at(store).help("name a ledger that this gateway wrote"));
     }
     let mut policies = Policies::default();
+    let kept = kept_policies(store, &*scan.reader)?;
+    policies
+        .stated
+        .extend(kept.into_iter().map(|policy| (policy.digest.clone(), policy)));
     let mut undecided = 0;
     let visited = Range {
         since: range.since.filter(|_| !with_earlier),

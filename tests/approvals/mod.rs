@@ -16,17 +16,17 @@ use self::people::{ANA, BOB, EVE, SshKind};
 use crate::support::*;
 
 const READS: &str = r#"@id("reads") permit (principal, action, resource) when { resource.effect == "read" };"#;
-const ASK_THE_USER: &str = r#"@id("confirm") permit (principal, action, resource) when { context has confirmed };"#;
-const ASK_A_LEAD: &str = r#"@id("lead") permit (principal, action, resource)
+pub const ASK_THE_USER: &str = r#"@id("confirm") permit (principal, action, resource) when { context has confirmed };"#;
+pub const ASK_A_LEAD: &str = r#"@id("lead") permit (principal, action, resource)
     when { context has approval && context.approval.groups.contains("leads") && context.approval.by != principal };"#;
 
 /// A held call returns at once.
-const AGENT: [&str; 5] = ["--allow-writes", "--principal", "agent", "--approval-wait", "0"];
+pub const AGENT: [&str; 5] = ["--allow-writes", "--principal", "agent", "--approval-wait", "0"];
 /// It waits for as long as a test does.
-const PATIENT_AGENT: [&str; 5] = ["--allow-writes", "--principal", "agent", "--approval-wait", "600000"];
+pub const PATIENT_AGENT: [&str; 5] = ["--allow-writes", "--principal", "agent", "--approval-wait", "600000"];
 
 /// Reads are free, and `rule` decides the rest. Ana and Bob are leads, and Eve is enrolled and is none.
-fn project_with(rule: &str) -> Project {
+pub fn project_with(rule: &str) -> Project {
     let project = Project::new();
     let entry = |person: people::Person, groups| json!({"groups": groups, "keys": [person.ssh_key(SshKind::Ed25519)]});
     let mut approvers =
@@ -40,7 +40,7 @@ fn project_with(rule: &str) -> Project {
 
 /// The id of the request in which `result` says that its call is held.
 #[track_caller]
-fn request_id(result: &Value) -> u64 {
+pub fn request_id(result: &Value) -> u64 {
     refused(result, "approval_required");
     result["structuredContent"]["error"]["approval"]["id"].as_u64().unwrap()
 }
@@ -52,12 +52,12 @@ fn held_records(project: &Project) -> Vec<Value> {
 }
 
 /// Waits for the ledger's first held record, and gives its `seq`.
-fn first_request(project: &Project) -> u64 {
+pub fn first_request(project: &Project) -> u64 {
     eventually("a call is held", || !held_records(project).is_empty());
     held_records(project)[0]["seq"].as_u64().unwrap()
 }
 
-fn listed(project: &Project) -> Vec<Value> {
+pub fn listed(project: &Project) -> Vec<Value> {
     project
         .run(&["approvals", "--json"])
         .ok()
@@ -67,7 +67,7 @@ fn listed(project: &Project) -> Vec<Value> {
         .clone()
 }
 
-fn kept_files(project: &Project) -> usize {
+pub fn kept_files(project: &Project) -> usize {
     std::fs::read_dir(project.path(".metamcp/ledger.jsonl.held")).map_or(0, Iterator::count)
 }
 

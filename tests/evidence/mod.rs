@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const LEDGER: &str = ".metamcp/ledger.jsonl";
+pub const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 pub fn write_ledger(project: &Project, edit: impl FnOnce(&mut Vec<Value>)) {
     let mut records = project.ledger();

@@ -19,10 +19,12 @@ fn opens(sample: &str, go_on: impl FnOnce(&Project, &[&str])) -> Value {
     assert_eq!(found["ok"], true, "{found}");
     project.run(&["policy", "test", &policies]).ok();
 
-    project.write(
-        ".metamcp/ledger.jsonl",
-        std::fs::read(stored(sample, "ledger.jsonl")).unwrap(),
-    );
+    for file in project.files(stored(sample, "")) {
+        let name = file.strip_prefix(stored(sample, "")).unwrap().to_str().unwrap();
+        if name.starts_with("ledger.jsonl") {
+            project.write(&format!(".metamcp/{name}"), std::fs::read(&file).unwrap());
+        }
+    }
     go_on(&project, &["--policies", &policies]);
     project
         .run(&["export-evidence", "--out", "next.json", "--after", &bundle])
@@ -37,7 +39,7 @@ fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
     let samples = std::fs::read_dir(shipped("fixtures/stored")).unwrap().flatten();
     let mut samples: Vec<_> = samples.map(|sample| sample.file_name()).collect();
     samples.sort();
-    assert_eq!(samples, ["2.0.0", "approvals", "tallies"]);
+    assert_eq!(samples, ["2.0.0", "approvals", "tallies", "witnessed"]);
     assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
 }
 
@@ -101,4 +103,37 @@ fn stored_tallies_still_open() {
         project.run(&["log", "--shadow"]).ok().says("shadow: deny (budget)");
     });
     assert_eq!(found["history"], json!({"checked": 6, "unchecked": 0}));
+}
+
+/// `aics-witness` cosigned it. The ledger's first segment is pruned and its second is closed. Bob's content is erased.
+#[test]
+fn stored_checkpoints_segments_and_content_still_open() {
+    let [bundle, receipt, trust] = ["bundle.json", "receipt.json", "trust.txt"].map(|name| stored("witnessed", name));
+    opens("witnessed", |project, flags| {
+        let found = verdict(project, &[&bundle, "--trust", &trust, "--max-delay", "1m"]);
+        assert_eq!(
+            (&found["ok"], &found["witnessed"]["records"]),
+            (&json!(true), &json!(10))
+        );
+        assert_eq!(
+            verdict(project, &[&receipt, "--trust", &trust])["receipt"]["content"],
+            json!(["args", "result"])
+        );
+
+        project.run(&["receipt", "4", "--with-content", "--out", "r.json"]).ok();
+        assert_eq!(project.read_json("r.json"), project.read_json(&receipt));
+        project.run(&["show", "7"]).ok().says("erased by");
+        project
+            .run(&["export-evidence", "--witnessed", "--out", "left.json"])
+            .ok();
+        assert_eq!(
+            verdict(project, &["left.json", "--after", &bundle, "--trust", &trust])["ok"],
+            true
+        );
+        project
+            .run(&["erase", "--call", "1", "--yes"])
+            .ok()
+            .says("of 1 attempt");
+        project.command(&["call", "a", "read"]).args(flags).run().ok();
+    });
 }

@@ -1,4 +1,4 @@
-//! Any bytes, read as a bundle and as a ledger.
+//! Any bytes, read as a bundle, a receipt, a trust file and a ledger.
 
 use std::path::Path;
 
@@ -8,21 +8,31 @@ use crate::clock;
 use crate::core::chain::ChainHead;
 use crate::core::json::Json;
 use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::tlog::trust::Trust;
 use crate::core::verify::{Expectations, verify};
 use crate::ledger::{Batch, Export, Ledger, Settings, store_at};
+
+const TRUST_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/stored/witnessed/trust.txt");
 
 pub fn readers(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let file = &folder.path().join("ledger.jsonl");
     let out = &folder.path().join("bundle.json");
     std::fs::write(file, bytes).unwrap();
-    verify(file, &Expectations::default()).unwrap();
+    let trust = Trust::read(Path::new(TRUST_FILE)).unwrap();
+    let expected = Expectations {
+        trust: Some(&trust),
+        ..Expectations::default()
+    };
+    verify(&[file], expected).unwrap();
+    let _ = Trust::read(file);
     export_and_verify(file, out);
 
     let settings = Settings {
         store: store_at(file),
         sync_always: false,
         record_args: false,
+        keep_content: false,
         masker: Default::default(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -45,12 +55,14 @@ fn export_and_verify(ledger: &Path, out: &Path) {
         since: None,
         until: None,
         after: None,
+        witnessed: false,
+        trust: None,
         policies: None,
     })
     .run()
     .is_ok()
     {
-        verify(out, &Expectations::default()).unwrap();
+        verify(&[out], Expectations::default()).unwrap();
     }
 }
 

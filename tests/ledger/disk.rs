@@ -6,7 +6,7 @@ use crate::support::chain::digest;
 use crate::support::*;
 
 /// Builds `disk.c` in a folder of its own.
-fn disk() -> Project {
+pub fn disk() -> Project {
     let built = Project::empty();
     built
         .program(

@@ -1,7 +1,7 @@
 //! The ledger: its records, its repairs, and what happens when the disk or another process fails.
 
 #[cfg(target_os = "linux")]
-mod disk;
+pub mod disk;
 mod format;
 mod recovery;
 mod shared;

@@ -1,6 +1,6 @@
 //! An embeddings service on loopback, whose model knows three topics.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -64,21 +64,8 @@ fn texts(body: &Value) -> Vec<String> {
 }
 
 fn answer(mut stream: &TcpStream, state: &Mutex<State>) {
-    let mut reader = BufReader::new(stream);
-    let lines: Vec<_> = reader
-        .by_ref()
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let head = lines.join("\n").to_lowercase();
-    let length = head
-        .lines()
-        .find_map(|line| line.strip_prefix("content-length: "))
-        .unwrap()
-        .parse()
-        .unwrap();
-    let body: Value = serde_json::from_reader(reader.take(length)).unwrap();
+    let (head, body) = crate::support::read_request(stream).unwrap();
+    let body: Value = serde_json::from_str(&body).unwrap();
     let texts = texts(&body);
     state.lock().unwrap().requests.push(Request { head, body });
     crate::support::eventually("the request is let through", || {

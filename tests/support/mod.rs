@@ -2,9 +2,11 @@
 
 pub mod chain;
 mod client;
+pub mod kill;
 mod project;
 mod run;
 
+use std::io::{BufRead, BufReader, Read};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -71,6 +73,19 @@ pub fn refused<'a>(result: &'a Value, code: &str) -> &'a str {
 /// The member `key` of each of `rows`.
 pub fn column<'a>(rows: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<Value> {
     rows.into_iter().map(|row| row[key].clone()).collect()
+}
+
+/// The head, in lower case, and the body of the HTTP request on `stream`. `None` if its client has gone.
+pub fn read_request(stream: &std::net::TcpStream) -> Option<(String, String)> {
+    let mut reader = BufReader::new(stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
+    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()))
+        .join("\n")
+        .to_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?;
+    let mut body = vec![0; length.parse().unwrap()];
+    reader.read_exact(&mut body).ok()?;
+    Some((head, String::from_utf8(body).unwrap()))
 }
 
 /// Sends `signal`, such as `TERM`, to a process that the test started.

@@ -184,8 +184,37 @@ impl Project {
             .collect()
     }
 
+    /// Each file under `folder`, at any depth and in order.
+    pub fn files(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
+        let inside = |path: PathBuf| if path.is_dir() { self.files(path) } else { vec![path] };
+        let mut files: Vec<_> = entries.flat_map(|entry| inside(entry.path())).collect();
+        files.sort();
+        files
+    }
+
+    /// The files of the state folder that hold `text`.
+    pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        let holds_it = |path: &PathBuf| self.read(path.to_str().unwrap()).contains(text);
+        self.files(".metamcp").into_iter().filter(holds_it).collect()
+    }
+
+    pub fn segments(&self) -> Vec<PathBuf> {
+        self.files(".metamcp/ledger.jsonl.segments")
+    }
+
+    /// Puts a copy of the folder or file `from` in the place of `to`.
+    pub fn copy(&self, from: &str, to: &str) {
+        self.program("rm", &["-rf", to]).run().ok();
+        self.program("cp", &["-a", from, to]).run().ok();
+    }
+
+    /// The records of the closed segments and of the open file.
     pub fn ledger(&self) -> Vec<Value> {
-        lines(&self.read(".metamcp/ledger.jsonl"))
+        let files = self.segments().into_iter().chain([self.path(".metamcp/ledger.jsonl")]);
+        files
+            .flat_map(|file| lines(&self.read(file.to_str().unwrap())))
+            .collect()
     }
 
     /// The ledger's records of one type.

@@ -31,11 +31,11 @@ const BUDGET: &str = r#"@id("budget") forbid (principal, action, resource == Too
     when { context.history.spent.after.greaterThan(decimal("100.0")) };"#;
 const TAINT: &str = r#"@id("taint") forbid (principal, action, resource == Tool::"a/write")
     when { context.history.private.before > 0 } unless { context has confirmed };"#;
-const ANA: [&str; 3] = ["--allow-writes", "--principal", "ana"];
+pub const ANA: [&str; 3] = ["--allow-writes", "--principal", "ana"];
 const BOB: [&str; 3] = ["--allow-writes", "--principal", "bob"];
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
-fn limit(writes: usize) -> String {
+pub fn limit(writes: usize) -> String {
     format!(
         r#"@id("limit") forbid (principal, action, resource) when {{ resource.effect != "read" && context.history.writes.after > {writes} }};"#
     )
@@ -48,7 +48,7 @@ fn write_folder(project: &Project, folder: &str, forbids: &str) {
     project.write(&format!("{folder}/p.cedar"), format!("{PERMIT_ALL}\n{forbids}"));
 }
 
-fn project_with(forbids: &str) -> Project {
+pub fn project_with(forbids: &str) -> Project {
     let project = Project::new();
     write_folder(&project, ".metamcp/policies", forbids);
     project
@@ -66,7 +66,7 @@ fn last_history(project: &Project) -> Value {
     project.records("decision").pop().unwrap()["request"]["context"]["history"].clone()
 }
 
-fn rfc3339(time: time::OffsetDateTime) -> String {
+pub fn rfc3339(time: time::OffsetDateTime) -> String {
     let form = time::macros::format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
     time.format(form).unwrap()
 }
@@ -85,7 +85,7 @@ fn shift(record: &mut Value, seconds: i64) {
 }
 
 /// Makes every record of the ledger so many seconds older. No gateway may be running.
-fn age(project: &Project, seconds: i64) {
+pub fn age(project: &Project, seconds: i64) {
     crate::evidence::write_ledger(project, |records| {
         records.iter_mut().for_each(|record| shift(record, -seconds))
     });

@@ -1,6 +1,7 @@
 //! Reading a ledger's rows to its end, and following it from there.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::time::Duration;
 
 use time::UtcDateTime;
@@ -8,10 +9,15 @@ use time::UtcDateTime;
 use crate::audit::entry::Entry;
 use crate::audit::join::Join;
 use crate::audit::row::Row;
+use crate::core::bundle::error::{BundleError, FormError};
+use crate::core::bundle::original::ORIGINAL_MEMBERS;
+use crate::core::bundle::read::{BundleFormat, Part, read_bundle};
+use crate::core::bundle::stream::Stream;
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
-use crate::core::error::{Error, Result};
+use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::json::Json;
+use crate::core::text::count;
 use crate::ledger::{Change, ReadError, Reader, Store, StoredChain, is_original};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -28,7 +34,6 @@ pub trait Sink {
 
 /// It reads on past a broken line, since the log is where someone looks after a fault.
 pub struct LogReader<'a> {
-    store: &'a dyn Store,
     sink: &'a mut dyn Sink,
     join: Join,
     chain: StoredChain,
@@ -37,9 +42,8 @@ pub struct LogReader<'a> {
 }
 
 impl<'a> LogReader<'a> {
-    pub fn new(store: &'a dyn Store, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(sink: &'a mut dyn Sink) -> Self {
         Self {
-            store,
             sink,
             join: Join::default(),
             chain: StoredChain::default(),
@@ -49,38 +53,87 @@ impl<'a> LogReader<'a> {
     }
 
     /// Gives every row, and says how many lines were broken.
-    pub fn read(mut self) -> Result<u64> {
-        self.read_lines(&mut *self.store.read()?)?;
+    pub fn read(mut self, store: &dyn Store) -> Result<u64> {
+        let mut reader = store.read()?;
+        self.start(&*reader);
+        self.read_lines(&mut *reader)?;
         self.finish()?;
         Ok(self.faults)
     }
 
+    /// The same, of the records in a bundle. It checks their chain, and nothing else.
+    pub fn read_bundle(mut self, path: &Path) -> Result<u64> {
+        let mut delivered = Ok(());
+        let mut number = 0;
+        let read = read_bundle(path, |part| {
+            let line = match part {
+                Part::Manifest(manifest) => {
+                    self.chain = StoredChain::starting_at(manifest.start());
+                    return Ok(());
+                }
+                Part::Record(line) => line,
+                Part::OriginalEntry(entry) => entry.get("entry").unwrap_or(Json::NULL),
+                _ => return Ok(()),
+            };
+            number += 1;
+            if let Err(error) = self.take_line(line) {
+                self.note_fault(&error.at(format!("{} is broken at its record number {number}", path.display())));
+            }
+            delivered = self.deliver();
+            delivered.clone().map_err(FormError::Part)
+        });
+        delivered?;
+        self.finish()?;
+        match read {
+            Ok(BundleFormat::Receipt) => Err(Error::new("it is a receipt, and not a bundle")
+                .at(path.display())
+                .help("`metamcp verify` shows its call")),
+            Ok(_) => Ok(self.faults),
+            Err(BundleError::Unreadable(error)) => Err(error),
+            Err(BundleError::Malformed(cause)) => Err(Error::new(cause).at(path.display()).exit_with(ExitStatus::No)),
+        }
+    }
+
+    fn start(&mut self, reader: &dyn Reader) {
+        self.chain = StoredChain::after(reader.pruned());
+        if self.chain.pruned > 0 {
+            self.sink.remark(&format!(
+                "note: the records before {} have been pruned",
+                self.chain.pruned
+            ));
+        }
+    }
+
     /// Gives rows as they are written. Only an error ends it.
-    pub fn follow(mut self) -> Result<Infallible> {
-        let mut reader = self.wait_for_ledger()?;
+    pub fn follow(mut self, store: &dyn Store) -> Result<Infallible> {
+        let mut reader = self.wait_for_ledger(store)?;
+        self.start(&*reader);
         loop {
             self.read_lines(&mut *reader)?;
             self.join.announce(UtcDateTime::now());
             self.deliver()?;
             self.sink.flush()?;
             std::thread::sleep(POLL_INTERVAL);
-            if reader.refresh()? == Change::Restarted {
+            let change = reader.refresh()?;
+            if change != Change::Continued {
                 self.finish()?;
+                self.start(&*reader);
+            }
+            if change == Change::Restarted {
                 self.sink
                     .remark("note: the ledger was moved, replaced or cut short, so it is read from its start");
-                self.chain = StoredChain::default();
             }
         }
     }
 
-    fn wait_for_ledger(&mut self) -> Result<Box<dyn Reader>> {
+    fn wait_for_ledger(&mut self, store: &dyn Store) -> Result<Box<dyn Reader>> {
         let mut has_said_so = false;
         loop {
-            if let Some(reader) = self.store.try_read()? {
+            if let Some(reader) = store.try_read()? {
                 return Ok(reader);
             }
             if !has_said_so {
-                self.sink.remark(&format!("note: waiting for {}", self.store));
+                self.sink.remark(&format!("note: waiting for {store}"));
                 self.sink.flush()?;
                 has_said_so = true;
             }
@@ -97,12 +150,16 @@ impl<'a> LogReader<'a> {
                 Err(ReadError::Unreadable(error)) => return Err(error),
             };
             if let Some(fault) = fault {
-                self.faults += 1;
-                if self.faults <= MAX_FAULTS_SHOWN {
-                    self.sink.remark(&format!("warning: {}", fault.message));
-                }
+                self.note_fault(&fault);
             }
             self.deliver()?;
+        }
+    }
+
+    fn note_fault(&mut self, fault: &Error) {
+        self.faults += 1;
+        if self.faults <= MAX_FAULTS_SHOWN {
+            self.sink.remark(&format!("warning: {}", fault.message));
         }
     }
 
@@ -156,6 +213,14 @@ impl<'a> LogReader<'a> {
                 ));
                 self.join.attempt(row, bytes);
             }
+            Entry::Erasure(row, erasure) => {
+                let calls = count(erasure.calls.len(), "attempt");
+                let who = erasure.principal.unwrap_or_default();
+                self.sink.remark(&format!(
+                    "note: at {} `{who}` erased the kept content of {calls}",
+                    row.timestamp
+                ));
+            }
             Entry::Unknown(name) if !self.has_met_an_unknown_type => {
                 self.sink.remark(&format!(
                     "warning: records of a type that this version does not know, such as `{name}`, are left out"
@@ -177,4 +242,23 @@ impl<'a> LogReader<'a> {
     fn deliver(&mut self) -> Result<()> {
         self.join.rows().try_for_each(|row| self.sink.row(&row))
     }
+}
+
+/// Whether the file at `path` starts as a bundle does, and not as a record.
+pub fn is_a_bundle(path: &Path) -> bool {
+    const MEMBERS: [&str; 6] = [
+        "manifest",
+        "policies",
+        "records",
+        "signature",
+        "frontier",
+        "checkpoints",
+    ];
+    let first_key = || {
+        let mut stream = Stream::open(path).ok()?;
+        stream.expect(b'{').ok()?;
+        Some(stream.value().ok()?.as_str()?.into_owned())
+    };
+    let is_of_a_bundle = |key: String| MEMBERS.contains(&&*key) || ORIGINAL_MEMBERS.contains(&&*key);
+    path.is_file() && first_key().is_some_and(is_of_a_bundle)
 }

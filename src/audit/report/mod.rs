@@ -7,6 +7,7 @@ mod policies;
 mod summary;
 mod tallies;
 mod verdict;
+mod witnesses;
 
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use time::UtcDateTime;
 
 use super::html::{Text, counted, left_out, nothing, number};
 use super::summary::{Call, Counts, List, Summary};
-use super::verdict;
+use super::{verdict, witnesses};
 use crate::audit::row::to_the_second;
 use crate::core::verify::Verification;
 use crate::core::verify::findings::Findings;
@@ -49,6 +49,9 @@ pub fn page(name: &str, verification: &Verification, summary: &Summary) -> Marku
                 main {
                     (verdict::checks_or_problems(verification))
                     (totals(summary, has_decisions))
+                    @if let Some(witnessed) = &findings.witnessed {
+                        (section("Witnesses", witnesses::section(witnessed, findings.records)))
+                    }
                     (section("Calls over time", activity(summary)))
                     @if has_decisions {
                         (section("Denials by policy", denials(summary)))
@@ -78,7 +81,7 @@ fn footer() -> Markup {
                 b { "What this does not prove." }
                 " A bundle holds only calls that went through the gateway. Times, principals, a tool's effect, the "
                 "arguments and the names of the deciding policies are the gateway's word. Records after the bundle's "
-                "last are not covered. This page is a summary that anyone can edit: the evidence is the bundle, so run "
+                "last are not covered, and no witness can show a call that was never recorded. This page is a summary that anyone can edit: the evidence is the bundle, so run "
                 code { "metamcp verify" }
                 " on it yourself."
             }
@@ -244,6 +247,7 @@ fn identity(verification: &Verification) -> Markup {
                 (fact("Ledger", manifest.ledger.as_str()))
                 (fact("Follows", manifest.prev.as_str()))
                 (fact("Head", manifest.head.as_str()))
+                @if findings.erased > 0 { dt { "Erased" } dd { "the kept content of " (counted(findings.erased, "attempt")) } }
             }
         } @else if verification.is_ok() {
             dl.facts {

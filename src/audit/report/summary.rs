@@ -112,7 +112,7 @@ impl Summary {
                     OriginalEntry::link(&mut head, line);
                     summary.take(&mut join, line);
                 }
-                Part::Signature(_) | Part::OriginalMember(..) => {}
+                _ => {}
             }
             Ok(())
         });
@@ -137,7 +137,7 @@ impl Summary {
             Ok(Entry::Attempt(row)) => join.attempt(row, line.text().len()),
             Ok(Entry::Outcome(row)) => join.outcome(row),
             Ok(Entry::Recovery { orphan: Some(row), .. }) => join.outcome(*row),
-            Ok(Entry::Recovery { orphan: None, .. } | Entry::Answer(..)) => {}
+            Ok(Entry::Recovery { orphan: None, .. } | Entry::Answer(..) | Entry::Erasure(..)) => {}
             Ok(Entry::Policy(snapshot)) => self.policies.add(&snapshot),
             Ok(Entry::Unknown(_)) | Err(_) => self.unreadable += 1,
         }

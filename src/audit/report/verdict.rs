@@ -6,10 +6,11 @@ use super::html::{Text, counted};
 use crate::core::verify::Verification;
 use crate::core::verify::findings::{Findings, MAX_LISTED, Signed};
 
-/// The page's class in the style sheet, and its heading. Only a trusted signature earns the plain "Verified".
+/// The page's class in the style sheet, and its heading. Only a trusted key earns the plain "Verified".
 pub fn class_and_heading(verification: &Verification) -> (&'static str, &'static str) {
     match verification.findings().signature {
         _ if !verification.is_ok() => ("failed", "Verification FAILED"),
+        _ if super::witnesses::check(verification.findings()).is_ok() => ("trusted", "Verified and witnessed"),
         Signed::Trusted => ("trusted", "Verified"),
         Signed::Unchecked => ("doubtful", "Verified, but the signer was not checked"),
         Signed::None => ("doubtful", "Verified, but not signed"),
@@ -24,6 +25,7 @@ pub fn signer(verification: &Verification) -> Markup {
             (false, None) => { "Do not rely on this bundle. No good signature was found on it." }
             (true, Some(key)) if findings.signature == Signed::Trusted => { "Signed by the trusted key " code { (key) } }
             (true, Some(key)) => { "Signed by " code { (key) } ". To check whose key that is, pass " code { "--key" } "." }
+            (true, None) if findings.witnessed.is_some() => { "Its checkpoints are signed by a key of the trust file." }
             (true, None) => { "Anyone could have made this bundle." }
         }
     }
@@ -57,6 +59,7 @@ fn checks(findings: &Findings) -> Markup {
         "{} made again, each with the recorded result",
         counted(findings.replayed, "decision")
     );
+    let witnessed = super::witnesses::check(findings);
     let checks = [
         ("Chain", true, &*chain, ""),
         (
@@ -70,6 +73,12 @@ fn checks(findings: &Findings) -> Markup {
             findings.signature == Signed::Trusted,
             "one of the keys given",
             "no key was given (--key)",
+        ),
+        (
+            "Witnesses",
+            witnessed.is_ok(),
+            witnessed.as_deref().unwrap_or_default(),
+            witnessed.as_ref().err().copied().unwrap_or_default(),
         ),
         (
             "Continuity",

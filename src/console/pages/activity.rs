@@ -34,6 +34,7 @@ pub fn page(view: &View<'_>) -> Page {
         (form(&filter))
         div #attempts data-live {
             (coverage(&activity))
+            @if activity.is_complete || activity.records > 0 { (super::witnesses::summary(view, activity.records)) }
             @if !shown.is_empty() {
                 (parts::attempts(shown))
             } @else if activity.count() > 0 {

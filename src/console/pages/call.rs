@@ -26,7 +26,7 @@ pub fn page(view: &View<'_>, seq: u64) -> Result<Page> {
     let body = html! {
         div #cards data-cards { @if let Some(held) = waiting { (card(view, held, Placement::Alone)) } }
         div #call data-live {
-            (facts(row, decision))
+            (facts(view, row, decision))
             @if !request.is_empty() {
                 h2 { "Asking a person" }
                 ol.story { @for entry in request { (step(view, entry)) } }
@@ -40,7 +40,7 @@ pub fn page(view: &View<'_>, seq: u64) -> Result<Page> {
     Ok(Page::new("/activity", format!("Record {seq}: {}", row.target()), body))
 }
 
-fn facts(row: &Row, decision: &Decision) -> Markup {
+fn facts(view: &View<'_>, row: &Row, decision: &Decision) -> Markup {
     let principal = row.principal().unwrap_or_default();
     html! {
         dl.facts {
@@ -77,6 +77,7 @@ fn facts(row: &Row, decision: &Decision) -> Markup {
                 }
             }
             @if let Some(shadow) = row.shadow() { dt { "Shadow" } dd.why { (Text::new(shadow.in_words())) } }
+            @if let Ok(log) = &view.log { (super::witnesses::fact(log, row)) }
             @if let Some(error) = row.error() { dt { "Message" } dd.why { (Text::new(error)) } }
         }
     }
@@ -143,6 +144,9 @@ fn recorded_arguments(row: &Row, decision: &Decision) -> Markup {
                 },
             }
             @if let Some(args) = &row.policy_args { (arguments(args.view())) }
+            @if let Some(seq) = row.seq.filter(|_| decision.salted) {
+                p.cut { "Unless they were erased, " code { "metamcp show " (seq) } " prints all its arguments and its result." }
+            }
         }
     }
 }

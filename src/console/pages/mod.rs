@@ -13,6 +13,7 @@ mod policy;
 mod tallies;
 mod view;
 mod waiting;
+mod witnesses;
 
 pub use self::access::{enrol, sign_in};
 pub use self::frame::frame;

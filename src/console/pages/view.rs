@@ -8,6 +8,7 @@ use crate::console::state::Console;
 use crate::core::approval::requests::HeldRequest;
 use crate::core::digest::Digest;
 use crate::core::error::Result;
+use crate::ledger::tlog::Log;
 use crate::policy::Policy;
 
 pub struct View<'a> {
@@ -16,6 +17,7 @@ pub struct View<'a> {
     pub policy: Arc<Policy>,
     /// The requests that wait for an approver, oldest first.
     pub waiting: Vec<Arc<HeldRequest>>,
+    pub log: Result<Log<'a>>,
     query: HashMap<String, String>,
 }
 
@@ -28,6 +30,7 @@ impl<'a> View<'a> {
     ) -> Result<Self> {
         Ok(Self {
             waiting: console.requests.list().await?,
+            log: Log::open(&*console.store),
             console,
             visitor,
             policy,
@@ -55,6 +58,8 @@ impl<'a> View<'a> {
         }
         if path != "/" {
             state += &format!(" {} {:?}", activity.version, self.console.policy.with_fault().1);
+            let latest = self.log.as_ref().ok().and_then(|log| log.head.latest.as_ref());
+            state.extend(latest.map(|latest| latest.note.as_str()));
         }
         if path == "/policy" && self.policy.tallies.is_some() {
             // A call stops counting with no new record.

@@ -42,7 +42,7 @@ pub struct HeldRequest {
 #[derive(Debug, thiserror::Error)]
 pub enum ClaimError {
     #[error(
-        "the request that it names is not open: it was never held, or has been used, refused or lost, or has lapsed"
+        "the request that it names is not open: it was never held, or has been used, refused, erased or lost, or has lapsed"
     )]
     NotOpen,
     #[error("its `held`, `confirms` and `approval` are not of one request")]
@@ -68,6 +68,7 @@ impl OpenRequests {
                 }
             }
             Record::Approval(approval) => self.answer(sealed.seq, approval),
+            Record::Erasure(erasure) => erasure.calls.iter().for_each(|id| self.end(*id)),
             // The records that were lost may have ended any request.
             Record::Recovery(recovery) if recovery.last_seq.is_some() => *self = Self::default(),
             Record::Policy(_) | Record::Outcome(_) | Record::Recovery(_) => {}
@@ -166,6 +167,7 @@ impl HeldRequest {
         let held = &self.decision;
         let is_same_call = held.args_exact == decision.args_exact
             && held.args_digest == decision.args_digest
+            && held.salted == decision.salted
             && held.principal == decision.principal
             && held.names() == decision.names()
             && held.run == decision.run

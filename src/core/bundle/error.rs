@@ -33,7 +33,10 @@ pub enum FormError {
     UnknownMember(String),
     #[error("a bundle has no member `{0}`; if this is a ledger, `metamcp export-evidence` makes a bundle of it")]
     UnknownFirstMember(String),
-    #[error("a bundle has `manifest`, `policies`, `records`, perhaps `signature`, and nothing else")]
+    #[error(
+        "a bundle has `manifest`, `policies` and `records`, perhaps `signature`, perhaps both `checkpoints` and `frontier`, \
+         and nothing else; a receipt has `schema`, `proofs` and perhaps `content`"
+    )]
     WrongMembers,
     /// One part of the bundle is not what it must be.
     #[error(transparent)]
@@ -42,4 +45,8 @@ pub enum FormError {
     UnknownSchema { found: String, known: &'static str },
     #[error("the manifest has a malformed hash, number or time")]
     MalformedManifest,
+    #[error("`frontier` is not one base64 hash for each full subtree before the range")]
+    MalformedFrontier,
+    #[error("`checkpoints` holds something that is not a signed checkpoint")]
+    MalformedCheckpoint,
 }

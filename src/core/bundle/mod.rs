@@ -5,4 +5,4 @@ pub mod manifest;
 pub mod original;
 pub mod read;
 pub mod signature;
-mod stream;
+pub mod stream;

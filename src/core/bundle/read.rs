@@ -1,4 +1,4 @@
-//! Reading a bundle from start to end, one part at a time.
+//! Reading a bundle, or a receipt, from start to end, one part at a time.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,45 +10,77 @@ use super::manifest::Manifest;
 use super::original::ORIGINAL_MEMBERS;
 use super::signature::Signature;
 use super::stream::Stream;
+use crate::core::content::Content;
 use crate::core::error::Error;
 use crate::core::json::{Ambiguity, Json};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::progress::Progress;
 use crate::core::text::cut;
 
+pub const RECEIPT_SCHEMA: &str = "metamcp.receipt.v1";
+
 /// One piece of a bundle. The manifest and the policies always come before the records.
 pub enum Part<'a> {
     Manifest(Manifest),
     Policy(PolicySnapshot),
+    Frontier(Vec<String>),
+    /// A signed note.
+    Checkpoint(String),
     Record(Json<'a>),
     Signature(Signature),
+    /// A member of the TypeScript MetaMCP's bundle other than its entries. A receipt has a `schema` too.
     OriginalMember(&'a str, Json<'a>),
     OriginalEntry(Json<'a>),
+    /// Of a receipt.
+    Proof(String),
+    Content(Content),
 }
 
 #[derive(Debug, PartialEq)]
 pub enum BundleFormat {
     Evidence,
     Original,
+    Receipt,
+}
+
+/// When the records are given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Records {
+    AsSoonAsPossible,
+    /// After all else, which takes a second pass.
+    Last,
 }
 
 /// Gives each part of the bundle at `path` to `take`.
 pub fn read_bundle(
     path: &Path,
+    take: impl FnMut(Part<'_>) -> Result<(), FormError>,
+) -> Result<BundleFormat, BundleError> {
+    read_in_order(path, Records::AsSoonAsPossible, take)
+}
+
+pub fn read_in_order(
+    path: &Path,
+    order: Records,
     mut take: impl FnMut(Part<'_>) -> Result<(), FormError>,
 ) -> Result<BundleFormat, BundleError> {
     let mut records_come_too_early = false;
+    let may_give_records = |earlier_keys: &BTreeSet<String>| {
+        order == Records::AsSoonAsPossible && earlier_keys.contains("manifest") && earlier_keys.contains("policies")
+    };
     let keys = each_member(path, |key, earlier_keys, stream| match key {
         "manifest" => Ok(take(Part::Manifest(read_strictly(stream.value()?, key)?))?),
         "signature" => Ok(take(Part::Signature(read_strictly(stream.value()?, key)?))?),
         "policies" => each_item(stream, |policy| take(Part::Policy(read_strictly(policy, key)?))),
-        "records" if earlier_keys.contains("manifest") && earlier_keys.contains("policies") => {
-            each_item(stream, |record| take(Part::Record(record)))
-        }
+        "frontier" => Ok(take(Part::Frontier(read_strictly(stream.value()?, key)?))?),
+        "checkpoints" => each_item(stream, |note| take(Part::Checkpoint(read_strictly(note, key)?))),
+        "records" if may_give_records(earlier_keys) => each_item(stream, |record| take(Part::Record(record))),
         "records" => {
             records_come_too_early = true;
             each_item(stream, |_| Ok(()))
         }
+        "proofs" => each_item(stream, |proof| take(Part::Proof(read_strictly(proof, key)?))),
+        "content" => Ok(take(Part::Content(read_strictly(stream.value()?, key)?))?),
         "entries" => each_item(stream, |entry| take(Part::OriginalEntry(entry))),
         _ if ORIGINAL_MEMBERS.contains(&key) => Ok(take(Part::OriginalMember(key, stream.value()?))?),
         _ if earlier_keys.is_empty() => Err(FormError::UnknownFirstMember(cut(key, 100).into_owned()).into()),
@@ -56,19 +88,46 @@ pub fn read_bundle(
     })?;
 
     let keys: Vec<_> = keys.iter().map(String::as_str).collect();
-    match keys.as_slice() {
+    match keys.strip_prefix(&["checkpoints", "frontier"]).unwrap_or(&keys) {
         ["manifest", "policies", "records"] | ["manifest", "policies", "records", "signature"] => {}
-        original if original == ORIGINAL_MEMBERS => return Ok(BundleFormat::Original),
+        _ if keys == ORIGINAL_MEMBERS => return Ok(BundleFormat::Original),
+        _ if keys == ["proofs", "schema"] || keys == ["content", "proofs", "schema"] => {
+            return Ok(BundleFormat::Receipt);
+        }
         _ => return Err(FormError::WrongMembers.into()),
     }
     if records_come_too_early {
         each_member(path, |key, _, stream| match key {
             "records" => each_item(stream, |record| take(Part::Record(record))),
-            "policies" => each_item(stream, |_| Ok(())),
-            _ => stream.value().map(drop),
+            _ => skip(stream),
         })?;
     }
     Ok(BundleFormat::Evidence)
+}
+
+/// What the bundle at `path` says of itself. Nothing after the manifest is read, and nothing is checked.
+pub fn read_manifest(path: &Path) -> Result<Option<Manifest>, BundleError> {
+    let mut stream = Stream::open(path)?;
+    let mut is_first = true;
+    stream.expect(b'{')?;
+    while stream.has_more(b'}', std::mem::take(&mut is_first))? {
+        let key: String = read_strictly(stream.value()?, "a key")?;
+        stream.expect(b':')?;
+        if key == "manifest" {
+            return Ok(Some(read_strictly(stream.value()?, &key)?));
+        }
+        skip(&mut stream)?;
+    }
+    Ok(None)
+}
+
+/// Passes over a member's value. An array may be of any length.
+fn skip(stream: &mut Stream) -> Result<(), BundleError> {
+    if stream.peek()? == Some(b'[') {
+        each_item(stream, |_| Ok(()))
+    } else {
+        stream.value().map(drop)
+    }
 }
 
 /// Calls `visit` with each key, the keys before it, and the stream standing before its value. It gives all the keys.

@@ -13,7 +13,7 @@ use crate::core::limits::{KIB, LEDGER_LINE_BYTES, MIB};
 type Result<T> = std::result::Result<T, BundleError>;
 
 /// A record at the ledger's limit, with room to have been indented and escaped by another tool.
-const VALUE_BYTES: usize = 2 * LEDGER_LINE_BYTES;
+pub const VALUE_BYTES: usize = 2 * LEDGER_LINE_BYTES;
 
 pub struct Stream {
     path: PathBuf,
@@ -52,7 +52,7 @@ impl Stream {
     }
 
     /// The next byte that is not white space.
-    fn peek(&mut self) -> Result<Option<u8>> {
+    pub fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             match self.buffer()?.first() {
                 Some(b' ' | b'\n' | b'\r' | b'\t') => self.consume(1),

@@ -40,7 +40,7 @@ pub enum ApprovalError {
     WrongApprover,
     #[error("the request that it resumes was refused in record {0}")]
     Refused(u64),
-    #[error("the request that it resumes has already served another call")]
+    #[error("the request that it resumes has already served another call, or has been erased")]
     UsedTwice,
 }
 
@@ -62,7 +62,7 @@ pub struct ApprovalChecker {
     /// The answers to such requests, by the request's id, and the id for each answer's `seq`.
     early_answers: BTreeMap<u64, Answers>,
     early_ids: BTreeMap<u64, u64>,
-    /// The records from before it that a decision has used.
+    /// The records from before it that a decision has used, or an erasure has named.
     early_used: HashSet<u64>,
     /// The held records whose approval has been used. They go by hash, since nobody signs an answer's `call`.
     spent: HashSet<Digest>,
@@ -78,7 +78,7 @@ impl ApprovalChecker {
 
     /// Whether no record so far has to do with asking a person.
     pub fn is_empty(&self) -> bool {
-        self.counts.is_none() && self.early_answers.is_empty()
+        self.counts.is_none() && self.early_answers.is_empty() && self.early_used.is_empty()
     }
 
     /// Checks the bundle's next record, and takes it in.
@@ -110,6 +110,13 @@ impl ApprovalChecker {
                     self.spent.insert(answer.statement.held.clone());
                 }
                 self.early_used.extend(self.early_records(decision));
+            }
+            Record::Erasure(erasure) => {
+                let may_be_open = self
+                    .known_since
+                    .is_none_or(|since| sealed.timestamp.time() - since <= LIFETIME + CLOCK_SLACK);
+                let early = erasure.calls.iter().filter(|id| may_be_open && **id < self.known_from);
+                self.early_used.extend(early);
             }
             _ => {}
         }

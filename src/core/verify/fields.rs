@@ -10,7 +10,7 @@ use crate::core::approval::statement::Approval;
 use crate::core::json::{Json, JsonBuf, Kind, field_names, word};
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{
-    Decision, Outcome, RECORDED_NAME_BYTES, RECORDED_NAMES, Record, RecordType, Recovery, Status, Verdict,
+    Decision, Erasure, Outcome, RECORDED_NAME_BYTES, RECORDED_NAMES, Record, RecordType, Recovery, Status, Verdict,
 };
 use crate::core::text::{MASK, cut};
 
@@ -38,6 +38,8 @@ pub enum FieldError {
     CallWithGaps,
     #[error("it holds a call, and has no `argsExact`, or is a step of a Method")]
     CannotBeHeld,
+    #[error("it erases a call that does not come before it")]
+    ErasesALaterCall,
 }
 
 /// `record` is what was read from `json`.
@@ -60,6 +62,14 @@ pub fn check(record: &Record, json: Json<'_>) -> Result<(), FieldError> {
             check_members(RecordType::Approval, json)?;
             check_approval(approval, json)
         }
+        Record::Erasure(erasure) => {
+            check_members(RecordType::Erasure, json)?;
+            let seq = json.get("seq").and_then(Json::as_u64);
+            if erasure.calls.iter().any(|call| Some(*call) >= seq) {
+                return Err(FieldError::ErasesALaterCall);
+            }
+            Ok(())
+        }
     }
 }
 
@@ -78,6 +88,7 @@ static FIELDS: LazyLock<HashMap<&str, Vec<RecordType>>> = LazyLock::new(|| {
         (RecordType::Recovery, field_names::<Recovery>()),
         (RecordType::Recovery, &orphan_outcome),
         (RecordType::Approval, field_names::<Approval>()),
+        (RecordType::Erasure, field_names::<Erasure>()),
     ] {
         for name in names {
             fields.entry(*name).or_default().push(record_type);

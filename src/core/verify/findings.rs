@@ -6,8 +6,10 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use crate::core::bundle::manifest::Manifest;
+use crate::core::record::{Status, Verdict};
 use crate::core::recovery::RecoverySummary;
 use crate::core::text;
+use crate::core::timestamp::Timestamp;
 
 /// Lists are cut to this length, so that a hostile bundle cannot fill memory or a terminal.
 pub const MAX_LISTED: usize = 100;
@@ -37,7 +39,19 @@ pub struct Findings {
     /// How far each decision's history was checked, if any had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<HistoryCounts>,
-    /// The signer's public key, if the signature is good.
+    /// What the witnesses have cosigned, if a trust file was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witnessed: Option<Witnessed>,
+    /// How many checkpoints there are, if any.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub checkpoints: u64,
+    /// How many decisions the `erasure` records name, if any.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub erased: u64,
+    /// What it shows, if it is a receipt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<ReceiptFindings>,
+    /// The signer's public key, if the signature is good. Of several bundles, it is the last one's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signer: Option<String>,
     /// Whether it was held against an earlier bundle, and against approved folders.
@@ -45,9 +59,73 @@ pub struct Findings {
     pub continued: bool,
     #[serde(skip)]
     pub approved: bool,
-    /// `None` for a bundle of the TypeScript MetaMCP, and for one too malformed to have it.
+    /// `None` for a receipt, for a bundle of the TypeScript MetaMCP, and for one too malformed to have it. Of several
+    /// bundles, it is the last one's.
     #[serde(skip)]
     pub manifest: Option<Manifest>,
+    /// The `seq` of the first record.
+    #[serde(skip)]
+    pub first: u64,
+    /// Of several bundles, the one that is being read.
+    #[serde(skip)]
+    pub bundle: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Witnessed {
+    pub origin: Option<String>,
+    /// How many of the records a quorum has cosigned.
+    pub records: u64,
+    /// By its name in the trust file, each witness that has cosigned a checkpoint.
+    pub witnesses: BTreeMap<String, Cosignatures>,
+    /// The longest time from a record to its first quorum, rounded up, and that record.
+    pub max_delay_seconds: Option<u64>,
+    pub max_delay_seq: Option<u64>,
+    /// When a quorum last saw the log end where these records do.
+    pub last_quorum: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Cosignatures {
+    pub checkpoints: u64,
+    /// The largest tree that it has cosigned, and the time of its last cosignature.
+    pub size: u64,
+    pub last: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReceiptFindings {
+    /// Those of the decision.
+    pub seq: u64,
+    pub timestamp: Timestamp,
+    pub principal: Option<String>,
+    pub server: Option<String>,
+    pub child_tool: Option<String>,
+    pub method: Option<String>,
+    pub decision: Verdict,
+    pub code: Option<String>,
+    /// That of the outcome.
+    pub status: Option<Status>,
+    /// The parts of the content that it holds: `args` and `result`.
+    pub content: Vec<&'static str>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+/// What the records of one call cannot show.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unchecked {
+    Policy,
+    History,
+    ApprovalUse,
+    Run,
+    Outcome,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -70,7 +148,7 @@ pub struct HistoryCounts {
     pub unchecked: u64,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signed {
     #[default]
@@ -86,6 +164,9 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     pub message: String,
+    /// Of several bundles, the one that has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -100,6 +181,8 @@ pub enum ProblemCode {
     Outcome,
     Approval,
     History,
+    Witness,
+    Content,
     Continuity,
     UnapprovedPolicy,
     #[allow(
@@ -118,6 +201,7 @@ impl Findings {
                 code,
                 seq,
                 message: text::cut(&message.to_string(), 1000).into_owned(),
+                bundle: self.bundle.clone(),
             });
         }
     }
@@ -129,6 +213,7 @@ impl Findings {
                 code: ProblemCode::Clock,
                 seq: Some(seq),
                 message,
+                bundle: self.bundle.clone(),
             });
         }
     }
@@ -136,6 +221,9 @@ impl Findings {
 
 impl Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(bundle) = &self.bundle {
+            write!(f, "{bundle}: ")?;
+        }
         if let Some(seq) = self.seq {
             write!(f, "record {seq}: ")?;
         }

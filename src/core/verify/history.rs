@@ -52,14 +52,17 @@ pub struct HistoryChecker {
     last_now: Option<UtcDateTime>,
 }
 
+pub struct StatedHistory<'a> {
+    tallies: &'a Tallies,
+    readings: BTreeMap<String, Reading>,
+    now: UtcDateTime,
+}
+
 impl HistoryChecker {
     /// `known_from` is the `seq` of the first record at hand, and `known_since` its time if it is in an earlier bundle.
-    pub fn new(known_from: u64, known_since: Option<UtcDateTime>) -> Self {
-        Self {
-            known_since,
-            is_partial: known_from > 0,
-            ..Self::default()
-        }
+    pub fn start_at(&mut self, known_from: u64, known_since: Option<UtcDateTime>) {
+        self.is_partial = known_from > 0;
+        self.known_since = known_since;
     }
 
     /// Whether no policy so far has had tallies.
@@ -116,30 +119,9 @@ impl HistoryChecker {
         replay: &mut Replay<'_>,
         findings: &mut Findings,
     ) -> Result<(), HistoryError> {
-        let stated = decision.in_request(&["context", "history"]);
-        let has_tallies = decision.request.is_some()
-            && decision
-                .policy
-                .as_ref()
-                .is_some_and(|it| self.definitions.contains_key(it));
-        let tallies = if has_tallies {
-            replay.policy_of(decision)?.tallies.as_ref()
-        } else {
-            None
+        let Some(StatedHistory { tallies, readings, now }) = self.check_alone(decision, replay)? else {
+            return Ok(());
         };
-        let Some(tallies) = tallies else {
-            return match (stated, &decision.tallies) {
-                (None, None) => Ok(()),
-                (Some(_), _) => Err(HistoryError::Malformed),
-                (None, Some(_)) => Err(HistoryError::WrongAdditions),
-            };
-        };
-        let readings = stated
-            .and_then(Reading::all_of)
-            .filter(|readings| readings.keys().eq(tallies.by_name.keys()));
-        let (readings, now) = readings.zip(time_in_context(decision)).ok_or(HistoryError::Malformed)?;
-        check_additions(decision, tallies, &readings)?;
-
         if let Some(last) = self.last_now.replace(now).filter(|last| *last - now > STEP_BACK) {
             let last = Timestamp::new(last);
             findings.add_warning(
@@ -160,6 +142,38 @@ impl HistoryChecker {
             &mut counts.unchecked
         }) += 1;
         Ok(())
+    }
+
+    /// The checks that need no other decision. It gives the history that `decision` states, if it has one.
+    pub fn check_alone<'r>(
+        &self,
+        decision: &Decision,
+        replay: &'r mut Replay<'_>,
+    ) -> Result<Option<StatedHistory<'r>>, HistoryError> {
+        let stated = decision.in_request(&["context", "history"]);
+        let has_tallies = decision.request.is_some()
+            && decision
+                .policy
+                .as_ref()
+                .is_some_and(|it| self.definitions.contains_key(it));
+        let tallies = if has_tallies {
+            replay.policy_of(decision)?.tallies.as_ref()
+        } else {
+            None
+        };
+        let Some(tallies) = tallies else {
+            return match (stated, &decision.tallies) {
+                (None, None) => Ok(None),
+                (Some(_), _) => Err(HistoryError::Malformed),
+                (None, Some(_)) => Err(HistoryError::WrongAdditions),
+            };
+        };
+        let readings = stated
+            .and_then(Reading::all_of)
+            .filter(|readings| readings.keys().eq(tallies.by_name.keys()));
+        let (readings, now) = readings.zip(time_in_context(decision)).ok_or(HistoryError::Malformed)?;
+        check_additions(decision, tallies, &readings)?;
+        Ok(Some(StatedHistory { tallies, readings, now }))
     }
 
     /// It says whether the records at hand give just the `stated` amount. A call from before them may have had any window.

@@ -1,8 +1,9 @@
-//! Verifying a bundle. `docs/formats.md` lists the same checks.
+//! Verifying bundles and receipts. `docs/formats.md` lists the same checks.
 
 mod approvals;
 mod approved;
 pub mod describe;
+mod expectations;
 mod fields;
 pub mod findings;
 mod history;
@@ -10,52 +11,37 @@ mod manifest;
 mod open_calls;
 mod original;
 mod pass;
+pub mod quorums;
+mod receipt;
+mod records;
 mod recoveries;
 mod replay;
 mod times;
+mod tree;
 
 use std::path::Path;
 
-use ed25519_dalek::VerifyingKey;
-
+pub use self::expectations::Expectations;
 use self::findings::{Findings, ProblemCode};
 use self::pass::{EarlierBundle, Pass};
-use super::error::Result;
+use super::bundle::error::BundleError;
+use super::bundle::read::{Records, read_manifest};
+use super::error::{Error, Result};
 use super::json::JsonBuf;
-use super::policy::folder::PolicyFolder;
-
-/// What the auditor brings besides the bundle.
-#[derive(Default)]
-pub struct Expectations<'a> {
-    pub keys: &'a [VerifyingKey],
-    /// An earlier bundle that this one must continue or contain.
-    pub after: Option<&'a Path>,
-    /// If there are any, every decision must have been made under one of them.
-    pub approved: &'a [PolicyFolder],
-}
 
 pub enum Verification {
     Verified(Verified),
     Failed(Findings),
 }
 
-/// Proof that every check was made on a bundle, and that none failed. Only [`verify`] can make one.
+/// Proof that every check was made, and that none failed. Only [`verify`] can make one.
 pub struct Verified(Findings);
 
-/// Verifies the bundle at `path`. An error means that it could not be done.
-pub fn verify(path: &Path, expected: &Expectations<'_>) -> Result<Verification> {
-    let mut pass = Pass::new(expected.keys, expected.approved, expected.after.is_some());
-    if let Some(earlier) = expected.after {
-        match read_earlier(earlier)? {
-            Ok(earlier) => pass.continue_from(earlier),
-            Err(why) => {
-                let message = format!("the earlier bundle cannot be continued: {why}");
-                pass.findings.add_problem(ProblemCode::Continuity, None, message);
-            }
-        }
-    }
-    let is_complete = pass.run(path)?;
-    let findings = pass.into_findings(path, expected.after);
+/// Verifies a receipt, a bundle, or several bundles as one history. An error means that it could not be done.
+pub fn verify(paths: &[&Path], expected: Expectations<'_>) -> Result<Verification> {
+    let paths = in_order(paths)?;
+    let (pass, is_complete) = run(&paths, expected, paths.len() > 1)?;
+    let findings = pass.into_findings();
     if is_complete && findings.problems.is_empty() {
         Ok(Verification::Verified(Verified(findings)))
     } else {
@@ -63,15 +49,72 @@ pub fn verify(path: &Path, expected: &Expectations<'_>) -> Result<Verification> 
     }
 }
 
+/// In the order of the ranges that they claim, which the pass then checks.
+fn in_order<'a>(paths: &[&'a Path]) -> Result<Vec<&'a Path>> {
+    if let [only] = paths {
+        return Ok(vec![only]);
+    }
+    let mut ranged = Vec::new();
+    for path in paths {
+        let range = match read_manifest(path) {
+            Ok(Some(manifest)) => (manifest.first, manifest.end_seq()),
+            Ok(None) => {
+                let error = Error::new("it has no manifest, so it cannot be part of a history");
+                return Err(error.at(path.display()).help("verify it by itself"));
+            }
+            Err(BundleError::Malformed(_)) => (0, 0),
+            Err(BundleError::Unreadable(error)) => return Err(error),
+        };
+        ranged.push((range, *path));
+    }
+    ranged.sort_by_key(|(range, _)| *range);
+    for [((_, outer_end), outer), ((_, inner_end), inner)] in ranged.array_windows() {
+        if inner_end < outer_end {
+            let (outer, inner) = (outer.display(), inner.display());
+            let error = Error::new(format!("the range of {inner} lies within that of {outer}"));
+            return Err(error.help(format!(
+                "leave it out; `verify {outer} --after {inner}` checks that the two agree"
+            )));
+        }
+    }
+    Ok(ranged.into_iter().map(|(_, path)| path).collect())
+}
+
+/// Gives the pass, and whether it could make every check.
+fn run<'a>(paths: &[&Path], expected: Expectations<'a>, is_continued: bool) -> Result<(Pass<'a>, bool)> {
+    let run_with = |order| -> Result<_> {
+        let mut pass = Pass::new(expected, is_continued);
+        pass.findings.continued |= paths.len() > 1;
+        match expected.after.map(read_earlier).transpose()? {
+            Some(Ok(earlier)) => pass.continue_from(earlier),
+            Some(Err(why)) => {
+                let message = format!("the earlier bundle cannot be continued: {why}");
+                pass.findings.add_problem(ProblemCode::Continuity, None, message);
+            }
+            None => {}
+        }
+        for path in paths {
+            pass.findings.bundle = (paths.len() > 1).then(|| path.display().to_string());
+            if !pass.run(path, order)? {
+                return Ok((pass, false));
+            }
+        }
+        Ok((pass, true))
+    };
+    match run_with(Records::AsSoonAsPossible)? {
+        (pass, _) if pass.has_late_checkpoints => run_with(Records::Last),
+        done => Ok(done),
+    }
+}
+
 /// The bundle at `path` if another can continue it, and otherwise why not.
 fn read_earlier(path: &Path) -> Result<Result<EarlierBundle, String>> {
-    let mut pass = Pass::new(&[], &[], false);
-    pass.run(path)?;
+    let (pass, _) = run(&[path], Expectations::default(), true)?;
     if let Some(problem) = pass.findings.problems.first() {
         return Ok(Err(problem.to_string()));
     }
     Ok(pass
-        .into_earlier(path)
+        .into_earlier()
         .ok_or_else(|| "it is in the TypeScript MetaMCP's form".to_owned()))
 }
 

@@ -1,5 +1,6 @@
 //! Verifying a bundle of the TypeScript MetaMCP 1.0, which has a chain and nothing else.
 
+use super::expectations::Expectations;
 use super::findings::{Findings, ProblemCode};
 use crate::core::bundle::error::FormError;
 use crate::core::bundle::original::{ORIGINAL_SCHEMA, OriginalEntry};
@@ -33,9 +34,9 @@ impl OriginalChecker {
         Ok(())
     }
 
-    pub fn finish(&self, needs_a_signer: bool, findings: &mut Findings) -> Result<(), FormError> {
+    pub fn finish(&self, expected: &Expectations<'_>, findings: &mut Findings) -> Result<(), FormError> {
         for (key, stated) in &self.stated {
-            let expected = match key.as_str() {
+            let right = match key.as_str() {
                 "schema" if *stated != JsonBuf::of(&ORIGINAL_SCHEMA) => {
                     return Err(FormError::Part(Error::new(format!(
                         "`schema` is not {ORIGINAL_SCHEMA}"
@@ -46,18 +47,19 @@ impl OriginalChecker {
                 "headHash" => JsonBuf::of(&self.head.hash),
                 _ => continue,
             };
-            if *stated != expected {
+            if *stated != right {
                 findings.add_problem(
                     ProblemCode::Manifest,
                     None,
-                    format!("`{key}` should be {}", expected.text()),
+                    format!("`{key}` should be {}", right.text()),
                 );
             }
         }
         findings.head = self.head.hash.to_string();
 
         for (was_asked_for, code, lack) in [
-            (needs_a_signer, ProblemCode::Signature, "is never signed"),
+            (!expected.keys.is_empty(), ProblemCode::Signature, "is never signed"),
+            (expected.trust.is_some(), ProblemCode::Witness, "is never witnessed"),
             (findings.approved, ProblemCode::UnapprovedPolicy, "records no policy"),
             (findings.continued, ProblemCode::Continuity, "cannot continue another"),
         ] {

@@ -144,9 +144,14 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// Notes that a decision names the policy `digest`.
+    pub fn note_use(&mut self, digest: &Digest) {
+        self.unused.remove(digest);
+    }
+
     pub fn check(&mut self, decision: &Decision) -> Result<(), ReplayError> {
         if let Some(digest) = &decision.policy {
-            self.unused.remove(digest);
+            self.note_use(digest);
         }
         let Some(request) = &decision.request else {
             let needs_none = decision.verdict == Verdict::Reject || is_refresh(decision);
@@ -215,12 +220,12 @@ impl<'a> Replay<'a> {
     }
 
     /// A bundle carries only the policies that its decisions need, and whose records lie before it.
-    pub fn check_carried(&self, manifest: &Manifest, findings: &mut Findings) {
-        if manifest.first == 0 && self.carries_policies {
+    pub fn check_carried(&mut self, manifest: &Manifest, findings: &mut Findings) {
+        if std::mem::take(&mut self.carries_policies) && manifest.first == 0 {
             let message = "`policies` is not empty, though no record lies before these";
             findings.add_problem(ProblemCode::Policy, None, message);
         }
-        for digest in &self.unused {
+        for digest in std::mem::take(&mut self.unused) {
             findings.add_problem(
                 ProblemCode::Policy,
                 None,

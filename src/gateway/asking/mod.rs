@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use self::refusals::{keeps_changing, last_refusal, pending, used_by_another};
+use self::refusals::{erased, keeps_changing, last_refusal, pending, used_by_another};
 pub(super) use self::stop::Stop;
 use self::wait::Wait;
 use super::Gateway;
@@ -78,6 +78,10 @@ impl<'a> Asking<'a> {
     /// Gives the caller's reply, or says that the call is to be decided again.
     pub async fn after(&mut self, stop: Stop<'_>) -> ControlFlow<Reply> {
         self.rounds += 1;
+        if self.is_erased() {
+            drop(stop);
+            return self.refuse(erased()).await;
+        }
         match stop {
             Stop::Refused(refused) => {
                 let (refused, transaction) = *refused;
@@ -244,6 +248,7 @@ impl<'a> Asking<'a> {
             return Continue(());
         };
         match ending {
+            Ending::Erased => self.refuse(erased()).await,
             Ending::Refused => self.refuse(denial::refused_by(last_refusal(&request).as_ref())).await,
             // Asking the approver once more for what has just run could get it run twice.
             Ending::Used(seq) if self.needs_an_approver() => self.refuse(used_by_another(&request, seq)).await,
@@ -288,7 +293,17 @@ impl<'a> Asking<'a> {
         self.joined.as_ref().is_some_and(|joined| joined.needs_an_approver)
     }
 
+    fn is_erased(&self) -> bool {
+        let ending = self.joined.as_ref().and_then(|joined| joined.standing.borrow().ending);
+        matches!(ending, Some(Ending::Erased))
+    }
+
+    /// Arguments that have been erased are not kept again with the refusal.
     async fn refuse(&self, refusal: Refusal) -> ControlFlow<Reply> {
-        Break(self.gateway.refuse(self.attempt, refusal).await)
+        let attempt = Attempt {
+            args: self.attempt.args.filter(|_| !self.is_erased()),
+            ..self.attempt
+        };
+        Break(self.gateway.refuse(attempt, refusal).await)
     }
 }

@@ -38,6 +38,13 @@ pub fn used_by_another(request: &HeldRequest, seq: u64) -> Refusal {
     }
 }
 
+pub fn erased() -> Refusal {
+    Refusal::not_sent(
+        Code::ApprovalRefused,
+        "An operator has erased the call, which ends its request.",
+    )
+}
+
 pub fn keeps_changing() -> Refusal {
     Refusal {
         hint: Some(Hint::Retry),

@@ -3,7 +3,7 @@
 //! A bundle is an unbroken run of records, and a clock can jump. So the run reaches from the first record in the dates to
 //! the last, whatever is stamped on those between.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use time::UtcDateTime;
 
@@ -21,7 +21,7 @@ pub struct Range {
     /// The `seq` at which an earlier bundle ends.
     not_before: u64,
     /// The chain's head just before the run and just after it, once a record has been seen.
-    pub ends: Option<(ChainHead, ChainHead)>,
+    ends: Option<(ChainHead, ChainHead)>,
     /// The `seq` of the run's first record.
     first_seq: Option<u64>,
     /// How many of the run's records are stamped outside the dates, and how many such have come since its last.
@@ -35,14 +35,20 @@ pub struct Range {
     stated: HashMap<Digest, u64>,
     /// For each policy, the first decision that names it before the run has stated it.
     wanted: BTreeMap<Digest, u64>,
-    /// The policies that are new since 2.0.0, and the first record from the run's start on that is.
-    new_policies: HashSet<Digest>,
+    /// The first record from the run's start on that is new since 2.0.0.
     first_new_record: Option<u64>,
 }
 
 impl Range {
-    pub fn new(since: Option<UtcDateTime>, until: Option<UtcDateTime>, not_before: u64) -> Self {
+    /// `pruned` is the head after the records that have been pruned, if any have.
+    pub fn new(
+        since: Option<UtcDateTime>,
+        until: Option<UtcDateTime>,
+        not_before: u64,
+        pruned: Option<ChainHead>,
+    ) -> Self {
         Self {
+            ends: pruned.clone().zip(pruned),
             since,
             until,
             not_before,
@@ -54,7 +60,7 @@ impl Range {
     pub fn take(&mut self, record: &SealedRecord) {
         self.move_ends(record);
         let content = record.record();
-        if content.as_ref().is_ok_and(|content| self.is_new(content)) && self.first_seq.is_some() {
+        if content.as_ref().is_ok_and(is_new) && self.first_seq.is_some() {
             self.first_new_record.get_or_insert(record.seq);
         }
         self.note_policies(record, content);
@@ -86,32 +92,23 @@ impl Range {
         }
     }
 
-    /// Whether `record` holds something that the verifier of 2.0.0 would not check.
-    fn is_new(&mut self, record: &Record) -> bool {
-        match record {
-            Record::Policy(snapshot) if is_new_policy(snapshot) => {
-                self.new_policies.insert(snapshot.digest.clone());
-                true
-            }
-            Record::Decision(decision) => {
-                let has_a_new_policy = decision
-                    .policy
-                    .as_ref()
-                    .is_some_and(|it| self.new_policies.contains(it));
-                has_a_new_policy || decision.is_held() || decision.ends_a_request()
-            }
-            Record::Approval(_) => true,
-            Record::Policy(_) | Record::Outcome(_) | Record::Recovery(_) => false,
-        }
+    /// The chain's head just before the run.
+    pub fn start(&self) -> ChainHead {
+        self.ends.clone().unwrap_or_default().0
     }
 
-    /// Whether the run holds such a record.
+    pub fn end(&self) -> ChainHead {
+        self.ends.clone().unwrap_or_default().1
+    }
+
+    /// Shortens the run.
+    pub fn end_at(&mut self, head: ChainHead) {
+        self.ends = Some((self.start(), head));
+    }
+
+    /// Whether the run holds a record that is new since 2.0.0.
     pub fn needs_v2(&self) -> bool {
-        self.first_new_record.is_some_and(|seq| seq < self.end_seq())
-    }
-
-    fn end_seq(&self) -> u64 {
-        self.ends.as_ref().map_or(0, |(_, after)| after.next_seq)
+        self.first_new_record.is_some_and(|seq| seq < self.end().next_seq)
     }
 
     fn note_policies(&mut self, sealed: &SealedRecord, content: Result<Record, RecordError>) {
@@ -135,13 +132,24 @@ impl Range {
 
     /// The policies that the bundle must carry, each with the `seq` of a record that states it, if there is one.
     pub fn carried(&self) -> impl Iterator<Item = (&Digest, Option<u64>)> {
-        let end_seq = self.end_seq();
+        let end_seq = self.end().next_seq;
         let wanted = self.wanted.iter().filter(move |(_, seq)| **seq < end_seq);
         wanted.map(|(digest, _)| (digest, self.stated.get(digest).copied()))
     }
 }
 
-fn is_new_policy(snapshot: &PolicySnapshot) -> bool {
+/// Whether `record` holds something that the verifier of 2.0.0 would not check.
+fn is_new(record: &Record) -> bool {
+    match record {
+        Record::Policy(snapshot) => is_new_policy(snapshot),
+        Record::Decision(decision) => decision.is_held() || decision.ends_a_request() || decision.salted,
+        Record::Outcome(outcome) => outcome.salted,
+        Record::Recovery(recovery) => recovery.outcome.as_ref().is_some_and(|outcome| outcome.salted),
+        Record::Approval(_) | Record::Erasure(_) => true,
+    }
+}
+
+pub fn is_new_policy(snapshot: &PolicySnapshot) -> bool {
     let (name, original_schema) = builtin::SCHEMA;
     let has_a_later_schema = snapshot.sources.get(name).is_some_and(|text| text != original_schema);
     snapshot.sources.contains_key(APPROVERS_FILE) || has_a_later_schema && builtin::are_released(&snapshot.sources)

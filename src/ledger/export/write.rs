@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 
+use super::witnessed::Witnessed;
 use crate::core::bundle::manifest::Manifest;
 use crate::core::bundle::original::{ORIGINAL_SCHEMA, OriginalEntry};
 use crate::core::chain::{ChainHead, SealedRecord};
@@ -18,78 +19,82 @@ use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::progress::Progress;
 use crate::core::record::{Record, RecordType};
 use crate::core::recovery::RecoverySummary;
+use crate::core::tlog::tree::{Frontier, TreeHash};
 use crate::core::verify::findings::MAX_LISTED;
 use crate::ledger::keys;
 use crate::ledger::original::is_original;
 use crate::ledger::store::{ReadError, Reader, Store};
 use crate::{clock, disk};
 
-/// A policy that the range's decisions name before the range states it.
-pub enum CarriedPolicy {
-    /// The `seq` of its record.
-    InLedger(u64),
-    /// The ledger has lost its record, and the policy folder is still the same.
-    InFolder(Arc<PolicySnapshot>),
+pub struct Bundle<'a> {
+    pub manifest: &'a Manifest,
+    pub policies: &'a [Arc<PolicySnapshot>],
+    pub witnessed: Option<&'a Witnessed<'a>>,
+    pub key: Option<&'a SigningKey>,
 }
 
-/// Writes the bundle that `manifest` describes, and gives a warning for each loss that its records tell of.
-pub fn write_bundle(
-    path: &Path,
-    reader: &mut dyn Reader,
-    manifest: &Manifest,
-    policies: Vec<CarriedPolicy>,
-    key: Option<&SigningKey>,
-) -> Result<Vec<String>> {
-    write_file(path, |out| {
-        out.write(&["{\"manifest\":", JsonBuf::of(manifest).text(), ",\n\"policies\":["])?;
-        for (index, policy) in (0..).zip(policies) {
-            out.write_item(index, JsonBuf::of(&read_policy(reader, policy)?).view())?;
+impl Bundle<'_> {
+    /// Writes it with the records of `reader`, and gives a warning for each loss that those tell of.
+    pub fn write(&self, path: &Path, reader: &mut dyn Reader) -> Result<Vec<String>> {
+        write_file(path, |out| {
+            out.write(&["{\"manifest\":", JsonBuf::of(self.manifest).text(), ",\n\"policies\":["])?;
+            for (index, policy) in (0..).zip(self.policies) {
+                out.write_item(index, JsonBuf::of(policy).view())?;
+            }
+            if let Some(witnessed) = self.witnessed {
+                let frontier: Vec<_> = witnessed.frontier.iter().map(|root| root.to_base64()).collect();
+                out.write(&[
+                    "],\n\"frontier\":",
+                    JsonBuf::of(&frontier).text(),
+                    ",\n\"checkpoints\":[",
+                ])?;
+                for (index, checkpoint) in (0..).zip(witnessed.checkpoints()) {
+                    out.write_item(index, JsonBuf::of(&checkpoint?.note).view())?;
+                }
+            }
+            out.write(&["],\n\"records\":["])?;
+            let warnings = self.copy_records(reader, out)?;
+            match self.key {
+                Some(key) => {
+                    let signature = JsonBuf::of(&keys::sign(self.manifest, key));
+                    out.write(&["],\n\"signature\":", signature.text(), "}\n"])?;
+                }
+                None => out.write(&["]}\n"])?,
+            }
+            Ok(warnings)
+        })
+    }
+
+    /// This is a second pass over the range, so the chain is checked again.
+    fn copy_records(&self, reader: &mut dyn Reader, out: &mut Output<'_>) -> Result<Vec<String>> {
+        let manifest = self.manifest;
+        reader.seek(manifest.first)?;
+        let mut head = manifest.start();
+        let mut tree = self
+            .witnessed
+            .and_then(|it| Frontier::new(manifest.first, it.frontier.clone()));
+        let mut progress = Progress::new("writing", reader.bytes_total());
+        let mut warnings = Vec::new();
+        for index in 0..manifest.count {
+            let record = next_record(reader)?;
+            head.advance(&record).map_err(|_| ledger_changed())?;
+            if let Some(tree) = &mut tree {
+                tree.push(TreeHash::leaf(&record.hash).ok_or_else(ledger_changed)?);
+            }
+            if warnings.len() < MAX_LISTED {
+                warnings.extend(loss_told_by(&record));
+            }
+            out.write_item(index, record.json())?;
+            progress.update(reader.bytes_read());
         }
-        out.write(&["],\n\"records\":["])?;
-        let warnings = copy_records(reader, manifest, out)?;
-        match key {
-            Some(key) => out.write(&[
-                "],\n\"signature\":",
-                JsonBuf::of(&keys::sign(manifest, key)).text(),
-                "}\n",
-            ])?,
-            None => out.write(&["]}\n"])?,
+        if head != manifest.end() {
+            return Err(ledger_changed());
+        }
+        if let Some(witnessed) = self.witnessed {
+            witnessed.check(tree)?;
         }
         Ok(warnings)
-    })
-}
-
-fn read_policy(reader: &mut dyn Reader, policy: CarriedPolicy) -> Result<Arc<PolicySnapshot>> {
-    let seq = match policy {
-        CarriedPolicy::InFolder(snapshot) => return Ok(snapshot),
-        CarriedPolicy::InLedger(seq) => seq,
-    };
-    reader.seek(seq)?;
-    match next_record(reader)?.record() {
-        Ok(Record::Policy(snapshot)) => Ok(snapshot),
-        _ => Err(ledger_changed()),
     }
-}
-
-/// This is a second pass over the ledger, so the chain is checked again.
-fn copy_records(reader: &mut dyn Reader, manifest: &Manifest, out: &mut Output<'_>) -> Result<Vec<String>> {
-    reader.seek(manifest.first)?;
-    let mut head = manifest.start();
-    let mut progress = Progress::new("writing", reader.bytes_total());
-    let mut warnings = Vec::new();
-    for index in 0..manifest.count {
-        let record = next_record(reader)?;
-        head.advance(&record).map_err(|_| ledger_changed())?;
-        if warnings.len() < MAX_LISTED {
-            warnings.extend(loss_told_by(&record));
-        }
-        out.write_item(index, record.json())?;
-        progress.update(reader.bytes_read());
-    }
-    if head != manifest.end() {
-        return Err(ledger_changed());
-    }
-    Ok(warnings)
 }
 
 fn next_record(reader: &mut dyn Reader) -> Result<SealedRecord> {

@@ -5,16 +5,19 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::ops::Range;
 use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 
+use super::beside::Beside;
 use super::handle::{FileLock, Handle, Named};
 use super::repair;
+use super::segments::{self, Segments};
 use super::sync::Syncer;
 use super::tail::{self, LastRecord, Tail};
 use crate::core::chain::ChainHead;
+use crate::core::error::{Error, Result};
 use crate::core::record::{Recovery, RecoveryReason};
 use crate::disk;
 use crate::ledger::batch::Batch;
@@ -22,7 +25,11 @@ use crate::ledger::store::{Generation, StoreError, Turn};
 
 /// What this process remembers of the file between its turns.
 pub struct Appender {
-    path: PathBuf,
+    beside: Beside,
+    /// The size at which it closes a segment, if it does.
+    rotate_size: Option<u64>,
+    /// The size of the file when that last failed.
+    rotation_failed_at: u64,
     handle: Option<Handle>,
     last: LastRecord,
     /// The size at which `last` is known to be the last. `None` if the file must be looked at again.
@@ -52,9 +59,11 @@ enum Placement {
 }
 
 impl Appender {
-    pub fn new(path: &Path) -> Self {
+    pub fn new(beside: Beside, rotate_size: Option<u64>) -> Self {
         Self {
-            path: path.to_owned(),
+            beside,
+            rotate_size,
+            rotation_failed_at: 0,
             handle: None,
             last: LastRecord::default(),
             known_size: None,
@@ -66,21 +75,80 @@ impl Appender {
 
     /// Locks the file that has the ledger's name, and gives it with its size. `None` means that it must be tried again.
     fn try_lock(&mut self) -> Result<Option<(FileLock, Arc<File>, u64)>, StoreError> {
+        if self.handle.is_none() && !self.beside.ledger.exists() {
+            self.note_missing_file()?;
+        }
         let handle = match &self.handle {
             Some(handle) => handle,
-            None => self.handle.insert(Handle::open(&self.path)?),
+            None => self.handle.insert(Handle::open(&self.beside.ledger)?),
         };
         let Some(lock) = handle.try_lock()? else {
             return Ok(None);
         };
-        let reason = match handle.look_up(&self.path)? {
+        let reason = match handle.look_up(&self.beside.ledger)? {
             Named::ThisFile { size } => return Ok(Some((lock, handle.file.clone(), size))),
             Named::AnotherFile => RecoveryReason::Replaced,
             Named::Nothing => RecoveryReason::Moved,
         };
-        self.note_loss(reason);
-        self.handle = None;
+        if Segments::list(&self.beside)
+            .and_then(|segments| segments.hold(&self.last.head))
+            .map_err(StoreError::Segments)?
+        {
+            self.leave_closed_file();
+        } else {
+            self.note_loss(reason);
+            self.handle = None;
+        }
         Ok(None)
+    }
+
+    /// A rotation always leaves a file under the ledger's name. So if there are segments and no file, that was taken away.
+    fn note_missing_file(&mut self) -> Result<(), StoreError> {
+        if !Segments::list(&self.beside).map_err(StoreError::Segments)?.is_empty() {
+            self.unrecorded_loss.get_or_insert(Recovery::new(RecoveryReason::Moved));
+        }
+        Ok(())
+    }
+
+    fn leave_closed_file(&mut self) {
+        self.last = LastRecord::before_the_file(self.last.head.clone());
+        self.known_size = None;
+        self.rotation_failed_at = 0;
+        self.handle = None;
+    }
+
+    /// Takes in the `last` record that the file has. With none, the chain ends where the segments do.
+    fn take_last(&mut self, mut last: LastRecord) -> Result<(), StoreError> {
+        if last.head.next_seq == 0 {
+            let end = Segments::list(&self.beside).and_then(|segments| segments.end());
+            last = LastRecord::before_the_file(end.map_err(StoreError::Segments)?);
+        }
+        if last.head.next_seq < self.last.head.next_seq {
+            self.note_loss(RecoveryReason::Replaced);
+        }
+        self.last = last;
+        Ok(())
+    }
+
+    /// The `file` must be locked, and end with a whole record.
+    fn close_segment(&mut self, file: &File, syncer: &Syncer) -> Result<Option<Range<u64>>> {
+        syncer.sync_now(file).map_err(Error::new)?;
+        let Some(first) = segments::close(&self.beside, file)? else {
+            return Ok(None);
+        };
+        self.leave_closed_file();
+        Ok(Some(first..self.last.head.next_seq))
+    }
+
+    /// A failure loses nothing, so calls go on. The next try comes once the file has grown by as much again.
+    fn close_segment_if_full(&mut self, file: &File, size: u64, syncer: &Syncer) {
+        let is_full = self
+            .rotate_size
+            .is_some_and(|full| size.saturating_sub(self.rotation_failed_at) >= full);
+        if is_full && let Err(error) = self.close_segment(file, syncer) {
+            tracing::warn!("the ledger was not rotated: {error}");
+            self.rotation_failed_at = size;
+        }
     }
 
     /// The records that this process has seen are no longer under the ledger's name.
@@ -117,18 +185,18 @@ impl Appender {
                     file.write_all(b"\n")?;
                 }
                 let offset = size + u64::from(lacks_line_end);
-                self.last = last;
+                self.take_last(last)?;
                 self.known_size = Some(offset);
                 Ok((Placement::AtTheEnd { offset }, None))
             }
             Tail::Torn { last, offset } => {
-                let recovery = repair::copy_aside(&self.path, file, offset, RecoveryReason::TornLine)?;
-                self.last = last;
+                let recovery = repair::copy_aside(&self.beside.ledger, file, offset, RecoveryReason::TornLine)?;
+                self.take_last(last)?;
                 self.known_size = None;
                 Ok((Placement::OverTornLine { offset }, Some(recovery)))
             }
             Tail::Original => {
-                let recovery = repair::copy_aside(&self.path, file, 0, RecoveryReason::OriginalLedger)?;
+                let recovery = repair::copy_aside(&self.beside.ledger, file, 0, RecoveryReason::OriginalLedger)?;
                 self.last = LastRecord::default();
                 Ok((Placement::InNewFile, Some(recovery)))
             }
@@ -140,10 +208,12 @@ impl Appender {
     fn write(&mut self, mut file: &File, placement: Placement, lines: &[u8]) -> io::Result<u64> {
         match placement {
             Placement::AtTheEnd { offset } => file.write_all(lines).map(|()| offset),
-            Placement::OverTornLine { offset } => repair::overwrite_end(&self.path, offset, lines).map(|()| offset),
+            Placement::OverTornLine { offset } => {
+                repair::overwrite_end(&self.beside.ledger, offset, lines).map(|()| offset)
+            }
             Placement::InNewFile => {
                 self.handle = None;
-                repair::replace_file(&self.path, lines).map(|()| 0)
+                repair::replace_file(&self.beside.ledger, lines).map(|()| 0)
             }
         }
     }
@@ -188,7 +258,7 @@ impl Turn for FileTurn<'_> {
         let Some(length) = self.appender.failed_write else {
             return Ok(());
         };
-        let mut scratch = tempfile::tempfile_in(disk::parent(&self.appender.path))?;
+        let mut scratch = tempfile::tempfile_in(disk::parent(&self.appender.beside.ledger))?;
         scratch.seek(SeekFrom::Start(self.file.metadata()?.len()))?;
         scratch.write_all(&vec![b' '; length])?;
         self.appender.failed_write = None;
@@ -215,14 +285,25 @@ impl Turn for FileTurn<'_> {
         appender.known_size = None;
         appender.failed_write = Some(lines.len());
         let written = appender.write(&file, placement, lines);
-        drop(lock);
         syncer.note_write(&file)?;
         let offset = written?;
 
+        let size = offset + lines.len() as u64;
         appender.last = LastRecord::ending(offset, lines, batch.end().clone());
-        appender.known_size = Some(offset + lines.len() as u64);
+        appender.known_size = Some(size);
         appender.failed_write = None;
         appender.unrecorded_loss = None;
+        if !matches!(placement, Placement::InNewFile) {
+            appender.close_segment_if_full(&file, size, syncer);
+        }
+        drop(lock);
         Ok(())
+    }
+
+    fn close_segment(mut self: Box<Self>) -> Result<Option<Range<u64>>> {
+        if !self.recoveries.is_empty() {
+            return Err(Error::new("the ledger was damaged or moved just now").help("try again"));
+        }
+        self.appender.close_segment(&self.file, self.syncer)
     }
 }

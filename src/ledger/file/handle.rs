@@ -75,6 +75,12 @@ impl Handle {
     }
 }
 
+/// Whether `path` leads to `file`.
+pub fn is_named(file: &File, path: &Path) -> bool {
+    let both = file.metadata().ok().zip(fs::metadata(path).ok());
+    both.is_some_and(|(own, named)| identity(&own) == identity(&named))
+}
+
 impl Drop for FileLock {
     fn drop(&mut self) {
         // If this fails, closing the file still releases the lock.

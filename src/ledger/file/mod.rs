@@ -1,53 +1,59 @@
-//! A ledger in one file, one record to a line, which any number of processes may share.
+//! A ledger in files, one record to a line, which any number of processes may share.
 
 mod append;
+mod beside;
+mod content;
 mod handle;
 mod held;
 mod line;
+mod lines;
 mod reader;
 mod repair;
+mod segments;
 mod sync;
 mod tail;
 
 use std::fmt::{self, Display};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
 use self::append::{Appender, FileTurn};
+use self::beside::Beside;
+use self::content::ContentFolder;
 use self::held::HeldFolder;
 use self::reader::FileReader;
 use self::sync::Syncer;
-use super::store::{HeldArguments, Privacy, Reader, Store, StoreError, Turn};
+use super::store::{HeldArguments, KeptContent, Lock, Privacy, Reader, Store, StoreError, Turn};
 use crate::core::error::{Error, Result};
-use crate::disk;
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
 const LOCK_SPIN: Duration = Duration::from_micros(200);
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct FileStore {
-    path: PathBuf,
+    beside: Beside,
     /// Nobody queues for this lock. A waiter on a busy worker thread would be handed it, and hold up every call.
     appender: Mutex<Appender>,
     syncer: Syncer,
     held: HeldFolder,
+    content: ContentFolder,
 }
 
 impl FileStore {
-    pub fn new(path: &Path) -> Self {
+    /// With `rotate_size`, it closes a segment whenever an append leaves that with so many bytes.
+    pub fn new(path: &Path, rotate_size: Option<u64>) -> Self {
+        let beside = Beside::new(path);
         Self {
-            path: path.to_owned(),
-            appender: Mutex::new(Appender::new(path)),
+            appender: Mutex::new(Appender::new(beside.clone(), rotate_size)),
             syncer: Syncer::default(),
             held: HeldFolder::beside(path),
+            content: ContentFolder(beside.clone()),
+            beside,
         }
-    }
-
-    fn index_path(&self) -> PathBuf {
-        self.path.with_added_extension("tallies")
     }
 }
 
@@ -75,23 +81,45 @@ impl Store for FileStore {
     }
 
     fn try_read(&self) -> Result<Option<Box<dyn Reader>>> {
-        Ok(FileReader::open(&self.path)?.map(|reader| Box::new(reader) as _))
+        Ok(FileReader::open(&self.beside)?.map(|reader| Box::new(reader) as _))
     }
 
     fn held_arguments(&self) -> &dyn HeldArguments {
         &self.held
     }
 
-    fn read_index(&self) -> Option<Vec<u8>> {
-        std::fs::read(self.index_path()).ok()
+    fn content(&self) -> &dyn KeptContent {
+        &self.content
     }
 
-    fn write_index(&self, index: &[u8]) -> Result<()> {
-        disk::replace(&self.index_path(), index)
+    fn read_side_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.beside.read(name)
+    }
+
+    fn write_side_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.beside.path(name);
+        self.beside
+            .replace(&path, bytes)
+            .map_err(|cause| Error::io("write", &path, &cause))
+    }
+
+    fn lock(&self, lock: Lock) -> Result<Box<dyn Send>> {
+        Ok(Box::new(self.beside.lock(match lock {
+            Lock::Tree => "tlog/lock",
+            Lock::Prune => "pruned/lock",
+        })?))
+    }
+
+    fn closed_segments(&self) -> Result<Vec<Range<u64>>> {
+        FileReader::open(&self.beside)?.map_or(Ok(Vec::new()), |reader| reader.closed_segments())
+    }
+
+    fn delete_pruned(&self) -> Result<()> {
+        segments::delete_pruned(&self.beside)
     }
 
     fn check_access(&self) -> Result<Privacy> {
-        let path = self.path.as_path();
+        let path = self.beside.ledger.as_path();
         let nearest = path.ancestors().find(|place| place.exists()).unwrap_or(path);
         // A file with no name leaves nothing behind.
         let tried = if nearest == path {
@@ -113,6 +141,6 @@ impl Store for FileStore {
 
 impl Display for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.display().fmt(f)
+        self.beside.ledger.display().fmt(f)
     }
 }

@@ -1,236 +1,216 @@
-//! Reading a ledger file line by line, while gateways may be appending to it.
+//! Reading a ledger's segments and its open file as one run of lines. A segment is opened only when it is reached.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::ops::Range;
+use std::sync::Once;
 
 use time::UtcDateTime;
 
-use super::line::{may_be_torn, parse, trim};
+use super::beside::Beside;
+use super::lines::LineReader;
+use super::segments::{Segment, Segments};
 use crate::core::error::{Error, Result};
 use crate::core::json::Json;
-use crate::core::limits::{KIB, LEDGER_LINE_BYTES};
-use crate::core::timestamp::Timestamp;
+use crate::ledger::pruned::Pruned;
 use crate::ledger::store::{Change, ReadError, Reader};
 
-const MAX_LINE_BYTES: u64 = (LEDGER_LINE_BYTES + "\r\n".len()) as u64;
-
 pub struct FileReader {
-    path: PathBuf,
-    file: BufReader<File>,
-    /// The file's size when it was last looked at. No line that starts later is given.
-    size: u64,
-    /// Where the next line starts.
-    offset: u64,
-    /// The line that was given last, and where it starts. A file that has the same line in the same place is the same
-    /// ledger, whatever its inode.
-    line: Vec<u8>,
-    line_offset: u64,
-    /// How many lines have been read. It is not known after a seek.
-    line_number: Option<u64>,
-    /// A line is read into this, and becomes `line` once it is known to be finished.
-    spare: Vec<u8>,
+    beside: Beside,
+    segments: Segments,
+    /// The file that has the ledger's name.
+    open: Option<LineReader>,
+    /// The closed segment in which it stands, by its place among them. With none, it stands in the open file.
+    segment: Option<(usize, LineReader)>,
+    /// The size of the segments before the file in which it stands.
+    bytes_before: u64,
 }
 
 impl FileReader {
-    /// `None` if no file has the name.
-    pub fn open(path: &Path) -> Result<Option<Self>> {
-        let Some(file) = open_if_present(path)? else {
+    /// `None` if there is no ledger.
+    pub fn open(beside: &Beside) -> Result<Option<Self>> {
+        let mut open = LineReader::open(&beside.ledger)?;
+        let mut segments = Segments::list(beside)?;
+        if !segments.is_empty()
+            && let Some(open) = &mut open
+            && segments.keep_before(open)?
+        {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "{} does not continue its segments, which are therefore left out; \
+                     an older gateway may have started a new chain in it, so stop that, and move the file aside",
+                    beside.ledger.display()
+                );
+            });
+        }
+        if open.is_none() && segments.is_empty() {
             return Ok(None);
+        }
+        let mut reader = Self {
+            beside: beside.clone(),
+            segments,
+            open,
+            segment: None,
+            bytes_before: 0,
         };
-        Ok(Some(Self {
-            path: path.to_owned(),
-            size: file_size(&file),
-            file,
-            offset: 0,
-            line: Vec::new(),
-            line_offset: 0,
-            line_number: Some(0),
-            spare: Vec::new(),
-        }))
+        reader.enter(0)?;
+        Ok(Some(reader))
     }
 
-    fn unreadable(&self, cause: &io::Error) -> Error {
-        Error::io("read the ledger", &self.path, cause)
+    pub fn closed_segments(&self) -> Result<Vec<Range<u64>>> {
+        let range = |segment: &Segment| Ok(segment.first..segment.end()?.next_seq);
+        self.segments.closed.iter().map(range).collect()
     }
 
-    /// Reads the next line that is not blank into `line`, and says whether there was one.
-    ///
-    /// An unfinished last line is being written, or was torn. It is not given, and is tried again after a refresh.
-    fn read_line(&mut self) -> io::Result<bool> {
-        while self.offset < self.size {
-            let start = self.offset;
-            self.spare.clear();
-            let length = self
-                .file
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut self.spare)?;
-            if may_be_torn(&self.spare) && parse(&self.spare).is_err() {
-                self.file.seek(SeekFrom::Start(start))?;
-                break;
-            }
-            self.offset += length as u64;
-            self.line_number = self.line_number.map(|number| number + 1);
-            if !trim(&self.spare).is_empty() {
-                std::mem::swap(&mut self.line, &mut self.spare);
-                self.line_offset = start;
+    /// Goes to the start of the segment at `place`, or of the open file if that is past the last.
+    fn enter(&mut self, place: usize) -> Result<()> {
+        let closed = &self.segments.closed;
+        self.segment = closed
+            .get(place)
+            .map(|it| it.read().map(|lines| (place, lines)))
+            .transpose()?;
+        self.bytes_before = closed.iter().take(place).map(|segment| segment.bytes).sum();
+        self.open.as_mut().map_or(Ok(()), |open| open.seek(0))
+    }
+
+    fn lines(&self) -> Option<&LineReader> {
+        self.segment.as_ref().map(|(_, lines)| lines).or(self.open.as_ref())
+    }
+
+    fn lines_mut(&mut self) -> Option<&mut LineReader> {
+        self.segment.as_mut().map(|(_, lines)| lines).or(self.open.as_mut())
+    }
+
+    /// Moves on to the next line, and says whether there is one.
+    fn advance(&mut self) -> Result<bool> {
+        while let Some((place, lines)) = &mut self.segment {
+            if lines.advance()? {
                 return Ok(true);
             }
+            let next = *place + 1;
+            self.enter(next)?;
         }
-        Ok(false)
+        self.open.as_mut().map_or(Ok(false), LineReader::advance)
     }
 
-    fn go_to(&mut self, offset: u64) -> io::Result<()> {
-        self.file.seek(SeekFrom::Start(offset))?;
-        self.offset = offset;
-        self.line.clear();
-        self.line_offset = offset;
-        self.line_number = (offset == 0).then_some(0);
-        Ok(())
+    /// The place of the segment that starts with the record `first`.
+    fn place_of(&self, first: Option<u64>) -> Option<usize> {
+        self.segments.closed.iter().position(|it| Some(it.first) == first)
     }
 
-    /// A binary search for the first record that is not `is_early`. It gives where that starts, and the `seq` of the record
-    /// before it. Throughout, every record that starts before `low` is early.
-    fn find(&mut self, is_early: impl Fn(u64, Json<'_>) -> bool) -> io::Result<(u64, Option<u64>)> {
-        let mut low = 0;
-        let mut high = self.size;
-        let mut last_early = None;
-        while low < high {
-            let middle = low.midpoint(high);
-            if middle == low {
-                self.go_to(low)?;
-            } else {
-                self.go_to(middle - 1)?;
-                self.offset += self.file.skip_until(b'\n')? as u64;
-            }
-            match self.next_record()? {
-                Some((seq, line)) if is_early(seq, line) => {
-                    low = self.offset;
-                    last_early = Some(seq);
-                }
-                _ => high = middle,
-            }
+    /// Goes to where `old` stands, and says whether the files are still those that it has read.
+    fn take_over(&mut self, old: &mut Self) -> Result<bool> {
+        let is_before_the_open_file = old.segment.is_none() && old.lines().is_none_or(|lines| lines.offset == 0);
+        if is_before_the_open_file {
+            let next_place = match old.segments.closed.last() {
+                Some(last) => self.place_of(Some(last.first)).map(|place| place + 1),
+                None => (self.segments.pruned_records() == old.segments.pruned_records()).then_some(0),
+            };
+            return next_place.map_or(Ok(false), |place| self.enter(place).map(|()| true));
         }
-        Ok((low, last_early))
-    }
-
-    /// The next line with its `seq`, if it has one.
-    fn next_record(&mut self) -> io::Result<Option<(u64, Json<'_>)>> {
-        if !self.read_line()? {
-            return Ok(None);
-        }
-        // An editor may have saved the number as `7.0`.
-        let line = parse(&self.line).ok();
-        let seq = line.and_then(|line| line.get("seq")?.canonical().json.view().as_u64());
-        Ok(seq.zip(line))
-    }
-
-    /// Whether the file is still as long as what was read, and has the line that was given last in the same place.
-    fn holds_what_was_read(&mut self) -> io::Result<bool> {
-        self.file.seek(SeekFrom::Start(self.line_offset))?;
-        let mut found = Vec::new();
-        self.file
-            .by_ref()
-            .take(self.line.len() as u64)
-            .read_to_end(&mut found)?;
-        self.file.seek(SeekFrom::Start(self.offset))?;
-        Ok(found == self.line && file_size(&self.file) >= self.offset)
-    }
-
-    fn catch_up(&mut self, named: Option<BufReader<File>>) -> io::Result<Change> {
-        // What was written before a move is read from the old file first.
-        let size = file_size(&self.file);
-        if size > self.size && self.holds_what_was_read()? {
-            self.size = size;
-            return Ok(Change::Continued);
-        }
-        let Some(named) = named else {
-            return Ok(Change::Continued);
+        let Some(old_lines) = old.lines_mut() else {
+            return Ok(false);
         };
-        self.file = named;
-        self.size = file_size(&self.file);
-        if self.holds_what_was_read()? {
-            return Ok(Change::Continued);
-        }
-        self.go_to(0)?;
-        Ok(Change::Restarted)
+        let place = self.place_of(old_lines.first_seq()?);
+        self.enter(place.unwrap_or(self.segments.closed.len()))?;
+        self.lines_mut().map_or(Ok(false), |lines| lines.take_over(old_lines))
+    }
+
+    /// Takes in what was written to the open file before it was moved away, and says whether there is any.
+    fn has_more_in_a_moved_file(&mut self, new: Option<&Self>) -> Result<bool> {
+        let Some(open) = &mut self.open else { return Ok(false) };
+        let first = open.first_seq()?;
+        let was_closed = new
+            .zip(first)
+            .is_some_and(|(new, seq)| new.place_of(first).is_some() || seq < new.segments.pruned_records());
+        let size = open.size;
+        Ok(!was_closed && open.grow()? && open.size > size)
     }
 }
 
 impl Reader for FileReader {
     fn next_line(&mut self) -> Result<Option<Json<'_>>, ReadError> {
-        if !self
-            .read_line()
-            .map_err(|cause| ReadError::Unreadable(self.unreadable(&cause)))?
-        {
+        if !self.advance().map_err(ReadError::Unreadable)? {
             return Ok(None);
         }
-        parse(&self.line)
-            .map(Some)
-            .map_err(|error| ReadError::Broken(self.broken(&error)))
+        self.lines().map(LineReader::line).transpose()
     }
 
     fn seek(&mut self, seq: u64) -> Result<()> {
-        let found = if seq == 0 {
-            Ok((0, None))
-        } else {
-            self.find(|found, _| found < seq)
+        let closed = &self.segments.closed;
+        let starting_by_then = closed.partition_point(|segment| segment.first <= seq);
+        let open_first = match &mut self.open {
+            Some(open) if !closed.is_empty() && starting_by_then == closed.len() => open.first_seq()?,
+            _ => None,
         };
-        found
-            .and_then(|(offset, _)| self.go_to(offset))
-            .map_err(|cause| self.unreadable(&cause))
+        if open_first.is_some_and(|first| first <= seq) {
+            self.enter(starting_by_then)?;
+        } else {
+            self.enter(starting_by_then.saturating_sub(1))?;
+        }
+        self.lines_mut().map_or(Ok(()), |lines| lines.seek(seq))
     }
 
     fn last_before(&mut self, time: UtcDateTime) -> Result<Option<u64>> {
-        let found = self.find(|_, line| {
-            let stamped = line.get_str("timestamp").and_then(|text| Timestamp::parse(&text));
-            stamped.is_some_and(|stamped| stamped.time() < time)
-        });
-        found.map(|(_, seq)| seq).map_err(|cause| self.unreadable(&cause))
+        for place in (0..=self.segments.closed.len()).rev() {
+            self.enter(place)?;
+            if let Some(lines) = self.lines_mut()
+                && let Some(seq) = lines.last_before(time)?
+            {
+                return Ok(Some(seq));
+            }
+        }
+        Ok(None)
+    }
+
+    fn pruned(&self) -> Option<&Pruned> {
+        self.segments.pruned.as_ref()
+    }
+
+    /// A segment is synced before it is closed.
+    fn sync(&self) -> Result<()> {
+        self.open.as_ref().map_or(Ok(()), LineReader::sync)
     }
 
     fn refresh(&mut self) -> Result<Change> {
-        let named = open_if_present(&self.path)?;
-        self.catch_up(named).map_err(|cause| self.unreadable(&cause))
+        if let Some(open) = &mut self.open
+            && open.has_its_name()
+            && open.grow()?
+        {
+            return Ok(Change::Continued);
+        }
+        let new = Self::open(&self.beside)?;
+        if self.has_more_in_a_moved_file(new.as_ref())? {
+            return Ok(Change::Continued);
+        }
+        let Some(mut new) = new else {
+            return Ok(Change::Continued);
+        };
+        let change = if new.take_over(self)? {
+            Change::Continued
+        } else if new.segments.pruned_records() > self.segments.pruned_records() {
+            Change::Pruned
+        } else {
+            Change::Restarted
+        };
+        if change != Change::Continued {
+            new.enter(0)?;
+        }
+        *self = new;
+        Ok(change)
     }
 
     fn bytes_read(&self) -> u64 {
-        self.offset
+        self.bytes_before + self.lines().map_or(0, |lines| lines.offset)
     }
 
     fn bytes_total(&self) -> u64 {
-        self.size
+        let closed: u64 = self.segments.closed.iter().map(|segment| segment.bytes).sum();
+        closed + self.open.as_ref().map_or(0, |open| open.size)
     }
 
     fn broken(&self, cause: &dyn Display) -> Error {
-        let place = match self.line_number {
-            Some(number) => format!("line {number}"),
-            None => format!("byte {}", self.line_offset),
-        };
-        Error::new(format!("{} is broken at {place}: {cause}", self.path.display()))
-            .help("keep it as it is, and find out what changed it")
+        self.lines()
+            .map_or_else(|| Error::new(cause), |lines| lines.broken(cause))
     }
-}
-
-fn open_if_present(path: &Path) -> Result<Option<BufReader<File>>> {
-    let file = match File::open(path) {
-        Ok(file) => file,
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(cause) => return Err(Error::io("read the ledger", path, &cause)),
-    };
-    // A pipe has no size, and would pass for an empty ledger.
-    if !file.metadata().is_ok_and(|metadata| metadata.is_file()) {
-        let error = Error::new(format!(
-            "cannot read the ledger {}: it is not a regular file",
-            path.display()
-        ));
-        return Err(error.help("name the ledger's file, or save it to one first"));
-    }
-    Ok(Some(BufReader::with_capacity(256 * KIB, file)))
-}
-
-fn file_size(file: &BufReader<File>) -> u64 {
-    file.get_ref().metadata().map_or(0, |metadata| metadata.len())
 }

@@ -22,7 +22,7 @@ pub struct Syncer {
 
 #[derive(Default)]
 struct Pending {
-    /// More than one only just after the ledger was moved.
+    /// More than one only just after the ledger was moved or rotated.
     files: Vec<Arc<File>>,
     waiters: Vec<oneshot::Sender<()>>,
     failure: Option<Arc<io::Error>>,
@@ -58,6 +58,14 @@ impl Syncer {
             self.shared.1.notify_one();
         }
         Ok(())
+    }
+
+    /// Syncs `file` on this thread.
+    pub fn sync_now(&self, file: &File) -> Result<(), StoreError> {
+        if let Err(cause) = file.sync_data() {
+            self.pending().failure.get_or_insert(Arc::new(cause));
+        }
+        self.check()
     }
 
     /// Waits until all that has been written is on disk.

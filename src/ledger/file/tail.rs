@@ -27,9 +27,17 @@ impl LastRecord {
         }
     }
 
+    /// The record that leads to `head`, in the segment before this file.
+    pub fn before_the_file(head: ChainHead) -> Self {
+        Self {
+            head,
+            ..Self::default()
+        }
+    }
+
     /// Whether `file`, of `size` bytes, is still long enough for the whole record, and has its hash in that place.
     pub fn is_still_in(&self, file: &File, size: u64) -> bool {
-        if self.head.next_seq == 0 {
+        if self.end_offset == 0 {
             return true;
         }
         let mut found = [0; 64];

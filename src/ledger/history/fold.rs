@@ -6,13 +6,17 @@ use time::UtcDateTime;
 
 use crate::core::chain::ChainHead;
 use crate::core::digest::Digest;
+use crate::core::error::Result;
 use crate::core::history::amount::Additions;
 use crate::core::history::tallies::{self, Definitions, TALLIES_FILE};
-use crate::core::history::totals::History;
+use crate::core::history::totals::{History, millis};
 use crate::core::json::Json;
 use crate::core::policy::request::time_of;
+use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::{Record, RecordType};
 use crate::core::timestamp::Timestamp;
+use crate::ledger::policies::kept_policies;
+use crate::ledger::store::{Reader, Store, start_of};
 use crate::policy::ShadowDecision;
 
 #[derive(Default)]
@@ -31,6 +35,18 @@ pub struct Fold {
 }
 
 impl Fold {
+    /// One that is ready for the first record of `reader`. No call that has been pruned still counts.
+    pub fn at_the_start(store: &dyn Store, reader: &dyn Reader) -> Result<Self> {
+        let mut fold = Self {
+            head: start_of(reader),
+            ..Self::default()
+        };
+        for snapshot in kept_policies(store, reader)? {
+            fold.define(&snapshot);
+        }
+        Ok(fold)
+    }
+
     pub fn take(&mut self, line: Json<'_>) {
         if self.try_take(line).is_none() {
             self.is_in_damage = true;
@@ -78,7 +94,7 @@ impl Fold {
                 self.losses += u64::from(line.get("lastSeq").is_some());
                 return Some(());
             }
-            Ok(RecordType::Outcome | RecordType::Approval) | Err(_) => return Some(()),
+            Ok(RecordType::Outcome | RecordType::Approval | RecordType::Erasure) | Err(_) => return Some(()),
         }
         if self.definitions.is_empty() && tallies.is_none() {
             return Some(());
@@ -103,11 +119,22 @@ impl Fold {
     fn take_policy(&mut self, line: Json<'_>) -> Option<()> {
         if line.follow(&["sources", TALLIES_FILE]).is_some()
             && let Record::Policy(snapshot) = Record::read(RecordType::Policy, line).ok()?
-            && let Ok(Some(definitions)) = tallies::definitions(&snapshot.sources)
         {
-            self.definitions.insert(snapshot.digest.clone(), definitions);
+            self.define(&snapshot);
         }
         Some(())
+    }
+
+    fn define(&mut self, snapshot: &PolicySnapshot) {
+        if let Ok(Some(definitions)) = tallies::definitions(&snapshot.sources) {
+            self.definitions.insert(snapshot.digest.clone(), definitions);
+        }
+    }
+
+    /// Whether a call that it has taken in still counts at the time `now`.
+    pub fn counts_any_call(&self, now: UtcDateTime) -> bool {
+        let mut series = self.enforced.series.values().chain(self.shadow.series.values());
+        series.any(|series| series.units_at(millis(now)) > 0)
     }
 
     fn take_shadow(&mut self, shadow: Json<'_>, principal: Option<Json<'_>>, now: Option<UtcDateTime>) -> Option<()> {

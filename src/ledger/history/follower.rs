@@ -70,17 +70,21 @@ impl HistoryFollower {
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
-        let (mut reader, is_first_read) = match self.reader.take() {
-            Some(reader) => (reader, false),
-            None => match self.start()? {
-                Some(reader) => (reader, true),
-                None => return Ok(()),
-            },
-        };
-        if !is_first_read && reader.refresh()? == Change::Restarted {
-            self.has_lost_records |= self.fold.head.next_seq > 0;
-            self.reset();
+        let mut known = self.reader.take();
+        if let Some(reader) = &mut known {
+            match reader.refresh()? {
+                Change::Continued => {}
+                Change::Pruned => known = None,
+                Change::Restarted => {
+                    self.has_lost_records |= self.fold.head.next_seq > 0;
+                    known = None;
+                }
+            }
         }
+        let is_first_read = known.is_none();
+        let Some(mut reader) = (if is_first_read { self.start()? } else { known }) else {
+            return Ok(());
+        };
         let losses = self.fold.losses;
         self.read_lines(&mut *reader)?;
         self.has_lost_records |= !is_first_read && self.fold.losses > losses;
@@ -119,16 +123,13 @@ impl HistoryFollower {
         Some(index::encode(&self.fold))
     }
 
-    fn reset(&mut self) {
+    /// A reader that stands after the last record of the index, if that is an index of this ledger, or else at the start.
+    fn start(&mut self) -> Result<Option<Box<dyn Reader>>> {
         self.fold = Fold::default();
         self.unread = 0;
         self.indexed = 0;
-    }
-
-    /// A reader that stands after the last record of the index, if that is an index of this ledger, or else at the start.
-    fn start(&mut self) -> Result<Option<Box<dyn Reader>>> {
-        self.reset();
-        let indexed = self.store.read_index().and_then(|bytes| index::decode(&bytes));
+        let stored = self.store.read_side_file(index::FILE).ok().flatten();
+        let indexed = stored.and_then(|bytes| index::decode(&bytes));
         let Some(mut reader) = self.store.try_read()? else {
             return Ok(None);
         };
@@ -138,10 +139,11 @@ impl HistoryFollower {
             if last.as_deref() == Some(fold.head.hash.as_str()) {
                 self.indexed = fold.head.next_seq;
                 self.fold = fold;
-            } else {
-                reader.seek(0)?;
+                return Ok(Some(reader));
             }
+            reader.seek(0)?;
         }
+        self.fold = Fold::at_the_start(&*self.store, &*reader)?;
         Ok(Some(reader))
     }
 

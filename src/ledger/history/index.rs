@@ -16,6 +16,7 @@ use crate::core::history::totals::{Addition, History, SeriesKey};
 use crate::core::json::JsonBuf;
 use crate::core::timestamp::Timestamp;
 
+pub const FILE: &str = "tallies";
 /// An index of another version is ignored, and made anew.
 const VERSION: u32 = 1;
 

@@ -5,5 +5,6 @@ mod follower;
 mod index;
 mod turns;
 
+pub use self::fold::Fold;
 pub use self::follower::HistoryFollower;
 pub use self::turns::{HistoryTurn, HistoryTurns};

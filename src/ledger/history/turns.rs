@@ -133,7 +133,7 @@ impl HistoryTurns {
 }
 
 fn write_index(store: &dyn Store, index: &[u8]) {
-    if let Err(error) = store.write_index(index) {
+    if let Err(error) = store.write_side_file(super::index::FILE, index) {
         tracing::warn!("the next start will be slow, since the gateway {error}");
     }
 }

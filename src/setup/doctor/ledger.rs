@@ -35,6 +35,12 @@ impl Doctor<'_> {
             return;
         };
         report.ok(format!("{store}: an unbroken chain of {}", count(records, "record")));
+        if scan.chain.pruned > 0 {
+            report.ok(format!(
+                "the {} before those have been pruned",
+                count(scan.chain.pruned, "record")
+            ));
+        }
         if let Some(warning) = scan.chain.warning() {
             let remedy = "find out what cut it; a tool must never empty it in place, as `copytruncate` does";
             report.add(Level::Warning, warning, remedy);
