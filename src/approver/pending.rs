@@ -122,7 +122,7 @@ impl PendingRequests {
 
         let is_refusal = *verdict == ApproverVerdict::Refuse;
         let position = self.requests.answer(approval).await.map_err(|error| match error {
-            RequestError::Store(cause) => Error::new(format!("cannot write the ledger {}: {cause}", self.store)),
+            RequestError::Store(cause) => cause.writing_to(&*self.store),
             RequestError::TooManyAnswers => {
                 Error::new(format!("the request has the limit of {MAX_ANSWERS} answers")).exit_with(ExitStatus::No)
             }

@@ -29,7 +29,7 @@ use crate::core::json::{Json, JsonBuf};
 /// Closes the present segment, and gives its records' numbers. `None` if it has none.
 pub async fn rotate(store: Arc<dyn Store>) -> Result<Option<Range<u64>>> {
     store.read()?;
-    let unwritten = |cause: StoreError| Error::new(format!("cannot write the ledger {store}: {cause}"));
+    let unwritten = |cause: StoreError| cause.writing_to(&*store);
     Sequencer::new(store.clone()).check().await.map_err(unwritten)?;
     store.begin_turn().await.map_err(unwritten)?.close_segment()
 }

@@ -236,6 +236,13 @@ pub enum StoreError {
     Abandoned,
 }
 
+impl StoreError {
+    /// The error of a job that was writing to `store`.
+    pub fn writing_to(&self, store: &dyn Store) -> Error {
+        Error::new(format!("cannot write the ledger {store}: {self}"))
+    }
+}
+
 impl From<io::Error> for StoreError {
     fn from(cause: io::Error) -> Self {
         Self::Io(Arc::new(cause))

@@ -385,10 +385,9 @@ impl Ledger {
     }
 
     fn unavailable(&self, cause: &StoreError) -> Refusal {
-        let name = self.store.to_string();
         let error = match cause {
-            StoreError::Io(cause) => Error::io("write the ledger", Path::new(&name), cause),
-            cause => Error::new(format!("cannot write the ledger {name}: {cause}")),
+            StoreError::Io(cause) => Error::io("write the ledger", Path::new(&self.store.to_string()), cause),
+            cause => cause.writing_to(&*self.store),
         };
         Refusal::not_sent(
             Code::LedgerUnavailable,
