@@ -50,6 +50,9 @@ mod policy;
 mod config;
 
 #[cfg(feature = "gateway")]
+mod otlp;
+
+#[cfg(feature = "gateway")]
 mod secrets;
 
 #[cfg(feature = "gateway")]

@@ -1,4 +1,4 @@
-//! What the gateway's HTTP clients share: to remote children, to an issuer, and to an embeddings service.
+//! What the gateway's HTTP clients share: to remote children, to an issuer, to an embeddings service, and to a collector.
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::{Host, Url};
@@ -17,6 +17,15 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
         client().no_proxy()
     } else {
         client()
+    }
+}
+
+/// Plain HTTP needs no roots, and a small container may have none.
+pub fn with_roots_for(url: &Url, client: reqwest::ClientBuilder) -> reqwest::ClientBuilder {
+    if url.scheme() == "http" {
+        client.tls_certs_only([])
+    } else {
+        client
     }
 }
 

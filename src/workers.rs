@@ -1,5 +1,6 @@
-//! Threads for slow work, so that it never holds up the one thread that runs everybody's calls.
+//! Threads for slow work, so that it never holds up the threads that run everybody's calls.
 
+use std::num::NonZero;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
@@ -10,8 +11,8 @@ use tokio::sync::Notify;
 use crate::core::limits::STACK_BYTES;
 use crate::limits::LARGE_BYTES;
 
-/// The threads of each pool. They start on demand. Their number bounds the memory that slow work takes at once.
-const THREADS: usize = 2;
+/// The threads for large messages. Their number bounds the memory that such work takes at once.
+const BULK_THREADS: usize = 2;
 
 /// Each kind of work has its own threads, so that a large message does not keep a search waiting.
 #[derive(Clone, Copy)]
@@ -23,19 +24,19 @@ pub enum Pool {
 }
 
 impl Pool {
-    /// Only its pool of blocking threads is used.
+    /// Only its pool of blocking threads is used. They start on demand.
     fn runtime(self) -> Option<&'static Runtime> {
-        fn new() -> Option<Runtime> {
+        fn new(threads: usize) -> Option<Runtime> {
             let mut builder = Builder::new_current_thread();
             builder
-                .max_blocking_threads(THREADS)
+                .max_blocking_threads(threads)
                 .thread_stack_size(STACK_BYTES)
                 .thread_name("worker")
                 .build()
                 .ok()
         }
-        static BULK: LazyLock<Option<Runtime>> = LazyLock::new(new);
-        static GENERAL: LazyLock<Option<Runtime>> = LazyLock::new(new);
+        static BULK: LazyLock<Option<Runtime>> = LazyLock::new(|| new(BULK_THREADS));
+        static GENERAL: LazyLock<Option<Runtime>> = LazyLock::new(|| new(cores()));
         match self {
             Self::Bulk => BULK.as_ref(),
             Self::General => GENERAL.as_ref(),
@@ -69,6 +70,11 @@ impl Pool {
             woken.0.notified().await;
         }
     }
+}
+
+/// How many cores this process may use. One counts as two, so that a single slow job never keeps all others waiting.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).max(2)
 }
 
 /// Runs `job`, which works through `bytes`. A small one runs at once, since that costs less than handing it over.

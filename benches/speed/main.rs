@@ -8,10 +8,15 @@
     clippy::print_stdout
 )]
 
+mod fair;
+mod fleet;
 mod held;
 #[allow(dead_code)]
 #[path = "../../tests/http/server.rs"]
 mod http;
+#[allow(dead_code)]
+#[path = "../../tests/http/issuer.rs"]
+mod issuer;
 mod launch;
 mod peer;
 mod stall;
@@ -30,6 +35,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
+use self::http as server;
 use self::peer::{IN_FLIGHT, Launch, Peer};
 use self::support::*;
 
@@ -38,7 +44,7 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 13] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
@@ -50,6 +56,8 @@ fn main() {
         ("tallies", tallies::tallies),
         ("witnessed", witnessed::witnessed),
         ("content", witnessed::content),
+        ("fleet", fleet::fleet),
+        ("fair", fair::fair),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts

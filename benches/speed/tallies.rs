@@ -7,7 +7,7 @@ use crate::{ROUNDS, in_turns, latency_and_rate, launch, seconds};
 const INDEX: &str = ".metamcp/ledger.jsonl.tallies";
 
 /// Every call of the benchmark matches all three, and a policy reads each.
-fn with_tallies(window: &str) -> Project {
+pub fn with_tallies(window: &str) -> Project {
     let project = launch::project(10);
     let tallies = format!(
         r#"reads = {{ when = 'resource.effect == "read"', window = "{window}" }}

@@ -13,7 +13,7 @@ use crate::core::policy::entities::Target;
 use crate::core::policy::request::RecordedRequest;
 use crate::core::text::quoted;
 use crate::core::timestamp::Timestamp;
-use crate::ledger::{HistoryFollower, KeptCall, RequestError, Requests, Store, store_at};
+use crate::ledger::{HistoryFollower, KeptCall, RequestError, Requests, Store, store_of};
 use crate::limits::NOTE_BYTES;
 use crate::policy::{Answers, Arguments, DecisionInputs, Policy, Posed, Requester};
 use crate::secrets::Masker;
@@ -44,7 +44,7 @@ pub struct PendingRequest {
 
 impl PendingRequests {
     pub fn new(places: &Places) -> Self {
-        let store = store_at(&places.ledger);
+        let store = store_of(places);
         Self {
             requests: Requests::of(store.clone()),
             history: Mutex::new(HistoryFollower::new(store.clone())),
@@ -123,6 +123,7 @@ impl PendingRequests {
         let is_refusal = *verdict == ApproverVerdict::Refuse;
         let position = self.requests.answer(approval).await.map_err(|error| match error {
             RequestError::Store(cause) => cause.writing_to(&*self.store),
+            RequestError::NotKept(error) => error,
             RequestError::TooManyAnswers => {
                 Error::new(format!("the request has the limit of {MAX_ANSWERS} answers")).exit_with(ExitStatus::No)
             }

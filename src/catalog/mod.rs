@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use self::semantic::Semantic;
+use crate::config::{Entry, Server};
 use crate::core::digest::Digest;
 use crate::core::error::Result;
 use crate::core::json::{Json, JsonBuf};
@@ -22,9 +23,14 @@ use crate::{disk, workers};
 
 pub use self::cached::CachedListing;
 
+/// How many principals' catalogs are in memory before all are left to be read from disk again.
+const REMEMBERED_PRINCIPALS: usize = 1_024;
+
 pub struct Catalog {
     folder: PathBuf,
     known: Mutex<HashMap<String, Arc<CachedListing>>>,
+    /// For isolated servers, each principal has a catalog of its own.
+    principals: Mutex<HashMap<String, Arc<Catalog>>>,
     semantic: OnceLock<Option<Result<Arc<Semantic>>>>,
 }
 
@@ -33,8 +39,45 @@ impl Catalog {
         Self {
             folder,
             known: Mutex::default(),
+            principals: Mutex::default(),
             semantic: OnceLock::new(),
         }
+    }
+
+    /// The catalog that has the listing of `server` as `principal` gets it.
+    pub fn of(self: &Arc<Self>, server: &Server, principal: &str) -> Arc<Self> {
+        match server.owner(principal) {
+            Some(owner) => self.of_principal(owner),
+            None => self.clone(),
+        }
+    }
+
+    /// The last listing of `server` that `principal` may see.
+    pub fn listing_of(self: &Arc<Self>, server: &Server, principal: &str) -> Option<Arc<CachedListing>> {
+        self.of(server, principal).get(&server.name, &server.fingerprint)
+    }
+
+    /// The same, for a command that has only the server's entry as written.
+    pub fn listing_of_entry(&self, name: &str, entry: &Entry, principal: &str) -> Option<Arc<CachedListing>> {
+        if entry.is_isolated() {
+            self.of_principal(principal).get(name, &entry.fingerprint)
+        } else {
+            self.get(name, &entry.fingerprint)
+        }
+    }
+
+    fn of_principal(&self, principal: &str) -> Arc<Self> {
+        let mut principals = self.principals.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(catalog) = principals.get(principal) {
+            return catalog.clone();
+        }
+        if principals.len() >= REMEMBERED_PRINCIPALS {
+            principals.clear();
+        }
+        let folder = self.folder.join("principals").join(Digest::of(&[principal]).as_str());
+        let catalog = Arc::new(Self::new(folder));
+        principals.insert(principal.to_owned(), catalog.clone());
+        catalog
     }
 
     /// `None` if nobody asked for it. It is set up at the first search, so start-up pays for neither TLS nor SQLite.
@@ -60,7 +103,7 @@ impl Catalog {
     }
 
     /// The last listing of `server`, unless its config entry no longer has `fingerprint`.
-    pub fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
+    fn get(&self, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
         let written = self.written(server);
         let in_memory = self
             .known()

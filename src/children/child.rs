@@ -12,13 +12,18 @@ use super::breaker::Breaker;
 use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
+use super::remote::TokenExchange;
 use super::state::ServerState;
+use crate::catalog::Catalog;
 use crate::config::Server;
 use crate::refusal::Refusal;
 
 pub struct Child {
     pub(super) server: Arc<Server>,
     pub(super) breaker: Arc<Breaker>,
+    pub(super) exchange: Option<Arc<TokenExchange>>,
+    /// Where its listings go.
+    pub(super) catalog: Arc<Catalog>,
     pub(super) started: SetOnce<Result<Arc<Connection>, Refusal>>,
     /// How many claims there are, and when that last changed.
     pub(super) claims: watch::Sender<(usize, Instant)>,
@@ -34,10 +39,17 @@ pub struct Child {
 pub struct Claim(Arc<Child>);
 
 impl Child {
-    pub fn new(server: Arc<Server>, breaker: Arc<Breaker>) -> Arc<Self> {
+    pub fn new(
+        server: Arc<Server>,
+        breaker: Arc<Breaker>,
+        exchange: Option<Arc<TokenExchange>>,
+        catalog: Arc<Catalog>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             server,
             breaker,
+            exchange,
+            catalog,
             started: SetOnce::new(),
             claims: watch::Sender::new((0, Instant::now())),
             awaits_capacity: AtomicBool::new(false),
@@ -102,7 +114,16 @@ impl Claim {
         Self(child.clone())
     }
 
-    pub async fn ready(&self) -> Result<Arc<Connection>, Refusal> {
+    /// Waits for the child's start. A token is exchanged first, so that a call which can get none spends no approval or tally.
+    pub async fn ready(&self, options: &CallOptions<'_>) -> Result<Arc<Connection>, Refusal> {
+        if let Some(exchange) = &self.0.exchange
+            && let Err(fault) = Box::pin(exchange.token(options.token, None)).await
+        {
+            return Err(unavailable(
+                &self.0.server.name,
+                format!("cannot be used yet: {}", fault.words()),
+            ));
+        }
         self.0
             .started
             .wait()

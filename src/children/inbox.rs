@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{SetOnce, oneshot};
+use tokio::sync::{RwLock, SetOnce, oneshot};
 
 use super::link::{Fault, Progress, ProgressSink};
 use crate::core::json::{Invalid, Json, JsonBuf, Kind};
 use crate::core::limits::MIB;
 use crate::limits::MESSAGE_BYTES;
-use crate::wire;
+use crate::{wire, workers};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
@@ -21,6 +21,8 @@ pub struct Inbox {
     last_id: AtomicU64,
     /// How often the child has said that its tools changed.
     changes: AtomicU64,
+    /// It is held for reading while a message is taken in.
+    taking: RwLock<()>,
     closed: SetOnce<Fault>,
 }
 
@@ -68,8 +70,21 @@ impl Inbox {
         })
     }
 
-    /// Takes in one message, and gives the reply that the child is owed, if any.
-    pub fn receive(&self, text: &str) -> Option<String> {
+    /// Takes in one message, and gives the reply that the child is owed, if any. A large one is read on another thread.
+    pub async fn take(self: &Arc<Self>, text: String) -> Option<String> {
+        let _taking = self.taking.read().await;
+        let inbox = self.clone();
+        workers::run_by_size(text.len(), move || inbox.receive(&text)).await
+    }
+
+    /// Waits until the message that is being taken in has been, and says whether there was one.
+    pub async fn finish_taking(&self) -> bool {
+        let was_taking = self.taking.try_write().is_err();
+        drop(self.taking.write().await);
+        was_taking
+    }
+
+    fn receive(&self, text: &str) -> Option<String> {
         let text = text.trim_start_matches(crate::core::files::BOM);
         let message = match Json::parse(text) {
             Ok(message) => message,

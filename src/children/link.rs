@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
+use crate::secrets::CallerToken;
 
 /// The last revision with `initialize`, and the first without.
 pub const WITH_HANDSHAKE: &str = "2025-11-25";
@@ -40,6 +41,8 @@ pub struct Request<'a> {
     pub text: String,
     /// The HTTP headers of a request of the stateless era.
     pub mirrored: Option<HeaderMap>,
+    /// The token of the caller for whom it is made.
+    pub token: Option<&'a Arc<CallerToken>>,
     /// Once the link's future has ended or been dropped, this says whether the child could act on `text`.
     pub sent: &'a AtomicBool,
 }
@@ -109,6 +112,8 @@ pub struct CallOptions<'a> {
     pub progress: Option<ProgressSink>,
     /// W3C trace context, passed on in `_meta`.
     pub trace: &'a [(&'static str, String)],
+    /// The caller's own, which is exchanged and never passed on.
+    pub token: Option<&'a Arc<CallerToken>>,
 }
 
 impl<'a> CallOptions<'a> {
@@ -119,6 +124,7 @@ impl<'a> CallOptions<'a> {
             cancel,
             progress: None,
             trace: &[],
+            token: None,
         }
     }
 

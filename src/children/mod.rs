@@ -1,4 +1,4 @@
-//! The child servers: started on demand, shared between calls, and stopped when idle, evicted or reconfigured.
+//! The child servers: started on demand, shared between calls or kept for one principal, and stopped when idle, evicted or reconfigured.
 //!
 //! The one way to call a tool is [`Lease::send`], which uses up a [`Recorded`](crate::ledger::Recorded) permit.
 
@@ -13,6 +13,7 @@ mod refusals;
 mod remote;
 mod session;
 mod settings;
+mod slot;
 mod state;
 mod stdio;
 mod supervisor;
@@ -25,9 +26,10 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::breaker::Breaker;
 use self::child::{Child, Claim};
 use self::link::Fault;
+use self::refusals::needs_a_token;
+use self::slot::Slot;
 use crate::catalog::Catalog;
 use crate::config::Server;
 use crate::refusal::Refusal;
@@ -50,15 +52,6 @@ pub struct Children {
     capacity: Arc<Semaphore>,
     supervisors: TaskTracker,
     stopping: CancellationToken,
-}
-
-struct Slot {
-    server: Arc<Server>,
-    breaker: Arc<Breaker>,
-    /// The latest child, which may have ended.
-    child: Option<Arc<Child>>,
-    /// For each caller, by a hash of its names, the latest session that has given it a result.
-    last_used: HashMap<u64, u64>,
 }
 
 /// How many callers of one server are remembered before all are forgotten.
@@ -87,32 +80,24 @@ impl Children {
         let mut slots = self.slots();
         let mut old = std::mem::take(&mut *slots);
         for (name, server) in servers {
-            let slot = match old.remove(name) {
-                Some(slot) if slot.server == *server => slot,
-                changed => {
-                    let (child, last_used) = changed.map(|slot| (slot.child, slot.last_used)).unwrap_or_default();
-                    if let Some(child) = &child {
-                        child.retire();
-                    }
-                    Slot {
-                        server: server.clone(),
-                        breaker: Arc::new(Breaker::new(&self.settings)),
-                        child,
-                        last_used,
-                    }
-                }
-            };
+            let mut slot = old.remove(name).unwrap_or_else(|| Slot::new(server.clone()));
+            if slot.server != *server {
+                slot.change(server.clone(), &self.settings, &self.masker);
+            }
             slots.insert(name.clone(), slot);
         }
-        for child in old.values().filter_map(|slot| slot.child.as_ref()) {
-            child.retire();
-        }
+        old.values().for_each(Slot::retire);
     }
 
-    /// The child for `server`, started if need be. Callers that come together share one start.
-    pub async fn lease(self: &Arc<Self>, server: &str, options: &CallOptions<'_>) -> Result<Lease, Refusal> {
-        let claim = self.claim(server)?;
-        match options.bound(claim.ready()).await {
+    /// The child that `principal` gets for `server`, started if need be. Calls that come together share one start.
+    pub async fn lease(
+        self: &Arc<Self>,
+        server: &str,
+        principal: &str,
+        options: &CallOptions<'_>,
+    ) -> Result<Lease, Refusal> {
+        let claim = self.claim(server, principal, options)?;
+        match options.bound(claim.ready(options)).await {
             Ok(started) => Ok(Lease {
                 connection: started?,
                 claim,
@@ -134,21 +119,27 @@ impl Children {
         }
     }
 
-    fn claim(self: &Arc<Self>, server: &str) -> Result<Claim, Refusal> {
+    fn claim(self: &Arc<Self>, server: &str, principal: &str, options: &CallOptions<'_>) -> Result<Claim, Refusal> {
         let mut slots = self.slots();
         let slot = match slots.get_mut(server) {
             Some(slot) if !self.stopping.is_cancelled() => slot,
             _ => return Err(unavailable(server, "has been removed, or the gateway is stopping")),
         };
-        slot.breaker.check().map_err(|why| unavailable(server, why))?;
         refuse_if_unusable(&slot.server)?;
-        if let Some(child) = slot.child.as_ref().filter(|child| child.takes_calls()) {
+        let entry = slot.server.clone();
+        let instance = slot.instance_or_new(principal, &self.settings, &self.masker);
+        instance.breaker.check().map_err(|why| unavailable(server, why))?;
+        if let Some(exchange) = &instance.exchange {
+            exchange.note_caller(options.token.ok_or_else(|| needs_a_token(server))?);
+        }
+        if let Some(child) = instance.child.as_ref().filter(|child| child.takes_calls()) {
             return Ok(Claim::new(child));
         }
-        let child = Child::new(slot.server.clone(), slot.breaker.clone());
+        let catalog = self.catalog.of(&entry, principal);
+        let child = Child::new(entry, instance.breaker.clone(), instance.exchange.clone(), catalog);
         let claim = Claim::new(&child);
         self.supervisors
-            .spawn(self.clone().supervise(child.clone(), slot.child.replace(child)));
+            .spawn(self.clone().supervise(child.clone(), instance.child.replace(child)));
         Ok(claim)
     }
 
@@ -157,14 +148,15 @@ impl Children {
         let slots = self.slots();
         let idle = slots
             .values()
-            .filter_map(|slot| slot.child.as_ref())
+            .flat_map(Slot::children)
             .filter_map(|child| Some((child.eviction_rank()?, child)));
         let (_, child) = idle.min_by_key(|(rank, _)| *rank)?;
         child.retire();
         Some(child.clone())
     }
 
-    pub fn state(&self, server: &str) -> ServerState {
+    /// As `principal` has it. With none, an isolated server has the state of any of its children.
+    pub fn state(&self, server: &str, principal: Option<&str>) -> ServerState {
         let slots = self.slots();
         let Some(slot) = slots.get(server) else {
             return ServerState::Configured;
@@ -172,10 +164,13 @@ impl Children {
         if slot.server.unusable().is_some() {
             return ServerState::Unavailable;
         }
-        slot.breaker
-            .state()
-            .or_else(|| slot.child.as_ref()?.state())
-            .unwrap_or(ServerState::Configured)
+        let state = match principal {
+            None if slot.server.is_isolated => slot.children().find_map(|child| child.state()),
+            _ => slot
+                .instance(principal.unwrap_or_default())
+                .and_then(|instance| instance.breaker.state().or_else(|| instance.child.as_ref()?.state())),
+        };
+        state.unwrap_or(ServerState::Configured)
     }
 
     /// Notes that `child` has given `caller` a result, and says whether the server has been restarted since the last one.
@@ -196,20 +191,20 @@ impl Children {
         was_restarted
     }
 
-    /// Whether `server` is running and has listed `tool`.
-    pub fn has_listed(&self, server: &str, tool: &str) -> bool {
+    /// Whether `server` is running for `principal`, and has listed `tool`.
+    pub fn has_listed(&self, server: &str, principal: &str, tool: &str) -> bool {
         self.slots()
             .get(server)
-            .and_then(|slot| slot.child.as_ref()?.connection())
+            .and_then(|slot| slot.child(principal)?.connection())
             .is_some_and(|connection| connection.has_listed(tool))
     }
 
-    /// Lists again the running children which have said that their tools changed. It starts none.
-    pub async fn catch_up(&self, options: &CallOptions<'_>) {
+    /// Lists again those running children of `principal` which have said that their tools changed. It starts none.
+    pub async fn catch_up(&self, principal: &str, options: &CallOptions<'_>) {
         let running: Vec<_> = self
             .slots()
             .values()
-            .filter_map(|slot| slot.child.as_ref()?.connection())
+            .filter_map(|slot| slot.child(principal)?.connection())
             .collect();
         let outdated = running.iter().filter(|connection| connection.is_outdated());
         futures_util::future::join_all(outdated.map(|connection| connection.tools(None, options))).await;

@@ -13,6 +13,14 @@ pub fn unavailable(server: &str, why: impl Display) -> Refusal {
     }
 }
 
+pub fn needs_a_token(server: &str) -> Refusal {
+    let cause = format!(
+        "The server `{server}` takes only a token that is made from the caller's own, and this caller has none. \
+         Call it through an HTTP gateway, signed in with OAuth."
+    );
+    Refusal::not_sent(Code::Unavailable, cause)
+}
+
 /// No retry helps a server whose entry the gateway cannot honour.
 pub fn refuse_if_unusable(server: &Server) -> Result<(), Refusal> {
     let Some(why) = server.unusable() else { return Ok(()) };

@@ -50,8 +50,9 @@ impl Stdio {
             let tail = Arc::new(Mutex::new(Vec::new()));
             let mut tailing = tokio::spawn(keep_tail(stderr, tail.clone()));
             let mut reading = tokio::spawn(read(stdout, inbox.clone(), outbox));
-            // Leaving this drops `writing`, which closes the child's stdin.
+            // Leaving this drops `writing`, which closes the child's stdin. A cancellation that is queued is written first.
             let stdout_ended = tokio::select! {
+                biased;
                 _ = &mut reading => true,
                 _ = tree.exit() => false,
                 _ = writing => false,
@@ -60,7 +61,13 @@ impl Stdio {
             let (status, ..) = tokio::join!(
                 timeout(DRAIN_TIME, tree.exit()),
                 timeout(DRAIN_TIME, &mut tailing),
-                timeout(DRAIN_TIME, async { stdout_ended || (&mut reading).await.is_ok() }),
+                async {
+                    // The time for the child's last lines does not run out because a large one is being parsed.
+                    if !stdout_ended && timeout(DRAIN_TIME, &mut reading).await.is_err() && inbox.finish_taking().await
+                    {
+                        let _ = timeout(DRAIN_TIME, &mut reading).await;
+                    }
+                },
             );
             let status = status
                 .ok()
@@ -99,8 +106,6 @@ impl Link for Stdio {
     }
 
     async fn close(&self) {
-        // A cancellation that is still queued gets its turn to be written.
-        tokio::task::yield_now().await;
         self.stop.cancel();
         self.stopped.cancelled().await;
     }
@@ -114,7 +119,7 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
         match frame {
             // A child that asks and never reads gets no more answers, so that they cannot pile up.
             Frame::Line(line) => {
-                if let Some(reply) = inbox.receive(&line)
+                if let Some(reply) = inbox.take(line).await
                     && outbox.has_room()
                 {
                     outbox.push(reply);

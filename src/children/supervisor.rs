@@ -18,7 +18,7 @@ use super::refusals::unavailable;
 use super::remote::Http;
 use super::session::Session;
 use super::stdio::{Stderr, Stdio};
-use crate::config::{Endpoint, Lifecycle, Server};
+use crate::config::{Endpoint, Lifecycle};
 use crate::core::error::Result;
 
 /// Long enough for a launcher to download its package.
@@ -65,19 +65,20 @@ impl Children {
 
     async fn run(&self, child: &Child) {
         let inbox = Arc::new(Inbox::default());
-        let link = match self.open_link(&child.server, &inbox) {
+        let link = match self.open_link(child, &inbox) {
             Ok(link) => link,
             Err(error) => return child.fail(&self.masker.text(&error.to_string())),
         };
         let session = Session::new(child.server.clone(), link.clone(), inbox);
-        let connection = Connection::new(session, self.masker.clone(), self.catalog.clone());
+        let connection = Connection::new(session, self.masker.clone(), child.catalog.clone());
         self.stopping.run_until_cancelled(self.serve(child, connection)).await;
         child.retire();
         link.close().await;
         tracing::info!("server `{}` has stopped", child.server.name);
     }
 
-    fn open_link(&self, server: &Server, inbox: &Arc<Inbox>) -> Result<Arc<dyn Link>> {
+    fn open_link(&self, child: &Child, inbox: &Arc<Inbox>) -> Result<Arc<dyn Link>> {
+        let server = &child.server;
         match &server.endpoint {
             Endpoint::Local(local) => {
                 let is_for_the_log = self.settings.is_shared;
@@ -88,7 +89,16 @@ impl Children {
                 };
                 Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
             }
-            Endpoint::Remote(remote) => Ok(Arc::new(Http::open(&server.name, remote, inbox.clone(), &self.masker)?)),
+            Endpoint::Remote(remote) => {
+                let link = Http::open(
+                    &server.name,
+                    remote,
+                    child.exchange.clone(),
+                    inbox.clone(),
+                    &self.masker,
+                )?;
+                Ok(Arc::new(link))
+            }
             Endpoint::Unusable { why, .. } => Err(why.clone()),
         }
     }

@@ -16,7 +16,7 @@ use crate::core::text::{count, printable, quoted};
 use crate::core::tlog::trust::Trust;
 use crate::json::json_line;
 use crate::ledger::tlog::{Checkpointer, Round};
-use crate::ledger::{keys, store_at};
+use crate::ledger::{keys, store_of};
 
 /// Between two rounds, however long those take, so that a prune gets the lock.
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
@@ -44,7 +44,7 @@ fn interval(text: &str) -> Result<Duration> {
 
 impl Checkpoint {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let store = store_at(&context.places_with(None)?.ledger);
+        let store = store_of(&context.places_with(None)?);
         let key = keys::read_private(&self.sign_key)?;
         let checkpointer = Arc::new(Checkpointer::new(store, key, Trust::read(&self.trust)?)?);
         let json = context.flags.json;

@@ -10,7 +10,7 @@ use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::output::Answer;
 use crate::core::text::count;
 use crate::json::json_line;
-use crate::ledger::{Criteria, ErasurePlan, Selection, store_at};
+use crate::ledger::{Criteria, ErasurePlan, Selection, store_of};
 
 #[derive(clap::Args)]
 pub struct Erase {
@@ -37,7 +37,7 @@ impl Erase {
                 return Err(Error::new("it is not clear which calls to erase").help(help));
             }
         };
-        let store = store_at(&context.places_with(None)?.ledger);
+        let store = store_of(&context.places_with(None)?);
         let plan = runtime::run(ErasurePlan::new(store, &selection))?;
         let mut what = format!("what is kept of {}", count(plan.calls.len(), "attempt"));
         if plan.open_requests > 0 {

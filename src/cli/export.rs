@@ -15,7 +15,7 @@ use crate::core::text::{count, printable};
 use crate::core::tlog::trust::Trust;
 use crate::core::verify::Verification;
 use crate::core::verify::describe::describe;
-use crate::ledger::{Export, check_ledger_holds, keys, store_at};
+use crate::ledger::{Export, check_ledger_holds, keys, store_of};
 
 #[derive(clap::Args)]
 pub struct ExportEvidence {
@@ -49,14 +49,13 @@ impl ExportEvidence {
             .clone()
             .unwrap_or_else(|| places.state.join("evidence-bundle.json"));
         if self.verify {
-            self.check(context, &out)
+            self.check(context, &places, &out)
         } else {
             self.export(context, &places, &out)
         }
     }
 
     fn export(&self, context: &Context, places: &Places, out: &Path) -> Result<Answer> {
-        let ledger = places.ledger.as_path();
         if !self.checks.keys.is_empty() {
             return Err(Error::new("--key is for verifying").help("sign with --sign-key, or add --verify"));
         }
@@ -72,7 +71,7 @@ impl ExportEvidence {
             return Err(Error::new("--since is later than --until").help("swap them"));
         }
         let inputs = [
-            Some(ledger),
+            places.ledger.file(),
             self.sign_key.as_deref(),
             self.checks.after.as_deref(),
             self.checks.trust.as_deref(),
@@ -81,7 +80,7 @@ impl ExportEvidence {
         let key = self.sign_key.as_deref().map(keys::read_private).transpose()?;
         let trust = self.checks.trust.as_deref().map(Trust::read).transpose()?;
         let done = Export {
-            ledger: &*store_at(ledger),
+            ledger: &*store_of(places),
             out,
             key: key.as_ref(),
             since: self.since,
@@ -123,7 +122,7 @@ impl ExportEvidence {
         })
     }
 
-    fn check(&self, context: &Context, bundle: &Path) -> Result<Answer> {
+    fn check(&self, context: &Context, places: &Places, bundle: &Path) -> Result<Answer> {
         if !bundle.exists() {
             let flag = |name, path: &Option<PathBuf>| {
                 path.as_ref()
@@ -134,7 +133,14 @@ impl ExportEvidence {
             let flags = [
                 flag("config", &flags.config),
                 flag("state-dir", &flags.state_dir),
-                flag("ledger", &flags.ledger),
+                flags
+                    .ledger
+                    .as_ref()
+                    .map(|given| match places.ledger.file() {
+                        Some(_) => format!(" --ledger {}", given.display()),
+                        None => " --ledger URL".to_owned(),
+                    })
+                    .unwrap_or_default(),
                 flag("out", &self.out),
             ];
             let help = format!("export one first, with `metamcp export-evidence{}`", flags.concat());
@@ -142,8 +148,8 @@ impl ExportEvidence {
         }
         let mut verification = self.checks.run(&[bundle], &context.flags.policies)?;
         refuse_a_receipt(&verification)?;
-        let held = match &context.flags.ledger {
-            Some(ledger) => check_ledger_holds(&*store_at(ledger), &mut verification)?,
+        let held = match context.named_ledger() {
+            Some(_) => check_ledger_holds(&*store_of(places), &mut verification)?,
             None => None,
         };
         let text = if context.flags.json {

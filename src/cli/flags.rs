@@ -1,6 +1,6 @@
 //! The flags that subcommands share, resolved once into checked settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +10,16 @@ use clap::{ArgAction, ArgMatches, Command};
 use url::Url;
 
 use super::logging::{LogFormat, LogLevel};
-use crate::config::Places;
+use crate::config::{LedgerPlace, PASSWORD_VARIABLE, Places};
 use crate::core::error::{Error, Result};
 use crate::core::policy::entities::Principal;
+use crate::otlp::Exporter;
 use crate::policy::{Requester, Transport};
-use crate::secrets::{Masker, SecretProvider};
+use crate::secrets::{EntrySettings, Masker, SecretProvider, Setting, credentials};
 use crate::setup::init::Flag;
 use crate::{children, gateway};
+
+const LEDGER_VARIABLE: &str = "METAMCP_LEDGER";
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -30,8 +33,8 @@ pub struct Flags {
     /// The state folder [default: .metamcp beside the config]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
     pub state_dir: Option<PathBuf>,
-    /// The ledger [default: STATE/ledger.jsonl]
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Places")]
+    /// The ledger: a file, or a postgres:// URL [default: STATE/ledger.jsonl] [env: METAMCP_LEDGER]
+    #[arg(long, global = true, value_name = "FILE|URL", help_heading = "Places")]
     pub ledger: Option<PathBuf>,
     /// The Method manifests [default: STATE/methods] [env: METAMCP_METHODS_DIR]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
@@ -75,6 +78,9 @@ pub struct Flags {
     /// The most children that live at once
     #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_connections: usize,
+    /// The most calls that one caller may have in flight [default: no limit of its own]
+    #[arg(long, global = true, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
+    max_calls_per_principal: Option<usize>,
     /// Stop a child that has been idle this long
     #[arg(
         long,
@@ -127,6 +133,9 @@ pub struct Flags {
     /// The form of the logs
     #[arg(long, global = true, env = "METAMCP_LOG_FORMAT", value_enum, ignore_case = true, default_value_t = LogFormat::Text, help_heading = "Logs")]
     pub log_format: LogFormat,
+    /// Send a span for each call to the collector at OTEL_EXPORTER_OTLP_ENDPOINT
+    #[arg(long, global = true, help_heading = "Logs")]
+    otlp: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -210,7 +219,7 @@ pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>>
             .filter(|_| flag.get_action().takes_values())
             .into_iter()
             .flatten();
-        let is_place = flag.get_help_heading() == Some("Places");
+        let is_place = flag.get_help_heading() == Some("Places") && !(id == "ledger" && names_a_database(matches)?);
         let values = values.map(|value| {
             if is_place {
                 std::path::absolute(value).ok()
@@ -228,7 +237,49 @@ pub fn for_gateway(program: &Command, matches: &ArgMatches) -> Result<Vec<Flag>>
     Ok(flags)
 }
 
+/// Whether `--ledger` is a URL. Clients' files are often shared, so it must have no password.
+fn names_a_database(matches: &ArgMatches) -> Result<bool> {
+    match matches
+        .get_one::<PathBuf>("ledger")
+        .map(|given| LedgerPlace::new(given))
+        .transpose()?
+    {
+        Some(LedgerPlace::Database(database)) if database.has_password_in_url => {
+            let error = Error::new("--ledger has a password, which would be written into each client's file");
+            Err(error.help(format!(
+                "leave it out of the URL, and give the gateway {PASSWORD_VARIABLE}"
+            )))
+        }
+        place => Ok(matches!(place, Some(LedgerPlace::Database(_)))),
+    }
+}
+
 impl Context {
+    /// What `--ledger` or its variable says.
+    pub fn named_ledger(&self) -> Option<PathBuf> {
+        self.flags
+            .ledger
+            .clone()
+            .or_else(|| variable(LEDGER_VARIABLE).map(PathBuf::from))
+    }
+
+    /// From now on, the password of the database at `url` is masked as the config's credentials are.
+    pub fn learn_password(&self, url: &Path) {
+        let given = [
+            (LEDGER_VARIABLE, url.into()),
+            (PASSWORD_VARIABLE, variable(PASSWORD_VARIABLE).unwrap_or_default()),
+        ];
+        let settings = given.map(|(name, value)| Setting {
+            name: name.to_owned(),
+            value: value.to_string_lossy().into_owned(),
+        });
+        let settings = EntrySettings {
+            settings: settings.into(),
+            ..EntrySettings::default()
+        };
+        self.masker.learn_all(&credentials(&[settings], ""));
+    }
+
     pub fn places(&self) -> Result<Places> {
         match self.flags.policies.as_slice() {
             [] | [_] => self.places_with(self.flags.policies.first()),
@@ -241,13 +292,13 @@ impl Context {
         let Flags {
             config,
             state_dir,
-            ledger,
             methods,
             ..
         } = &self.flags;
         let or_variable = |flag: &Option<PathBuf>, name| flag.clone().or_else(|| variable(name).map(PathBuf::from));
         let config = or_variable(config, "METAMCP_CONFIG");
         let methods = or_variable(methods, "METAMCP_METHODS_DIR");
+        let ledger = self.named_ledger();
         let places = Places::new(
             config.as_deref(),
             state_dir.as_deref(),
@@ -255,8 +306,12 @@ impl Context {
             methods.as_deref(),
             policies.map(PathBuf::as_path),
         )?;
+        if let (LedgerPlace::Database(_), Some(url)) = (&places.ledger, &ledger) {
+            self.learn_password(url);
+        }
         Ok(Places {
             import: self.flags.import,
+            principal: self.principal(),
             ..places
         })
     }
@@ -268,6 +323,10 @@ impl Context {
             .map(|name| name.trim().to_owned())
             .filter(|name| !name.is_empty())
             .collect()
+    }
+
+    fn principal(&self) -> String {
+        self.flags.principal.clone().unwrap_or_else(os_user)
     }
 
     /// The caller that the flags describe.
@@ -283,9 +342,8 @@ impl Context {
                 return Err(Error::new(format!("METAMCP_ALLOW_WRITES is `{other}`")).help("set it to 1 or 0"));
             }
         };
-        let name = flags.principal.clone().unwrap_or_else(os_user);
         let principal = Principal {
-            name,
+            name: self.principal(),
             groups: flags.groups.iter().cloned().collect(),
             scopes: flags.scopes.iter().cloned().collect(),
         };
@@ -299,8 +357,12 @@ impl Context {
     pub fn settings(&self) -> Result<gateway::Settings> {
         let flags = &self.flags;
         let lacks_its_folder = || Error::new("--shadow needs a policy folder").help("write --shadow DIR");
+        let places = self.places()?;
+        if flags.rotate_size.is_some() && places.ledger.file().is_none() {
+            tracing::warn!("--rotate-size does nothing, since a database has no segments");
+        }
         Ok(gateway::Settings {
-            places: self.places()?,
+            places,
             shadow: flags
                 .shadow
                 .clone()
@@ -317,6 +379,11 @@ impl Context {
             approval_wait: Duration::from_millis(flags.approval_wait.into()),
             webhook: variable("METAMCP_APPROVAL_WEBHOOK")
                 .map(|url| gateway::Webhook::new(&url.to_string_lossy(), console_url()?))
+                .transpose()?,
+            max_calls_per_principal: flags.max_calls_per_principal,
+            otlp: flags
+                .otlp
+                .then(|| Exporter::from_environment(&self.masker))
                 .transpose()?,
             children: children::Settings {
                 max_connections: flags.max_connections,

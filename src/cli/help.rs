@@ -4,7 +4,7 @@ use clap::{Arg, Command};
 
 const PLACES: &str = "config state-dir ledger methods policies toolsets import";
 const CALLER: &str = "allow-writes principal group scope";
-const RECORDING: &str = "ledger-sync record-args keep-content rotate-size redact-patterns approval-wait";
+const RECORDING: &str = "ledger-sync record-args keep-content rotate-size redact-patterns approval-wait otlp";
 
 /// The long names of the shared flags that matter to the subcommand at `path`.
 fn shown(path: &[&str]) -> &'static [&'static str] {
@@ -45,7 +45,10 @@ fn reworded(path: &[&str], flag: Arg) -> Arg {
             "Require every decision to have been made under this approved folder (repeatable)",
         ),
         (["log"], Some("principal")) => own(flag, "Only this caller's attempts"),
-        (["log"], Some("ledger")) => own(flag, "The ledger, or a bundle [default: STATE/ledger.jsonl]"),
+        (["log"], Some("ledger")) => own(
+            flag,
+            "The ledger, or a bundle [default: STATE/ledger.jsonl] [env: METAMCP_LEDGER]",
+        ),
         (["erase"], Some("principal")) => own(flag, "This caller's calls"),
         (["init"], Some(long)) if long != "json" => flag.help_heading("Written into the client's entry"),
         _ => flag,

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::output::{self, Answer};
 use crate::core::text::count;
-use crate::ledger::store_at;
+use crate::ledger::{store_at, store_of};
 
 #[derive(clap::Args)]
 pub struct Log {
@@ -79,13 +79,12 @@ impl Log {
             recoveries: self.recoveries,
         };
         let places = context.places_with(None)?;
-        let is_a_bundle = is_a_bundle(&places.ledger);
+        let bundle = places.ledger.file().filter(|path| is_a_bundle(path));
         // A bundle has no content, but its digests find what is kept beside the state folder's ledger.
-        let ledger = store_at(&if is_a_bundle {
-            places.default_ledger()
-        } else {
-            places.ledger.clone()
-        });
+        let ledger = match bundle {
+            Some(_) => store_at(&places.default_ledger(), None, None),
+            None => store_of(&places),
+        };
         let mut terminal = Terminal {
             filter,
             search: self.grep.map(|text| Search::new(&text, ledger.clone())),
@@ -93,18 +92,14 @@ impl Log {
             printer: Printer::new(format, BufWriter::new(io::stdout().lock())),
         };
         let reader = LogReader::new(&mut terminal);
-        let broken = match (is_a_bundle, self.follow) {
-            (true, true) => return Err(Error::new("a bundle does not grow").help("leave out --follow")),
-            (true, false) => reader.read_bundle(&places.ledger)?,
-            (false, true) => match reader.follow(&*ledger)? {},
-            (false, false) => reader.read(&*ledger)?,
+        let broken = match (bundle, self.follow) {
+            (Some(_), true) => return Err(Error::new("a bundle does not grow").help("leave out --follow")),
+            (Some(bundle), false) => reader.read_bundle(bundle)?,
+            (None, true) => match reader.follow(&*ledger)? {},
+            (None, false) => reader.read(&*ledger)?,
         };
         if broken > 0 {
-            let error = Error::new(format!(
-                "{} has {}",
-                places.ledger.display(),
-                count(broken, "broken line")
-            ));
+            let error = Error::new(format!("{} has {}", places.ledger, count(broken, "broken line")));
             return Err(error
                 .help("keep it as it is, and find out what changed it")
                 .exit_with(ExitStatus::No));

@@ -132,8 +132,10 @@ enum Command {
     /// Delete the kept content of some calls for good. The chain stays whole
     #[command(after_help = "Examples:\n  metamcp erase --principal ana\n  metamcp erase --before 2026-01-01 --yes")]
     Erase(erase::Erase),
-    /// Rotate the ledger, or prune its oldest segments
-    #[command(after_help = "Example:\n  metamcp ledger rotate")]
+    /// Rotate, prune or copy the ledger, or set up a database for it
+    #[command(
+        after_help = "Examples:\n  metamcp ledger rotate\n  metamcp ledger init --ledger postgres://db.example.com/metamcp"
+    )]
     Ledger(ledger::Ledger),
     /// Make an Ed25519 key pair for signing bundles and checkpoints
     #[command(after_help = "Example:\n  metamcp keygen --out signer.pem --origin example.com/metamcp/prod")]

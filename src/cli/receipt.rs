@@ -12,7 +12,7 @@ use crate::core::text::count;
 use crate::core::tlog::trust::Trust;
 use crate::disk;
 use crate::json::json_line;
-use crate::ledger::{self, ReceiptOptions, store_at};
+use crate::ledger::{self, ReceiptOptions, store_of};
 
 #[derive(clap::Args)]
 pub struct Receipt {
@@ -34,15 +34,15 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let ledger = context.places_with(None)?.ledger;
-        disk::refuse_to_overwrite(&self.out, [&*ledger].into_iter().chain(self.trust.as_deref()))?;
+        let places = context.places_with(None)?;
+        disk::refuse_to_overwrite(&self.out, places.ledger.file().into_iter().chain(self.trust.as_deref()))?;
         let trust = self.trust.as_deref().map(Trust::read).transpose()?;
         let options = ReceiptOptions {
             with_policy: !self.no_policy,
             with_content: self.with_content,
             trust: trust.as_ref(),
         };
-        let receipt = ledger::Receipt::of(&*store_at(&ledger), self.seq, &options)?;
+        let receipt = ledger::Receipt::of(&*store_of(&places), self.seq, &options)?;
         disk::replace(&self.out, (JsonBuf::of(&receipt).into_text() + "\n").as_bytes())?;
 
         let (seq, records) = (receipt.seq, receipt.proofs.len());

@@ -35,7 +35,7 @@ impl Refresh {
                 let arguments = JsonBuf::of(&json!({"server": name, "refresh": true, "kind": "server"}));
                 let reply = gateway.answer(GatewayTool::Discover, Ok(arguments), caller).await;
                 let unannotated = if reply.refusal().is_none() {
-                    gateway.unguarded(&name)
+                    gateway.unguarded(&name, caller)
                 } else {
                     Vec::new()
                 };

@@ -2,20 +2,39 @@
 
 use std::sync::Arc;
 
+use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::Context;
 use super::terminal;
 use crate::core::error::{Error, Result};
+use crate::core::limits::STACK_BYTES;
 use crate::gateway::{Caller, Gateway};
 use crate::policy::Transport;
 use crate::refusal::Audience;
+
+/// Those that wait for a disk or a database. Each reserves a large stack, so there are fewer than tokio would allow.
+const BLOCKING_THREADS: usize = 64;
 
 /// Runs `job`, whose token is cancelled by a signal to stop.
 ///
 /// One thread does it all. A call is a few tens of microseconds of work, less than handing it to another thread costs.
 pub fn block_on<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
-    let runtime = new_runtime()?;
+    until_stopped(new_runtime()?, job)
+}
+
+/// The same with a thread for each core, for a gateway that serves many clients.
+pub fn block_on_all_cores<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
+    let runtime = Builder::new_multi_thread()
+        .thread_name("http")
+        .thread_stack_size(STACK_BYTES)
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build();
+    until_stopped(runtime.map_err(Error::new)?, job)
+}
+
+fn until_stopped<T>(runtime: Runtime, job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {
     let stop = CancellationToken::new();
     let done = runtime.block_on(async {
         stop_on_signals(&stop).map_err(Error::new)?;
@@ -31,8 +50,8 @@ pub fn run<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
     new_runtime()?.block_on(job)
 }
 
-fn new_runtime() -> Result<tokio::runtime::Runtime> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+fn new_runtime() -> Result<Runtime> {
+    let runtime = Builder::new_current_thread().enable_all().build();
     runtime.map_err(Error::new)
 }
 

@@ -76,7 +76,8 @@ impl Serve {
                 "no policy folder: the built-in default permits all that the guards leave, tools of unknown effect too; `metamcp policy init` is stricter"
             );
         }
-        runtime::block_on(async |stop| {
+        let is_http = http.is_some();
+        let serve = async |stop| {
             let bind = |http| http::Server::bind(http, &*context.secrets, gateway.clone(), requester.clone());
             let server = http.map(bind).transpose()?;
             if let Err(refusal) = gateway.check_ledger().await {
@@ -91,7 +92,12 @@ impl Serve {
                 None => serve::stdio::serve(gateway, requester, stop).await,
             }
             Ok(Answer::Yes)
-        })
+        };
+        if is_http {
+            runtime::block_on_all_cores(serve)
+        } else {
+            runtime::block_on(serve)
+        }
     }
 
     /// `None` for stdio.

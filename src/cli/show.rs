@@ -5,7 +5,7 @@ use crate::audit::StoryView;
 use crate::audit::log::is_a_bundle;
 use crate::core::error::{Error, Result};
 use crate::core::output::Answer;
-use crate::ledger::store_at;
+use crate::ledger::store_of;
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -15,12 +15,12 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, context: &Context) -> Result<Answer> {
-        let ledger = context.places_with(None)?.ledger;
-        if is_a_bundle(&ledger) {
-            let error = Error::new("it is a bundle, and `show` reads a ledger").at(ledger.display());
+        let places = context.places_with(None)?;
+        if places.ledger.file().is_some_and(is_a_bundle) {
+            let error = Error::new("it is a bundle, and `show` reads a ledger").at(&places.ledger);
             return Err(error.help("`metamcp log --ledger` reads a bundle"));
         }
-        let story = StoryView::read(&*store_at(&ledger), self.seq)?;
+        let story = StoryView::read(&*store_of(&places), self.seq)?;
         Answer::Yes.saying(&if context.flags.json {
             story.to_json().into_text()
         } else {

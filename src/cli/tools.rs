@@ -55,15 +55,15 @@ fn cost(context: &Context, gateway: usize) -> Result<Answer> {
     let places = context.places()?;
     let config = Config::load(&places)?;
     let catalog = Catalog::new(places.cache());
-    let size = |name, fingerprint| {
+    let size = |name, entry| {
         catalog
-            .get(name, fingerprint)
+            .listing_of_entry(name, entry, &places.principal)
             .map(|known| (known.listing.tools().len(), known.listing.to_json().text().len()))
     };
     let servers: Vec<_> = config
         .selected(&context.toolsets())?
         .into_iter()
-        .map(|(name, entry)| (name, size(name, &entry.fingerprint)))
+        .map(|(name, entry)| (name, size(name, entry)))
         .collect();
     let (tools, direct) = servers
         .iter()

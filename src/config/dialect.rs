@@ -9,7 +9,7 @@ use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_credential;
 
-const OURS: [&str; 22] = [
+const OURS: [&str; 24] = [
     "command",
     "args",
     "env",
@@ -25,6 +25,8 @@ const OURS: [&str; 22] = [
     "oauthClientId",
     "oauthClientSecret",
     "oauthIssuer",
+    "tokenExchange",
+    "isolation",
     "secrets",
     "notSecrets",
     "timeoutMs",
@@ -143,6 +145,13 @@ impl Translation {
                     .push(Error::new(format!("the `{key}` filter is not carried over")).help("write it as a policy"));
             }
             _ if let Some(meant) = OURS.iter().find(|ours| fold(ours) == fold(key)) => {
+                return Err(Error::new("there is no such key").help(format!("write `{meant}`")));
+            }
+            // To go on without it would let callers share what is meant to be each one's own.
+            _ if let Some(meant) = ["isolation", "tokenExchange"]
+                .iter()
+                .find(|ours| strsim::osa_distance(ours, key) == 1) =>
+            {
                 return Err(Error::new("there is no such key").help(format!("write `{meant}`")));
             }
             _ if matches!(key, "auth" | "requestInit") || is_credential(key, "") => self.unread(key),

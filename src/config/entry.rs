@@ -40,6 +40,11 @@ pub struct Entry {
     pub oauth_client_secret: Option<String>,
     /// The issuer to trust, where its metadata gives it another name than the server does.
     pub oauth_issuer: Option<String>,
+    /// Send each caller's calls with a token that an issuer makes for that caller. It implies `"isolation": "principal"`.
+    pub token_exchange: Option<TokenExchangeEntry>,
+
+    /// `principal` gives each caller a child or a connection of its own.
+    isolation: Option<Isolation>,
 
     /// The variables, headers, flags and references whose values are masked, whatever their names say.
     pub secrets: Vec<String>,
@@ -83,6 +88,26 @@ impl<'de> Deserialize<'de> for Scalar {
             _ => Ok(Self(json.as_str().unwrap_or(json.text().into()).into_owned())),
         }
     }
+}
+
+/// OAuth token exchange (RFC 8693).
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TokenExchangeEntry {
+    /// The issuer's token endpoint.
+    pub token_url: String,
+    /// The gateway's own client at that issuer.
+    pub client_id: String,
+    pub client_secret: String,
+    pub audience: Option<String>,
+    pub scope: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum Isolation {
+    Principal,
 }
 
 #[derive(Debug, Clone, JsonSchema)]
@@ -149,6 +174,7 @@ impl Entry {
         }
         let mut entry = Self::as_written(json)?;
         entry.transport()?;
+        entry.check_token_exchange()?;
         if entry.timeout_ms() == 0 {
             return Err(Error::new("the timeout is not above zero").help("set `timeoutMs`, or leave it out for 60000"));
         }
@@ -197,6 +223,31 @@ impl Entry {
         }
     }
 
+    fn check_token_exchange(&self) -> Result<()> {
+        if self.token_exchange.is_none() {
+            return Ok(());
+        }
+        if self.url.is_none() {
+            let error = Error::new("`tokenExchange` is for a remote server");
+            return Err(error.help(r#"for a local one, write "isolation": "principal""#));
+        }
+        if self.oauth
+            || self
+                .headers
+                .keys()
+                .any(|name| name.eq_ignore_ascii_case("authorization"))
+        {
+            let error = Error::new("it has `tokenExchange`, and also `oauth` or an Authorization header");
+            return Err(error.help("keep one of them"));
+        }
+        Ok(())
+    }
+
+    /// Whether each principal has a child of its own.
+    pub fn is_isolated(&self) -> bool {
+        self.isolation.is_some() || self.token_exchange.is_some()
+    }
+
     pub fn timeout_ms(&self) -> u64 {
         self.timeout_ms.unwrap_or(60_000)
     }
@@ -214,9 +265,20 @@ impl Entry {
             ("oauthClientSecret", &self.oauth_client_secret),
             ("oauthIssuer", &self.oauth_issuer),
         ];
-        texts
+        let of_the_exchange = self.token_exchange.iter().flat_map(|exchange| {
+            [
+                ("tokenUrl", Some(&exchange.token_url)),
+                ("clientId", Some(&exchange.client_id)),
+                ("clientSecret", Some(&exchange.client_secret)),
+                ("audience", exchange.audience.as_ref()),
+                ("scope", exchange.scope.as_ref()),
+            ]
+        });
+        let texts = texts
+            .map(|(key, text)| (key, text.as_ref()))
             .into_iter()
-            .filter_map(|(key, text)| Some((key, text.as_deref()?)))
+            .chain(of_the_exchange);
+        texts.filter_map(|(key, text)| Some((key, text?.as_str())))
     }
 
     /// Every `${NAME}` that the entry needs from the secret provider.

@@ -7,6 +7,7 @@ mod dialect;
 mod entry;
 mod expand;
 mod import;
+mod ledger;
 mod name;
 mod places;
 mod server;
@@ -25,9 +26,10 @@ use crate::secrets::{self, Credential, Masker, SecretProvider};
 pub use self::entry::{Entry, ServerTransport};
 pub use self::expand::Expander;
 pub use self::import::{ImportStatus, arrival, movable};
+pub use self::ledger::{Database, LedgerPlace, PASSWORD_VARIABLE};
 pub use self::name::check_name;
 pub use self::places::{Place, Places, SHARED_CONFIG};
-pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server};
+pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server, TokenExchange};
 pub use self::switches::Switches;
 
 /// The config as written.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::ledger::LedgerPlace;
 use crate::core::error::{Error, Result};
 use crate::disk;
 
@@ -18,11 +19,13 @@ pub struct Places {
     /// Where children run, and where the config's relative paths start.
     pub home: PathBuf,
     pub state: PathBuf,
-    pub ledger: PathBuf,
+    pub ledger: LedgerPlace,
     pub methods: Place,
     pub policies: Place,
     /// Whether the servers in the clients' own files are loaded too.
     pub import: bool,
+    /// Whose cached listing of an isolated server a reviewer's command reads.
+    pub principal: String,
 }
 
 /// A path that may be missing only if the user did not name it.
@@ -82,13 +85,14 @@ impl Places {
         .to_owned();
         let state = Place::new(state, home.join(STATE))?.path;
         Ok(Self {
-            ledger: Place::new(ledger, state.join(LEDGER_FILE))?.path,
+            ledger: LedgerPlace::new(ledger.unwrap_or(&state.join(LEDGER_FILE)))?,
             methods: Place::new(methods, state.join("methods"))?,
             policies: Place::new(policies, state.join("policies"))?,
             config,
             home,
             state,
             import: false,
+            principal: String::new(),
         })
     }
 
@@ -97,8 +101,8 @@ impl Places {
         self.home.join(STATE).join(OWN_CONFIG)
     }
 
-    pub fn default_ledger(&self) -> PathBuf {
-        self.state.join(LEDGER_FILE)
+    pub fn default_ledger(&self) -> LedgerPlace {
+        LedgerPlace::File(self.state.join(LEDGER_FILE))
     }
 
     pub fn cache(&self) -> PathBuf {

@@ -8,9 +8,10 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::entry::{Entry, LifecycleEntry, Mode, ServerTransport, Timed};
+use super::entry::{Entry, LifecycleEntry, Mode, ServerTransport, Timed, TokenExchangeEntry};
 use super::expand::{self, Expander, Reference};
 use crate::core::error::{Error, Result};
+use crate::web;
 
 /// All that a child inherits unasked, with the `LC_*` variables: where programs are, home, temp and locale.
 const INHERITED: [&str; 20] = [
@@ -45,6 +46,7 @@ pub struct Server {
     pub fingerprint: String,
     pub timeout: Duration,
     pub lifecycle: Lifecycle,
+    pub is_isolated: bool,
     pub endpoint: Endpoint,
 }
 
@@ -84,6 +86,16 @@ pub struct Remote {
     pub sse: bool,
     pub headers: HeaderMap,
     pub oauth: Option<OAuth>,
+    pub token_exchange: Option<TokenExchange>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct TokenExchange {
+    pub token_url: Url,
+    pub client_id: String,
+    pub client_secret: String,
+    pub audience: Option<String>,
+    pub scope: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -131,6 +143,7 @@ impl Server {
             fingerprint: entry.fingerprint.clone(),
             timeout: Duration::from_millis(entry.timeout_ms().min(u32::MAX.into())),
             lifecycle,
+            is_isolated: entry.is_isolated(),
             endpoint,
         })
     }
@@ -141,6 +154,18 @@ impl Server {
             Endpoint::Remote(remote) if remote.sse => ServerTransport::Sse,
             Endpoint::Remote(_) => ServerTransport::Http,
             Endpoint::Unusable { transport, .. } => *transport,
+        }
+    }
+
+    /// Whose child and listing a call of `principal` uses. `None` if all share one.
+    pub fn owner<'a>(&self, principal: &'a str) -> Option<&'a str> {
+        self.is_isolated.then_some(principal)
+    }
+
+    pub fn token_exchange(&self) -> Option<&TokenExchange> {
+        match &self.endpoint {
+            Endpoint::Remote(remote) => remote.token_exchange.as_ref(),
+            Endpoint::Local(_) | Endpoint::Unusable { .. } => None,
         }
     }
 
@@ -242,10 +267,32 @@ fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
         client_secret: optional("oauthClientSecret", &entry.oauth_client_secret)?,
         issuer: optional("oauthIssuer", &entry.oauth_issuer)?,
     };
+    let exchange = entry
+        .token_exchange
+        .as_ref()
+        .map(|exchange| token_exchange(exchange, &url, expander));
     Ok(Remote {
+        token_exchange: exchange.transpose().map_err(|error| error.at("tokenExchange"))?,
         url,
         sse,
         headers,
         oauth: entry.oauth.then_some(oauth),
+    })
+}
+
+/// `url` is the server's.
+fn token_exchange(entry: &TokenExchangeEntry, url: &Url, expander: &Expander<'_>) -> Result<TokenExchange> {
+    let token_url = Url::parse(&expander.expand("tokenUrl", &entry.token_url)?).ok();
+    let Some(token_url) = token_url.filter(|token_url| web::is_secure(token_url) && web::is_secure(url)) else {
+        let error = Error::new("callers' tokens need HTTPS, at `tokenUrl` and at the entry's `url`");
+        return Err(error.help("only loopback may use plain HTTP"));
+    };
+    let optional = |name, value: Option<&str>| value.map(|value| expander.expand(name, value)).transpose();
+    Ok(TokenExchange {
+        token_url,
+        client_id: expander.expand("clientId", &entry.client_id)?,
+        client_secret: expander.expand("clientSecret", &entry.client_secret)?,
+        audience: optional("audience", entry.audience.as_deref())?,
+        scope: optional("scope", entry.scope.as_deref())?,
     })
 }

@@ -30,7 +30,7 @@ use self::state::Console;
 use crate::approver::PendingRequests;
 use crate::config::Places;
 use crate::core::error::{Error, Result};
-use crate::ledger::store_at;
+use crate::ledger::store_of;
 use crate::serve::http::connection;
 
 pub struct Settings {
@@ -60,7 +60,7 @@ impl Server {
         let listener = connection::listen(address)?;
         // With `--port 0`, the port is known only now.
         let site = Site::new(url.as_ref(), listener.local_addr().map_err(Error::new)?)?;
-        let store = store_at(&places.ledger);
+        let store = store_of(&places);
         let console = Console {
             sessions: Sessions::new(&site)?,
             activity: indexer::start(store.clone())?,

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::reply::Reply;
-use crate::core::json::word;
 use crate::core::record::GatewayTool;
 
 pub struct Activity {
@@ -38,11 +37,7 @@ impl Durations {
 
 impl Counters {
     pub fn count(&mut self, tool: GatewayTool, reply: &Reply, took: Duration) {
-        let result = match reply.refusal() {
-            Some(refusal) => word(&refusal.code).into(),
-            None if reply.is_tool_error() => "tool_error".into(),
-            None => "ok".into(),
-        };
+        let result = reply.failure().map_or(Cow::Borrowed("ok"), Cow::Owned);
         *self.results.entry((tool.name(), result)).or_default() += 1;
         let durations = self.durations.entry(tool.name()).or_default();
         let seconds = took.as_secs_f64();

@@ -32,8 +32,8 @@ use crate::tool::Listing;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// A call that policy has permitted, and the child that is to get it.
-struct Permitted<'a> {
-    transaction: Transaction<'a>,
+struct Permitted {
+    transaction: Transaction,
     permit: Permit,
     child: Lease,
     /// The child's tools, as they were when policy decided.
@@ -100,23 +100,21 @@ impl Gateway {
             .await;
         match answer {
             Ok(result) => {
-                let was_restarted = self
-                    .children
-                    .note_use(&child, (&caller.requester.principal.name, &caller.client));
+                let was_restarted = self.children.note_use(&child, (caller.principal(), &caller.client));
                 Reply::relayed(result, decision, was_restarted.then(|| call.server.clone()))
             }
             Err(refusal) => self.refusal_reply(refusal, Some(decision)),
         }
     }
 
-    async fn clear<'a>(
-        self: &'a Arc<Self>,
+    async fn clear(
+        self: &Arc<Self>,
         attempt: Attempt<'_>,
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
         answers: Answers<'_>,
-    ) -> Result<Cleared, Stop<'a>> {
+    ) -> Result<Cleared, Stop> {
         let Permitted {
             transaction,
             permit,
@@ -134,24 +132,24 @@ impl Gateway {
 
     /// Resolves the names and asks policy. The child starts only if some definition of the tool would be allowed, and
     /// the decision is on the definition that the running child gives.
-    async fn decide<'a>(
-        self: &'a Arc<Self>,
+    async fn decide(
+        self: &Arc<Self>,
         call: &Arc<Call>,
         caller: &Caller,
         options: &CallOptions<'_>,
         answers: Answers<'_>,
-    ) -> Result<Permitted<'a>, Stop<'a>> {
+    ) -> Result<Permitted, Stop> {
         let arrived = Instant::now();
         let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
             return Err(self.unknown_server(caller, &call.server).await.into());
         };
         self.check_tool_name(call)?;
-        if !self.children.has_listed(&call.server, &call.tool) {
+        if !self.children.has_listed(&call.server, caller.principal(), &call.tool) {
             self.check_before_start(&state, server, call, caller).await?;
         }
 
-        let child = self.children.lease(&call.server, options).await?;
+        let child = self.children.lease(&call.server, caller.principal(), options).await?;
         // A pinned server is asked for its tools every time, since a child need not announce a change.
         let is_pinned = state.policy.folder.pins.contains_key(&call.server);
         let mut listing = child.tools(is_pinned.then_some(arrived), options).await?;
@@ -209,8 +207,8 @@ impl Gateway {
         server: &Server,
         call: &Call,
         caller: &Caller,
-    ) -> Result<(), Stop<'_>> {
-        let check = |transaction: &Transaction<'_>| {
+    ) -> Result<(), Stop> {
+        let check = |transaction: &Transaction| {
             state
                 .policy
                 .check_before_start(self.inputs(transaction, caller, Answers::None), call)
@@ -219,7 +217,8 @@ impl Gateway {
             return Ok(());
         }
         // No transaction may wait for the cache, so the call is decided again in a new one.
-        let cached = self.catalog.load(&server.name, &server.fingerprint).await;
+        let catalog = self.catalog.of(server, caller.principal());
+        let cached = catalog.load(&server.name, &server.fingerprint).await;
         let listing = cached.as_ref().map(|cached| &cached.listing);
         let tool = listing.and_then(|listing| listing.get(&call.tool));
         // A policy that names its tools denies a misspelt one.
@@ -250,7 +249,7 @@ impl Gateway {
     /// Records a refused attempt. If even that fails, the caller is told so instead.
     pub(super) async fn refuse_in(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         refused: UnrecordedRefusal,
     ) -> Reply {
@@ -306,6 +305,7 @@ impl Gateway {
         CallOptions {
             progress,
             trace: &caller.trace,
+            token: caller.token.as_ref(),
             ..CallOptions::new(timeout, &caller.cancel)
         }
     }
@@ -315,7 +315,10 @@ impl Gateway {
 fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
     let started_from = child.server();
     match state.servers.active.get(&started_from.name) {
-        Some(entry) if Arc::ptr_eq(entry, started_from) || entry.endpoint == started_from.endpoint => Ok(()),
+        Some(entry) if Arc::ptr_eq(entry, started_from) => Ok(()),
+        Some(entry) if entry.endpoint == started_from.endpoint && entry.is_isolated == started_from.is_isolated => {
+            Ok(())
+        }
         _ => Err(children::unavailable(
             &started_from.name,
             "was changed in the config while it started.",

@@ -10,12 +10,15 @@ use crate::core::record::GatewayTool;
 use crate::ledger::Attempt;
 use crate::policy::Requester;
 use crate::refusal::Audience;
+use crate::secrets::CallerToken;
 
 /// Who makes a request, and how to reach them while it runs.
 #[derive(Clone)]
 pub struct Caller {
     /// All that policy is told of the caller.
     pub requester: Arc<Requester>,
+    /// The OAuth token with which it signed in, if it did.
+    pub token: Option<Arc<CallerToken>>,
     /// The name and version that the client program gives for itself.
     pub client: Option<String>,
     /// The way to stop a request. Its future must never be dropped, or its outcome would go unrecorded.
@@ -31,6 +34,7 @@ impl Caller {
     pub fn new(requester: Arc<Requester>, cancel: CancellationToken) -> Self {
         Self {
             requester,
+            token: None,
             client: None,
             cancel,
             progress: None,
@@ -40,7 +44,11 @@ impl Caller {
         }
     }
 
+    pub(super) fn principal(&self) -> &str {
+        &self.requester.principal.name
+    }
+
     pub(super) fn attempt(&self, tool: GatewayTool) -> Attempt<'_> {
-        Attempt::new(tool, &self.requester.principal.name, self.client.as_deref())
+        Attempt::new(tool, self.principal(), self.client.as_deref())
     }
 }

@@ -15,14 +15,14 @@ use crate::refusal::Refusal;
 static NO_HISTORY: LazyLock<History> = LazyLock::new(History::default);
 
 impl Gateway {
-    pub(super) async fn begin(&self, state: &State) -> Result<Transaction<'_>, Refusal> {
+    pub(super) async fn begin(&self, state: &State) -> Result<Transaction, Refusal> {
         self.ledger.begin(&state.policy, state.shadow.as_deref()).await
     }
 
     /// What a decision on a request of `caller` depends on.
     pub(super) fn inputs<'a>(
         &'a self,
-        transaction: &'a Transaction<'_>,
+        transaction: &'a Transaction,
         caller: &'a Caller,
         answers: Answers<'a>,
     ) -> DecisionInputs<'a> {
@@ -39,7 +39,7 @@ impl Gateway {
     /// Notes what the shadow makes of the request, which `decide` puts to it. `allowed` is the real decision, if that allows.
     pub(super) fn add_shadow(
         &self,
-        transaction: &mut Transaction<'_>,
+        transaction: &mut Transaction,
         state: &State,
         caller: &Caller,
         allowed: Option<&Evaluation>,

@@ -3,12 +3,16 @@
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
+use tokio::sync::SemaphorePermit;
+
 use super::Gateway;
 use super::caller::Caller;
 use super::reply::Reply;
+use super::shares::Share;
 use crate::core::json::JsonBuf;
 use crate::core::record::GatewayTool;
 use crate::limits::{CALLS_IN_FLIGHT, LARGE_BYTES};
+use crate::otlp::SpanKind;
 use crate::refusal::{Code, Refusal};
 use crate::workers::Pool;
 
@@ -22,16 +26,27 @@ impl Gateway {
     ) -> Reply {
         let _in_flight = self.in_flight.token();
         let started = Instant::now();
-        let reply = match (self.call_permits.try_acquire(), arguments) {
-            (Ok(_permit), Ok(arguments)) => self.schedule(tool, arguments, caller).await,
-            (Ok(_permit), Err(refusal)) => self.refuse(caller.attempt(tool), refusal).await,
-            (Err(_), _) => self.refuse(caller.attempt(tool), too_many_calls()).await,
+        let span = self.begin_span(caller);
+        let caller = span.as_ref().map_or(caller, |span| &span.caller);
+        let reply = match (self.admit(caller), arguments) {
+            (Ok(_places), Ok(arguments)) => self.schedule(tool, arguments, caller).await,
+            (Ok(_places), Err(refusal)) => self.refuse(caller.attempt(tool), refusal).await,
+            (Err(refusal), _) => self.refuse(caller.attempt(tool), refusal).await,
         };
+        if let Some(span) = span {
+            span.end(SpanKind::Server, tool, &reply);
+        }
         self.counters
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .count(tool, &reply, started.elapsed());
         reply
+    }
+
+    /// A place among the caller's calls in flight, and one among everybody's.
+    fn admit<'a>(&'a self, caller: &'a Caller) -> Result<(Share<'a>, SemaphorePermit<'a>), Refusal> {
+        let share = self.shares.take(caller.principal())?;
+        Ok((share, self.call_permits.try_acquire().map_err(|_| too_many_calls())?))
     }
 
     /// An ordinary call runs on this thread. Anything else can take long, and must not hold those up.

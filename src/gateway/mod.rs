@@ -20,6 +20,8 @@ mod reload;
 mod reply;
 mod run;
 mod settings;
+mod shares;
+mod spans;
 mod state;
 pub mod surface;
 mod view;
@@ -44,6 +46,7 @@ use self::mask_guard::MaskGuard;
 pub use self::refresh::list_for_review;
 pub use self::reply::Reply;
 pub use self::settings::Settings;
+use self::shares::Shares;
 use self::state::State;
 use self::view::ViewCache;
 pub use self::webhook::Webhook;
@@ -52,6 +55,7 @@ use crate::children::Children;
 use crate::core::error::Result;
 use crate::ledger::{self, Ledger};
 use crate::limits::{CALLS_IN_FLIGHT, WAITING_BYTES};
+use crate::otlp::Exporter;
 use crate::refusal::Refusal;
 
 pub struct Gateway {
@@ -64,6 +68,7 @@ pub struct Gateway {
     mask_guard: MaskGuard,
     /// One permit for each call that may be in flight.
     call_permits: Semaphore,
+    shares: Shares,
     /// The calls that have yet to be answered, and how many of them only wait for a person.
     in_flight: TaskTracker,
     waiting: AtomicUsize,
@@ -83,8 +88,9 @@ impl Gateway {
         let catalog = Arc::new(Catalog::new(settings.places.cache()));
         let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
         children.configure(&state.servers.active);
+        let places = &settings.places;
         let ledger = Ledger::new(ledger::Settings {
-            store: ledger::rotating_store_at(&settings.places.ledger, settings.rotate_size),
+            store: ledger::store_at(&places.ledger, Some(&places.state), settings.rotate_size),
             sync_always: settings.sync_always,
             record_args: settings.record_args,
             keep_content: settings.keep_content,
@@ -92,6 +98,7 @@ impl Gateway {
         });
         Arc::new(Self {
             mask_guard: MaskGuard::new(&settings.places.cache()),
+            shares: Shares::new(settings.max_calls_per_principal),
             settings,
             state: RwLock::new(Arc::new(state)),
             ledger,
@@ -111,10 +118,14 @@ impl Gateway {
         self.state.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub fn makes_spans(&self) -> bool {
+        self.settings.otlp.is_some()
+    }
+
     pub fn activity(&self) -> Activity {
         let mut servers = BTreeMap::new();
         for name in self.state().servers.active.keys() {
-            *servers.entry(self.children.state(name).name()).or_default() += 1;
+            *servers.entry(self.children.state(name, None).name()).or_default() += 1;
         }
         let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let waiting = self.waiting.load(Relaxed);
@@ -141,6 +152,7 @@ impl Gateway {
         self.in_flight.close();
         self.in_flight.wait().await;
         let webhook = OptionFuture::from(self.settings.webhook.as_ref().map(Webhook::finish));
-        tokio::join!(self.children.stop(), self.ledger.finish(), webhook);
+        let spans = OptionFuture::from(self.settings.otlp.as_ref().map(Exporter::finish));
+        tokio::join!(self.children.stop(), self.ledger.finish(), webhook, spans);
     }
 }

@@ -24,7 +24,7 @@ impl Gateway {
             let Ok(server) = server_of(state, step) else {
                 return true;
             };
-            let known = self.catalog.get(&server.name, &server.fingerprint);
+            let known = self.catalog.listing_of(server, &requester.principal.name);
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
             state
                 .policy
@@ -49,7 +49,7 @@ impl Gateway {
         let mut suspects = Vec::new();
         for step in required_steps(method) {
             let server = server_of(state, step).map_err(|refusal| refused_before_start(step, refusal))?;
-            let known = self.catalog.get(&server.name, &server.fingerprint);
+            let known = self.catalog.listing_of(server, caller.principal());
             let cached = known.as_ref().and_then(|known| known.listing.get(&step.tool));
             let as_cached = cached.and_then(|tool| refusal_of(state, method, step, Some(tool), inputs, input));
             match refusal_of(state, method, step, None, inputs, input) {
@@ -72,7 +72,7 @@ impl Gateway {
         let options = self.call_options(caller, server, None, None);
         let now = Instant::now();
         self.children
-            .lease(server, &options)
+            .lease(server, caller.principal(), &options)
             .await
             .ok()?
             .tools(Some(now), &options)

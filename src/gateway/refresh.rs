@@ -82,7 +82,7 @@ impl Gateway {
         let started = Instant::now();
         let listed = async {
             self.children
-                .lease(server, options)
+                .lease(server, attempt.principal, options)
                 .await?
                 .tools(Some(started), options)
                 .await
@@ -126,13 +126,13 @@ impl Gateway {
     }
 
     /// The tools of `server`, as last listed, that the default policy lets run though they may write.
-    pub fn unguarded(&self, server: &str) -> Vec<String> {
+    pub fn unguarded(&self, server: &str, caller: &Caller) -> Vec<String> {
         let state = self.state();
         let known = state
             .servers
             .active
             .get(server)
-            .and_then(|it| self.catalog.get(server, &it.fingerprint));
+            .and_then(|it| self.catalog.listing_of(it, caller.principal()));
         known
             .map(|known| state.policy.unguarded(server, &known.listing))
             .unwrap_or_default()

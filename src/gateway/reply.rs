@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::confirm::Question;
-use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::text;
 use crate::ledger::{DecisionRef, ResultDigest};
 use crate::refusal::Refusal;
@@ -55,6 +55,16 @@ impl Reply {
 
     pub fn is_tool_error(&self) -> bool {
         matches!(self.body, Body::Relayed(MaskedResult { is_error: true, .. }))
+    }
+
+    pub(super) fn decision(&self) -> Option<&DecisionRef> {
+        self.decision.as_ref()
+    }
+
+    /// A refusal's code, or `tool_error`.
+    pub(super) fn failure(&self) -> Option<String> {
+        let code = self.refusal().map(|refusal| word(&refusal.code));
+        code.or_else(|| self.is_tool_error().then(|| "tool_error".to_owned()))
     }
 
     /// Why the gateway gives no result, if so. A tool's own error is a result.

@@ -22,6 +22,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::record::{GatewayTool, Status};
 use crate::ledger::{Attempt, Completion, DecisionRef, NotRecorded, ResultDigest, Transaction};
 use crate::method::{self, Host, Method, RunStatus, Step};
+use crate::otlp::SpanKind;
 use crate::policy::{Answers, Arguments, DecisionInputs, Denial, Policy};
 use crate::refusal::{Audience, Code, Hint, Refusal};
 use crate::spelling::similar_names;
@@ -137,13 +138,12 @@ impl Gateway {
         input: &Arguments,
         caller: &Caller,
         answers: Answers<'_>,
-    ) -> Result<DecisionRef, Stop<'_>> {
+    ) -> Result<DecisionRef, Stop> {
         let parameters = method.parameters();
         let decide = |policy: &Policy, inputs: DecisionInputs<'_>| {
             policy.permit_run(inputs, &method.facts, input, parameters.as_deref())
         };
-        let decide_in =
-            |transaction: &Transaction<'_>| decide(&state.policy, self.inputs(transaction, caller, answers));
+        let decide_in = |transaction: &Transaction| decide(&state.policy, self.inputs(transaction, caller, answers));
 
         // No transaction may wait for the checks below, so this answer only says which of them are made.
         let first_answer = decide_in(&self.begin(state).await?);
@@ -212,9 +212,11 @@ impl Host for RunningMethod<'_> {
             step: Some((self.decision, &step.id)),
             ..self.caller.attempt(GatewayTool::Run)
         };
+        let span = self.gateway.begin_span(self.caller);
+        let caller = span.as_ref().map_or(self.caller, |span| &span.caller);
         let options = self
             .gateway
-            .call_options(self.caller, &step.server, timeout, self.progress.clone());
+            .call_options(caller, &step.server, timeout, self.progress.clone());
         let timeout = options.timeout.min(deadline.saturating_duration_since(Instant::now()));
         let options = CallOptions {
             timeout,
@@ -224,11 +226,14 @@ impl Host for RunningMethod<'_> {
         let mut reply = match Arguments::new(args) {
             Ok(args) => {
                 self.gateway
-                    .govern(attempt, step_call(self.method, step, args), self.caller, &options)
+                    .govern(attempt, step_call(self.method, step, args), caller, &options)
                     .await
             }
             Err(error) => self.gateway.refuse(attempt, Refusal::from(error)).await,
         };
+        if let Some(span) = span {
+            span.end(SpanKind::Internal, GatewayTool::Run, &reply);
+        }
         self.restarted
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

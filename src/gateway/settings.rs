@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::webhook::Webhook;
 use crate::children;
 use crate::config::Places;
+use crate::otlp::Exporter;
 use crate::secrets::{Masker, SecretProvider};
 
 pub struct Settings {
@@ -27,5 +28,7 @@ pub struct Settings {
     /// How long a held call waits for an approver before it returns.
     pub approval_wait: Duration,
     pub webhook: Option<Webhook>,
+    pub max_calls_per_principal: Option<usize>,
+    pub otlp: Option<Exporter>,
     pub children: children::Settings,
 }

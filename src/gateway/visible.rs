@@ -20,7 +20,7 @@ impl Gateway {
             &state.policy,
             requester,
             &server.name,
-            self.catalog.get(&server.name, &server.fingerprint),
+            self.catalog.listing_of(server, &requester.principal.name),
         )
     }
 

@@ -32,19 +32,20 @@ pub struct Attempt<'a> {
     pub args: Option<&'a Arguments>,
 }
 
-/// A decision that is on record: where it stands, and the names that its outcome must repeat.
+/// A decision that is on record: where it stands, and what its outcome and its span repeat.
 #[derive(Debug, Clone)]
 pub struct DecisionRef {
     pub position: Position,
-    pub(super) names: RepeatedNames,
+    pub names: RepeatedNames,
 }
 
 #[derive(Debug, Clone)]
 pub struct RepeatedNames {
+    pub verdict: Verdict,
     tool: Option<String>,
-    server: Option<String>,
-    child_tool: Option<String>,
-    method: Option<String>,
+    pub server: Option<String>,
+    pub child_tool: Option<String>,
+    pub method: Option<String>,
     /// The name under which the call's content is kept, if it is.
     pub content: Option<Digest>,
 }
@@ -108,6 +109,7 @@ impl Decision {
 impl RepeatedNames {
     pub fn of(decision: &Decision) -> Self {
         Self {
+            verdict: decision.verdict,
             tool: decision.tool.clone(),
             server: decision.server.clone(),
             child_tool: decision.child_tool.clone(),
@@ -199,6 +201,7 @@ impl RecordBuilder {
             child_tool,
             method,
             content,
+            ..
         } = decision.names.clone();
         // A failed run's message may quote a value, and stands in its kept result.
         let is_a_kept_run = content.is_some() && child_tool.is_none();

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::core::chain::{ChainHead, hash_member, record_hash, split_at_hash};
+use crate::core::chain::{ChainHead, SealedRecord, hash_member, record_hash, split_at_hash};
 use crate::core::digest::Digest;
 use crate::core::json::JsonBuf;
 use crate::core::limits::{LEDGER_LINE_BYTES, MIB};
@@ -63,6 +63,12 @@ impl Batch {
             hash: hash.clone(),
         };
         Ok((seq, hash))
+    }
+
+    /// Adds a `record` that follows, with the very `line` in which another store has it.
+    pub fn push_sealed(&mut self, line: &str, record: &SealedRecord) {
+        self.lines.extend([line, "\n"]);
+        self.end = ChainHead::after(record);
     }
 
     /// Adds the records of `next`, which follows this batch.

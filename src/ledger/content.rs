@@ -127,26 +127,19 @@ impl<'a> SaltedArguments<'a> {
     /// Stores them under their own salt. It comes before their record, so that a failure leaves no call half kept.
     ///
     /// Nothing is stored of a step whose `run` has been erased.
-    pub fn keep(&self, principal: &str, run: Option<&Digest>) -> Result<()> {
+    pub fn keep(&self, principal: Option<&str>, run: Option<&Digest>) -> Result<()> {
         if let Some(run) = run
             && self.store.content().read(run)?.is_none()
         {
             return Ok(());
         }
         let owner = Line::Owner(Owner {
-            principal: Some(principal.to_owned()),
+            principal: principal.map(str::to_owned),
             timestamp: clock::now(),
             run: run.cloned(),
         });
         let text = owner.text() + &Line::Args(self.masked.clone()).text();
         self.store.content().keep(&self.masked.digest(), &text)
-    }
-
-    /// For arguments that were stored, and have got no record of their own.
-    pub fn discard(&self) {
-        if let Err(error) = self.store.content().discard(&[self.masked.digest()]) {
-            tracing::warn!("{error}");
-        }
     }
 }
 

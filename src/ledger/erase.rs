@@ -101,6 +101,7 @@ impl ErasurePlan {
     /// Records that `principal` erases it, and does so. It gives the `seq` of each `erasure` record.
     pub async fn carry_out(&self, principal: &str) -> Result<Vec<u64>> {
         let unwritten = |cause: StoreError| cause.writing_to(&*self.store);
+        self.store.content().check_may_discard()?;
         let sequencer = Sequencer::new(self.store.clone());
         let mut calls = self.calls.iter().copied().peekable();
         let mut records = Vec::new();

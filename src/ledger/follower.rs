@@ -57,8 +57,9 @@ impl Follower {
 
     /// Reads what has been appended since the last time. At first, that is the last hour.
     pub fn catch_up(&mut self) -> Result<()> {
+        let change = self.reader.as_mut().map(|reader| reader.refresh()).transpose()?;
         let mut reader = self.reader.take();
-        if reader.as_mut().map(|reader| reader.refresh()).transpose()? != Some(Change::Continued) {
+        if change != Some(Change::Continued) {
             reader = self.start()?;
         }
         if let Some(reader) = &mut reader {

@@ -6,6 +6,7 @@ mod attempt;
 mod batch;
 mod blocks;
 mod content;
+mod copy;
 mod erase;
 mod export;
 mod file;
@@ -14,7 +15,9 @@ mod history;
 mod kept;
 pub mod keys;
 mod original;
+mod outcomes;
 mod policies;
+mod postgres;
 mod pruned;
 mod receipt;
 mod requests;
@@ -33,6 +36,7 @@ use std::sync::Arc;
 pub use self::attempt::{Attempt, Completion, DecisionRef, ResultDigest};
 pub use self::batch::Batch;
 pub use self::content::Kept;
+pub use self::copy::copy;
 pub use self::erase::{Criteria, ErasurePlan, Selection};
 pub use self::export::{Export, check_ledger_holds};
 pub use self::follower::{Ending, Standing};
@@ -40,6 +44,7 @@ pub use self::history::HistoryFollower;
 pub use self::kept::KeptCall;
 pub use self::original::is_original;
 pub use self::policies::kept_policies;
+pub use self::postgres::{GRANTS, create_tables};
 pub use self::receipt::{Receipt, ReceiptOptions};
 pub use self::requests::{RequestError, Requests};
 pub use self::retention::{Need, Prune, rotate};
@@ -48,15 +53,19 @@ pub use self::store::{Change, Privacy, ReadError, Reader, Store};
 pub use self::story::Story;
 pub use self::transaction::Transaction;
 pub use self::writer::{Ledger, NotRecorded, Recorded, Settings};
+use crate::config::{LedgerPlace, Places};
 
 /// The store that `--ledger` names. Nothing is opened or created until it is used.
-pub fn store_at(path: &Path) -> Arc<dyn Store> {
-    rotating_store_at(path, None)
+pub fn store_of(places: &Places) -> Arc<dyn Store> {
+    store_at(&places.ledger, Some(&places.state), None)
 }
 
-/// The same, for a gateway that closes a segment once that has `rotate_size` bytes.
-pub fn rotating_store_at(path: &Path, rotate_size: Option<u64>) -> Arc<dyn Store> {
-    Arc::new(file::FileStore::new(path, rotate_size))
+/// A database's last record is remembered in the `state` folder. A file's segment is closed once it has `rotate_size` bytes.
+pub fn store_at(place: &LedgerPlace, state: Option<&Path>, rotate_size: Option<u64>) -> Arc<dyn Store> {
+    match place {
+        LedgerPlace::File(path) => Arc::new(file::FileStore::new(path, rotate_size)),
+        LedgerPlace::Database(database) => Arc::new(postgres::DatabaseStore::new(database, state)),
+    }
 }
 
 #[cfg(test)]

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::chain::ChainHead;
 use crate::core::digest::Digest;
+use crate::core::error::{Error, Result};
+use crate::core::json::Json;
 
+pub const PRUNED_FOLDER: &str = "pruned";
 /// The side file that holds it. Writing that is the step that prunes.
 pub const PRUNED_FILE: &str = "pruned/head";
 
@@ -21,6 +24,10 @@ pub struct Pruned {
 }
 
 impl Pruned {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Json::parse(&String::from_utf8_lossy(bytes)).map_err(Error::new)?.to()
+    }
+
     pub fn head(&self) -> ChainHead {
         ChainHead {
             next_seq: self.first,
@@ -30,6 +37,6 @@ impl Pruned {
 
     /// The side file that holds the record of a policy.
     pub fn policy_file(policy: &Digest) -> String {
-        format!("pruned/policy-{policy}")
+        format!("{PRUNED_FOLDER}/policy-{policy}")
     }
 }

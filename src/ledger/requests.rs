@@ -11,9 +11,9 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 use super::attempt::{DecisionRef, RepeatedNames};
 use super::content::SaltedArguments;
 use super::follower::{Follower, Standing};
+use super::history::HistoryTurn;
 use super::sequencer::{DecisionWork, Position, Sequencer, Work};
-use super::store::{RECORDS_READ_IN_A_TURN, Store, StoreError, Turn};
-use super::transaction::BegunTurn;
+use super::store::{Generation, RECORDS_READ_IN_A_TURN, Store, StoreError, Turn};
 use crate::clock;
 use crate::core::approval::requests::{HeldRequest, MAX_ANSWERS, refusals};
 use crate::core::approval::statement::Approval;
@@ -43,6 +43,13 @@ pub struct Joined {
     pub is_new: bool,
 }
 
+/// The turn in which a request is looked at and changed.
+enum RequestTurn {
+    /// The one in which the call was decided, since that rests on tallies.
+    OfTheDecision(HistoryTurn),
+    Own(Box<dyn Turn>, Timestamp),
+}
+
 #[derive(Debug)]
 pub enum RequestError {
     /// The request has ended, or has had another answer, since it was looked at.
@@ -52,6 +59,8 @@ pub enum RequestError {
     /// The oldest of the caller's requests lapses at this time.
     TooManyOpen(Timestamp),
     TooManyAnswers,
+    /// The call's content could not be kept.
+    NotKept(Error),
     Store(StoreError),
 }
 
@@ -61,10 +70,34 @@ impl From<StoreError> for RequestError {
     }
 }
 
+impl RequestTurn {
+    fn now(&self) -> &Timestamp {
+        match self {
+            Self::OfTheDecision(turn) => &turn.now,
+            Self::Own(_, now) => now,
+        }
+    }
+
+    fn generation(&self) -> Generation {
+        match self {
+            Self::OfTheDecision(turn) => turn.generation,
+            Self::Own(turn, _) => turn.generation(),
+        }
+    }
+
+    /// It ends the turn, so no record that concerns a request is ever in a turn that the follower has not seen.
+    async fn submit(self, sequencer: &Sequencer, work: DecisionWork) -> Result<Position, StoreError> {
+        match self {
+            Self::OfTheDecision(turn) => turn.submit_as_last(Work::Decision(work)).await,
+            Self::Own(turn, now) => sequencer.submit_in(turn, &now, Work::Decision(work)).await,
+        }
+    }
+}
+
 impl Requests {
     /// For a process that answers requests, and appends nothing else.
     pub fn of(store: Arc<dyn Store>) -> Self {
-        Self::new(store.clone(), Arc::new(Sequencer::new(store)))
+        Self::new(store.clone(), Sequencer::new(store))
     }
 
     pub(super) fn new(store: Arc<dyn Store>, sequencer: Arc<Sequencer>) -> Self {
@@ -77,18 +110,18 @@ impl Requests {
         }
     }
 
-    /// Appends a held record, unless the same call already has an open request.
+    /// Appends a held record, unless the same call already has an open request. Content is kept only for a new one.
     pub async fn open_or_join(
         &self,
         work: DecisionWork,
-        begun: Option<BegunTurn<'_>>,
+        begun: Option<HistoryTurn>,
         salted: Option<&SaltedArguments<'_>>,
     ) -> Result<Joined, RequestError> {
-        let (mut follower, (turn, now)) = self.enter(begun).await?;
+        let (mut follower, turn) = self.enter(begun).await?;
+        let now = turn.now().time();
         let held = &work.decision;
         let generation = turn.generation();
-        let is_theirs =
-            |open: &&Arc<HeldRequest>| open.decision.principal == held.principal && now.time() < open.lapses;
+        let is_theirs = |open: &&Arc<HeldRequest>| open.decision.principal == held.principal && now < open.lapses;
         let theirs: Vec<_> = follower.open.by_id.values().filter(is_theirs).collect();
         let same = theirs.iter().find(|open| is_about(open, held, salted));
         let is_new = same.is_none();
@@ -103,7 +136,12 @@ impl Requests {
                 return Err(RequestError::TooManyOpen(Timestamp::new(*oldest)));
             }
             (None, _) => {
-                let position = self.sequencer.submit_in(turn, now, Work::Decision(work)).await?;
+                if let Some(salted) = salted {
+                    salted
+                        .keep(held.principal.as_deref(), None)
+                        .map_err(RequestError::NotKept)?;
+                }
+                let position = turn.submit(&self.sequencer, work).await?;
                 follower.catch_up().map_err(unreadable)?;
                 let opened = follower.open.by_id.get(&position.seq);
                 opened.cloned().ok_or(RequestError::Outdated)?
@@ -126,22 +164,22 @@ impl Requests {
     pub async fn end(
         &self,
         mut work: DecisionWork,
-        begun: Option<BegunTurn<'_>>,
+        begun: Option<HistoryTurn>,
         answers_seen: usize,
         salted: Option<&SaltedArguments<'_>>,
     ) -> Result<DecisionRef, RequestError> {
-        let (follower, (turn, now)) = self.enter(begun).await?;
+        let (follower, turn) = self.enter(begun).await?;
         if let Some(salted) = salted
             && let Some(request) = work.decision.held.and_then(|id| follower.open.by_id.get(&id))
         {
             salted.salt_as(request, &mut work.decision);
         }
-        let held = match follower.open.claimed_by(&work.decision, now.time()) {
+        let held = match follower.open.claimed_by(&work.decision, turn.now().time()) {
             Ok(request) if request.answers.len() == answers_seen => request.hash.clone(),
             _ => return Err(RequestError::Outdated),
         };
         let names = RepeatedNames::of(&work.decision);
-        let position = self.sequencer.submit_in(turn, now, Work::Decision(work)).await?;
+        let position = turn.submit(&self.sequencer, work).await?;
         drop(follower);
         if let Err(error) = self.store.held_arguments().discard(&held) {
             tracing::warn!("{error}");
@@ -161,7 +199,7 @@ impl Requests {
             _ => return Err(RequestError::Outdated),
         }
         let work = Work::Approval(Box::new(approval));
-        let position = self.sequencer.submit_in(turn, now, work).await?;
+        let position = self.sequencer.submit_in(turn, &now, work).await?;
         drop(follower);
         self.store.sync().await?;
         Ok(position)
@@ -181,21 +219,21 @@ impl Requests {
     }
 
     /// The turn that has `begun`, or else a new one, with the follower at its head.
-    async fn enter<'a>(
-        &'a self,
-        begun: Option<BegunTurn<'a>>,
-    ) -> Result<(OwnedMutexGuard<Follower>, BegunTurn<'a>), RequestError> {
-        let Some((turn, now)) = begun else {
+    async fn enter(
+        &self,
+        begun: Option<HistoryTurn>,
+    ) -> Result<(OwnedMutexGuard<Follower>, RequestTurn), RequestError> {
+        let Some(turn) = begun else {
             let (follower, turn) = self.begin_turn().await?;
-            return Ok((follower, (turn, clock::now())));
+            return Ok((follower, RequestTurn::Own(turn, clock::now())));
         };
         // Whoever has the follower may be waiting for this very turn.
         if let Ok(mut follower) = self.follower.clone().try_lock_owned()
-            && turn.head().next_seq.saturating_sub(follower.head.next_seq) <= RECORDS_READ_IN_A_TURN
+            && turn.head.next_seq.saturating_sub(follower.head.next_seq) <= RECORDS_READ_IN_A_TURN
         {
             follower.catch_up().map_err(unreadable)?;
-            if follower.head == *turn.head() {
-                return Ok((follower, (turn, now)));
+            if follower.head == turn.head {
+                return Ok((follower, RequestTurn::OfTheDecision(turn)));
             }
         }
         drop(turn);
@@ -204,7 +242,7 @@ impl Requests {
     }
 
     /// A turn, with the follower at its head. The long read comes first, so that the turn is short.
-    async fn begin_turn(&self) -> Result<(OwnedMutexGuard<Follower>, Box<dyn Turn + '_>), StoreError> {
+    async fn begin_turn(&self) -> Result<(OwnedMutexGuard<Follower>, Box<dyn Turn>), StoreError> {
         for _ in 0..TRIES {
             let (mut follower, ()) = on_another_thread(&self.follower, Follower::catch_up)
                 .await

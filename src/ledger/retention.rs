@@ -1,4 +1,4 @@
-//! Closing a segment, and pruning the oldest ones.
+//! Closing a segment, and pruning the oldest records: by segments in a file, and one by one in a database.
 //!
 //! A prune stores all that must outlive the records before it writes [`Pruned`], and deletes nothing until then. So after a kill
 //! the ledger is whole, with those records or without them.
@@ -21,13 +21,20 @@ use super::sequencer::Sequencer;
 use super::store::{Lock, Store, StoreError};
 use super::tlog::{Log, StoredTree};
 use crate::core::bundle::manifest::Manifest;
-use crate::core::chain::SealedRecord;
+use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::json::{Json, JsonBuf};
 
+/// Where there are no segments, what must be kept of so many records is stored in one step.
+const RECORDS_IN_A_STEP: u64 = 10_000;
+
 /// Closes the present segment, and gives its records' numbers. `None` if it has none.
 pub async fn rotate(store: Arc<dyn Store>) -> Result<Option<Range<u64>>> {
+    if !store.has_segments() {
+        let error = Error::new(format!("{store} is a database, which has no segments"));
+        return Err(error.help("`metamcp ledger prune` works on it as it is"));
+    }
     store.read()?;
     let unwritten = |cause: StoreError| cause.writing_to(&*store);
     Sequencer::new(store.clone()).check().await.map_err(unwritten)?;
@@ -42,7 +49,7 @@ pub struct Prune {
     pub records: u64,
     /// The `seq` of the first record that is left.
     pub first: u64,
-    /// Why the next segment stays.
+    /// Why that record, or its segment, stays.
     pub kept_because: Need,
     /// How many of the deleted decisions have salted digests, and so may still have content.
     pub with_content: u64,
@@ -59,16 +66,19 @@ pub enum Need {
     TallyWindow,
 }
 
-/// What must be kept of one segment.
-#[derive(Default)]
+/// What must be kept of a run of records that nothing needs.
 struct Remains {
+    /// The head after the last of them.
+    end: ChainHead,
+    /// Why the next record is needed, if that is where the run ends.
+    need: Option<Need>,
     policies: Vec<(Digest, SealedRecord)>,
     /// The `seq` of each decision that has salted digests, and the name of its content.
     content: Vec<(u64, Digest)>,
 }
 
 impl Prune {
-    /// Deletes the oldest segments that are wholly stamped `before` that time, that the `exported` bundles hold, and that
+    /// Deletes the oldest records that are stamped `before` that time, that the `exported` bundles hold, and that
     /// nothing needs.
     pub async fn run(store: Arc<dyn Store>, before: UtcDateTime, exported: &[&Path]) -> Result<Self> {
         store.read()?;
@@ -81,7 +91,7 @@ impl Prune {
         let bundles = exported.iter().map(|path| Ok((*path, verified_manifest(path)?)));
         let bundles = bundles.collect::<Result<Vec<_>>>()?;
         let _lock = store.lock(Lock::Prune)?;
-        let segments = store.closed_segments()?;
+        let mut steps = store.closed_segments()?;
         // The tree is built even for a ledger with no witness as yet, since it cannot be once the records are gone.
         let tree_lock = store.lock(Lock::Tree)?;
         let mut log = Log::open(store)?;
@@ -96,36 +106,46 @@ impl Prune {
             first: scan.chain.pruned,
             ..Self::default()
         };
-        for segment in segments {
-            let remains = if segment.end > exported_to {
-                Err(Need::NotExported)
-            } else if oldest_request.is_some_and(|id| id < segment.end) {
-                Err(Need::OpenRequest)
-            } else {
-                Remains::of(segment.end, &mut scan, &mut fold, before)?
-            };
-            let remains = match remains {
-                Ok(remains) => remains,
-                Err(need) => {
-                    prune.kept_because = need;
-                    break;
-                }
-            };
-            if scan.chain.end != tree.head_at(segment.end)? {
-                return Err(log.contradiction(segment.end));
+        if !store.has_segments() {
+            steps = steps_between(prune.first, exported_to.min(oldest_request.unwrap_or(u64::MAX)));
+        }
+        for step in steps {
+            if step.end > exported_to {
+                prune.kept_because = Need::NotExported;
+                break;
             }
-            remains.keep(store, &mut policies)?;
-            let pruned = Pruned {
-                ledger: tree.head_at(1)?.hash,
-                first: segment.end,
-                prev: scan.chain.end.hash.clone(),
-                policies: policies.clone(),
+            if oldest_request.is_some_and(|id| id < step.end) {
+                prune.kept_because = Need::OpenRequest;
+                break;
+            }
+            let remains = Remains::of(step.end, &mut scan, &mut fold, before)?;
+            let end = if remains.need.is_some() {
+                remains.end.next_seq
+            } else {
+                step.end
             };
-            store.write_side_file(PRUNED_FILE, JsonBuf::of(&pruned).text().as_bytes())?;
-            prune.segments += 1;
-            prune.records += segment.end - segment.start;
-            prune.first = segment.end;
-            prune.with_content += remains.content.len() as u64;
+            // A segment goes whole or not at all.
+            if remains.need.is_none() || !store.has_segments() && end > step.start {
+                if remains.end != tree.head_at(end)? {
+                    return Err(log.contradiction(end));
+                }
+                remains.keep(store, &mut policies)?;
+                let pruned = Pruned {
+                    ledger: tree.head_at(1)?.hash,
+                    first: end,
+                    prev: remains.end.hash.clone(),
+                    policies: policies.clone(),
+                };
+                store.write_side_file(PRUNED_FILE, JsonBuf::of(&pruned).text().as_bytes())?;
+                prune.segments += u64::from(store.has_segments());
+                prune.records += end - step.start;
+                prune.first = end;
+                prune.with_content += remains.content.len() as u64;
+            }
+            if let Some(need) = remains.need {
+                prune.kept_because = need;
+                break;
+            }
         }
         store.delete_pruned()?;
         Ok(prune)
@@ -133,16 +153,28 @@ impl Prune {
 }
 
 impl Remains {
-    /// Reads up to the record `end_seq`. It gives why those records are needed, if they are.
-    fn of(end_seq: u64, scan: &mut Scan, fold: &mut Fold, before: UtcDateTime) -> Result<Result<Self, Need>> {
-        let mut remains = Self::default();
-        while scan.chain.end.next_seq < end_seq
+    /// Reads up to the record `end_seq`, or to an earlier one that is needed.
+    fn of(end_seq: u64, scan: &mut Scan, fold: &mut Fold, before: UtcDateTime) -> Result<Self> {
+        let now = UtcDateTime::now();
+        let mut remains = Self {
+            end: scan.chain.end.clone(),
+            need: None,
+            policies: Vec::new(),
+            content: Vec::new(),
+        };
+        while remains.end.next_seq < end_seq
             && let Some(record) = scan.next_record()?
         {
-            if record.timestamp.time() >= before {
-                return Ok(Err(Need::TooRecent));
-            }
             fold.take(record.json());
+            if record.timestamp.time() >= before {
+                remains.need = Some(Need::TooRecent);
+                break;
+            }
+            if fold.drain_counts_any_call(now) {
+                remains.need = Some(Need::TallyWindow);
+                break;
+            }
+            remains.end = ChainHead::after(&record);
             if let [Some(_), Some(call)] = record.json().pick(["salted", "argsDigest"]) {
                 remains
                     .content
@@ -152,10 +184,7 @@ impl Remains {
                 .policies
                 .extend(stated_policy(&record).map(|policy| (policy, record)));
         }
-        if fold.counts_any_call(UtcDateTime::now()) {
-            return Ok(Err(Need::TallyWindow));
-        }
-        Ok(Ok(remains))
+        Ok(remains)
     }
 
     /// `kept` are the policies that have been kept so far.
@@ -170,6 +199,13 @@ impl Remains {
             .iter()
             .try_for_each(|(seq, call)| Kept::note_pruned(store, call, *seq))
     }
+}
+
+/// The records from `first` up to `limit` in steps, and then the one at `limit`, which shows why no more can go.
+fn steps_between(first: u64, limit: u64) -> Vec<Range<u64>> {
+    let starts = (first..limit).step_by(RECORDS_IN_A_STEP as usize);
+    let steps = starts.map(|start| start..limit.min(start + RECORDS_IN_A_STEP));
+    steps.chain(std::iter::once(limit..limit + 1)).collect()
 }
 
 /// How far the `bundles` hold the ledger's records with no gap, from the record `first` on.

@@ -1,21 +1,22 @@
 //! The one place in a process where records get their order.
 //!
-//! Work waits in a queue, as data. Whoever gets the next turn at the store takes all that is waiting, turns it into records
-//! and appends them as one batch. So records that are ready together share one lock and one write.
+//! Work waits in a queue, as data. Each turn at the store takes all that is waiting, turns it into records and appends them
+//! as one batch. So records that are ready together share one lock and one write.
 //!
-//! Guarantee: [`Sequencer::submit`] succeeds only once its record is in the store. Work whose caller has been told of a
-//! failure is never appended afterwards.
+//! Guarantee: work is answered with a [`Position`] only once its record is in the store. Work that has been answered with a
+//! failure is never sent to the store again, though after a failed append it may be there.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::batch::Batch;
-use super::store::{Generation, Store, StoreError, Turn};
+use super::store::{Generation, Store, StoreError, TURN_TIMEOUT, Turn};
 use crate::clock;
 use crate::core::approval::statement::Approval;
 use crate::core::digest::Digest;
@@ -53,18 +54,27 @@ pub struct Position {
 
 pub struct Sequencer {
     store: Arc<dyn Store>,
-    queue: Mutex<Vec<Queued>>,
-    next_id: AtomicU64,
+    queue: Mutex<Queue>,
     state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct Queue {
+    work: Vec<Queued>,
+    next_id: u64,
+    /// Those who ask whether the store can be appended to.
+    checks: Vec<Reply<()>>,
+    /// Whether some task takes turns until the queue is empty.
+    is_draining: bool,
 }
 
 struct Queued {
     id: u64,
     work: Work,
-    reply: Reply,
+    reply: Reply<Position>,
 }
 
-type Reply = oneshot::Sender<Result<Position, StoreError>>;
+type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
 
 /// What this process knows to be in the store.
 #[derive(Default)]
@@ -78,62 +88,100 @@ struct State {
     keeps_recent: bool,
 }
 
-/// The batch of one turn, as it is put together.
-struct Draft {
-    batch: Batch,
-    generation: Generation,
-    now: Timestamp,
+/// A turn, with its batch as that is put together.
+pub struct Draft {
+    pub turn: Box<dyn Turn>,
+    pub batch: Batch,
     /// The policies that it states.
     policies: Vec<Digest>,
+    /// What each piece of work is told if the append succeeds.
+    replies: Vec<(Result<Position, StoreError>, Reply<Position>)>,
 }
 
 impl Sequencer {
-    pub fn new(store: Arc<dyn Store>) -> Self {
-        Self {
+    pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        Arc::new(Self {
             store,
             queue: Mutex::default(),
-            next_id: AtomicU64::new(0),
             state: Mutex::default(),
-        }
+        })
     }
 
-    pub async fn submit(&self, work: Work) -> Result<Position, StoreError> {
-        let id = self.next_id.fetch_add(1, Relaxed);
-        let (reply, mut position) = oneshot::channel();
-        self.queue().push(Queued { id, work, reply });
+    pub async fn submit(self: &Arc<Self>, work: Work) -> Result<Position, StoreError> {
+        let (reply, position) = oneshot::channel();
+        let id = self.queue().push(work, reply);
         // The other calls that are ready get this far too. The first to come back appends for all.
         yield_in_order().await;
-        let turn = tokio::select! {
-            biased;
-            position = &mut position => return position.unwrap_or(Err(StoreError::Abandoned)),
-            turn = self.store.begin_turn() => turn,
-        };
-        let appended = match turn {
-            Ok(turn) => self.take_turn(turn, clock::now(), None).await,
-            Err(error) => Err(error),
-        };
-        match appended {
-            Err(error) if self.withdraw(id) => Err(error),
-            // Some turn has taken the work, this one or another thread's, and that turn answers for it.
-            _ => position.await.unwrap_or(Err(StoreError::Abandoned)),
+        self.start_draining();
+        let mut position = pin!(answer(position));
+        match timeout(TURN_TIMEOUT, &mut position).await {
+            Ok(position) => position,
+            Err(_) if self.queue().withdraw(id) => Err(StoreError::Locked),
+            // Some turn has taken the work, and that turn answers for it.
+            Err(_) => position.await,
         }
     }
 
-    /// Takes the work `id` out of the queue, and says whether it was still there.
-    fn withdraw(&self, id: u64) -> bool {
-        self.queue().extract_if(.., |queued| queued.id == id).count() > 0
+    /// Opens and repairs the store, and says whether it can be appended to. Checks share a turn as work does, so no number of
+    /// them holds up a call.
+    pub async fn check(self: &Arc<Self>) -> Result<(), StoreError> {
+        let (reply, checked) = oneshot::channel();
+        self.queue().checks.push(reply);
+        self.start_draining();
+        answer(checked).await
     }
 
-    /// Opens and repairs the store, and says whether it can be appended to.
-    pub async fn check(&self) -> Result<(), StoreError> {
-        let mut turn = self.store.begin_turn().await?;
-        turn.check_space()?;
-        self.repair_in(turn).await
+    /// A turn that needs no wait is taken here and now. Any other goes to a task, so that it does not depend on one caller.
+    fn start_draining(self: &Arc<Self>) {
+        let mut queue = self.queue();
+        if queue.is_draining || queue.is_empty() {
+            return;
+        }
+        queue.is_draining = true;
+        drop(queue);
+        let mut draining = Box::pin(self.clone().drain());
+        if draining.as_mut().now_or_never().is_none() {
+            tokio::spawn(draining);
+        }
     }
 
-    /// Appends the `recovery` records that `turn` asks for.
-    pub async fn repair_in(&self, turn: Box<dyn Turn + '_>) -> Result<(), StoreError> {
-        self.take_turn(turn, clock::now(), None).await
+    async fn drain(self: Arc<Self>) {
+        loop {
+            let turn = self.store.begin_turn().await;
+            let checks = std::mem::take(&mut self.queue().checks);
+            let checked = match turn.and_then(|turn| self.draft(turn)) {
+                Ok(mut draft) if !checks.is_empty() => {
+                    let space = draft.turn.check_space();
+                    if space.is_ok() || !self.queue().work.is_empty() {
+                        space.and(self.commit(draft).await)
+                    } else {
+                        space
+                    }
+                }
+                Ok(draft) => self.commit(draft).await,
+                // Each piece of work has a time of its own to wait.
+                Err(StoreError::Locked) => Err(StoreError::Locked),
+                Err(error) => {
+                    for Queued { reply, .. } in self.take_work() {
+                        let _ = reply.send(Err(error.clone()));
+                    }
+                    Err(error)
+                }
+            };
+            for reply in checks {
+                let _ = reply.send(checked.clone());
+            }
+            if !self.keeps_draining() {
+                return;
+            }
+            yield_in_order().await;
+        }
+    }
+
+    fn keeps_draining(&self) -> bool {
+        let mut queue = self.queue();
+        queue.is_draining = !queue.is_empty();
+        queue.is_draining
     }
 
     /// Whether records that this process had seen have gone from the store.
@@ -149,97 +197,130 @@ impl Sequencer {
     }
 
     /// Appends `work` in a `turn` that its caller has begun, and in which it has found the work to be right at the time `now`.
-    pub async fn submit_in(
-        &self,
-        turn: Box<dyn Turn + '_>,
-        now: Timestamp,
-        work: Work,
-    ) -> Result<Position, StoreError> {
-        let (reply, position) = oneshot::channel();
-        self.take_turn(turn, now, Some((work, reply))).await?;
-        position.await.unwrap_or(Err(StoreError::Abandoned))
+    pub async fn submit_in(&self, turn: Box<dyn Turn>, now: &Timestamp, work: Work) -> Result<Position, StoreError> {
+        let mut draft = self.draft(turn)?;
+        let position = self.add(&mut draft, now, work);
+        self.commit(draft).await?;
+        position.await
     }
 
-    /// Appends all the work that is waiting, and `own` after it.
-    async fn take_turn(
-        &self,
-        turn: Box<dyn Turn + '_>,
-        now: Timestamp,
-        own: Option<(Work, Reply)>,
-    ) -> Result<(), StoreError> {
-        let mut draft = Draft {
-            batch: Batch::after(turn.head().clone()),
-            generation: turn.generation(),
-            now,
-            policies: Vec::new(),
-        };
+    /// It starts with the `recovery` records that `turn` asks for.
+    pub fn draft(&self, turn: Box<dyn Turn>) -> Result<Draft, StoreError> {
+        let mut batch = Batch::after(turn.head().clone());
         for recovery in turn.recoveries() {
             self.state().has_seen_a_loss |= recovery.last_seq.is_some();
-            draft.push(&Record::Recovery(Box::new(recovery.clone())))?;
+            batch.push(&Record::Recovery(Box::new(recovery.clone())), &clock::now())?;
         }
-        let queued = std::mem::take(&mut *self.queue());
-        let placed: Vec<_> = queued
-            .into_iter()
-            .map(|Queued { work, reply, .. }| (work, reply))
-            .chain(own)
-            .map(|(work, reply)| (self.add(&mut draft, work), reply))
-            .collect();
-        let appended = turn.append(&draft.batch).await;
+        Ok(Draft {
+            turn,
+            batch,
+            policies: Vec::new(),
+            replies: Vec::new(),
+        })
+    }
+
+    /// Adds `work` to `draft`. The result is ready once that has been committed.
+    pub fn add(
+        &self,
+        draft: &mut Draft,
+        now: &Timestamp,
+        work: Work,
+    ) -> impl Future<Output = Result<Position, StoreError>> + use<> {
+        let (reply, position) = oneshot::channel();
+        let placed = self.place(draft, now, work);
+        draft.replies.push((placed, reply));
+        answer(position)
+    }
+
+    /// Appends `draft`, and after its own records all the work that is waiting.
+    pub async fn commit(&self, mut draft: Draft) -> Result<(), StoreError> {
+        let waiting = self.take_work();
+        if !waiting.is_empty() {
+            let now = clock::now();
+            for Queued { work, reply, .. } in waiting {
+                let placed = self.place(&mut draft, &now, work);
+                draft.replies.push((placed, reply));
+            }
+        }
+        let generation = draft.turn.generation();
+        let appended = draft.turn.append(&draft.batch).await;
         // The turn has ended, so another thread may state these policies once more. That is harmless.
         if appended.is_ok() {
             let mut state = self.state();
-            state.note_policies(draft.generation, draft.policies);
+            state.note_policies(generation, draft.policies);
             state.note_batch(draft.batch);
         }
-        for (position, reply) in placed {
+        for (position, reply) in draft.replies {
             let _ = reply.send(appended.clone().and(position));
         }
         appended
     }
 
     /// Adds the records that `work` calls for, given what is in the store at this turn.
-    fn add(&self, draft: &mut Draft, work: Work) -> Result<Position, StoreError> {
-        match work {
-            Work::Decision(DecisionWork { run: Some(run), .. }) if run.generation != draft.generation => {
-                Err(StoreError::RunLost)
+    fn place(&self, draft: &mut Draft, now: &Timestamp, work: Work) -> Result<Position, StoreError> {
+        let generation = draft.turn.generation();
+        let record = match work {
+            Work::Decision(DecisionWork { run: Some(run), .. }) if run.generation != generation => {
+                return Err(StoreError::RunLost);
             }
             Work::Decision(DecisionWork { decision, policies, .. }) => {
                 for policy in policies.into_iter().flatten() {
-                    if !draft.policies.contains(&policy.digest)
-                        && !self.state().has_policy(draft.generation, &policy.digest)
+                    if !draft.policies.contains(&policy.digest) && !self.state().has_policy(generation, &policy.digest)
                     {
-                        draft.push(&Record::Policy(policy.clone()))?;
+                        draft.batch.push(&Record::Policy(policy.clone()), now)?;
                         draft.policies.push(policy.digest.clone());
                     }
                 }
-                draft.push(&Record::Decision(decision))
+                Record::Decision(decision)
             }
-            Work::Outcome { outcome, decision } if decision.generation == draft.generation => {
-                draft.push(&Record::Outcome(Box::new(Outcome {
-                    call: Some(decision.seq),
-                    ..*outcome
-                })))
+            Work::Outcome { mut outcome, decision } if decision.generation == generation => {
+                outcome.call = Some(decision.seq);
+                Record::Outcome(outcome)
             }
-            Work::Approval(approval) => draft.push(&Record::Approval(approval)),
-            Work::Erasure(erasure) => draft.push(&Record::Erasure(erasure)),
-            // In the new file, the decision's `seq` would point at another record.
-            Work::Outcome { outcome, decision } => draft.push(&Record::Recovery(Box::new(Recovery {
+            // In the new chain, the decision's `seq` would point at another record.
+            Work::Outcome { outcome, decision } => Record::Recovery(Box::new(Recovery {
                 outcome: Some(*outcome),
                 decision_hash: Some(decision.hash),
                 ..Recovery::new(RecoveryReason::OrphanOutcome)
-            }))),
-        }
+            })),
+            Work::Approval(approval) => Record::Approval(approval),
+            Work::Erasure(erasure) => Record::Erasure(erasure),
+        };
+        let (seq, hash) = draft.batch.push(&record, now)?;
+        Ok(Position { seq, hash, generation })
     }
 
     /// The work whose callers still wait.
-    fn queue(&self) -> MutexGuard<'_, Vec<Queued>> {
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
-        queue.retain(|queued| !queued.reply.is_closed());
-        queue
+    fn take_work(&self) -> Vec<Queued> {
+        let mut work = std::mem::take(&mut self.queue().work);
+        work.retain(|queued| !queued.reply.is_closed());
+        work
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Queue {
+    fn push(&mut self, work: Work, reply: Reply<Position>) -> u64 {
+        self.next_id += 1;
+        let id = self.next_id;
+        self.work.push(Queued { id, work, reply });
+        id
+    }
+
+    /// Takes the work `id` out, and says whether it was still there.
+    fn withdraw(&mut self, id: u64) -> bool {
+        self.work.extract_if(.., |queued| queued.id == id).count() > 0
+    }
+
+    fn is_empty(&self) -> bool {
+        self.work.is_empty() && self.checks.is_empty()
     }
 }
 
@@ -268,15 +349,8 @@ impl State {
     }
 }
 
-impl Draft {
-    fn push(&mut self, record: &Record) -> Result<Position, StoreError> {
-        let (seq, hash) = self.batch.push(record, &self.now)?;
-        Ok(Position {
-            seq,
-            hash,
-            generation: self.generation,
-        })
-    }
+async fn answer<T>(reply: oneshot::Receiver<Result<T, StoreError>>) -> Result<T, StoreError> {
+    reply.await.unwrap_or(Err(StoreError::Abandoned))
 }
 
 /// Goes on after the tasks that are ready now. Tokio's `yield_now` would resume them in reverse, and so reorder calls.

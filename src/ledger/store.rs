@@ -7,8 +7,8 @@
 //!   that record's type.
 //! - **Appended, then durable.** Once [`Turn::append`] succeeds, the batch survives the end of this process. It survives a
 //!   power cut once [`Store::sync`] succeeds, and in any case within 100 ms.
-//! - **An error tells nothing.** After a failed append, any part of the batch may be there. After a failed sync, no turn
-//!   begins again.
+//! - **An error tells nothing.** After a failed append, any part of the batch may be there, unless the error is
+//!   [`StoreError::Unavailable`]. After a failed sync, no turn begins again.
 //! - **Nothing is discarded, and nothing is mended in silence.** A store never makes a record. If it finds damage or a loss,
 //!   it asks for a `recovery` record, and repairs nothing until that is appended.
 //! - **Records come back as they went in**, byte for byte and in order. A reader changes nothing and holds up no turn.
@@ -21,6 +21,7 @@ use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use time::UtcDateTime;
 
@@ -34,12 +35,14 @@ use crate::core::record::{Recovery, RecoveryReason};
 
 /// A turn holds up every other process, so more records than this are read between turns.
 pub const RECORDS_READ_IN_A_TURN: u64 = 1_000;
+/// How long a process waits for the turns of others.
+pub const TURN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A store is displayed as the name by which its user knows it.
 #[async_trait::async_trait]
 pub trait Store: Display + Send + Sync {
     /// Waits for the sole right to append, for a bounded time. Dropping the future loses nothing.
-    async fn begin_turn(&self) -> Result<Box<dyn Turn + '_>, StoreError>;
+    async fn begin_turn(&self) -> Result<Box<dyn Turn>, StoreError>;
 
     /// Waits until all that has been appended would survive a power cut.
     async fn sync(&self) -> Result<(), StoreError>;
@@ -59,13 +62,19 @@ pub trait Store: Display + Send + Sync {
 
     fn write_side_file(&self, name: &str, bytes: &[u8]) -> Result<()>;
 
+    /// The names of those under `folder`, at any depth.
+    fn side_files(&self, folder: &str) -> Result<Vec<String>>;
+
     /// Waits for a `lock`, for a bounded time. It is held until it is dropped, and holds up no turn.
     fn lock(&self, lock: Lock) -> Result<Box<dyn Send>>;
+
+    /// Whether its records are deleted in segments, and not one by one.
+    fn has_segments(&self) -> bool;
 
     /// The runs of records that can each be deleted as one, oldest first.
     fn closed_segments(&self) -> Result<Vec<Range<u64>>>;
 
-    /// Deletes the segments that [`Pruned`] has been written for.
+    /// Deletes the records that [`Pruned`] has been written for.
     fn delete_pruned(&self) -> Result<()>;
 
     /// [`Self::try_read`], for a job that needs a ledger.
@@ -84,6 +93,15 @@ pub enum Lock {
     Prune,
 }
 
+impl Lock {
+    pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// The error of a wait that has run out.
+    pub fn is_taken(place: &dyn Display) -> Error {
+        Error::new(format!("another `checkpoint` or `ledger prune` holds {place}")).help("let it finish, or end it")
+    }
+}
+
 /// What an approver must read of each held call, by the hash of its held record. Every process on the store sees the same.
 pub trait HeldArguments {
     fn keep(&self, held: &Digest, text: &str) -> Result<()>;
@@ -99,6 +117,10 @@ pub trait KeptContent {
     /// Appends `text` to what is kept of `call`, if anything is.
     fn add(&self, call: &Digest, text: &str) -> Result<()>;
     fn read(&self, call: &Digest) -> Result<Option<String>>;
+    /// Fails if it is known beforehand that this process has no right to discard any.
+    fn check_may_discard(&self) -> Result<()> {
+        Ok(())
+    }
     /// It is durable, and it is no error if nothing is kept.
     fn discard(&self, calls: &[Digest]) -> Result<()>;
     fn list(&self) -> Result<Vec<Digest>>;
@@ -149,7 +171,8 @@ pub trait Reader: Send {
     /// Takes in what has been written since.
     fn refresh(&mut self) -> Result<Change>;
 
-    /// How many bytes have been read, and how many there are. If the two differ at the end, a last line is unfinished.
+    /// How many bytes have been read, and how many there are. A store may estimate them, but they differ at the end
+    /// only by an unfinished last line.
     fn bytes_read(&self) -> u64;
     fn bytes_total(&self) -> u64;
 
@@ -176,6 +199,8 @@ pub enum Change {
 pub enum Privacy {
     OwnerOnly,
     OpenToOthers,
+    /// This process's role in the database may change or delete records.
+    RoleCanRewrite,
 }
 
 #[derive(Debug)]
@@ -200,6 +225,11 @@ impl From<ReadError> for Error {
 pub enum StoreError {
     #[error(transparent)]
     Io(Arc<io::Error>),
+    /// Nothing was appended, and a later try may succeed.
+    #[error(transparent)]
+    Unavailable(Error),
+    #[error("it is not known whether the record was committed: {0}")]
+    InDoubt(Error),
     #[error("it is not a regular file")]
     NotAFile,
     #[error("another process holds its lock; resume or end that process")]
@@ -217,7 +247,7 @@ pub enum StoreError {
     WrongHead,
     #[error(transparent)]
     TooLarge(#[from] RecordTooLarge),
-    #[error("it was moved or replaced while the Method ran, so the Method stops")]
+    #[error("it lost records, or was moved or replaced, while the Method ran, so the Method stops")]
     RunLost,
     #[error("its open requests cannot be read from it ({0})")]
     RequestsUnreadable(String),
@@ -229,7 +259,7 @@ pub enum StoreError {
     HistoryLost,
     #[error(
         "a record that could still count in a tally is missing or unreadable, as `metamcp log` shows; \
-         keep the file as evidence, move it aside and restart the gateway, and the tallies will start from 0"
+         keep the ledger as evidence, move it aside and restart the gateway, and the tallies will start from 0"
     )]
     HistoryDamaged,
     #[error("the task that was writing to it ended")]

@@ -1,15 +1,18 @@
 //! The contract at the top of `store.rs`, as one suite that each store must pass.
 //!
-//! What a store does when its medium is damaged, full or taken away is tested through the binary, in `tests/ledger`.
+//! What a store does when its medium is damaged, full or taken away is tested through the binary, in `tests/ledger` and in
+//! the interop suite. That suite also starts PostgreSQL, and runs this one on it.
 
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::batch::Batch;
-use super::store::{Change, Reader, Store, StoreError};
+use super::store::{Change, Lock, Reader, Store, StoreError};
 use crate::clock;
+use crate::config::LedgerPlace;
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
 use crate::core::timestamp::Timestamp;
@@ -29,13 +32,38 @@ impl Default for FileBackend {
 
 impl Backend for FileBackend {
     fn open(&self) -> Arc<dyn Store> {
-        super::store_at(&self.0.path().join("state/ledger.jsonl"))
+        super::store_at(&LedgerPlace::File(self.0.path().join("state/ledger.jsonl")), None, None)
+    }
+}
+
+/// A new schema in the database at `METAMCP_TEST_DATABASE`.
+struct DatabaseBackend(LedgerPlace);
+
+impl Default for DatabaseBackend {
+    fn default() -> Self {
+        let url = std::env::var("METAMCP_TEST_DATABASE").unwrap();
+        let schema = format!("suite_{:x}", getrandom::u64().unwrap());
+        let psql = Command::new("psql")
+            .args([&url, "-qc", &format!("CREATE SCHEMA {schema}")])
+            .status();
+        assert!(psql.unwrap().success());
+        let place = LedgerPlace::new(format!("{url}?options=-csearch_path%3D{schema}").as_ref()).unwrap();
+        if let LedgerPlace::Database(database) = &place {
+            super::create_tables(database).unwrap();
+        }
+        Self(place)
+    }
+}
+
+impl Backend for DatabaseBackend {
+    fn open(&self) -> Arc<dyn Store> {
+        super::store_at(&self.0, None, None)
     }
 }
 
 macro_rules! suite {
-    ($store:ident: $backend:ty) => {
-        suite!($store: $backend,
+    ($store:ident: $backend:ty, #[$when:meta]) => {
+        suite!($store: $backend, #[$when],
             reading_and_checking_create_nothing,
             records_come_back_as_they_went_in,
             a_batch_that_does_not_follow_the_head_is_refused,
@@ -48,9 +76,10 @@ macro_rules! suite {
             closing_a_segment_changes_nothing_for_readers_and_writers,
             a_reader_sees_later_records_only_after_a_refresh);
     };
-    ($store:ident: $backend:ty, $($test:ident),+) => {
+    ($store:ident: $backend:ty, #[$when:meta], $($test:ident),+) => {
         mod $store {$(
             #[tokio::test]
+            #[$when]
             async fn $test() {
                 super::$test(<$backend>::default()).await;
             }
@@ -58,14 +87,18 @@ macro_rules! suite {
     };
 }
 
-suite!(file: super::FileBackend);
+suite!(file: super::FileBackend, #[cfg(test)]);
+suite!(postgres: super::DatabaseBackend, #[ignore = "the interop suite runs it, with a database"]);
 
 /// Records of a type that no release knows, each with so many bytes of text.
 fn batch_after(head: ChainHead, sizes: &[usize]) -> Batch {
     let mut batch = Batch::after(head);
     for size in sizes {
         batch
-            .push(&json!({"type": "note", "text": "é".repeat(size / 2)}), &clock::now())
+            .push(
+                &json!({"type": "note", "text": "é".repeat(size / 2), "quotes": "'\\\0$$"}),
+                &clock::now(),
+            )
             .unwrap();
     }
     batch
@@ -218,6 +251,9 @@ async fn side_files_are_shared_and_replaced_whole(backend: impl Backend) {
         ours.write_side_file(name, &[0, 255]).unwrap();
         assert_eq!(theirs.read_side_file(name).unwrap().unwrap(), [0, 255]);
     }
+    drop(ours.lock(Lock::Tree).unwrap());
+    let _lock = theirs.lock(Lock::Tree).unwrap();
+    assert_eq!(theirs.side_files("tlog").unwrap(), ["tlog/tiles/0/1"]);
 }
 
 async fn closing_a_segment_changes_nothing_for_readers_and_writers(backend: impl Backend) {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::history::HistoryTurn;
 use super::sequencer::{DecisionWork, Position};
-use super::store::Turn;
 use crate::clock;
 use crate::core::history::totals::History;
 use crate::core::json::JsonBuf;
@@ -15,16 +14,13 @@ use crate::policy::ShadowDecision;
 
 /// Under a policy with tallies, it holds the store's turn, so it must be recorded or dropped without waiting for anything.
 /// Under any other it holds nothing.
-pub struct Transaction<'a> {
+pub struct Transaction {
     now: Timestamp,
-    turn: Option<HistoryTurn<'a>>,
+    turn: Option<HistoryTurn>,
     shadow: Option<(JsonBuf, Arc<PolicySnapshot>)>,
 }
 
-/// A turn that has begun, and the time of the decision that was made in it.
-pub(super) type BegunTurn<'a> = (Box<dyn Turn + 'a>, Timestamp);
-
-impl<'a> Transaction<'a> {
+impl Transaction {
     pub fn without_history() -> Self {
         Self {
             now: clock::now(),
@@ -33,7 +29,7 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    pub(super) fn in_turn(turn: HistoryTurn<'a>) -> Self {
+    pub(super) fn in_turn(turn: HistoryTurn) -> Self {
         Self {
             now: turn.now.clone(),
             turn: Some(turn),
@@ -64,13 +60,13 @@ impl<'a> Transaction<'a> {
         decision: Decision,
         policy: Option<Arc<PolicySnapshot>>,
         run: Option<Position>,
-    ) -> (DecisionWork, Option<BegunTurn<'a>>) {
+    ) -> (DecisionWork, Option<HistoryTurn>) {
         let (shadow, shadow_policy) = self.shadow.unzip();
         let work = DecisionWork {
             decision: Box::new(Decision { shadow, ..decision }),
             policies: [policy, shadow_policy],
             run,
         };
-        (work, self.turn.map(|turn| (turn.turn, turn.now)))
+        (work, self.turn)
     }
 }

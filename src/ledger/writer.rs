@@ -10,7 +10,8 @@ use super::content::{SaltedArguments, keep_result};
 use super::follower::Standing;
 use super::history::HistoryTurns;
 use super::kept::KeptCall;
-use super::requests::{Joined, RequestError, Requests};
+use super::outcomes::Outcomes;
+use super::requests::{RequestError, Requests};
 use super::sequencer::{Sequencer, Work};
 use super::store::{Store, StoreError};
 use super::transaction::Transaction;
@@ -38,6 +39,7 @@ pub struct Ledger {
     sequencer: Arc<Sequencer>,
     requests: Requests,
     history: HistoryTurns,
+    outcomes: Outcomes,
     shadow_warning: Once,
     records: RecordBuilder,
     sync_always: bool,
@@ -93,10 +95,11 @@ impl Ledger {
             keep_content,
             instance,
         };
-        let sequencer = Arc::new(Sequencer::new(store.clone()));
+        let sequencer = Sequencer::new(store.clone());
         Self {
             requests: Requests::new(store.clone(), sequencer.clone()),
             history: HistoryTurns::new(store.clone(), sequencer.clone()),
+            outcomes: Outcomes::new(sequencer.clone()),
             shadow_warning: Once::new(),
             sequencer,
             store,
@@ -107,7 +110,7 @@ impl Ledger {
 
     /// Begins a decision under `policy`, and under a `shadow` too if there is one. If either has tallies, no process appends
     /// until the transaction ends.
-    pub async fn begin(&self, policy: &Policy, shadow: Option<&Policy>) -> Result<Transaction<'_>, Refusal> {
+    pub async fn begin(&self, policy: &Policy, shadow: Option<&Policy>) -> Result<Transaction, Refusal> {
         let longest_window = |policy: &Policy| {
             let windows = policy
                 .tallies
@@ -135,7 +138,7 @@ impl Ledger {
     /// Records the decision that `permit` stands for. The record names the permit's own call, whatever `attempt` says.
     pub async fn record_permit(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         permit: Permit,
     ) -> Result<(Recorded, DecisionRef), NotRecorded> {
@@ -157,7 +160,7 @@ impl Ledger {
     /// is spent in the same append.
     pub async fn record_allow(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         evaluation: &Evaluation,
     ) -> Result<DecisionRef, NotRecorded> {
@@ -183,7 +186,7 @@ impl Ledger {
     /// Records that `attempt` is held, unless the same call already is. If an approver must read its arguments, they are kept.
     pub async fn record_hold(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         hold: &Hold,
         refusal: &Refusal,
@@ -192,18 +195,11 @@ impl Ledger {
             args_exact: attempt.args.map(Arguments::exact_digest),
             ..self.records.decision(attempt, Some(&hold.evaluation), Some(refusal))
         };
-        let salted = self
-            .keep_arguments(attempt, &mut decision)
-            .map_err(NotRecorded::Unavailable)?;
+        let salted = self.salt(attempt, &mut decision).map_err(NotRecorded::Unavailable)?;
         let names = RepeatedNames::of(&decision);
         log(&decision);
         let (work, turn) = transaction.into_work(decision, Some(hold.evaluation.policy.clone()), None);
         let joined = self.requests.open_or_join(work, turn, salted.as_ref()).await;
-        // After a fault of the store, the record may be there all the same.
-        let may_be_new = matches!(joined, Ok(Joined { is_new: true, .. }) | Err(RequestError::Store(_)));
-        if let Some(salted) = salted.filter(|_| !may_be_new) {
-            salted.discard();
-        }
         let joined = joined.map_err(|error| self.not_recorded(error))?;
         if let Some(args) = attempt.args
             && !hold.needs.approvers.is_empty()
@@ -246,7 +242,7 @@ impl Ledger {
     /// Records a denial or, with no `evaluation`, a refusal that came before policy decided.
     pub async fn record_refusal(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         refusal: &Refusal,
         evaluation: Option<&Evaluation>,
@@ -257,24 +253,12 @@ impl Ledger {
 
     /// The call has run, so its caller gets the result even if this fails. The decision then stays open.
     pub async fn record_outcome(&self, decision: &DecisionRef, completion: Completion<'_>) {
-        let mut outcome = Box::new(self.records.outcome(decision, &completion));
+        let mut outcome = self.records.outcome(decision, &completion);
         if let Some((call, (result, _))) = decision.names.content.as_ref().zip(completion.result) {
             let kept = Box::pin(keep_result(self.store.clone(), call.clone(), result.to_buf())).await;
             outcome.result_digest = kept.inspect_err(|error| tracing::error!("{error}")).ok();
         }
-        if let Err(cause) = self
-            .sequencer
-            .submit(Work::Outcome {
-                outcome,
-                decision: decision.position.clone(),
-            })
-            .await
-        {
-            tracing::error!(
-                "the outcome of decision {} could not be recorded: {cause}",
-                decision.position.seq
-            );
-        }
+        self.outcomes.record(outcome, &decision.position).await;
     }
 
     /// Sees to it that the arguments which an earlier process has kept are discarded once their requests lapse.
@@ -291,6 +275,7 @@ impl Ledger {
 
     /// For the end of the process: syncs the ledger, and leaves its index up to date.
     pub async fn finish(&self) {
+        self.outcomes.finish().await;
         // A failed sync has already been logged.
         let _ = self.store.sync().await;
         self.history.finish().await;
@@ -303,19 +288,22 @@ impl Ledger {
 
     async fn record_decision(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
     ) -> Result<DecisionRef, Refusal> {
         let mut decision = self.records.decision(attempt, evaluation, refusal);
-        self.keep_arguments(attempt, &mut decision)?;
+        if let Some(salted) = self.salt(attempt, &mut decision)? {
+            let run = attempt.step.and_then(|(run, _)| run.names.content.as_ref());
+            salted.keep(Some(attempt.principal), run).map_err(not_kept)?;
+        }
         let names = RepeatedNames::of(&decision);
         log(&decision);
         let policy = evaluation.map(|evaluation| evaluation.policy.clone());
         let run = attempt.step.map(|(run, _)| run.position.clone());
         let position = match transaction.into_work(decision, policy, run) {
-            (work, Some((turn, now))) => self.sequencer.submit_in(turn, now, Work::Decision(work)).await,
+            (work, Some(turn)) => turn.submit(Work::Decision(work)).await,
             (work, None) => self.sequencer.submit(Work::Decision(work)).await,
         };
         let position = position.map_err(|cause| self.unavailable(&cause))?;
@@ -327,7 +315,7 @@ impl Ledger {
 
     async fn end_request(
         &self,
-        transaction: Transaction<'_>,
+        transaction: Transaction,
         attempt: Attempt<'_>,
         decision: Decision,
         policy: Option<Arc<PolicySnapshot>>,
@@ -355,20 +343,6 @@ impl Ledger {
         Ok(Some(salted))
     }
 
-    /// [`Self::salt`], and keeps the arguments.
-    fn keep_arguments<'a>(
-        &'a self,
-        attempt: Attempt<'a>,
-        decision: &mut Decision,
-    ) -> Result<Option<SaltedArguments<'a>>, Refusal> {
-        let salted = self.salt(attempt, decision)?;
-        if let Some(salted) = &salted {
-            let run = attempt.step.and_then(|(run, _)| run.names.content.as_ref());
-            salted.keep(attempt.principal, run).map_err(not_kept)?;
-        }
-        Ok(salted)
-    }
-
     fn not_recorded(&self, error: RequestError) -> NotRecorded {
         match error {
             RequestError::Outdated | RequestError::TooManyAnswers => NotRecorded::Outdated,
@@ -380,6 +354,7 @@ impl Ledger {
                      Send it again when one has been answered, or after {lapse}, when the oldest lapses."
                 ),
             )),
+            RequestError::NotKept(error) => NotRecorded::Unavailable(not_kept(error)),
             RequestError::Store(cause) => NotRecorded::Unavailable(self.unavailable(&cause)),
         }
     }

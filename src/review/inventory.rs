@@ -21,7 +21,7 @@ impl Inventory {
         let catalog = Catalog::new(places.cache());
         let servers = Config::load(places)?.entries.into_iter().map(|(name, entry)| {
             let listing = catalog
-                .get(&name, &entry.fingerprint)
+                .listing_of_entry(&name, &entry, &places.principal)
                 .map(|known| known.listing.clone());
             (name, listing)
         });

@@ -60,15 +60,15 @@ pub fn coding_agent(places: &Places) -> Result<Vec<(&'static str, String)>> {
 
 /// A `forbid` for the gateway's files that lie in the workspace under other names than the usual ones.
 fn protect_own_files(places: &Places, workspace: &str) -> Option<String> {
-    let own: [&Path; 5] = [
+    let own: [&Path; 4] = [
         &places.config.path,
         &places.state,
-        &places.ledger,
         &places.methods.path,
         &places.policies.path,
     ];
     let top_names = own
         .into_iter()
+        .chain(places.ledger.file())
         .filter_map(|path| path.strip_prefix(&places.home).ok()?.iter().next()?.to_str());
     let names: BTreeSet<_> = top_names.filter(|name| !USUAL_NAMES.contains(name)).collect();
     let set = names

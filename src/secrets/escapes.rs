@@ -9,12 +9,14 @@ use aho_corasick::AhoCorasick;
 
 /// How many escapes may be undone to reach one character. A quote in JSON in JSON in JSON takes seven.
 const LAYERS: usize = 10;
+/// Only so much of each value's end is indexed. The index is made anew for every exchanged token, and those are long.
+const INDEXED_BYTES: usize = 32;
 
 /// The values to look for.
 pub struct Finder {
     /// In sorted order, so that those with a common prefix stand together.
     values: Vec<String>,
-    literal: AhoCorasick,
+    endings: AhoCorasick,
     /// For each byte, whether a spelling of some value can start with it.
     starts: [bool; 256],
     /// Whether some value has a space, which a form writes as `+`.
@@ -49,6 +51,7 @@ impl Finder {
     /// `None` if the values are too many to index.
     pub fn new(values: impl IntoIterator<Item = String>) -> Option<Self> {
         let mut values = Vec::from_iter(values);
+        values.retain(|value| !value.is_empty());
         values.sort();
         let has_space = values.iter().any(|value| value.contains(' '));
         let starts = std::array::from_fn(|byte| {
@@ -59,8 +62,11 @@ impl Finder {
                 .chain(values.iter().filter_map(|value| value.bytes().next()))
                 .any(is_it)
         });
+        let endings = values
+            .iter()
+            .filter_map(|value| value.as_bytes().rchunks(INDEXED_BYTES).next());
         Some(Self {
-            literal: AhoCorasick::new(&values).ok()?,
+            endings: AhoCorasick::new(endings).ok()?,
             values,
             starts,
             has_space,
@@ -72,11 +78,14 @@ impl Finder {
         let bytes = text.as_bytes();
         let has_escapes = memchr::memchr2(b'%', b'\\', bytes).is_some() || self.has_space && bytes.contains(&b'+');
         if !has_escapes {
-            for found in self.literal.find_overlapping_iter(text) {
-                if let Some(value) = self.values.get(found.pattern().as_usize()) {
+            for found in self.endings.find_overlapping_iter(text) {
+                let end = found.end();
+                if let Some(value) = self.values.get(found.pattern().as_usize())
+                    && text.get(..end).is_some_and(|text| text.ends_with(value))
+                {
                     each(Found {
                         value,
-                        span: found.range(),
+                        span: end - value.len()..end,
                     });
                 }
             }

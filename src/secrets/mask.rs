@@ -4,12 +4,16 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use super::credentials::{Context, Credential, Masking, SHORTEST};
 use super::escapes::{Finder, Found};
 use super::recognise::{TOKEN_PATTERNS, is_wordlike};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::text::MASK;
+
+/// Past so many tokens that are masked for a time, the one that ends first is forgotten.
+const TEMPORARY_TOKENS: usize = 10_000;
 
 /// The credentials that this process has seen. Clones share them. One that leaves the config is not forgotten, since a
 /// child that was started before the reload may still echo it.
@@ -29,6 +33,8 @@ pub(super) struct KnownSecrets {
 struct Places {
     everywhere: bool,
     contexts: BTreeSet<Context>,
+    /// When it may be forgotten, if ever.
+    until: Option<Instant>,
 }
 
 impl Masker {
@@ -55,6 +61,26 @@ impl Masker {
         if token.chars().count() >= SHORTEST && !is_known() {
             self.change(|places| places.entry(token.to_owned()).or_default().everywhere = true);
         }
+    }
+
+    /// Masks `token` everywhere for at least `life`. It is for tokens that keep coming, which must not pile up.
+    pub fn learn_for(&self, token: &str, life: Duration) {
+        if token.len() < SHORTEST {
+            return;
+        }
+        let now = Instant::now();
+        self.change(|places| {
+            let ends = Vec::from_iter(places.values().filter_map(|places| places.until));
+            let first_end = ends.iter().min().filter(|_| ends.len() >= TEMPORARY_TOKENS);
+            let forgotten_to = first_end.map_or(now, |end| now.max(*end));
+            places.retain(|_, places| places.until.is_none_or(|until| until > forgotten_to));
+            let known = places.entry(token.to_owned()).or_insert_with(|| Places {
+                until: Some(now),
+                ..Places::default()
+            });
+            known.everywhere = true;
+            known.until = known.until.map(|until| until.max(now + life));
+        });
     }
 
     /// Masks `credentials` from now on, and nothing less than before.
@@ -327,6 +353,19 @@ mod tests {
             masker.text("x aaaabbbbcccc y -aaaabbbbcccc- z"),
             "x [REDACTED] y [REDACTED] z"
         );
+    }
+
+    #[test]
+    fn a_token_is_forgotten_after_its_time_and_told_from_one_with_the_same_end() {
+        let masker = Masker::default();
+        let token = |name: &str| format!("{name}.{}", "é".repeat(40));
+        masker.learn(&token("kept"));
+        masker.learn_for(&token("kept"), Duration::ZERO);
+        masker.learn_for(&token("old"), Duration::ZERO);
+        assert_eq!(masker.text(&token("old")), MASK);
+        masker.learn_for(&token("new"), Duration::from_secs(3600));
+        let masked = ["kept", "old", "new"].map(|name| masker.text(&token(name)).into_owned());
+        assert_eq!(masked, [MASK, &token("old"), MASK]);
     }
 
     #[test]

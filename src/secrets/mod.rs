@@ -5,10 +5,12 @@ mod definitions;
 mod escapes;
 mod mask;
 mod recognise;
+mod token;
 
 pub use self::credentials::{Credential, EntrySettings, Masking, Setting, credentials, is_listed};
 pub use self::mask::{Masker, holds_mask};
 pub use self::recognise::is_credential;
+pub use self::token::CallerToken;
 
 /// Resolves `${NAME}` in the config. The default is the process's environment.
 ///

@@ -16,6 +16,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::record::GatewayTool;
 use crate::gateway::{Caller, Confirmer, Gateway};
 use crate::policy::Requester;
+use crate::secrets::CallerToken;
 use crate::{wire, workers};
 
 /// Sends a notification ahead of the response. It never waits: what a slow client has no room for is dropped.
@@ -29,6 +30,9 @@ pub struct Handler {
 /// What a transport knows of the client that made a request.
 pub struct ClientContext {
     pub requester: Arc<Requester>,
+    pub token: Option<Arc<CallerToken>>,
+    /// The trace context in its HTTP headers, which counts only if the request itself has none.
+    pub trace: Vec<(&'static str, String)>,
     /// The name that it gave in its handshake.
     pub name: Option<String>,
     pub notify: Notify,
@@ -82,13 +86,15 @@ impl Handler {
             Some(capabilities) if elicitation::has_forms(&capabilities) => Confirmer::ByRetry(call.answer),
             _ => Confirmer::Unable,
         };
+        let trace = trace::context(|key| meta.get(key)?.as_str());
         let caller = Caller {
+            token: client.token,
             confirmer,
             client: meta.client_info().as_ref().map(client_name).or(client.name),
             progress: meta
                 .get_progress_token()
                 .map(|token| progress_sink(token, client.notify)),
-            trace: trace::context(|key| meta.get(key)?.as_str()),
+            trace: if trace.is_empty() { client.trace } else { trace },
             ..Caller::new(client.requester, client.cancel)
         };
         // Boxed, since this future is large, and each one that awaits it would otherwise be as large and be moved whole.

@@ -7,5 +7,6 @@ mod masking;
 mod protocol;
 mod relay;
 mod shell;
+mod spans;
 mod stall;
 mod surface;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufReader, Write};
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
@@ -77,13 +78,18 @@ impl Issuer {
     }
 
     pub fn gateway(&self, project: &Project, variables: &[(&str, &str)]) -> Server {
+        Server::spawn(self.command(project).envs(variables.iter().copied()))
+    }
+
+    /// A gateway that trusts this issuer.
+    pub fn command(&self, project: &Project) -> Command {
         let mut command = project.command(&HTTP);
         command.envs([
             ("METAMCP_RESOURCE_URL", RESOURCE),
             ("METAMCP_AUTH_ISSUER", &self.url),
             ("METAMCP_LOG", "debug"),
         ]);
-        Server::spawn(command.envs(variables.iter().copied()))
+        command
     }
 
     /// Sound claims for `ana`, but for `changes`, in which `null` removes one.

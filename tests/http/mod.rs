@@ -2,9 +2,12 @@
 
 mod access;
 mod claims;
+mod exchange;
+mod isolation;
 mod issuer;
 mod limits;
 mod oauth;
 mod operation;
 mod protocol;
 pub mod server;
+mod shares;

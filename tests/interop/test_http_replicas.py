@@ -1,4 +1,4 @@
-"""Two replicas behind nginx, with the file that docs/http.md gives."""
+"""Replicas with a ledger each behind nginx, with the file that docs/http.md gives."""
 
 import asyncio
 import json
@@ -13,9 +13,9 @@ from mcp import MCPError
 from served import ERAS, connected, documented, eventually, free_port, gateway, running
 
 TOKEN = "0123456789abcdef-shared"
-LEDGERS = [".metamcp/ledger-1.jsonl", ".metamcp/ledger-2.jsonl"]
+LEDGERS = [f".metamcp/ledger-{number}.jsonl" for number in range(3)]
 # Enough that every replica gets some, however they are hashed.
-CLIENTS = 24
+CLIENTS = 40
 
 
 def nginx(root, port, replicas):
@@ -31,13 +31,18 @@ def nginx(root, port, replicas):
     return running([program("nginx"), "-e", "stderr", "-p", root, "-c", "nginx.conf"], "getrlimit")
 
 
-@pytest.fixture
-def team(project):
-    project.servers(a={"command": CHILD, "args": [str(project.root / "a")], "timeoutMs": 600_000})
+def certified(project):
+    """Makes the certificate that nginx needs, and gives what a client needs to trust it."""
     certificate = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     files = ["-keyout", "privkey.pem", "-out", "fullchain.pem"]
     subprocess.run([program("openssl"), *certificate.split(), *files], cwd=project.root, check=True)
-    port, trust = free_port(), ssl.create_default_context(cafile=project.root / "fullchain.pem")
+    return ssl.create_default_context(cafile=project.root / "fullchain.pem")
+
+
+@pytest.fixture
+def team(project):
+    project.servers(a={"command": CHILD, "args": [str(project.root / "a")], "timeoutMs": 600_000})
+    port, trust = free_port(), certified(project)
     with ExitStack() as stack:
         replicas = [
             stack.enter_context(gateway(project, "--allow-writes", "--ledger", ledger, METAMCP_HTTP_BEARER_TOKEN=TOKEN))
@@ -51,7 +56,7 @@ def team(project):
 
 
 def received(project, method):
-    """What the children of both replicas have been sent."""
+    """What the children of all replicas have been sent."""
     journal = project.root / "a.journal"
     lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
     return [message["params"] for message in map(json.loads, lines) if message.get("method") == method]
@@ -91,10 +96,10 @@ def test_one_replica_is_killed_and_the_ledgers_hold_every_call_that_ran(project,
         await asyncio.gather(kill(), *map(work, range(CLIENTS)))
 
     asyncio.run(together())
-    killed, survivor = map(project.ledger, LEDGERS)
+    killed, *survivors = map(project.ledger, LEDGERS)
     ran = names({"argNames": call["arguments"]} for call in received(project, "tools/call"))
     assert ran == sorted(f"{stage}-{number}" for stage in ["before", "during", "after"] for number in range(CLIENTS))
-    assert names(killed + survivor) == ran
+    assert names(sum(survivors, killed)) == ran
 
     verdicts = [project.verified("--ledger", ledger) for ledger in LEDGERS]
     assert sum(verdict["replayed"] for verdict in verdicts) == len(ran)

@@ -160,7 +160,7 @@ def test_sqlite(project):
 
 
 def test_postgres(project):
-    with postgres() as socket, psycopg.connect(host=socket, user="postgres", autocommit=True) as database:
+    with postgres() as server, psycopg.connect(server.url("postgres"), autocommit=True) as database:
         database.execute(SCHEMA + "CREATE ROLE reader; GRANT SELECT ON a, b TO reader; SET ROLE reader;")
         database.execute("SET default_transaction_read_only = on")
 

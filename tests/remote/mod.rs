@@ -4,5 +4,5 @@ mod issuer;
 mod oauth;
 mod once;
 mod quirks;
-mod server;
+pub mod server;
 mod transports;

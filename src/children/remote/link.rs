@@ -10,9 +10,10 @@ use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::body::{self, Events};
+use super::exchange::TokenExchange;
 use super::mirror::{self, VERSION};
 use super::oauth::Tokens;
-use super::peer::{Outgoing, Peer};
+use super::peer::{Bearer, Outgoing, Peer};
 use crate::children::inbox::Inbox;
 use crate::children::link::{Fault, Link, Request};
 use crate::config::Remote;
@@ -50,10 +51,16 @@ struct State {
 }
 
 impl Http {
-    pub fn open(name: &str, remote: &Remote, inbox: Arc<Inbox>, masker: &Masker) -> Result<Self> {
-        let tokens = Tokens::new(name, remote, masker)?;
+    pub fn open(
+        name: &str,
+        remote: &Remote,
+        exchange: Option<Arc<TokenExchange>>,
+        inbox: Arc<Inbox>,
+        masker: &Masker,
+    ) -> Result<Self> {
+        let stored = Tokens::new(name, remote, masker)?.map(|tokens| Bearer::Stored(Arc::new(tokens)));
         Ok(Self {
-            peer: Arc::new(Peer::new(remote, tokens.map(Arc::new))?),
+            peer: Arc::new(Peer::new(remote, exchange.map(Bearer::Exchanged).or(stored))?),
             inbox,
             sse: remote.sse,
             old_stream: Arc::default(),
@@ -80,8 +87,8 @@ impl Http {
     }
 
     /// Takes in one message, and sends the reply that the server is owed, if any.
-    pub(super) fn deliver(&self, message: &str) {
-        if let Some(reply) = self.inbox.receive(message)
+    pub(super) async fn deliver(&self, message: String) {
+        if let Some(reply) = self.inbox.take(message).await
             && self.errands.len() < ERRANDS
         {
             self.tell_later(reply);
@@ -160,7 +167,7 @@ impl Http {
             ));
         }
         let status = response.status();
-        self.deliver(&body::text(response).await?);
+        self.deliver(body::text(response).await?).await;
         if self.inbox.awaits(id) {
             Err(Fault::Lost(format!(
                 "it answered HTTP {status}, but not with a reply to the request"
@@ -179,6 +186,7 @@ impl Link for Http {
             method,
             text,
             mirrored,
+            token,
             sent,
         } = request;
         if self.sse {
@@ -190,6 +198,7 @@ impl Link for Http {
         let mut post = Outgoing::post(headers, text);
         post.repeatable = method != "tools/call";
         post.sent = Some(sent);
+        post.caller = token;
 
         let mut response = self.peer.send(&post).await?;
         if method == "initialize" {

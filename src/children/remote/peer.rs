@@ -11,10 +11,12 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::{Body, Client, Response};
 use url::Url;
 
+use super::exchange::TokenExchange;
 use super::oauth::Tokens;
 use crate::children::link::Fault;
 use crate::config::Remote;
 use crate::core::error::{Error, Result};
+use crate::secrets::CallerToken;
 use crate::web::{self, is_certificate_error, root_cause};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -27,7 +29,14 @@ pub struct Peer {
     /// Where requests go now. It never leaves the configured origin.
     url: Mutex<Url>,
     headers: HeaderMap,
-    tokens: Option<Arc<Tokens>>,
+    bearer: Option<Bearer>,
+}
+
+/// Where the token in a request's `Authorization` comes from.
+pub enum Bearer {
+    /// From `metamcp login`, for every caller.
+    Stored(Arc<Tokens>),
+    Exchanged(Arc<TokenExchange>),
 }
 
 pub struct Outgoing<'a> {
@@ -37,6 +46,7 @@ pub struct Outgoing<'a> {
     /// Whether it does no harm if the server acts on it twice.
     pub repeatable: bool,
     pub sent: Option<&'a AtomicBool>,
+    pub caller: Option<&'a Arc<CallerToken>>,
 }
 
 impl Outgoing<'_> {
@@ -62,6 +72,7 @@ impl Outgoing<'_> {
             body: None,
             repeatable: true,
             sent: None,
+            caller: None,
         }
     }
 
@@ -72,16 +83,10 @@ impl Outgoing<'_> {
 }
 
 impl Peer {
-    pub fn new(remote: &Remote, tokens: Option<Arc<Tokens>>) -> Result<Self> {
-        let client = web::client()
+    pub fn new(remote: &Remote, bearer: Option<Bearer>) -> Result<Self> {
+        let client = web::with_roots_for(&remote.url, web::client())
             .connect_timeout(CONNECT_LIMIT)
             .pool_idle_timeout(POOL_IDLE);
-        // Plain HTTP needs no roots, and a small container may have none.
-        let client = if remote.url.scheme() == "http" {
-            client.tls_certs_only([])
-        } else {
-            client
-        };
         let client = client.build().map_err(|error| {
             Error::new(format!("cannot set up TLS: {}", root_cause(&error)))
                 .help("install the system's CA certificates, or set SSL_CERT_FILE")
@@ -90,7 +95,7 @@ impl Peer {
             client,
             url: Mutex::new(remote.url.clone()),
             headers: remote.headers.clone(),
-            tokens,
+            bearer,
         })
     }
 
@@ -100,14 +105,34 @@ impl Peer {
 
     /// Sends `request` with the server's credentials. After a 401 it goes once more, if there is a newer token.
     pub async fn send(&self, request: &Outgoing<'_>) -> Result<Response, Fault> {
-        let Some(tokens) = &self.tokens else {
-            let help = "check its `headers`, or set \"oauth\": true and run `metamcp login`";
-            let response = self.follow(request, None).await?;
-            return match response.status() {
-                StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized(format!("it answered HTTP 401; {help}"))),
-                _ => Ok(response),
-            };
+        let (response, help) = match &self.bearer {
+            Some(Bearer::Stored(tokens)) => return self.send_with_stored(request, tokens).await,
+            Some(Bearer::Exchanged(exchange)) => (
+                self.send_with_exchanged(request, exchange).await?,
+                "check the `audience` and `scope` of its `tokenExchange`",
+            ),
+            None => (
+                self.follow(request, None).await?,
+                "check its `headers`, or set \"oauth\": true and run `metamcp login`",
+            ),
         };
+        match response.status() {
+            StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized(format!("it answered HTTP 401; {help}"))),
+            _ => Ok(response),
+        }
+    }
+
+    async fn send_with_exchanged(&self, request: &Outgoing<'_>, exchange: &TokenExchange) -> Result<Response, Fault> {
+        let token = exchange.token(request.caller, None).await?;
+        let response = self.follow(request, Some(&token)).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let renewed = exchange.token(request.caller, Some(&token)).await?;
+        self.follow(request, Some(&renewed)).await
+    }
+
+    async fn send_with_stored(&self, request: &Outgoing<'_>, tokens: &Arc<Tokens>) -> Result<Response, Fault> {
         let grant = tokens.current().await?;
         let mut response = self.follow(request, Some(&grant.access_token)).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
@@ -207,7 +232,7 @@ impl Peer {
 
     /// Waits for a refresh that is under way: its rotated token exists nowhere else.
     pub async fn settle(&self) {
-        if let Some(tokens) = &self.tokens {
+        if let Some(Bearer::Stored(tokens)) = &self.bearer {
             tokens.settle().await;
         }
     }

@@ -131,6 +131,7 @@ impl Session {
             method,
             text,
             mirrored,
+            token: options.token,
             sent: &sent,
         });
         let exchange = async {

@@ -10,7 +10,7 @@ use crate::core::output::{self, Answer};
 use crate::core::policy::request::RecordedRequest;
 use crate::core::text::printable;
 use crate::json::json_line;
-use crate::ledger::{HistoryFollower, store_at};
+use crate::ledger::{HistoryFollower, store_of};
 use crate::policy::{Policy, Transport};
 use crate::review::{Case, Explained, Inventory};
 
@@ -48,7 +48,7 @@ impl Explain {
         let policy = Policy::load(places.policies.present())?;
         let inventory = Inventory::read(&places)?;
         let case = self.case(context)?;
-        let mut ledger = HistoryFollower::new(store_at(&places.ledger));
+        let mut ledger = HistoryFollower::new(store_of(&places));
         if policy.tallies.is_some() {
             ledger.catch_up()?;
         }

@@ -5,7 +5,7 @@ use crate::cli::flags::Context;
 use crate::core::error::Result;
 use crate::core::output::Answer;
 use crate::core::text::{count, printable};
-use crate::ledger::store_at;
+use crate::ledger::store_of;
 use crate::policy::{Policy, Ruling};
 use crate::review::Inventory;
 use crate::review::replay::{self, Change, Group, Replayed};
@@ -23,7 +23,7 @@ impl Replay {
         let places = self.folder_argument.places(context)?;
         let candidate = Policy::load(places.policies.present())?;
         let summary = replay::replay(
-            &*store_at(&places.ledger),
+            &*store_of(&places),
             &self.dates.range()?,
             &candidate,
             &Inventory::read(&places)?,

@@ -10,7 +10,7 @@ use crate::core::error::Result;
 use crate::core::output::Answer;
 use crate::core::text::count;
 use crate::json::json_line;
-use crate::ledger::store_at;
+use crate::ledger::store_of;
 use crate::policy::Folder;
 use crate::review::suggest::Suggestion;
 
@@ -26,7 +26,7 @@ pub struct Suggest {
 impl Suggest {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let places = context.places()?;
-        let suggestion = Suggestion::draw(&*store_at(&places.ledger), &self.dates.range()?)?;
+        let suggestion = Suggestion::draw(&*store_of(&places), &self.dates.range()?)?;
         if let Some(out) = &self.out {
             suggestion.write(out, &Folder::read(places.policies.present())?)?;
         }

@@ -76,7 +76,7 @@ impl<'a> Asking<'a> {
     }
 
     /// Gives the caller's reply, or says that the call is to be decided again.
-    pub async fn after(&mut self, stop: Stop<'_>) -> ControlFlow<Reply> {
+    pub async fn after(&mut self, stop: Stop) -> ControlFlow<Reply> {
         self.rounds += 1;
         if self.is_erased() {
             drop(stop);
@@ -97,7 +97,7 @@ impl<'a> Asking<'a> {
         }
     }
 
-    async fn hold(&mut self, hold: &Hold, transaction: Transaction<'_>) -> ControlFlow<Reply> {
+    async fn hold(&mut self, hold: &Hold, transaction: Transaction) -> ControlFlow<Reply> {
         if self
             .joined
             .as_ref()

@@ -81,7 +81,7 @@ impl<'a> Wait<'a> {
         let _room = gateway.waiting_bytes.try_acquire_many(bytes).ok()?;
         gateway.waiting.fetch_add(1, Relaxed);
         gateway.call_permits.add_permits(1);
-        let answer = person.await;
+        let answer = gateway.shares.lend(self.caller.principal(), person).await;
         let _ = gateway.call_permits.acquire().await.map(SemaphorePermit::forget);
         gateway.waiting.fetch_sub(1, Relaxed);
         Some(answer)

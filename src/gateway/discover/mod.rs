@@ -60,9 +60,11 @@ impl Gateway {
             },
             _ => None,
         };
-        self.children
-            .catch_up(&CallOptions::new(CATCH_UP, &caller.cancel))
-            .await;
+        let options = CallOptions {
+            token: caller.token.as_ref(),
+            ..CallOptions::new(CATCH_UP, &caller.cancel)
+        };
+        self.children.catch_up(caller.principal(), &options).await;
 
         let state = self.state();
         if let Some(name) = input
@@ -77,7 +79,7 @@ impl Gateway {
         let seen = asked.map(|server| VisibleServer {
             server,
             view: self.view(&state, &caller.requester, server),
-            state: self.children.state(&server.name),
+            state: self.children.state(&server.name, Some(caller.principal())),
         });
         let (seen, unusable) = seen.partition(|seen| seen.view.usable);
         let methods_for = |requester: &Requester| {

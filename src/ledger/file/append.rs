@@ -8,7 +8,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use tokio::sync::MutexGuard;
+use tokio::sync::OwnedMutexGuard;
 
 use super::beside::Beside;
 use super::handle::{FileLock, Handle, Named};
@@ -41,11 +41,11 @@ pub struct Appender {
     failed_write: Option<usize>,
 }
 
-pub struct FileTurn<'a> {
+pub struct FileTurn {
     _lock: FileLock,
-    appender: MutexGuard<'a, Appender>,
+    appender: OwnedMutexGuard<Appender>,
     file: Arc<File>,
-    syncer: &'a Syncer,
+    syncer: Arc<Syncer>,
     placement: Placement,
     recoveries: Vec<Recovery>,
 }
@@ -219,9 +219,9 @@ impl Appender {
     }
 }
 
-impl<'a> FileTurn<'a> {
+impl FileTurn {
     /// `None` means that it must be tried again.
-    pub fn try_begin(mut appender: MutexGuard<'a, Appender>, syncer: &'a Syncer) -> Result<Option<Self>, StoreError> {
+    pub fn try_begin(mut appender: OwnedMutexGuard<Appender>, syncer: Arc<Syncer>) -> Result<Option<Self>, StoreError> {
         let Some((lock, file, size)) = appender.try_lock()? else {
             return Ok(None);
         };
@@ -239,7 +239,7 @@ impl<'a> FileTurn<'a> {
 }
 
 #[async_trait::async_trait]
-impl Turn for FileTurn<'_> {
+impl Turn for FileTurn {
     fn head(&self) -> &ChainHead {
         &self.appender.last.head
     }
@@ -294,7 +294,7 @@ impl Turn for FileTurn<'_> {
         appender.failed_write = None;
         appender.unrecorded_loss = None;
         if !matches!(placement, Placement::InNewFile) {
-            appender.close_segment_if_full(&file, size, syncer);
+            appender.close_segment_if_full(&file, size, &syncer);
         }
         drop(lock);
         Ok(())
@@ -304,6 +304,6 @@ impl Turn for FileTurn<'_> {
         if !self.recoveries.is_empty() {
             return Err(Error::new("the ledger was damaged or moved just now").help("try again"));
         }
-        self.appender.close_segment(&self.file, self.syncer)
+        self.appender.close_segment(&self.file, &self.syncer)
     }
 }

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use crate::core::error::{Error, Result};
 use crate::disk;
+use crate::ledger::store::Lock;
 
-const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+const LOCK_FILE: &str = "lock";
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
@@ -45,6 +46,19 @@ impl Beside {
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.path(name);
         disk::if_present(fs::read(&path)).map_err(|cause| Error::io("read", &path, &cause))
+    }
+
+    /// The names of the files under the folder `name`, but for its lock.
+    pub fn list(&self, name: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (entry, path) in disk::list_if_present(&self.path(name))? {
+            if path.is_dir() {
+                names.extend(self.list(&format!("{name}/{entry}"))?);
+            } else if entry != LOCK_FILE {
+                names.push(format!("{name}/{entry}"));
+            }
+        }
+        Ok(names)
     }
 
     /// Gives `path` to a new file that holds `bytes`, in one durable step.
@@ -96,9 +110,9 @@ impl Beside {
         Ok(())
     }
 
-    /// Waits for the lock on the file `name`, which is held until the result is dropped.
+    /// Waits for the lock of the folder `name`, which is held until the result is dropped.
     pub fn lock(&self, name: &str) -> Result<File> {
-        let path = self.path(name);
+        let path = self.path(name).join(LOCK_FILE);
         let failed = |cause| Error::io("lock", &path, &cause);
         self.create_folder(disk::parent(&path), Access::AsTheLedger)
             .map_err(failed)?;
@@ -112,14 +126,8 @@ impl Beside {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(cause)) => return Err(failed(cause)),
-                Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_TIMEOUT => std::thread::sleep(LOCK_POLL),
-                Err(TryLockError::WouldBlock) => {
-                    let error = Error::new(format!(
-                        "another `checkpoint` or `ledger prune` holds {}",
-                        path.display()
-                    ));
-                    return Err(error.help("let it finish, or end it"));
-                }
+                Err(TryLockError::WouldBlock) if started.elapsed() < Lock::TIMEOUT => std::thread::sleep(LOCK_POLL),
+                Err(TryLockError::WouldBlock) => return Err(Lock::is_taken(&path.display())),
             }
         }
     }

@@ -17,6 +17,7 @@ use std::fmt::{self, Display};
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
@@ -27,18 +28,16 @@ use self::content::ContentFolder;
 use self::held::HeldFolder;
 use self::reader::FileReader;
 use self::sync::Syncer;
-use super::store::{HeldArguments, KeptContent, Lock, Privacy, Reader, Store, StoreError, Turn};
+use super::store::{HeldArguments, KeptContent, Lock, Privacy, Reader, Store, StoreError, TURN_TIMEOUT, Turn};
 use crate::core::error::{Error, Result};
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
 const LOCK_SPIN: Duration = Duration::from_micros(200);
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct FileStore {
     beside: Beside,
-    /// Nobody queues for this lock. A waiter on a busy worker thread would be handed it, and hold up every call.
-    appender: Mutex<Appender>,
-    syncer: Syncer,
+    appender: Arc<Mutex<Appender>>,
+    syncer: Arc<Syncer>,
     held: HeldFolder,
     content: ContentFolder,
 }
@@ -48,8 +47,8 @@ impl FileStore {
     pub fn new(path: &Path, rotate_size: Option<u64>) -> Self {
         let beside = Beside::new(path);
         Self {
-            appender: Mutex::new(Appender::new(beside.clone(), rotate_size)),
-            syncer: Syncer::default(),
+            appender: Arc::new(Mutex::new(Appender::new(beside.clone(), rotate_size))),
+            syncer: Arc::default(),
             held: HeldFolder::beside(path),
             content: ContentFolder(beside.clone()),
             beside,
@@ -59,18 +58,17 @@ impl FileStore {
 
 #[async_trait::async_trait]
 impl Store for FileStore {
-    async fn begin_turn(&self) -> Result<Box<dyn Turn + '_>, StoreError> {
+    async fn begin_turn(&self) -> Result<Box<dyn Turn>, StoreError> {
         let started = Instant::now();
         loop {
+            let appender = self.appender.clone().lock_owned().await;
             self.syncer.check()?;
-            if let Ok(appender) = self.appender.try_lock()
-                && let Some(turn) = FileTurn::try_begin(appender, &self.syncer)?
-            {
+            if let Some(turn) = FileTurn::try_begin(appender, self.syncer.clone())? {
                 return Ok(Box::new(turn));
             }
             match started.elapsed() {
                 waited if waited < LOCK_SPIN => std::thread::yield_now(),
-                waited if waited < LOCK_TIMEOUT => tokio::time::sleep(Duration::from_millis(1)).await,
+                waited if waited < TURN_TIMEOUT => tokio::time::sleep(Duration::from_millis(1)).await,
                 _ => return Err(StoreError::Locked),
             }
         }
@@ -103,11 +101,19 @@ impl Store for FileStore {
             .map_err(|cause| Error::io("write", &path, &cause))
     }
 
+    fn side_files(&self, folder: &str) -> Result<Vec<String>> {
+        self.beside.list(folder)
+    }
+
     fn lock(&self, lock: Lock) -> Result<Box<dyn Send>> {
         Ok(Box::new(self.beside.lock(match lock {
-            Lock::Tree => "tlog/lock",
-            Lock::Prune => "pruned/lock",
+            Lock::Tree => "tlog",
+            Lock::Prune => "pruned",
         })?))
+    }
+
+    fn has_segments(&self) -> bool {
+        true
     }
 
     fn closed_segments(&self) -> Result<Vec<Range<u64>>> {

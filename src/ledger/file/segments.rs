@@ -13,7 +13,6 @@ use super::lines::LineReader;
 use super::tail::{self, Tail};
 use crate::core::chain::ChainHead;
 use crate::core::error::{Error, Result};
-use crate::core::json::Json;
 use crate::disk;
 use crate::ledger::pruned::{PRUNED_FILE, Pruned};
 
@@ -156,9 +155,7 @@ fn files(beside: &Beside) -> Result<Vec<Segment>> {
 
 fn read_pruned(beside: &Beside) -> Result<Option<Pruned>> {
     let parse = |bytes: Vec<u8>| {
-        let text = String::from_utf8_lossy(&bytes);
-        let pruned = Json::parse(&text).map_err(Error::new).and_then(Json::to);
-        pruned.map_err(|error| error.at(beside.path(PRUNED_FILE).display()).help("restore it"))
+        Pruned::parse(&bytes).map_err(|error| error.at(beside.path(PRUNED_FILE).display()).help("restore it"))
     };
     beside.read(PRUNED_FILE)?.map(parse).transpose()
 }

@@ -30,8 +30,8 @@ pub struct Fold {
     pub damaged_at: Option<Timestamp>,
     /// Whether such a record has been met, and none after it yet.
     pub is_in_damage: bool,
-    /// How many `recovery` records have told of lost records.
-    pub losses: u64,
+    /// The `seq` of the last `recovery` record that has told of lost records.
+    pub last_loss: Option<u64>,
 }
 
 impl Fold {
@@ -91,7 +91,9 @@ impl Fold {
             Ok(RecordType::Decision) => {}
             Ok(RecordType::Policy) => return self.take_policy(line),
             Ok(RecordType::Recovery) => {
-                self.losses += u64::from(line.get("lastSeq").is_some());
+                if line.get("lastSeq").is_some() {
+                    self.last_loss = Some(self.head.next_seq - 1);
+                }
                 return Some(());
             }
             Ok(RecordType::Outcome | RecordType::Approval | RecordType::Erasure) | Err(_) => return Some(()),
@@ -131,9 +133,10 @@ impl Fold {
         }
     }
 
-    /// Whether a call that it has taken in still counts at the time `now`.
-    pub fn counts_any_call(&self, now: UtcDateTime) -> bool {
-        let mut series = self.enforced.series.values().chain(self.shadow.series.values());
+    /// Forgets the calls that it has taken in, and says whether one of them still counts at the time `now`.
+    pub fn drain_counts_any_call(&mut self, now: UtcDateTime) -> bool {
+        let histories = [std::mem::take(&mut self.enforced), std::mem::take(&mut self.shadow)];
+        let mut series = histories.iter().flat_map(|history| history.series.values());
         series.any(|series| series.units_at(millis(now)) > 0)
     }
 

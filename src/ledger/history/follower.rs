@@ -26,6 +26,8 @@ pub struct HistoryFollower {
     fold: Fold,
     /// The `next_seq` of the index, as far as this process knows.
     indexed: u64,
+    /// The `next_seq` at which it had first caught up. A loss before that was known when this process started.
+    watched_from: Option<u64>,
     has_lost_records: bool,
 }
 
@@ -38,6 +40,7 @@ impl HistoryFollower {
             unread: 0,
             fold: Fold::default(),
             indexed: 0,
+            watched_from: None,
             has_lost_records: false,
         }
     }
@@ -56,7 +59,7 @@ impl HistoryFollower {
 
     /// Whether records that it had read have gone since, or another process has said so of its own.
     pub(super) fn has_lost_records(&self) -> bool {
-        self.has_lost_records
+        self.has_lost_records || self.watched_from.is_some() && self.fold.last_loss >= self.watched_from
     }
 
     /// Whether a record that is missing or unreadable could still count at the time `now`, in a tally with this `window`.
@@ -81,32 +84,44 @@ impl HistoryFollower {
                 }
             }
         }
-        let is_first_read = known.is_none();
-        let Some(mut reader) = (if is_first_read { self.start()? } else { known }) else {
-            return Ok(());
-        };
-        let losses = self.fold.losses;
-        self.read_lines(&mut *reader)?;
-        self.has_lost_records |= !is_first_read && self.fold.losses > losses;
-        self.reader = Some(reader);
+        let reader = if known.is_none() { self.start()? } else { known };
+        if let Some(mut reader) = reader {
+            self.read_lines(&mut *reader)?;
+            self.reader = Some(reader);
+        }
+        self.watched_from.get_or_insert(self.fold.head.next_seq);
         Ok(())
     }
 
-    /// Takes in a `batch` that this process has appended, if that comes next. This spares reading it back.
+    /// Takes in those records of this process's own `batch` that come next. This spares reading them back.
     pub(super) fn take_own(&mut self, batch: &Batch) {
-        if self.reader.is_none() || batch.start() != self.head() {
+        let next_seq = self.fold.head.next_seq;
+        let stands_inside = batch.start().next_seq < next_seq && next_seq < batch.end().next_seq;
+        if batch.start() != self.head() && !stands_inside {
             return;
         }
-        for line in batch.lines().lines() {
+        self.watched_from.get_or_insert(next_seq);
+        let newest_first = batch.lines().lines().rev();
+        let lines: Vec<_> = newest_first.take((batch.end().next_seq - next_seq) as usize).collect();
+        for line in lines.into_iter().rev() {
             self.fold.take(JsonBuf::unchecked(line.to_owned()).view());
             self.unread += 1;
         }
     }
 
+    /// Makes the next [`Self::catch_up`] start anew. It is for records that were taken in, and then not appended.
+    pub(super) fn forget(&mut self) {
+        self.has_lost_records = self.has_lost_records();
+        self.reader = None;
+        self.fold = Fold::default();
+        self.unread = 0;
+        self.indexed = 0;
+    }
+
     /// A new index, if the last one is `least` records behind. The more there is to write, the more records that takes.
     pub(super) fn new_index(&mut self, least: u64) -> Option<Vec<u8>> {
         let behind = self.fold.head.next_seq.saturating_sub(self.indexed);
-        if behind < least || self.fold.is_in_damage || self.has_lost_records {
+        if behind < least || self.fold.is_in_damage || self.has_lost_records() {
             return None;
         }
         let series = self
@@ -125,9 +140,7 @@ impl HistoryFollower {
 
     /// A reader that stands after the last record of the index, if that is an index of this ledger, or else at the start.
     fn start(&mut self) -> Result<Option<Box<dyn Reader>>> {
-        self.fold = Fold::default();
-        self.unread = 0;
-        self.indexed = 0;
+        self.forget();
         let stored = self.store.read_side_file(index::FILE).ok().flatten();
         let indexed = stored.and_then(|bytes| index::decode(&bytes));
         let Some(mut reader) = self.store.try_read()? else {

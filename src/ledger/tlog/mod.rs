@@ -12,5 +12,5 @@ mod witness;
 pub use self::checkpoints::KeptCheckpoint;
 pub use self::round::{Checkpointer, Round};
 pub use self::signing::log_line;
-pub use self::state::Log;
+pub use self::state::{LOG_FOLDER, LOG_HEAD_FILE, Log};
 pub use self::tiles::StoredTree;

@@ -20,7 +20,8 @@ use crate::core::tlog::trust::Trust;
 use crate::ledger::scan::Scan;
 use crate::ledger::store::Store;
 
-const FILE: &str = "tlog/head";
+pub const LOG_FOLDER: &str = "tlog";
+pub const LOG_HEAD_FILE: &str = "tlog/head";
 
 pub struct Log<'a> {
     store: &'a dyn Store,
@@ -44,7 +45,7 @@ pub struct LogHead {
 impl<'a> Log<'a> {
     /// A ledger that is read after this has all the records of the tree, unless it has lost some.
     pub fn open(store: &'a dyn Store) -> Result<Self> {
-        let stored = store.read_side_file(FILE)?;
+        let stored = store.read_side_file(LOG_HEAD_FILE)?;
         let head = stored.map(|bytes| serde_json::from_slice(&bytes).map_err(|_| damaged(store)));
         Ok(Self {
             store,
@@ -54,7 +55,7 @@ impl<'a> Log<'a> {
 
     pub(super) fn save(&self) -> Result<()> {
         self.store
-            .write_side_file(FILE, JsonBuf::of(&self.head).text().as_bytes())
+            .write_side_file(LOG_HEAD_FILE, JsonBuf::of(&self.head).text().as_bytes())
     }
 
     pub fn tree(&self) -> Result<StoredTree<'a>> {

@@ -180,6 +180,11 @@ fn write_tile(store: &dyn Store, level: u32, index: u64, hashes: &[TreeHash]) ->
 }
 
 pub fn damaged(store: &dyn Store) -> Error {
+    if !store.has_segments() {
+        return Error::new(format!("the tree in {store} is damaged or incomplete")).help(
+            "restore the table `metamcp_files`; or, if the ledger was never pruned, delete its row `tlog/head`, and `metamcp checkpoint` builds the tree again",
+        );
+    }
     Error::new(format!("the tree in {store}.tlog is damaged or incomplete")).help(
         "restore that folder; or, if the ledger was never pruned, move its `head` aside, and `metamcp checkpoint` builds the tree again",
     )

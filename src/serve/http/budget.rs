@@ -1,5 +1,8 @@
 //! The bytes that all clients' requests and unread replies take up together.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::BodyExt;
@@ -7,19 +10,26 @@ use hyper::body::{Body, Incoming};
 use tokio::sync::watch;
 use tokio::time::{Duration, Instant, timeout_at};
 
+use super::fairness::Share;
 use super::reply::Rejection;
 use crate::core::limits::{KIB, MIB};
 use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES};
 
 /// A request this small is read to its end once it has begun, so large ones give way to everyday ones.
 const SMALL: usize = 16 * KIB;
+/// A principal who has no more than this in flight is served even while others have used up the budget.
+const ASSURED: usize = 256 * KIB;
 
-#[derive(Clone, Default)]
-pub struct ByteBudget(watch::Sender<usize>);
+/// The budget, as one principal draws on it.
+#[derive(Clone)]
+pub struct ByteBudget {
+    pub used: watch::Sender<usize>,
+    pub share: Arc<Share>,
+}
 
 /// A part of the budget, given back when this is dropped.
 pub struct Reservation {
-    budget: ByteBudget,
+    pub budget: ByteBudget,
     bytes: usize,
 }
 
@@ -30,7 +40,7 @@ impl ByteBudget {
             return Err(too_large());
         }
         if self.is_full() {
-            let mut used = self.0.subscribe();
+            let mut used = self.used.subscribe();
             tokio::time::timeout(timeout, used.wait_for(|used| *used <= BYTES_IN_FLIGHT))
                 .await
                 .map_err(|_| full())?
@@ -73,7 +83,7 @@ impl ByteBudget {
     }
 
     pub fn is_full(&self) -> bool {
-        *self.0.borrow() > BYTES_IN_FLIGHT
+        *self.used.borrow() > BYTES_IN_FLIGHT && self.share.bytes.load(Relaxed) > ASSURED
     }
 
     fn reservation(&self, bytes: usize) -> Reservation {
@@ -89,8 +99,9 @@ impl ByteBudget {
 impl Reservation {
     fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
+        self.budget.share.bytes.fetch_add(bytes, Relaxed);
         // Those who wait for the budget need not be woken when less of it is left.
-        self.budget.0.send_if_modified(|used| {
+        self.budget.used.send_if_modified(|used| {
             *used += bytes;
             false
         });
@@ -99,8 +110,9 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        self.budget.share.bytes.fetch_sub(self.bytes, Relaxed);
         self.budget
-            .0
+            .used
             .send_if_modified(|used| std::mem::replace(used, *used - self.bytes) > BYTES_IN_FLIGHT);
     }
 }

@@ -10,21 +10,24 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use rmcp::ErrorData;
 use rmcp::model::{ClientRequest, InitializeResultMethod};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::auth::Identity;
 use super::budget::{ByteBudget, Reservation};
 use super::era::Era;
+use super::fairness::Share;
+use super::headers::header;
 use super::reply::{self, EVENTS, JSON, Rejection, Response};
 use super::session::{self, CancellableRequests, RequestKey};
 use crate::core::json::JsonBuf;
 use crate::gateway::{Confirmer, Gateway};
-use crate::policy::Requester;
 use crate::serve::elicitation::{self, OpenQuestions};
 use crate::serve::handler::{self, ClientContext, Handler, Notify};
 use crate::serve::message::{self, Message, Request};
+use crate::serve::trace;
 use crate::{wire, workers};
 
 /// Progress that a slow client has not taken is dropped past this, and never holds up a call.
@@ -34,7 +37,9 @@ const QUIET: Duration = Duration::from_secs(15);
 
 pub struct Exchanges {
     handler: Handler,
-    budget: ByteBudget,
+    /// The bytes that all requests and unread replies take up.
+    bytes: watch::Sender<usize>,
+    reads_trace_headers: bool,
     running: CancellableRequests,
     questions: OpenQuestions,
     timeout: Duration,
@@ -56,8 +61,9 @@ struct RunningRequest {
 impl Exchanges {
     pub fn new(gateway: Arc<Gateway>, timeout: Duration, tasks: TaskTracker, halt: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
+            reads_trace_headers: gateway.makes_spans(),
             handler: Handler::new(gateway),
-            budget: ByteBudget::default(),
+            bytes: watch::Sender::default(),
             running: CancellableRequests::default(),
             questions: OpenQuestions::default(),
             timeout,
@@ -69,16 +75,22 @@ impl Exchanges {
     pub async fn take(
         self: &Arc<Self>,
         request: http::Request<Incoming>,
-        requester: Arc<Requester>,
+        identity: Identity,
+        share: &Arc<Share>,
     ) -> Result<Response, Rejection> {
+        let requester = &identity.requester;
         let (head, body) = request.into_parts();
         let headers = &head.headers;
         check_media_types(headers)?;
-        let (body, reservation) = self.budget.read(body, self.timeout).await?;
+        let budget = ByteBudget {
+            used: self.bytes.clone(),
+            share: share.clone(),
+        };
+        let (body, reservation) = budget.read(body, self.timeout).await?;
         match workers::run_by_size(body.len(), move || read(body)).await? {
-            Message::Request(request) => self.answer(request, headers, requester, reservation).await,
+            Message::Request(request) => self.answer(request, headers, identity, reservation).await,
             Message::Cancellation(id) => {
-                if let Some(key) = RequestKey::new(&requester, headers, &id) {
+                if let Some(key) = RequestKey::new(requester, headers, &id) {
                     self.running.cancel(&key);
                 }
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
@@ -98,7 +110,7 @@ impl Exchanges {
         self: &Arc<Self>,
         request: Request,
         headers: &HeaderMap,
-        requester: Arc<Requester>,
+        Identity { requester, token }: Identity,
         reservation: Reservation,
     ) -> Result<Response, Rejection> {
         let id = JsonBuf::of(&request.id);
@@ -114,9 +126,12 @@ impl Exchanges {
         } else {
             Confirmer::Unable
         };
-        let notify = self.notify(streams.then_some(notices));
+        let budget = reservation.budget.clone();
+        let notify = notify(streams.then_some(notices), budget.clone());
         let client = ClientContext {
             requester,
+            token,
+            trace: trace::context(|key| header(headers, key).filter(|_| self.reads_trace_headers && key != "baggage")),
             name: session::client(headers),
             notify: notify.clone(),
             confirmer,
@@ -145,8 +160,12 @@ impl Exchanges {
             if cancel.is_cancelled() && !this.halt.is_cancelled() {
                 return None;
             }
-            let (status, text) = response(&id, result, era);
-            Some((status, this.budget.hold(wire::one_line(text))))
+            let bytes = result.as_ref().map_or(0, |result| result.text().len());
+            let reply = workers::run_by_size(bytes, move || {
+                let (status, text) = response(&id, result, era);
+                (status, budget.hold(wire::one_line(text)))
+            });
+            Some(reply.await)
         });
         Ok(RunningRequest {
             progress,
@@ -176,17 +195,16 @@ impl Exchanges {
         response.headers_mut().extend(session.map(|id| (session::HEADER, id)));
         response
     }
+}
 
-    fn notify(&self, notices: Option<mpsc::Sender<Bytes>>) -> Notify {
-        let budget = self.budget.clone();
-        Arc::new(move |notice| {
-            if let Some(notices) = notices.as_ref()
-                && !budget.is_full()
-            {
-                let _ = notices.try_send(budget.hold(notice));
-            }
-        })
-    }
+fn notify(notices: Option<mpsc::Sender<Bytes>>, budget: ByteBudget) -> Notify {
+    Arc::new(move |notice| {
+        if let Some(notices) = notices.as_ref()
+            && !budget.is_full()
+        {
+            let _ = notices.try_send(budget.hold(notice));
+        }
+    })
 }
 
 impl RunningRequest {

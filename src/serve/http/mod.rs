@@ -1,7 +1,7 @@
 //! Serving many clients over Streamable HTTP. Nothing is kept between requests, so any replica can take any request.
 //!
 //! A request passes [`connection`]'s limits, [`sites`]' checks and [`auth`], in that order, before its body is read;
-//! [`routes`] is that path. [`exchange`] then gives it to the handler that stdio uses too.
+//! it then waits for its turn, in [`fairness`]. [`routes`] is that path. [`exchange`] then gives it to the handler that stdio uses too.
 //!
 //! rmcp's own HTTP server is not used. It reads a call into its lossy types, starts a service for each request, and
 //! gives the older revisions a way to cancel only by keeping sessions.
@@ -11,6 +11,7 @@ mod budget;
 pub mod connection;
 mod era;
 mod exchange;
+mod fairness;
 pub mod headers;
 mod metrics;
 pub mod reply;
@@ -28,6 +29,7 @@ use tokio_util::task::TaskTracker;
 
 use self::auth::Auth;
 use self::exchange::Exchanges;
+use self::fairness::Callers;
 use self::routes::Routes;
 use self::sites::Sites;
 use crate::core::error::{Error, Result};
@@ -84,6 +86,7 @@ impl Server {
             timeout: settings.timeout,
             sites,
             auth,
+            callers: Callers::new(),
             exchanges,
             metrics: Default::default(),
         };

@@ -12,6 +12,7 @@ use hyper::body::{Body, Incoming};
 use super::auth::Auth;
 use super::connection::Service;
 use super::exchange::Exchanges;
+use super::fairness::Callers;
 use super::metrics::{self, Metrics};
 use super::reply::{self, Rejection, Response};
 use super::sites::{self, Sites};
@@ -28,6 +29,7 @@ pub struct Routes {
     pub timeout: Duration,
     pub sites: Sites,
     pub auth: Auth,
+    pub callers: Callers,
     pub exchanges: Arc<Exchanges>,
     pub metrics: Metrics,
 }
@@ -73,9 +75,12 @@ impl Routes {
         let path = request.uri().path();
         let method = request.method();
         if path.strip_suffix('/').unwrap_or(path) == self.path.trim_end_matches('/') {
-            let requester = self.auth.identify(request.headers()).await?;
+            let identity = self.auth.identify(request.headers()).await?;
             only(method, "POST")?;
-            self.exchanges.take(request, requester).await
+            let admission = self.callers.admit(&identity.requester.principal.name);
+            admission
+                .run(self.exchanges.take(request, identity, &admission.share))
+                .await
         } else if path == METRICS {
             self.auth.identify(request.headers()).await?;
             only(method, "GET, HEAD")?;

@@ -155,6 +155,8 @@ impl Connection {
         self.shared.running().insert(id.clone(), cancel.clone());
         let client = ClientContext {
             requester: self.requester.clone(),
+            token: None,
+            trace: Vec::new(),
             name: self.era.client_name(),
             notify: self.notify.clone(),
             confirmer: match self.era {

@@ -3,17 +3,25 @@
 use super::{Doctor, Level, Report};
 use crate::core::error::Result;
 use crate::core::text::count;
-use crate::ledger::{Privacy, Scan, store_at};
+use crate::ledger::{Privacy, Scan, store_of};
 
 impl Doctor<'_> {
     pub(super) fn ledger(&self, report: &mut Report<'_>) {
-        let store = store_at(&self.places.ledger);
+        let store = store_of(self.places);
         let access = store
             .check_access()
             .map_err(|error| error.at("with no ledger, every call is refused"));
         let Some(privacy) = report.unless(Level::Error, access) else {
             return;
         };
+        if privacy == Privacy::RoleCanRewrite {
+            let remedy = "give gateways a role with the first of the grants that `metamcp ledger init` prints";
+            report.add(
+                Level::Warning,
+                "this role can change or delete the ledger's records",
+                remedy,
+            );
+        }
         let Some(reader) = report.unless(Level::Error, store.try_read()) else {
             return;
         };

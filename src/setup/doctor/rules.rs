@@ -53,7 +53,7 @@ impl Doctor<'_> {
 
     pub(super) fn unannotated(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for (server, entry) in config.selected(self.toolsets).unwrap_or_default() {
-            let Some(known) = catalog.get(server, &entry.fingerprint) else {
+            let Some(known) = catalog.listing_of_entry(server, entry, &self.places.principal) else {
                 continue;
             };
             let warning = unannotated_warning(self.places, server, &policy.unguarded(server, &known.listing));
@@ -67,7 +67,7 @@ impl Doctor<'_> {
                 continue;
             };
             let check = self.run(&format!("pin {server} --check"));
-            let Some(known) = catalog.get(server, &entry.fingerprint) else {
+            let Some(known) = catalog.listing_of_entry(server, entry, &self.places.principal) else {
                 report.add(
                     Level::Note,
                     format!("`{server}` has not been listed, so its pins are not checked"),
@@ -114,7 +114,7 @@ impl Doctor<'_> {
                 continue;
             };
             if let Some(known) = catalog
-                .get(server, &entry.fingerprint)
+                .listing_of_entry(server, entry, &self.places.principal)
                 .filter(|known| known.listing.get(tool).is_none())
             {
                 let near = did_you_mean(tool, known.listing.tools().iter().map(|tool| tool.name.as_str()));

@@ -50,7 +50,7 @@ impl Doctor<'_> {
             let Some((way, server)) = report.unless(level, ready.map_err(|error| error.at(format!("`{name}`")))) else {
                 continue;
             };
-            match catalog.get(name, &entry.fingerprint) {
+            match catalog.listing_of_entry(name, entry, &self.places.principal) {
                 Some(known) => report.ok(format!(
                     "`{name}`: {way}, {}",
                     count(known.listing.tools().len(), "tool")

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
@@ -13,11 +14,22 @@ use super::token::{Fingerprint, TokenError, fingerprint};
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, Kind};
 use crate::policy::Requester;
+use crate::secrets::CallerToken;
 
 /// How far the issuer's clock may be ahead, in seconds. It applies to `nbf` only: a client renews an expired token.
 const SKEW: u64 = 30;
 /// How many verified tokens are remembered before all are forgotten.
 const REMEMBERED: usize = 4096;
+/// A later `exp`, in seconds since 1970, is taken as this one, which every system's clock can hold.
+const LATEST_EXPIRY: f64 = 1e11;
+
+/// Who has made a request.
+#[derive(Clone)]
+pub struct Identity {
+    pub requester: Arc<Requester>,
+    /// The OAuth token that says so.
+    pub token: Option<Arc<CallerToken>>,
+}
 
 /// The issuer's keys at one moment.
 pub struct Keys {
@@ -36,7 +48,7 @@ struct Key {
 #[derive(Clone)]
 struct Verified {
     requester: Arc<Requester>,
-    expires: f64,
+    expires: SystemTime,
 }
 
 /// What a token must say.
@@ -105,27 +117,33 @@ impl Expected {
         }
     }
 
-    pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Arc<Requester>, TokenError> {
+    pub fn verify(&self, token: &str, keys: Option<&Keys>) -> Result<Identity, TokenError> {
         let Some(Keys { keys, verified }) = keys else {
             return header(token).and(Err(TokenError::NoKeys));
         };
         let print = fingerprint(token);
-        let mut remembered = verified.lock().unwrap_or_else(PoisonError::into_inner);
-        let Verified { requester, expires } = match remembered.get(&print) {
-            Some(known) => known.clone(),
+        // It is not held while a signature is checked, or one caller's bad tokens would hold up everyone.
+        let remembered = || verified.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = remembered().get(&print).cloned();
+        let Verified { requester, expires } = match known {
+            Some(known) => known,
             None => {
                 let checked = self.caller(&self.claims(token, keys)?)?;
+                let mut remembered = remembered();
                 if remembered.len() >= REMEMBERED {
                     remembered.clear();
                 }
                 remembered.entry(print).or_insert(checked).clone()
             }
         };
-        if (jsonwebtoken::get_current_timestamp() as f64) < expires {
-            Ok(requester)
-        } else {
-            Err(TokenError::Expired)
+        if SystemTime::now() >= expires {
+            return Err(TokenError::Expired);
         }
+        let text = token.to_owned();
+        Ok(Identity {
+            requester,
+            token: Some(Arc::new(CallerToken { text, expires })),
+        })
     }
 
     /// The claims of a token that one of `keys` signed, for this gateway.
@@ -165,7 +183,7 @@ impl Expected {
                 principal,
                 ..self.defaults.clone()
             }),
-            expires,
+            expires: SystemTime::UNIX_EPOCH + Duration::from_secs_f64(expires.clamp(0.0, LATEST_EXPIRY)),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Who is calling. There is one way to tell at a time, or the weaker would decide who gets in.
 //!
-//! A caller's token stops here: only a [`Requester`] leaves this module, and no message quotes a token or a part of one.
+//! No message quotes a token or a part of one. Only an OAuth token leaves this module, in order to be exchanged.
 
 mod claims;
 mod issuer;
@@ -14,6 +14,7 @@ use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
+pub use self::jwt::Identity;
 use self::oauth::ResourceServer;
 use self::token::{Fingerprint, fingerprint, variable};
 use super::headers::header;
@@ -70,9 +71,13 @@ impl Auth {
         })
     }
 
-    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Requester>, Rejection> {
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Identity, Rejection> {
+        let without_token = |requester: &Arc<Requester>| Identity {
+            requester: requester.clone(),
+            token: None,
+        };
         match self {
-            Self::Open(requester) => Ok(requester.clone()),
+            Self::Open(requester) => Ok(without_token(requester)),
             Self::Shared { digest, requester } => {
                 // A platform in front may use `Authorization` for a token of its own.
                 let offered = [bearer(headers), header(headers, "x-metamcp-token")];
@@ -81,7 +86,7 @@ impl Auth {
                     .flatten()
                     .any(|token| fingerprint(token).ct_eq(digest).into())
                 {
-                    return Ok(requester.clone());
+                    return Ok(without_token(requester));
                 }
                 let (challenge, message) = match offered {
                     [None, None] => (

@@ -1,7 +1,6 @@
 //! The gateway as an OAuth resource server: its set-up, its RFC 9728 metadata and its RFC 6750 challenges.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
@@ -10,7 +9,7 @@ use url::{Position, Url};
 
 use super::claims::ClaimNames;
 use super::issuer::{self, Issuer};
-use super::jwt::Expected;
+use super::jwt::{Expected, Identity};
 use super::token::{TokenError, variable};
 use crate::core::error::{Error, Result};
 use crate::policy::Requester;
@@ -99,12 +98,12 @@ impl ResourceServer {
         }))
     }
 
-    pub async fn identify(&self, token: Option<&str>) -> Result<Arc<Requester>, Rejection> {
+    pub async fn identify(&self, token: Option<&str>) -> Result<Identity, Rejection> {
         let Some(token) = token else {
             let message = "Sign in, and send the access token as Authorization: Bearer";
             return Err(self.challenge(StatusCode::UNAUTHORIZED, None, message, &self.offered));
         };
-        let requester = self.verify(token).await.map_err(|flaw| match flaw {
+        let identity = self.verify(token).await.map_err(|flaw| match flaw {
             TokenError::NoKeys => Rejection::later(format!("{flaw}. Nothing was sent.")),
             _ => self.challenge(
                 StatusCode::UNAUTHORIZED,
@@ -113,7 +112,7 @@ impl ResourceServer {
                 &self.offered,
             ),
         })?;
-        if !self.required.is_subset(&requester.principal.scopes) {
+        if !self.required.is_subset(&identity.requester.principal.scopes) {
             let message = "The token lacks a scope that the gateway requires";
             return Err(self.challenge(
                 StatusCode::FORBIDDEN,
@@ -122,10 +121,10 @@ impl ResourceServer {
                 &self.required,
             ));
         }
-        Ok(requester)
+        Ok(identity)
     }
 
-    async fn verify(&self, token: &str) -> Result<Arc<Requester>, TokenError> {
+    async fn verify(&self, token: &str) -> Result<Identity, TokenError> {
         match self.expected.verify(token, self.issuer.keys().as_deref()) {
             Err(TokenError::NoKeys | TokenError::UnknownKey) => {
                 let reached = self.issuer.look_again().await;
