@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::clock;
+use crate::config::LedgerPlace;
 use crate::core::chain::ChainHead;
 use crate::core::json::Json;
 use crate::core::policy::snapshot::PolicySnapshot;
@@ -29,7 +30,7 @@ pub fn readers(bytes: &[u8]) {
     export_and_verify(file, out);
 
     let settings = Settings {
-        store: store_at(file),
+        store: store_at(&LedgerPlace::File(file.into()), None, None),
         sync_always: false,
         record_args: false,
         keep_content: false,
@@ -47,7 +48,7 @@ pub fn readers(bytes: &[u8]) {
 
 /// Whatever is exported must be readable as a bundle, though it need not pass.
 fn export_and_verify(ledger: &Path, out: &Path) {
-    let ledger = &*store_at(ledger);
+    let ledger = &*store_at(&LedgerPlace::File(ledger.into()), None, None);
     if (Export {
         ledger,
         out,
