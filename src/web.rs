@@ -1,7 +1,10 @@
 //! What the gateway's HTTP clients share: to remote children, to an issuer, to an embeddings service, and to a collector.
 
+use bytes::Buf;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::{Host, Url};
+
+use crate::workers;
 
 /// It follows no redirect, which would take a request to a host that nobody chose, and repeats no request.
 pub fn client() -> reqwest::ClientBuilder {
@@ -38,7 +41,13 @@ pub enum BodyError {
 /// A response's body, if it has at most `limit` bytes.
 pub async fn text(response: reqwest::Response, limit: usize) -> Result<String, BodyError> {
     match Limited::new(reqwest::Body::from(response), limit).collect().await {
-        Ok(body) => Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned()),
+        Ok(body) => {
+            let mut body = body.aggregate();
+            let bytes = body.remaining();
+            Ok(workers::step_by_size(bytes, || {
+                String::from_utf8_lossy(&body.copy_to_bytes(bytes)).into_owned()
+            }))
+        }
         Err(error) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge),
         Err(error) => Err(BodyError::Cut(root_cause(&*error))),
     }

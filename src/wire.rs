@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, watch};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::{KIB, MIB};
 use crate::limits::MESSAGE_BYTES;
+use crate::workers;
 
 /// How much of the end of an oversized line is kept, to find its id.
 const TAIL_BYTES: usize = 512;
@@ -56,7 +57,7 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             let line_end = memchr::memchr(b'\n', buffer);
             let (part, _) = buffer.split_at(line_end.unwrap_or(buffer.len()));
             let ended = line_end.is_some() || buffer.is_empty();
-            self.line.extend_from_slice(part);
+            workers::step_by_size(self.line.len(), || self.line.extend_from_slice(part));
             let taken = part.len();
             self.reader.consume(taken);
 
@@ -78,8 +79,10 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             if ended {
                 self.reader.consume(usize::from(line_end.is_some()));
                 let bytes = std::mem::take(&mut self.line);
-                let line = String::from_utf8(bytes)
-                    .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+                let line = workers::step_by_size(bytes.len(), || {
+                    String::from_utf8(bytes)
+                        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+                });
                 return Some(if std::mem::take(&mut self.dropped) > 0 {
                     Frame::OverflowEnd { id: trailing_id(&line) }
                 } else {

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::sync::Notify;
 
 use crate::core::limits::STACK_BYTES;
@@ -83,6 +83,24 @@ pub async fn run_by_size<T: Send + 'static>(bytes: usize, job: impl FnOnce() -> 
         job()
     } else {
         Pool::Bulk.run(async move { job() }).await
+    }
+}
+
+/// Runs a slow `job` here. Where the runtime has several threads, another takes over this one's calls meanwhile.
+pub fn block_in_place<T>(job: impl FnOnce() -> T) -> T {
+    if Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread) {
+        tokio::task::block_in_place(job)
+    } else {
+        job()
+    }
+}
+
+/// [`block_in_place`], for a step in reading or writing a message of so many `bytes`, if that is large.
+pub fn step_by_size<T>(bytes: usize, job: impl FnOnce() -> T) -> T {
+    if bytes < LARGE_BYTES {
+        job()
+    } else {
+        block_in_place(job)
     }
 }
 

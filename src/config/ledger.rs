@@ -26,6 +26,8 @@ pub enum LedgerPlace {
 #[derive(Debug)]
 pub struct Database {
     pub config: Config,
+    /// The same for each of its hosts alone, in the order in which they are tried.
+    pub hosts: Vec<Config>,
     pub tls: TlsFiles,
     pub has_password_in_url: bool,
 }
@@ -88,29 +90,40 @@ impl Database {
                 _ => others.push(parameter),
             }
         }
-        let parsed = format!("postgres://{address}?{}", others.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|error| Error::new(root_cause(&error)).help(EXAMPLE))?;
+        let parse = |address: &str| {
+            let parsed = format!("postgres://{address}?{}", others.join("&")).parse::<Config>();
+            parsed.map_err(|error| Error::new(root_cause(&error)).help(EXAMPLE))
+        };
+        let mut config = parse(address)?;
         if config.get_hosts().is_empty() {
             return Err(Error::new("it names no host").help(EXAMPLE));
         }
         if tls.certificate.is_some() != tls.key.is_some() {
             return Err(Error::new("it has only one of `sslcert` and `sslkey`").help("give both"));
         }
-        config.ssl_mode(ssl_mode(mode.as_deref(), &config, &tls)?);
-        if config.get_hosts().len() > 1 && config.get_target_session_attrs() == TargetSessionAttrs::Any {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("metamcp");
-        }
         let has_password_in_url = config.get_password().is_some();
-        if let Ok(password) = std::env::var(PASSWORD_VARIABLE)
-            && !has_password_in_url
-        {
-            config.password(password);
+        let password = std::env::var(PASSWORD_VARIABLE).ok().filter(|_| !has_password_in_url);
+        let mode = ssl_mode(mode.as_deref(), &config, &tls)?;
+        let wants_the_primary =
+            config.get_hosts().len() > 1 && config.get_target_session_attrs() == TargetSessionAttrs::Any;
+
+        let hosts = for_each_host(address).into_iter().map(|address| parse(&address));
+        let mut hosts = hosts.collect::<Result<Vec<_>>>()?;
+        for config in hosts.iter_mut().chain([&mut config]) {
+            config.ssl_mode(mode);
+            if wants_the_primary {
+                config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+            }
+            if config.get_application_name().is_none() {
+                config.application_name("metamcp");
+            }
+            if let Some(password) = &password {
+                config.password(password);
+            }
         }
         Ok(Self {
             config,
+            hosts,
             tls,
             has_password_in_url,
         })
@@ -131,6 +144,13 @@ impl Database {
         let name = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
         format!("{}/{name}", Vec::from_iter(hosts).join(","))
     }
+}
+
+/// `user@a/name` and `user@b/name`, for `user@a,b/name`.
+fn for_each_host(address: &str) -> Vec<String> {
+    let (user, rest) = address.split_at(address.find('@').map_or(0, |at| at + 1));
+    let (hosts, name) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    Vec::from_iter(hosts.split(',').map(|host| [user, host, name].concat()))
 }
 
 /// TLS always checks the certificate and the host's name, and never falls back to plain text.

@@ -17,9 +17,11 @@ use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
-use crate::core::limits::MIB;
+use crate::core::limits::KIB;
+use crate::core::record::RecordType;
 
-const BATCH_BYTES: usize = 4 * MIB;
+/// A database ends a turn whose batch takes seconds to arrive, so this suits a slow link too.
+const BATCH_BYTES: usize = 256 * KIB;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +52,12 @@ pub async fn copy(source: &dyn Store, open_target: impl Fn() -> Arc<dyn Store>) 
         ));
         return Err(error.help("copy to an empty ledger"));
     }
+    if is_new && !target.content().list()?.is_empty() {
+        let error = Error::new(format!(
+            "{target} has no records, but has the kept content of an earlier ledger"
+        ));
+        return Err(error.help("move that aside too, or copy to another place"));
+    }
     if let Some(pruned) = scan.reader.pruned().filter(|_| is_new) {
         copy_side_files(source, &*target, PRUNED_FOLDER, PRUNED_FILE)?;
         target.write_side_file(PRUNED_FILE, JsonBuf::of(pruned).text().as_bytes())?;
@@ -57,7 +65,7 @@ pub async fn copy(source: &dyn Store, open_target: impl Fn() -> Arc<dyn Store>) 
     }
 
     let target = open_target();
-    let end = copy_records(&mut scan, &*target, start.clone()).await?;
+    let end = copy_records(source, &mut scan, &*target, start.clone()).await?;
     let with_content = copy_content(source, &*target)?;
     copy_held_arguments(source, &*target)?;
     if let Some(log_head) = log_head {
@@ -96,17 +104,27 @@ async fn begin_turn(target: &dyn Store) -> Result<Box<dyn Turn>> {
 }
 
 /// Appends the rest of `scan` after `head`, and gives the head that this leads to.
-async fn copy_records(scan: &mut Scan, target: &dyn Store, mut head: ChainHead) -> Result<ChainHead> {
+async fn copy_records(
+    source: &dyn Store,
+    scan: &mut Scan,
+    target: &dyn Store,
+    mut head: ChainHead,
+) -> Result<ChainHead> {
     let unwritten = |cause: StoreError| cause.writing_to(target);
     loop {
         let mut batch = Batch::after(head);
+        let mut has_an_erasure = false;
         while batch.lines().len() < BATCH_BYTES
             && let Some(line) = scan.reader.next_line()?
         {
             let line = line.to_buf();
             let record = SealedRecord::read(line.view()).map_err(|error| scan.broken(&error))?;
             scan.chain.advance(&record).map_err(|error| scan.broken(&error))?;
+            has_an_erasure |= matches!(record.record_type, Ok(RecordType::Erasure));
             batch.push_sealed(line.text(), &record);
+        }
+        if has_an_erasure {
+            discard_erased(source, target)?;
         }
         head = batch.end().clone();
         if batch.lines().is_empty() {
@@ -117,39 +135,43 @@ async fn copy_records(scan: &mut Scan, target: &dyn Store, mut head: ChainHead) 
     }
 }
 
-/// What has been erased from the source since an earlier run is erased from the target too.
+/// What an earlier run has copied, and the source has erased since, is erased from the target too.
+fn discard_erased(source: &dyn Store, target: &dyn Store) -> Result<()> {
+    let mut erased = target.content().list()?;
+    if !erased.is_empty() {
+        let kept: HashSet<_> = source.content().list()?.into_iter().collect();
+        erased.retain(|call| !kept.contains(call));
+    }
+    let held = source.held_arguments().list()?;
+    for ended in target.held_arguments().list()?.iter().filter(|it| !held.contains(it)) {
+        target.held_arguments().discard(ended)?;
+    }
+    target.content().discard(&erased)
+}
+
+/// Content only grows, so of a call that an earlier run has copied, only the rest is added.
 fn copy_content(source: &dyn Store, target: &dyn Store) -> Result<usize> {
     let (source, target) = (source.content(), target.content());
-    let mut erased: HashSet<_> = target.list()?.into_iter().collect();
     let mut copied = 0;
     for call in source.list()? {
         let Some(text) = source.read(&call)? else { continue };
-        let known = if erased.remove(&call) {
-            target.read(&call)?
-        } else {
-            None
-        };
-        match known.map(|known| text.strip_prefix(&known)) {
-            Some(Some("")) => {}
-            Some(Some(added)) => target.add(&call, added)?,
-            Some(None) => {
-                target.discard(std::slice::from_ref(&call))?;
-                target.keep(&call, &text)?;
-            }
+        match target.read(&call)?.map(|known| text.strip_prefix(&known)) {
             None => target.keep(&call, &text)?,
+            Some(Some("")) => {}
+            Some(Some(rest)) => target.add(&call, rest)?,
+            // Of two lines of one kind, the later counts.
+            Some(None) => target.add(&call, &text)?,
         }
         copied += 1;
     }
-    target.discard(&Vec::from_iter(erased))?;
     Ok(copied)
 }
 
 fn copy_held_arguments(source: &dyn Store, target: &dyn Store) -> Result<()> {
     let (source, target) = (source.held_arguments(), target.held_arguments());
-    for held in HashSet::<Digest>::from_iter([source.list()?, target.list()?].concat()) {
-        match source.read(&held)? {
-            Some(text) => target.keep(&held, &text)?,
-            None => target.discard(&held)?,
+    for held in source.list()? {
+        if let Some(text) = source.read(&held)? {
+            target.keep(&held, &text)?;
         }
     }
     Ok(())

@@ -2,11 +2,14 @@
 //!
 //! Each of these reads what others have appended, checks it, and appends, all in one turn at the store. So of any number of
 //! processes that race for one approval, one gets it. A process that holds no call never reads the ledger for this.
+//!
+//! The turn is always taken before the follower, and whoever has only the follower waits for nothing but its own reading.
 
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
+use tokio::time::timeout;
 
 use super::attempt::{DecisionRef, RepeatedNames};
 use super::content::SaltedArguments;
@@ -27,11 +30,15 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// A repair or a move of the ledger costs one try.
 const TRIES: usize = 4;
+/// How long a turn that has begun waits for the follower, which may be reading an hour of records.
+const FOLLOWER_WAIT: Duration = Duration::from_millis(200);
 
 pub struct Requests {
     store: Arc<dyn Store>,
     sequencer: Arc<Sequencer>,
     follower: Arc<Mutex<Follower>>,
+    /// Those who have no turn yet catch up one at a time, so that whoever has one never waits behind many.
+    entering: Mutex<()>,
     polling: Once,
     has_watchers: Arc<Notify>,
 }
@@ -105,6 +112,7 @@ impl Requests {
             follower: Arc::new(Mutex::new(Follower::new(store.clone()))),
             store,
             sequencer,
+            entering: Mutex::default(),
             polling: Once::new(),
             has_watchers: Arc::default(),
         }
@@ -227,8 +235,7 @@ impl Requests {
             let (follower, turn) = self.begin_turn().await?;
             return Ok((follower, RequestTurn::Own(turn, clock::now())));
         };
-        // Whoever has the follower may be waiting for this very turn.
-        if let Ok(mut follower) = self.follower.clone().try_lock_owned()
+        if let Ok(mut follower) = timeout(FOLLOWER_WAIT, self.follower.clone().lock_owned()).await
             && turn.head.next_seq.saturating_sub(follower.head.next_seq) <= RECORDS_READ_IN_A_TURN
         {
             follower.catch_up().map_err(unreadable)?;
@@ -243,10 +250,10 @@ impl Requests {
 
     /// A turn, with the follower at its head. The long read comes first, so that the turn is short.
     async fn begin_turn(&self) -> Result<(OwnedMutexGuard<Follower>, Box<dyn Turn>), StoreError> {
+        let _entering = self.entering.lock().await;
         for _ in 0..TRIES {
-            let (mut follower, ()) = on_another_thread(&self.follower, Follower::catch_up)
-                .await
-                .map_err(unreadable)?;
+            let caught_up = on_another_thread(&self.follower, Follower::catch_up).await;
+            drop(caught_up.map_err(unreadable)?);
             let turn = self.store.begin_turn().await?;
             // A loss ends every request, so its record must come before any is looked at.
             if !turn.recoveries().is_empty() {
@@ -254,6 +261,7 @@ impl Requests {
                 self.sequencer.check().await?;
                 continue;
             }
+            let mut follower = self.follower.clone().lock_owned().await;
             follower.catch_up().map_err(unreadable)?;
             if follower.head == *turn.head() {
                 return Ok((follower, turn));

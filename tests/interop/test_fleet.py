@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+import socket
 import subprocess
 import threading
 from collections import Counter
@@ -269,3 +270,28 @@ def test_a_failover_loses_records_on_record_unless_the_standby_is_synchronous(pr
         else:
             assert call(served.said, "write") == "ledger_unavailable", "the tally is no longer known"
             assert_a_loss_is_on_record(project, ledger, last)
+
+
+def test_a_host_that_hangs_or_takes_no_writes_is_passed_over(project, ledger):
+    first = ledger.server
+    with socket.create_server(("127.0.0.1", 0)) as silent, postgres() as second:
+        second.sql("postgres", f"CREATE DATABASE {ledger.name}")
+        hosts = ",127.0.0.1:".join(map(str, [silent.getsockname()[1], first.port, second.port]))
+        url = ledger.url("postgres", port=hosts) + "?connect_timeout=1"
+        ledger.limit_writes(2)
+        with replica(project, 1, "--ledger", url) as served:
+            assert call(served.said, "write") == "ok"
+            first.sql("postgres", "ALTER SYSTEM SET default_transaction_read_only = on")
+            first.sql("postgres", "SELECT pg_reload_conf()")
+            project.shell(f"pg_dump {ledger.url('postgres')} | psql -q {second.url(ledger.name)}")
+            eventually("it finds the other host", lambda: call(served.said, "write") == "ok")
+            project.run("call", "a", "read", "--ledger", second.url(ledger.name))
+            eventually("it reads from there too", lambda: call(served.said, "write") == "denied")
+            assert health(served.said) == 200
+
+
+def test_many_calls_that_are_held_at_once_under_tallies_all_get_their_request(project, ledger):
+    ledger.limit_writes(1)
+    with replica(project, 1) as served, ThreadPoolExecutor(40) as pool:
+        answers = Counter(pool.map(lambda number: call(served.said, "plain", {"n": number % 10}), range(200)))
+    assert answers == {"approval_required": 200} and len(ledger.records(code="approval_required")) == 10

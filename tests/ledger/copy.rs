@@ -93,3 +93,15 @@ fn a_broken_chain_is_not_copied() {
     project.run(&COPY).exits(2).says("were cut from it");
     assert_eq!(project.read("new/ledger"), "");
 }
+
+#[test]
+fn content_that_no_erasure_names_is_never_deleted_from_the_target() {
+    let project = Project::new();
+    call(&project, "ours");
+    project.run(&COPY).ok();
+    std::fs::remove_dir_all(project.path(".metamcp/ledger.jsonl.content")).unwrap();
+    project.run(&COPY).ok();
+    std::fs::remove_file(project.path("new/ledger")).unwrap();
+    project.run(&COPY).exits(2).says("kept content of an earlier ledger");
+    assert_eq!(project.files("new/ledger.content").len(), 1);
+}

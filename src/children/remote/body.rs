@@ -1,5 +1,6 @@
 //! What a remote server sends back, as one message or as a stream of events, within the limit for one message.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +19,7 @@ use crate::core::json::{Json, JsonBuf, Kind};
 use crate::core::limits::MIB;
 use crate::limits::MESSAGE_BYTES;
 use crate::web::{self, BodyError, root_cause};
+use crate::workers;
 
 /// An event is measured exactly once it is whole. Until then, this leaves room for its framing and a last chunk.
 const UNFINISHED_BYTES: usize = MESSAGE_BYTES + MIB;
@@ -104,7 +106,10 @@ impl Events {
         loop {
             // Events that are already buffered cost no wait, so a chatty server would otherwise hold the thread.
             tokio::task::consume_budget().await;
-            let event = match self.stream.next().await {
+            let next = poll_fn(|context| {
+                workers::step_by_size(self.unfinished.load(Relaxed), || self.stream.poll_next_unpin(context))
+            });
+            let event = match next.await {
                 Some(Ok(event)) => event,
                 Some(Err(_)) if self.unfinished.load(Relaxed) > UNFINISHED_BYTES => return Err(Inbox::too_long()),
                 Some(Err(error)) => return Err(cut(&root_cause(&error))),

@@ -23,8 +23,10 @@ use crate::core::record::{Recovery, RecoveryReason};
 use crate::ledger::batch::Batch;
 use crate::ledger::store::{Generation, StoreError, TURN_TIMEOUT, Turn};
 
-/// At a stricter level of isolation, the head might be read from before the wait for the lock.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE metamcp_ledger IN EXCLUSIVE MODE;";
+/// At a stricter level of isolation, the head might be read from before the wait for the lock. The update changes nothing, and
+/// fails on a server that takes no writes.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE metamcp_ledger IN EXCLUSIVE MODE; \
+                     UPDATE metamcp_ledger SET version = version WHERE false;";
 /// A commit that writes is answered only once a synchronous standby has it, and so has all earlier ones.
 const CONFIRM: &str = "UPDATE metamcp_ledger SET version = version; COMMIT";
 

@@ -2,16 +2,16 @@
 //!
 //! Guarantee: every wait for the database is bounded. Once it has been found to be away, a wait is short.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-use tokio_postgres::{Client, Row, SimpleQueryMessage};
+use tokio_postgres::{Client, Config, Row, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fault::{Fault, FaultKind};
@@ -19,6 +19,7 @@ use super::tls;
 use crate::config::Database;
 use crate::core::error::{Error, Result};
 use crate::core::limits::MIB;
+use crate::workers;
 
 /// For each host, unless the URL has a `connect_timeout`.
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
@@ -54,11 +55,15 @@ pub struct Connection {
     state: Mutex<State>,
     /// How many locks its session holds. A new session would go on without them.
     pins: AtomicUsize,
+    /// How many sessions of it and its siblings have failed. All are replaced then, so that after a failover none stays behind.
+    failures: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
 struct State {
     session: Option<Arc<Session>>,
+    /// The count of failures when that was opened.
+    failures: u64,
     /// An attempt to open one, and when it began.
     opening: Option<(AbortOnDropHandle<Result<Session, Fault>>, Instant)>,
     /// Why the database is thought to be away.
@@ -87,7 +92,15 @@ impl Connection {
             purpose,
             state: Mutex::default(),
             pins: AtomicUsize::new(0),
+            failures: Arc::default(),
         }
+    }
+
+    pub fn sibling(&self, purpose: Purpose) -> Arc<Self> {
+        Arc::new(Self {
+            failures: self.failures.clone(),
+            ..Self::new(self.database.clone(), purpose)
+        })
     }
 
     /// Until [`Self::unpin`], a session that breaks is not replaced.
@@ -101,10 +114,14 @@ impl Connection {
 
     pub async fn session(&self) -> Result<Arc<Session>, Fault> {
         let mut state = self.state.lock().await;
-        if let Some(session) = state.session.as_ref().filter(|session| !session.client.is_closed()) {
+        let is_pinned = self.pins.load(Relaxed) > 0;
+        if let Some(session) = &state.session
+            && !session.client.is_closed()
+            && (is_pinned || state.failures == self.failures.load(Relaxed))
+        {
             return Ok(session.clone());
         }
-        if self.pins.load(Relaxed) > 0 {
+        if is_pinned {
             let error = Error::new("the connection to the database broke while it held a lock");
             return Err(Fault::refused(error.help("try again")));
         }
@@ -134,6 +151,7 @@ impl Connection {
             .map(Arc::new);
         *state = State {
             session: opened.clone().ok(),
+            failures: self.failures.load(Relaxed),
             opening: None,
             away: opened.clone().err(),
         };
@@ -156,6 +174,7 @@ impl Connection {
         if fault.ends_the_session() {
             let mut state = self.state.lock().await;
             let was_current = state.session.take_if(|it| Arc::ptr_eq(it, session)).is_some();
+            self.failures.fetch_add(was_current.into(), Relaxed);
             if was_current && fault.kind == FaultKind::Silent {
                 state.away = Some(fault.clone());
             }
@@ -169,7 +188,6 @@ impl Connection {
         bytes: usize,
         statement: impl AsyncFn(&Client) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T> {
-        let is_on_a_worker = Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
         let asking = async {
             let session = self.session().await?;
             match self.answer(&session, bytes, statement(&session.client)).await {
@@ -180,15 +198,10 @@ impl Connection {
                 answer => answer,
             }
         };
-        let wait = || {
+        let answer = workers::block_in_place(|| {
             let _timers = runtime()?.enter();
             futures_executor::block_on(tokio::task::coop::unconstrained(asking))
-        };
-        let answer = if is_on_a_worker {
-            tokio::task::block_in_place(wait)
-        } else {
-            wait()
-        };
+        });
         answer.map_err(|fault| self.failure(fault.error))
     }
 
@@ -242,12 +255,22 @@ impl Purpose {
     }
 }
 
+/// Tries each host in turn. If none takes it, the fault is the last one's.
 async fn open(database: Arc<Database>, purpose: Purpose) -> Result<Session, Fault> {
-    let mut config = database.config.clone();
-    let for_each_host = config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT);
-    config.connect_timeout(for_each_host);
-    let limit = for_each_host.saturating_mul(config.get_hosts().len() as u32);
-    let connector = tls::connector(&database).map_err(Fault::refused)?;
+    let mut opened = Err(Fault::refused(Error::new("the URL names no host")));
+    for config in &database.hosts {
+        opened = open_at(config, &database, purpose).await;
+        if opened.is_ok() {
+            break;
+        }
+    }
+    opened
+}
+
+/// The client's own `connect_timeout` would not cover a host that accepts the connection and then says nothing.
+async fn open_at(config: &Config, database: &Database, purpose: Purpose) -> Result<Session, Fault> {
+    let limit = config.get_connect_timeout().copied().unwrap_or(CONNECT_LIMIT);
+    let connector = tls::connector(database).map_err(Fault::refused)?;
     let opening = async {
         let (client, socket) = config.connect(connector).await?;
         let session = Session {

@@ -7,8 +7,6 @@ use tokio_postgres::error::{Severity, SqlState};
 use crate::core::error::Error;
 use crate::web::{is_certificate_error, root_cause};
 
-const CHECK_THE_SERVER: &str = "check that the database is running, and can be reached";
-
 #[derive(Debug, Clone)]
 pub struct Fault {
     pub kind: FaultKind,
@@ -21,7 +19,7 @@ pub enum FaultKind {
     Locked,
     /// The server has refused the statement, and has undone its transaction.
     Refused,
-    /// The session has ended, and the statement may have taken effect.
+    /// The session has ended or is of no use, and the statement may have taken effect.
     Cut,
     /// No answer has come, and the statement may still take effect.
     Silent,
@@ -32,7 +30,7 @@ impl Fault {
         let error = Error::new(format!("the database has not answered in {} s", waited.as_secs()));
         Self {
             kind: FaultKind::Silent,
-            error: error.help(CHECK_THE_SERVER),
+            error: error.help("check that the database is running, and can be reached"),
         }
     }
 
@@ -79,6 +77,8 @@ impl From<tokio_postgres::Error> for Fault {
         };
         let kind = match said.parsed_severity() {
             Some(Severity::Error) if *said.code() == SqlState::LOCK_NOT_AVAILABLE => FaultKind::Locked,
+            // A new session may find the primary.
+            Some(Severity::Error) if *said.code() == SqlState::READ_ONLY_SQL_TRANSACTION => FaultKind::Cut,
             Some(Severity::Error) => FaultKind::Refused,
             _ => FaultKind::Cut,
         };

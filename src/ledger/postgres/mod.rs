@@ -54,10 +54,9 @@ struct HeldLock {
 impl DatabaseStore {
     /// With a `state` folder, the last record that it has seen is remembered there for the next process.
     pub fn new(database: &Arc<Database>, state: Option<&Path>) -> Self {
-        let connection = |purpose| Arc::new(Connection::new(database.clone(), purpose));
-        let jobs = connection(Purpose::Jobs);
-        let content = connection(Purpose::Content);
-        let appender = Appender::new(connection(Purpose::Turns), LastSeen::new(database, state));
+        let jobs = Arc::new(Connection::new(database.clone(), Purpose::Jobs));
+        let content = jobs.sibling(Purpose::Content);
+        let appender = Appender::new(jobs.sibling(Purpose::Turns), LastSeen::new(database, state));
         Self {
             database: database.clone(),
             appender: Arc::new(Mutex::new(appender)),

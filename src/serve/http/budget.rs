@@ -14,6 +14,7 @@ use super::fairness::Share;
 use super::reply::Rejection;
 use crate::core::limits::{KIB, MIB};
 use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES};
+use crate::workers;
 
 /// A request this small is read to its end once it has begun, so large ones give way to everyday ones.
 const SMALL: usize = 16 * KIB;
@@ -62,7 +63,7 @@ impl ByteBudget {
             if reservation.bytes > SMALL && self.is_full() {
                 return Err(full());
             }
-            bytes.extend_from_slice(part);
+            workers::step_by_size(bytes.len(), || bytes.extend_from_slice(part));
         }
         Ok((bytes, reservation))
     }

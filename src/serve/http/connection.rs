@@ -22,6 +22,7 @@ use tokio_util::task::TaskTracker;
 use super::reply::Response;
 use crate::core::error::{Error, Result};
 use crate::limits::{HTTP_CONNECTIONS, HTTP_HEADER_BYTES};
+use crate::workers;
 
 const BACKLOG: u32 = 1024;
 /// After a failed accept, which most likely means that the system is out of something.
@@ -178,7 +179,8 @@ impl AsyncWrite for TimedStream {
             patience,
             deadline,
         } = &mut *self;
-        let written = Pin::new(stream).poll_write_vectored(cx, parts);
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        let written = workers::step_by_size(bytes, || Pin::new(stream).poll_write_vectored(cx, parts));
         if written.is_ready() {
             return written;
         }
