@@ -14,6 +14,9 @@ use crate::workers;
 
 /// How much of the end of an oversized line is kept, to find its id.
 const TAIL_BYTES: usize = 512;
+const BUFFER_BYTES: usize = 64 * KIB;
+/// A line this long gets all the room that it could need, so that it is not copied as it grows. Unused room takes no memory.
+const LONG_LINE_BYTES: usize = 2 * MIB;
 /// With this much unwritten, an [`Outbox`] has no room.
 const BACKLOG_BYTES: usize = 4 * MIB;
 
@@ -41,7 +44,7 @@ pub struct Frames<R> {
 impl<R: AsyncRead + Unpin> Frames<R> {
     pub fn new(reader: R) -> Self {
         Self {
-            reader: BufReader::with_capacity(64 * KIB, reader),
+            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
             line: Vec::new(),
             dropped: 0,
         }
@@ -57,7 +60,12 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             let line_end = memchr::memchr(b'\n', buffer);
             let (part, _) = buffer.split_at(line_end.unwrap_or(buffer.len()));
             let ended = line_end.is_some() || buffer.is_empty();
-            workers::step_by_size(self.line.len(), || self.line.extend_from_slice(part));
+            workers::step_by_size(self.line.len(), || {
+                if (LONG_LINE_BYTES..MESSAGE_BYTES).contains(&self.line.len()) {
+                    self.line.reserve_exact(MESSAGE_BYTES + BUFFER_BYTES - self.line.len());
+                }
+                self.line.extend_from_slice(part);
+            });
             let taken = part.len();
             self.reader.consume(taken);
 

@@ -27,7 +27,10 @@ impl Refresh {
     pub fn run(self, context: &Context) -> Result<Answer> {
         let replies: Vec<_> = runtime::with_gateway(context, async |gateway, caller| {
             let names = if self.all {
-                gateway.state().servers.active.keys().cloned().collect()
+                // Such a server takes only a token from a caller who has signed in.
+                let state = gateway.state();
+                let listable = state.servers.active.values().filter(|it| it.token_exchange().is_none());
+                listable.map(|server| server.name.clone()).collect()
             } else {
                 self.servers
             };

@@ -24,6 +24,7 @@ use crate::limits::OPEN_REQUESTS;
 use crate::policy::{Arguments, Call, Evaluation, Hold, Permit, Policy, Resumption};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
+use crate::workers::holding_up_others;
 
 pub struct Settings {
     pub store: Arc<dyn Store>,
@@ -124,7 +125,7 @@ impl Ledger {
         let Some(window) = enforced.or_else(|| longest_window(shadow?)) else {
             return Ok(Transaction::without_history());
         };
-        match Box::pin(self.history.begin(window)).await {
+        match Box::pin(holding_up_others(self.history.begin(window))).await {
             Ok(turn) => Ok(Transaction::in_turn(turn)),
             Err(cause) if enforced.is_none() => {
                 self.shadow_warning
@@ -199,7 +200,7 @@ impl Ledger {
         let names = RepeatedNames::of(&decision);
         log(&decision);
         let (work, turn) = transaction.into_work(decision, Some(hold.evaluation.policy.clone()), None);
-        let joined = self.requests.open_or_join(work, turn, salted.as_ref()).await;
+        let joined = holding_up_others(self.requests.open_or_join(work, turn, salted.as_ref())).await;
         let joined = joined.map_err(|error| self.not_recorded(error))?;
         if let Some(args) = attempt.args
             && !hold.needs.approvers.is_empty()
@@ -326,7 +327,7 @@ impl Ledger {
         log(&decision);
         let (work, turn) = transaction.into_work(decision, policy, None);
         let ended = self.requests.end(work, turn, resumption.answers_seen, salted.as_ref());
-        ended.await.map_err(|error| self.not_recorded(error))
+        holding_up_others(ended).await.map_err(|error| self.not_recorded(error))
     }
 
     /// With `--keep-content`, gives `decision` salted digests.

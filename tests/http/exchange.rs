@@ -223,6 +223,8 @@ fn with_no_token_of_the_callers_the_server_is_unavailable() {
     let it = Exchange::start(Era::Handshake, 3600);
     let result = it.project.serve(&[]).call("r", "echo", json!({}));
     assert_has(refused(&result, "unavailable"), "signed in with OAuth");
+    it.project.run(&["refresh", "r"]).exits(2);
+    it.project.child("a", json!({})).run(&["refresh", "--all"]).ok();
     let shared = Server::with_secret(&it.project, &[]);
     let call = json!({"name": "mcp_call", "arguments": {"server": "r", "tool": "echo"}});
     refused(&shared.ask("tools/call", call).bearer(SECRET).result(), "unavailable");

@@ -74,8 +74,12 @@ def health(url):
 
 
 def call(url, tool="read", args=None, context=None):
-    """Calls a tool of `a` once. It gives `ok`, a refusal's code, or `lost` if no gateway answered."""
-    params = {"name": "mcp_call", "arguments": {"server": "a", "tool": tool, "args": args or {}}}
+    return use(url, "mcp_call", {"server": "a", "tool": tool, "args": args or {}}, context)
+
+
+def use(url, name, arguments, context=None):
+    """Uses one of the three tools, once. It gives `ok`, a refusal's code, or `lost` if no gateway answered."""
+    params = {"name": name, "arguments": arguments}
     message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     status, body = request(url, "POST", body=message, context=context)
     if status != 200:

@@ -15,7 +15,7 @@ import pytest
 from conftest import METAMCP
 from postgres import Proxy, postgres
 from served import eventually, free_port, gateway
-from shared_ledger import SharedLedger, call, health
+from shared_ledger import SharedLedger, call, health, use
 from test_http_replicas import certified, nginx
 
 WRITES = 150
@@ -295,3 +295,17 @@ def test_many_calls_that_are_held_at_once_under_tallies_all_get_their_request(pr
     with replica(project, 1) as served, ThreadPoolExecutor(40) as pool:
         answers = Counter(pool.map(lambda number: call(served.said, "plain", {"n": number % 10}), range(200)))
     assert answers == {"approval_required": 200} and len(ledger.records(code="approval_required")) == 10
+
+
+def test_methods_and_large_calls_keep_their_content_under_tallies(project, ledger):
+    ledger.limit_writes(8)
+    steps = [{"id": name, "server": "a", "tool": "read"} for name in ["one", "two"]]
+    spec = {"effects": "read", "inputSchema": {"type": "object"}, "steps": steps}
+    manifest = {"apiVersion": "metamcp.io/v1alpha1", "kind": "Method", "metadata": {"name": "m", "version": "1.0.0"}}
+    project.write("state-1/methods/m.json", manifest | {"spec": spec})
+    with replica(project, 1, "--keep-content") as served, ThreadPoolExecutor(16) as pool:
+        runs = [pool.submit(use, served.said, "mcp_run", {"method": "m"}) for _ in range(8)]
+        calls = [pool.submit(call, served.said, "write", {"text": "é" * 150_000}) for _ in range(8)]
+        assert [it.result() for it in runs + calls] == ["ok"] * 16
+    assert ledger.sql("""SELECT count(*) FROM metamcp_content WHERE text LIKE '%{"result":%'""") == [(32,)]
+    assert project.verified()["replayed"] == 32

@@ -21,7 +21,7 @@ use tokio_util::task::TaskTracker;
 
 use super::reply::Response;
 use crate::core::error::{Error, Result};
-use crate::limits::{HTTP_CONNECTIONS, HTTP_HEADER_BYTES};
+use crate::limits::{HTTP_CONNECTIONS, HTTP_HEADER_BYTES, LARGE_BYTES};
 use crate::workers;
 
 const BACKLOG: u32 = 1024;
@@ -180,7 +180,13 @@ impl AsyncWrite for TimedStream {
             deadline,
         } = &mut *self;
         let bytes = parts.iter().map(|part| part.len()).sum();
-        let written = workers::step_by_size(bytes, || Pin::new(stream).poll_write_vectored(cx, parts));
+        let written = workers::step_by_size(bytes, || match parts.iter().find(|part| !part.is_empty()) {
+            // The socket would take megabytes in one step.
+            Some(first) if bytes > LARGE_BYTES => {
+                Pin::new(stream).poll_write(cx, first.get(..LARGE_BYTES).unwrap_or(first))
+            }
+            _ => Pin::new(stream).poll_write_vectored(cx, parts),
+        });
         if written.is_ready() {
             return written;
         }

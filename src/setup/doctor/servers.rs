@@ -57,7 +57,7 @@ impl Doctor<'_> {
                 )),
                 None => {
                     report.ok(format!("`{name}`: {way}"));
-                    unlisted.push(name);
+                    unlisted.extend(server.token_exchange().is_none().then_some(name));
                 }
             }
             if let Endpoint::Local(local) = &server.endpoint {
