@@ -20,7 +20,7 @@ pub const BYTES_IN_FLIGHT: usize = 128 * MIB;
 pub const ENVELOPE_VALUES: usize = 10_000;
 /// The JSON values in a Method's input or output. A schema is checked on a tree of them, which takes many times their text.
 pub const SCHEMA_VALUES: usize = 500_000;
-/// From this size, a message is worked on beside the thread that runs the calls.
+/// From this size, a message is worked on beside the threads that run the calls.
 pub const LARGE_BYTES: usize = 256 * KIB;
 /// Log lines that stderr has not taken yet. Past it, lines are dropped and counted.
 pub const LOG_BACKLOG_BYTES: usize = MIB;

@@ -118,7 +118,7 @@ impl Catalog {
             .or(in_memory)
     }
 
-    /// [`Self::get`], for the thread that runs the calls, which a large file must not hold up.
+    /// [`Self::get`], for a thread that runs calls, which a large file must not hold up.
     pub async fn load(self: &Arc<Self>, server: &str, fingerprint: &str) -> Option<Arc<CachedListing>> {
         let file = self.path(server).metadata().ok();
         let written = file.as_ref().and_then(|file| file.modified().ok());

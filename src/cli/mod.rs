@@ -28,6 +28,7 @@ mod serve;
 mod show;
 mod terminal;
 mod tools;
+mod typed;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -188,7 +189,7 @@ pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     };
     output::conclude(
         || {
-            flags::check_none_is_lost(&program, &matches)?;
+            typed::check_none_is_lost(&program, &matches)?;
             context.flags.check()?;
             let done = command.map_or_else(|| serve.run(&context), |command| command.run(&context, &matches));
             crate::stderr::flush();
@@ -204,7 +205,7 @@ impl Command {
             Self::Demo { server: false } => demo::run(),
             Self::Demo { server: true } => demo::server::run(),
             Self::Add(command) => command.run(context),
-            Self::Init(command) => command.run(context, &flags::for_gateway(&program(), matches)?),
+            Self::Init(command) => command.run(context, &typed::for_gateway(&program(), matches)?),
             Self::Doctor(command) => command.run(context),
             Self::Login(command) => command.run(context),
             Self::Logout(command) => command.run(context),

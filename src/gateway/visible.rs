@@ -32,7 +32,7 @@ impl Gateway {
         state.methods().filter(may_run).cloned().collect()
     }
 
-    /// [`Self::runnable`], for the thread that runs the calls.
+    /// [`Self::runnable`], for a thread that runs calls.
     pub async fn methods_for(self: &Arc<Self>, requester: &Arc<Requester>) -> Vec<Arc<Method>> {
         let gateway = self.clone();
         let requester = requester.clone();

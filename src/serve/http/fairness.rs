@@ -13,8 +13,6 @@ use tokio::sync::Semaphore;
 
 use crate::workers;
 
-/// How many requests of one principal may have just started, for each core.
-const STARTS_PER_CORE: usize = 1;
 /// How long a request counts as having just started.
 const JUST_STARTED: Duration = Duration::from_millis(10);
 /// A principal is calling for so long after its last request.
@@ -23,6 +21,7 @@ const CALLING: Duration = Duration::from_secs(60);
 const REMEMBERED: usize = 4_096;
 
 pub struct Callers {
+    /// How many requests of one principal may have just started.
     starts: usize,
     state: Mutex<State>,
 }
@@ -51,7 +50,7 @@ pub struct Admission {
 impl Callers {
     pub fn new() -> Self {
         Self {
-            starts: STARTS_PER_CORE * workers::cores(),
+            starts: workers::cores(),
             state: Mutex::default(),
         }
     }
