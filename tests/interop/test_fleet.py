@@ -151,6 +151,33 @@ def test_a_commit_whose_answer_is_lost_is_looked_up_and_never_made_twice(project
     assert project.verified()["ok"]
 
 
+def test_a_lost_commit_whose_place_has_been_pruned_is_not_taken_as_made(project, ledger):
+    def cut_the_commit(message):
+        if is_a_commit(message):
+            proxy.on_message = prune_before_the_look
+            return "before"
+        return None
+
+    def prune_before_the_look(_):
+        proxy.on_message = lambda _: None
+        assert [call(other.said) for _ in range(2)] == ["ok", "ok"]
+        project.run("export-evidence", "--out", "all.json")
+        flags = ["--before", "3000-01-01", "--exported", "all.json", "--ledger", ledger.url("metamcp_retention")]
+        project.run("ledger", "prune", *flags)
+
+    with (
+        Proxy(ledger.server.port) as proxy,
+        replica(project, 1, "--ledger", ledger.url(port=proxy.port)) as served,
+        replica(project, 2) as other,
+    ):
+        assert [call(served.said), call(other.said)] == ["ok", "ok"]
+        eventually("the outcomes are recorded", lambda: len(ledger.records(type="outcome")) == 2)
+        proxy.on_message = cut_the_commit
+        assert call(served.said) == "ledger_unavailable"
+        eventually("the ledger is pruned", lambda: ledger.records() == [])
+    assert len(ledger.calls()) == 4
+
+
 def test_tallied_calls_share_commits_and_one_that_fails_spends_nothing(project, ledger):
     ledger.limit_writes(100)
     cuts = []

@@ -17,7 +17,7 @@ use super::extent::Extent;
 use super::fault::{Fault, FaultKind};
 use super::last_seen::LastSeen;
 use crate::core::chain::ChainHead;
-use crate::core::error::Result;
+use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
 use crate::core::record::{Recovery, RecoveryReason};
 use crate::ledger::batch::Batch;
@@ -200,6 +200,10 @@ impl Turn for DatabaseTurn {
 /// For a commit whose answer was lost. The lock is free only once that transaction has ended, so what is found then is final.
 async fn has_been_committed(connection: &Connection, batch: &Batch) -> Result<bool, Fault> {
     let (transaction, extent) = Transaction::begin(connection, batch.end(), Instant::now()).await?;
+    if batch.end().next_seq < extent.first() {
+        let error = Error::new("its place has been pruned, and another record may have stood there");
+        return Err(Fault::refused(error));
+    }
     if extent.holds_known {
         transaction.commit(connection, CONFIRM).await?;
     }
