@@ -78,6 +78,12 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// `text` as a URL, if it is an http or https one.
+pub fn parse_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    matches!(url.scheme(), "http" | "https").then_some(url)
+}
+
 /// Whether nobody on the way can read or change what is said to `url`.
 pub fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)

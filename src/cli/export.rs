@@ -94,12 +94,7 @@ impl ExportEvidence {
         for warning in &done.warnings {
             output::remark(&format!("warning: {}", printable(warning)));
         }
-        if done.unfinished_bytes > 0 {
-            output::remark(&format!(
-                "note: an unfinished last line of {} is left out",
-                count(done.unfinished_bytes, "byte")
-            ));
-        }
+        note_unfinished_line(done.unfinished_bytes);
         if let Some(unwitnessed) = done.unwitnessed.filter(|records| *records > 0) {
             let records = count(unwitnessed, "later record");
             output::remark(&format!(
@@ -183,5 +178,12 @@ pub fn refuse_a_receipt(verification: &Verification) -> Result<()> {
     match verification.findings().receipt {
         Some(_) => Err(Error::new("this is a receipt, and not a bundle").help("`metamcp verify` checks it")),
         None => Ok(()),
+    }
+}
+
+pub(super) fn note_unfinished_line(bytes: u64) {
+    if bytes > 0 {
+        let bytes = count(bytes, "byte");
+        output::remark(&format!("note: an unfinished last line of {bytes} is left out"));
     }
 }

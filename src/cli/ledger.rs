@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use time::UtcDateTime;
 
+use super::export::note_unfinished_line;
 use super::flags::Context;
 use super::runtime;
 use crate::clock;
@@ -105,10 +106,7 @@ fn copy_to(context: &Context, places: &Places, to: &Path) -> Result<String> {
         context.learn_password(to);
     }
     let copied = runtime::run(copy(&*store_of(places), || store_at(&target, None, None)))?;
-    if copied.unfinished_bytes > 0 {
-        let bytes = count(copied.unfinished_bytes, "byte");
-        output::remark(&format!("note: an unfinished last line of {bytes} is left out"));
-    }
+    note_unfinished_line(copied.unfinished_bytes);
     if context.flags.json {
         return Ok(JsonBuf::of(&copied).into_text());
     }

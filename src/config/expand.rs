@@ -44,6 +44,10 @@ impl<'a> Expander<'a> {
         fill(value, |reference| self.lookup(reference)).map_err(|error| error.at(name))
     }
 
+    pub fn expand_optional(&self, name: &str, value: Option<&str>) -> Result<Option<String>> {
+        value.map(|value| self.expand(name, value)).transpose()
+    }
+
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         if let Some(value) = editor_variable(name, self.home) {
             return Ok(Some(value));

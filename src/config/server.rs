@@ -245,8 +245,7 @@ fn args(entry: &Entry, expander: &Expander<'_>) -> Result<Vec<String>> {
 }
 
 fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
-    let url = Url::parse(&expander.expand("url", entry.url.as_deref().unwrap_or_default())?).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = web::parse_url(&expander.expand("url", entry.url.as_deref().unwrap_or_default())?);
     let url = url.ok_or_else(|| Error::new("`url` is not an HTTP address").help("write https://host/path"))?;
     let mut headers = HeaderMap::new();
     for (name, value) in &entry.headers {
@@ -258,14 +257,13 @@ fn remote(entry: &Entry, sse: bool, expander: &Expander<'_>) -> Result<Remote> {
         value.set_sensitive(true);
         headers.try_insert(name, value).map_err(Error::new)?;
     }
-    let optional =
-        |name, value: &Option<String>| value.as_deref().map(|value| expander.expand(name, value)).transpose();
     let oauth = OAuth {
-        scope: optional("oauthScope", &entry.oauth_scope)?,
-        client_metadata_url: optional("oauthClientMetadataUrl", &entry.oauth_client_metadata_url)?,
-        client_id: optional("oauthClientId", &entry.oauth_client_id)?,
-        client_secret: optional("oauthClientSecret", &entry.oauth_client_secret)?,
-        issuer: optional("oauthIssuer", &entry.oauth_issuer)?,
+        scope: expander.expand_optional("oauthScope", entry.oauth_scope.as_deref())?,
+        client_metadata_url: expander
+            .expand_optional("oauthClientMetadataUrl", entry.oauth_client_metadata_url.as_deref())?,
+        client_id: expander.expand_optional("oauthClientId", entry.oauth_client_id.as_deref())?,
+        client_secret: expander.expand_optional("oauthClientSecret", entry.oauth_client_secret.as_deref())?,
+        issuer: expander.expand_optional("oauthIssuer", entry.oauth_issuer.as_deref())?,
     };
     let exchange = entry
         .token_exchange
@@ -287,12 +285,11 @@ fn token_exchange(entry: &TokenExchangeEntry, url: &Url, expander: &Expander<'_>
         let error = Error::new("callers' tokens need HTTPS, at `tokenUrl` and at the entry's `url`");
         return Err(error.help("only loopback may use plain HTTP"));
     };
-    let optional = |name, value: Option<&str>| value.map(|value| expander.expand(name, value)).transpose();
     Ok(TokenExchange {
         token_url,
         client_id: expander.expand("clientId", &entry.client_id)?,
         client_secret: expander.expand("clientSecret", &entry.client_secret)?,
-        audience: optional("audience", entry.audience.as_deref())?,
-        scope: optional("scope", entry.scope.as_deref())?,
+        audience: expander.expand_optional("audience", entry.audience.as_deref())?,
+        scope: expander.expand_optional("scope", entry.scope.as_deref())?,
     })
 }

@@ -32,16 +32,14 @@ struct Notice {
 impl Webhook {
     /// The error does not quote `url`, which is often a credential.
     pub fn new(url: &str, console: Option<Url>) -> Result<Self> {
-        match Url::parse(url.trim()) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self {
-                url,
-                console,
-                sending: TaskTracker::new(),
-            }),
-            _ => {
-                Err(Error::new("METAMCP_APPROVAL_WEBHOOK is not an http or https URL").help("correct it, or unset it"))
-            }
-        }
+        let url = web::parse_url(url.trim()).ok_or_else(|| {
+            Error::new("METAMCP_APPROVAL_WEBHOOK is not an http or https URL").help("correct it, or unset it")
+        })?;
+        Ok(Self {
+            url,
+            console,
+            sending: TaskTracker::new(),
+        })
     }
 
     /// Sends a notice once, and does not wait. A failure is logged, and the request stays open.

@@ -9,6 +9,7 @@ use url::Url;
 use super::span::Value;
 use crate::core::error::{Error, Result};
 use crate::secrets::{Masker, is_credential};
+use crate::web;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
@@ -60,9 +61,7 @@ impl Collector {
 fn url() -> Result<Url> {
     let unset = || Error::new(format!("--otlp needs {ENDPOINT}")).help(HOW_TO_SET);
     let (name, text) = first_of([TRACES_ENDPOINT, ENDPOINT]).ok_or_else(unset)?;
-    let url = Url::parse(&text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = web::parse_url(&text);
     let mut url = url.ok_or_else(|| Error::new(format!("{name} is not an http or https URL")).help(HOW_TO_SET))?;
     if name == ENDPOINT {
         url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));

@@ -68,10 +68,7 @@ impl Settings {
 
 /// People give the server's address, its base URL or the endpoint itself.
 fn endpoint(variable: &str, given: &str) -> Result<Url> {
-    let url = Url::parse(given)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| {
+    let mut url = web::parse_url(given).ok_or_else(|| {
         Error::new(format!("{variable} is not an http or https URL")).help("write it as http://localhost:11434/v1")
     })?;
     let path = match url.path().trim_end_matches('/') {

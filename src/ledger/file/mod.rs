@@ -28,7 +28,9 @@ use self::content::ContentFolder;
 use self::held::HeldFolder;
 use self::reader::FileReader;
 use self::sync::Syncer;
+use super::pruned::PRUNED_FOLDER;
 use super::store::{HeldArguments, KeptContent, Lock, Privacy, Reader, Store, StoreError, TURN_TIMEOUT, Turn};
+use super::tlog::LOG_FOLDER;
 use crate::core::error::{Error, Result};
 
 /// Another process holds the lock for microseconds, unless it has been suspended.
@@ -107,8 +109,8 @@ impl Store for FileStore {
 
     fn lock(&self, lock: Lock) -> Result<Box<dyn Send>> {
         Ok(Box::new(self.beside.lock(match lock {
-            Lock::Tree => "tlog",
-            Lock::Prune => "pruned",
+            Lock::Tree => LOG_FOLDER,
+            Lock::Prune => PRUNED_FOLDER,
         })?))
     }
 

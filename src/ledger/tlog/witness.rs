@@ -122,9 +122,9 @@ impl Request<'_> {
 }
 
 fn endpoint(witness: &Witness) -> Option<Url> {
-    let mut url = Url::parse(witness.url.as_ref()?).ok()?;
+    let mut url = web::parse_url(witness.url.as_ref()?)?;
     url.path_segments_mut().ok()?.pop_if_empty().push("add-checkpoint");
-    matches!(url.scheme(), "http" | "https").then_some(url)
+    Some(url)
 }
 
 /// No error quotes the URL, which may hold a credential.
