@@ -113,6 +113,8 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs `metamcp` on this process's command line, resolving the config's `${NAME}` through `secrets`.
+///
+/// Call it before anything else that needs files or the network: each sandbox runs this program too, with neither.
 #[cfg(feature = "gateway")]
 pub fn main_with(secrets: impl SecretProvider) -> ExitCode {
     cli::main(std::sync::Arc::new(secrets))

@@ -44,3 +44,7 @@ pub const CONFIRMATION_BYTES: usize = MIB;
 pub const CONFIRMATION_WAIT: Duration = Duration::from_secs(600);
 /// An approver's note.
 pub const NOTE_BYTES: usize = KIB;
+/// The paths and domains of one sandbox's profile, together.
+pub const SANDBOX_RULES: usize = 1_000;
+/// The connections that one sandboxed child has open through the gateway. Further ones wait.
+pub const SANDBOX_CONNECTIONS: usize = 128;

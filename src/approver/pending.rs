@@ -224,6 +224,9 @@ impl PendingRequest {
             masker,
             can_confirm: true,
             answers: Answers::None,
+            // The target has what its record says of a sandbox.
+            sandbox: None,
+            sandbox_digest: None,
         };
         policy.pose_again(inputs, &self.target, &self.args).ok()
     }

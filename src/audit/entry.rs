@@ -49,6 +49,7 @@ impl Entry {
             hash: digest(hash),
             decision: None,
             effect: None,
+            sandbox: None,
             policy_args: None,
             history: BTreeMap::new(),
             outcome: None,
@@ -99,7 +100,9 @@ impl Row {
         if let Some(request) = decision.request.take()
             && let Ok(request) = request.view().to::<RecordedRequest<'_>>()
         {
-            self.effect = request.read_entities().map(|entities| match entities.target {
+            let target = request.read_entities().map(|entities| entities.target);
+            self.sandbox = target.as_ref().and_then(|target| target.tool()?.sandbox);
+            self.effect = target.map(|target| match target {
                 Target::Call { tool, .. } => tool.facts.effect,
                 Target::Run(method) => method.effect,
             });

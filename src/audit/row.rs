@@ -8,7 +8,7 @@ use time::UtcDateTime;
 use crate::core::digest::Digest;
 use crate::core::history::amount::Reading;
 use crate::core::json::{JsonBuf, word};
-use crate::core::policy::entities::Effect;
+use crate::core::policy::entities::{Effect, SandboxFacts};
 use crate::core::record::{CallNames, Decision, GatewayTool, Outcome, Status, Verdict};
 use crate::core::recovery::RecoverySummary;
 use crate::core::timestamp::Timestamp;
@@ -16,11 +16,11 @@ use crate::policy::{Ruling, ShadowDecision};
 
 /// The members of a row in JSON, and its columns in CSV. They keep the names that they have in the ledger.
 #[rustfmt::skip]
-pub const COLUMNS: [&str; 33] = [
+pub const COLUMNS: [&str; 34] = [
     "timestamp", "seq", "principal", "client", "tool", "server", "childTool", "method", "run", "step", "effect",
     "decision", "code", "reasons", "status", "duration_ms", "error", "policyArgs", "argNames", "args", "argsDigest",
     "resultDigest", "resultBytes", "policy", "instance", "hash", "outcomeHash", "held", "confirms", "approval",
-    "approver", "tallies", "shadow",
+    "approver", "tallies", "shadow", "sandboxDigest",
 ];
 
 /// A record's verdict, where a denial that holds its call for a person has a word of its own.
@@ -56,9 +56,10 @@ pub struct Row {
     pub seq: Option<u64>,
     pub timestamp: Timestamp,
     pub hash: Option<Digest>,
-    /// Without its request, of which `effect`, `policy_args` and `history` are kept.
+    /// Without its request, of which `effect`, `sandbox`, `policy_args` and `history` are kept.
     pub decision: Option<Box<Decision>>,
     pub effect: Option<Effect>,
+    pub sandbox: Option<SandboxFacts>,
     /// The arguments that policy read, in Cedar's JSON.
     pub policy_args: Option<JsonBuf>,
     /// The tallies as policy saw them.
@@ -127,6 +128,12 @@ impl Row {
             Some(id) => format!("request {id} {said}"),
             None => said,
         })
+    }
+
+    /// What its server's sandbox left open, and the digest of the profile.
+    pub fn sandbox_in_words(&self) -> Option<String> {
+        let digest = self.decision.as_ref()?.sandbox_digest.as_ref()?;
+        Some(format!("{}, profile {digest}", self.sandbox?))
     }
 
     pub fn shadow(&self) -> Option<ShadowDecision> {

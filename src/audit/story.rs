@@ -154,6 +154,7 @@ impl StoryView {
                 step.map(|(step, run)| format!("`{step}` of the run in record {run}")),
             ),
             ("Effect", row.effect.as_ref().map(word)),
+            ("Sandbox", row.sandbox_in_words()),
             (
                 "Named",
                 decision

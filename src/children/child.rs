@@ -1,8 +1,8 @@
 //! One child of a server, and the claims that calls have on it.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
 
 use tokio::sync::{SetOnce, watch};
 use tokio::time::Instant;
@@ -13,6 +13,7 @@ use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
 use super::remote::TokenExchange;
+use super::sandbox::{RefusedConnections, Sandbox};
 use super::state::ServerState;
 use crate::catalog::Catalog;
 use crate::config::Server;
@@ -20,6 +21,10 @@ use crate::refusal::Refusal;
 
 pub struct Child {
     pub(super) server: Arc<Server>,
+    /// The principal whose own it is, if its server is isolated.
+    pub(super) owner: Option<String>,
+    pub(super) sandbox: OnceLock<Weak<Sandbox>>,
+    pub(super) refused: Arc<RefusedConnections>,
     pub(super) breaker: Arc<Breaker>,
     pub(super) exchange: Option<Arc<TokenExchange>>,
     /// Where its listings go.
@@ -41,11 +46,15 @@ pub struct Claim(Arc<Child>);
 impl Child {
     pub fn new(
         server: Arc<Server>,
+        principal: &str,
         breaker: Arc<Breaker>,
         exchange: Option<Arc<TokenExchange>>,
         catalog: Arc<Catalog>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            owner: server.owner(principal).map(str::to_owned),
+            sandbox: OnceLock::new(),
+            refused: Arc::new(RefusedConnections::new(&server.name)),
             server,
             breaker,
             exchange,
@@ -63,6 +72,18 @@ impl Child {
     /// It takes no new call, and stops after those that it has.
     pub fn retire(&self) {
         self.retired.cancel();
+    }
+
+    /// Retires it if a file has been replaced that its sandbox hides or shows.
+    pub fn check_sandbox(&self) {
+        let sandbox = self.sandbox.get().and_then(Weak::upgrade);
+        if sandbox.is_some_and(|sandbox| !self.retired.is_cancelled() && !sandbox.is_intact()) {
+            tracing::info!(
+                "server `{}` needs a new sandbox, since one of its paths has changed",
+                self.server.name
+            );
+            self.retire();
+        }
     }
 
     pub fn takes_calls(&self) -> bool {
@@ -138,6 +159,20 @@ impl Claim {
 
     pub fn retire(&self) {
         self.0.retire();
+    }
+
+    /// A sentence on the connections that the child's sandbox has refused since `time`. Where callers share the child, one
+    /// that was refused while another call ran may be that caller's, and is not named.
+    pub fn refused_since(&self, time: Instant, has_several_callers: bool) -> Option<String> {
+        let named = self.0.refused.since(time)?;
+        let (count, last_released) = *self.0.claims.borrow();
+        if has_several_callers && self.0.owner.is_none() && (count > 1 || last_released >= time) {
+            let server = &self.0.server.name;
+            return Some(format!(
+                "The sandbox of `{server}` refused a connection, which the gateway's log names."
+            ));
+        }
+        Some(named)
     }
 
     pub fn succeeded(&self) {

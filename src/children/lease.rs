@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::child::Claim;
@@ -9,15 +10,16 @@ use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
 use crate::config::Server;
-use crate::core::json::JsonBuf;
+use crate::core::json::{Json, JsonBuf};
 use crate::ledger::Recorded;
 use crate::refusal::{Code, Delivery, Refusal};
-use crate::tool::Listing;
+use crate::tool::{self, Listing};
 
 /// A running child, which is not stopped for being idle while this exists.
 pub struct Lease {
     pub(super) claim: Claim,
     pub(super) connection: Arc<Connection>,
+    pub(super) has_several_callers: bool,
 }
 
 impl Lease {
@@ -56,14 +58,21 @@ impl Lease {
         listing: &Listing,
         options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Refusal> {
+        let sent_at = Instant::now();
+        let refused = || self.claim.refused_since(sent_at, self.has_several_callers);
         match self.connection.call(recorded, listing, options).await {
             Ok(result) => {
                 self.claim.succeeded();
-                Ok(result)
+                match refused() {
+                    Some(refused) if tool::is_error(result.view()) => Ok(with_notice(&result, &refused)),
+                    _ => Ok(result),
+                }
             }
             Err(fault) => {
                 self.claim.report_fault(&fault, options);
-                Err(self.refusal_for(&fault))
+                let mut refusal = self.refusal_for(&fault);
+                refusal.cause.extend(refused().map(|refused| format!("\n{refused}")));
+                Err(refusal)
             }
         }
     }
@@ -93,4 +102,12 @@ impl Lease {
         };
         Refusal::new(code, Delivery::Sent, cause)
     }
+}
+
+/// `result`, with one more block of text.
+fn with_notice(result: &JsonBuf, notice: &str) -> JsonBuf {
+    let notice = JsonBuf::of(&json!({"type": "text", "text": format!("metamcp: {notice}")}));
+    let blocks = result.view().get("content").into_iter().flat_map(Json::items);
+    let content = JsonBuf::of(&blocks.chain([notice.view()]).collect::<Vec<_>>());
+    result.view().with("content", Some(content.view()))
 }

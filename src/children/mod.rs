@@ -11,6 +11,8 @@ mod link;
 mod process;
 mod refusals;
 mod remote;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux builds a sandbox"))]
+pub mod sandbox;
 mod session;
 mod settings;
 mod slot;
@@ -38,7 +40,7 @@ use crate::secrets::Masker;
 pub use self::lease::Lease;
 pub use self::link::{CallOptions, Progress, ProgressSink};
 pub use self::process::locate;
-pub use self::refusals::{refuse_if_unusable, unavailable};
+pub use self::refusals::{refuse_if_unusable, unavailable, why_unavailable};
 pub use self::remote::oauth;
 pub use self::settings::Settings;
 pub use self::state::ServerState;
@@ -101,6 +103,7 @@ impl Children {
             Ok(started) => Ok(Lease {
                 connection: started?,
                 claim,
+                has_several_callers: self.settings.is_shared,
             }),
             Err(Fault::Cancelled) => Err(unavailable(server, "was still starting when the call was cancelled")),
             Err(_) if !claim.awaits_capacity() => Err(unavailable(
@@ -132,11 +135,18 @@ impl Children {
         if let Some(exchange) = &instance.exchange {
             exchange.note_caller(options.token.ok_or_else(|| needs_a_token(server))?);
         }
+        instance.child.iter().for_each(|child| child.check_sandbox());
         if let Some(child) = instance.child.as_ref().filter(|child| child.takes_calls()) {
             return Ok(Claim::new(child));
         }
         let catalog = self.catalog.of(&entry, principal);
-        let child = Child::new(entry, instance.breaker.clone(), instance.exchange.clone(), catalog);
+        let child = Child::new(
+            entry,
+            principal,
+            instance.breaker.clone(),
+            instance.exchange.clone(),
+            catalog,
+        );
         let claim = Claim::new(&child);
         self.supervisors
             .spawn(self.clone().supervise(child.clone(), instance.child.replace(child)));
@@ -161,16 +171,18 @@ impl Children {
         let Some(slot) = slots.get(server) else {
             return ServerState::Configured;
         };
-        if slot.server.unusable().is_some() {
-            return ServerState::Unavailable;
-        }
         let state = match principal {
             None if slot.server.is_isolated => slot.children().find_map(|child| child.state()),
             _ => slot
                 .instance(principal.unwrap_or_default())
                 .and_then(|instance| instance.breaker.state().or_else(|| instance.child.as_ref()?.state())),
         };
-        state.unwrap_or(ServerState::Configured)
+        let entry = slot.server.clone();
+        drop(slots);
+        match state {
+            None | Some(ServerState::Failed) if why_unavailable(&entry).is_some() => ServerState::Unavailable,
+            state => state.unwrap_or(ServerState::Configured),
+        }
     }
 
     /// Notes that `child` has given `caller` a result, and says whether the server has been restarted since the last one.

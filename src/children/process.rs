@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
@@ -9,6 +10,9 @@ use crate::config::Local;
 use crate::core::error::{Error, Result};
 
 pub use self::platform::ProcessTree;
+
+/// How long a child has to clean up, once it has been asked to end.
+pub const TERM_GRACE: Duration = Duration::from_secs(1);
 
 /// Where the child's program is. On Windows this finds `npx.cmd` for `npx`, through PATHEXT.
 pub fn locate(local: &Local) -> Result<PathBuf> {
@@ -30,31 +34,48 @@ pub fn locate(local: &Local) -> Result<PathBuf> {
     })
 }
 
-impl ProcessTree {
-    pub fn spawn(local: &Local) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
-        let program = locate(local)?;
-        let mut command = Command::new(&program);
+/// A child that has been started, and its standard streams.
+pub struct Process {
+    pub tree: ProcessTree,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Process {
+    pub fn unconfined(local: &Local) -> Result<Self> {
+        let mut command = Command::new(locate(local)?);
         command
             .args(&local.args)
             .env_clear()
             .envs(&local.env)
-            .current_dir(&local.cwd);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut tree = Self::start(command).map_err(|cause| Error::io("start", &program, &cause))?;
-        let (stdin, stdout, stderr) = tree
-            .streams()
-            .ok_or_else(|| Error::new("its standard streams could not be opened"))?;
-        Ok((tree, stdin, stdout, stderr))
+            .current_dir(&local.cwd)
+            .stdin(Stdio::piped());
+        Self::start(command, None)
+    }
+
+    /// `stdin` leads to the server, if the stdin of `command` does not.
+    pub fn start(mut command: Command, stdin: Option<ChildStdin>) -> Result<Self> {
+        let program = PathBuf::from(command.as_std().get_program());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = ProcessTree::start(command).map_err(|cause| Error::io("start", &program, &cause))?;
+        let (own_stdin, stdout, stderr) = tree.streams();
+        match (stdin.or(own_stdin), stdout, stderr) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Self {
+                tree,
+                stdin,
+                stdout,
+                stderr,
+            }),
+            _ => Err(Error::new("its standard streams could not be opened")),
+        }
     }
 }
 
+type Streams = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
+
 #[cfg(unix)]
 mod platform {
-    use std::time::Duration;
-
     use rustix::process::{Pid, Signal, kill_process_group};
     use tokio::process::Child;
 
@@ -62,7 +83,6 @@ mod platform {
 
     /// It waits on a pipe that only the gateway holds, so it wakes when the gateway dies, however that happens.
     const WATCHDOG: &str = "trap '' TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0";
-    const TERM_GRACE: Duration = Duration::from_secs(1);
 
     /// A process group. The watchdog leads it, which also keeps its id from being reused while we may still signal it.
     pub struct ProcessTree {
@@ -99,12 +119,12 @@ mod platform {
             })
         }
 
-        pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
-            Some((
-                self.child.stdin.take()?,
-                self.child.stdout.take()?,
-                self.child.stderr.take()?,
-            ))
+        pub(super) fn streams(&mut self) -> Streams {
+            (
+                self.child.stdin.take(),
+                self.child.stdout.take(),
+                self.child.stderr.take(),
+            )
         }
 
         /// Waits for the child itself.
@@ -156,8 +176,8 @@ mod platform {
                 .map(Self)
         }
 
-        pub(super) fn streams(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
-            Some((self.0.stdin().take()?, self.0.stdout().take()?, self.0.stderr().take()?))
+        pub(super) fn streams(&mut self) -> Streams {
+            (self.0.stdin().take(), self.0.stdout().take(), self.0.stderr().take())
         }
 
         /// Waits for the child itself.

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
+use super::sandbox;
 use crate::config::Server;
+use crate::core::error::Error;
 use crate::refusal::{Code, Hint, Refusal};
 
 /// `why` completes a sentence that starts with the server's name.
@@ -18,6 +20,19 @@ pub fn needs_a_token(server: &str) -> Refusal {
         "The server `{server}` takes only a token that is made from the caller's own, and this caller has none. \
          Call it through an HTTP gateway, signed in with OAuth."
     );
+    Refusal::not_sent(Code::Unavailable, cause)
+}
+
+/// Why `server` could not start now, as far as its entry and the disk tell.
+pub fn why_unavailable(server: &Server) -> Option<Error> {
+    match server.local().zip(server.sandbox()) {
+        Some((local, profile)) => sandbox::check(local, profile).err(),
+        None => server.unusable().cloned(),
+    }
+}
+
+pub fn cannot_be_confined(server: &str, why: &Error) -> Refusal {
+    let cause = format!("The server `{server}` runs only in its sandbox, and cannot now: {why}.");
     Refusal::not_sent(Code::Unavailable, cause)
 }
 

@@ -11,7 +11,7 @@ pub enum ServerState {
     Failed,
     /// It is metamcp itself.
     Skipped,
-    /// Its entry cannot be honoured.
+    /// Its entry cannot be honoured, or its sandbox cannot be built.
     Unavailable,
 }
 

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use super::link::{Fault, Link, Request};
-use super::process::ProcessTree;
-use crate::config::Local;
+use super::process::{Process, TERM_GRACE};
+use super::sandbox::Sandbox;
 use crate::core::error::Result;
 use crate::core::limits::KIB;
 use crate::secrets::Masker;
@@ -34,8 +34,13 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn start(local: &Local, inbox: Arc<Inbox>, stderr_report: Stderr) -> Result<Self> {
-        let (mut tree, stdin, stdout, stderr) = ProcessTree::spawn(local)?;
+    pub fn start(process: Process, sandbox: Option<Arc<Sandbox>>, inbox: Arc<Inbox>, stderr_report: Stderr) -> Self {
+        let Process {
+            mut tree,
+            stdin,
+            stdout,
+            stderr,
+        } = process;
         let (outbox, writing) = Outbox::new(stdin);
         let stop = CancellationToken::new();
         let stopped = CancellationToken::new();
@@ -81,12 +86,17 @@ impl Stdio {
                 stop.is_cancelled(),
             );
             inbox.close(Fault::Lost(why));
+            // A sandbox is asked to end in its own way, since no signal to the group reaches into it.
+            if let Some(sandbox) = sandbox {
+                sandbox.end();
+                let _ = timeout(TERM_GRACE, tree.exit()).await;
+            }
             tree.end(async { tailing.is_finished() || (&mut tailing).await.is_ok() })
                 .await;
             reading.abort();
             tailing.abort();
         });
-        Ok(link)
+        link
     }
 }
 

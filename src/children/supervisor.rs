@@ -7,22 +7,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Children;
 use super::child::Child;
 use super::connection::Connection;
 use super::inbox::Inbox;
 use super::link::{CallOptions, Fault, Link};
-use super::refusals::unavailable;
+use super::process::Process;
+use super::refusals::{cannot_be_confined, unavailable};
 use super::remote::Http;
+use super::sandbox::{self, Sandbox};
 use super::session::Session;
 use super::stdio::{Stderr, Stdio};
-use crate::config::{Endpoint, Lifecycle};
+use crate::config::{Endpoint, Lifecycle, Local};
+use crate::core::digest::Digest;
 use crate::core::error::Result;
 
 /// Long enough for a launcher to download its package.
 const START_LIMIT: Duration = Duration::from_secs(300);
+/// How often a sandbox is checked between calls. It is checked before each call too.
+const SANDBOX_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Children {
     /// `predecessor` is the server's last child, which may not have ended yet.
@@ -65,8 +70,14 @@ impl Children {
 
     async fn run(&self, child: &Child) {
         let inbox = Arc::new(Inbox::default());
-        let link = match self.open_link(child, &inbox) {
+        let link = match self.open_link(child, &inbox).await {
             Ok(link) => link,
+            // The breaker would hide the remedy, and no child has run.
+            Err(error) if child.server.sandbox().is_some() => {
+                tracing::warn!("server `{}` is unavailable: {error}", child.server.name);
+                let _ = child.started.set(Err(cannot_be_confined(&child.server.name, &error)));
+                return;
+            }
             Err(error) => return child.fail(&self.masker.text(&error.to_string())),
         };
         let session = Session::new(child.server.clone(), link.clone(), inbox);
@@ -77,7 +88,7 @@ impl Children {
         tracing::info!("server `{}` has stopped", child.server.name);
     }
 
-    fn open_link(&self, child: &Child, inbox: &Arc<Inbox>) -> Result<Arc<dyn Link>> {
+    async fn open_link(&self, child: &Child, inbox: &Arc<Inbox>) -> Result<Arc<dyn Link>> {
         let server = &child.server;
         match &server.endpoint {
             Endpoint::Local(local) => {
@@ -87,7 +98,8 @@ impl Children {
                     masker: self.masker.clone(),
                     is_for_the_log,
                 };
-                Ok(Arc::new(Stdio::start(local, inbox.clone(), stderr)?))
+                let (process, sandbox) = start_process(child, local).await?;
+                Ok(Arc::new(Stdio::start(process, sandbox, inbox.clone(), stderr)))
             }
             Endpoint::Remote(remote) => {
                 let link = Http::open(
@@ -106,6 +118,7 @@ impl Children {
     async fn serve(&self, child: &Child, mut connection: Connection) {
         let name = &child.server.name;
         let options = CallOptions::new(START_LIMIT.max(child.server.timeout), &self.stopping);
+        let started_at = Instant::now();
         let mut claims = child.claims.subscribe();
         let abandoned = async {
             child.retired.cancelled().await;
@@ -121,7 +134,11 @@ impl Children {
                 let why = format!("cannot be used yet: {}", connection.describe(&fault));
                 let _ = child.started.set(Err(unavailable(name, why)));
             }
-            Err(fault) => child.fail(&connection.describe(&fault)),
+            Err(fault) => {
+                let mut why = connection.describe(&fault);
+                why.extend(child.refused.since(started_at).map(|refused| format!("\n{refused}")));
+                child.fail(&why);
+            }
             Ok(peer) if peer == "metamcp" && matches!(child.server.endpoint, Endpoint::Local(_)) => {
                 tracing::warn!("server `{name}` is metamcp itself, so it is skipped");
                 child.breaker.skip();
@@ -136,6 +153,7 @@ impl Children {
                 tokio::select! {
                     () = connection.session.closed() => {}
                     () = self.until_unwanted(child) => {}
+                    () = watch_sandbox(child), if child.sandbox.get().is_some() => {}
                 }
             }
         }
@@ -172,5 +190,26 @@ impl Children {
             child.retire();
         }
         is_unclaimed
+    }
+}
+
+async fn start_process(child: &Child, local: &Local) -> Result<(Process, Option<Arc<Sandbox>>)> {
+    let Some(profile) = &local.sandbox else {
+        return Ok((Process::unconfined(local)?, None));
+    };
+    // No server's name holds an `@`.
+    let mut owner = child.server.name.clone();
+    owner.extend(child.owner.as_ref().map(|it| format!("@{:.32}", Digest::of(&[it]))));
+    let (process, sandbox) = sandbox::start(local, profile, &owner, child.refused.clone()).await?;
+    let sandbox = Arc::new(sandbox);
+    let _ = child.sandbox.set(Arc::downgrade(&sandbox));
+    Ok((process, Some(sandbox)))
+}
+
+/// It never ends.
+async fn watch_sandbox(child: &Child) {
+    loop {
+        sleep(SANDBOX_INTERVAL).await;
+        child.check_sandbox();
     }
 }

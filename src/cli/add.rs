@@ -20,6 +20,9 @@ pub struct Add {
     /// Show only this category of it
     #[arg(long, value_name = "C")]
     category: Option<String>,
+    /// Write no sandbox for a local server
+    #[arg(long, conflicts_with_all = ["list", "category"])]
+    no_sandbox: bool,
 }
 
 impl Add {
@@ -28,7 +31,7 @@ impl Add {
             return list(context, self.category.as_deref());
         }
         let places = context.places()?;
-        let done = add::add(&places, &self.names, &*context.secrets)?;
+        let done = add::add(&places, &self.names, !self.no_sandbox, &*context.secrets)?;
         if context.flags.json {
             return Answer::Yes.saying(&json_line(&done));
         }
@@ -64,6 +67,11 @@ fn describe(server: &Addition, config: &str, command: &dyn Fn(&str) -> String) -
         ),
         format!("  source   {}", offer.source),
     ];
+    match (&server.unconfined, &offer.confinement) {
+        (Some(why), _) => lines.push(format!("  sandbox  none, so it runs with all your rights: {why}")),
+        (None, Some(confinement)) if server.added => lines.push(format!("  sandbox  {}", confinement.summary)),
+        (None, _) => {}
+    }
     lines.extend(offer.variables.iter().map(|(name, what)| {
         if server.unset.contains(name) {
             format!("  set      {name} to {what}. The gateway does not start without it.")

@@ -235,6 +235,7 @@ impl Context {
             self.learn_password(url);
         }
         Ok(Places {
+            shadow: self.flags.shadow.clone().flatten(),
             import: self.flags.import,
             principal: self.principal(),
             ..places
@@ -281,18 +282,15 @@ impl Context {
 
     pub fn settings(&self) -> Result<gateway::Settings> {
         let flags = &self.flags;
-        let lacks_its_folder = || Error::new("--shadow needs a policy folder").help("write --shadow DIR");
+        if flags.shadow == Some(None) {
+            return Err(Error::new("--shadow needs a policy folder").help("write --shadow DIR"));
+        }
         let places = self.places()?;
         if flags.rotate_size.is_some() && places.ledger.file().is_none() {
             tracing::warn!("--rotate-size does nothing, since a database has no segments");
         }
         Ok(gateway::Settings {
             places,
-            shadow: flags
-                .shadow
-                .clone()
-                .map(|folder| folder.ok_or_else(lacks_its_folder))
-                .transpose()?,
             toolsets: self.toolsets(),
             secrets: self.secrets.clone(),
             masker: self.masker.clone(),

@@ -88,7 +88,7 @@ fn resolve(context: &Context, name: &str) -> Result<Arc<Server>> {
     let mut config = Config::load(&places)?;
     let near = did_you_mean(name, config.entries.keys().map(String::as_str));
     config.entries.retain(|other, _| other == name);
-    let mut servers = config.resolve(&places.home, &[], &*context.secrets, &context.masker)?;
+    let mut servers = config.resolve(&places, &[], &*context.secrets, &context.masker)?;
     servers.active.remove(name).ok_or_else(|| {
         Error::new(format!("{} has no server `{name}`.{near}", config.path.display()))
             .help("name one of its entries, or pass --config")

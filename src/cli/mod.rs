@@ -173,6 +173,7 @@ fn program() -> clap::Command {
 }
 
 pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
+    crate::children::sandbox::run_if_init();
     let mut program = program();
     let matches = program.get_matches_mut();
     let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

@@ -10,6 +10,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::entry::Entry;
 use super::places::SHARED_CONFIG;
+use super::sandbox::with_shared_rules;
 use crate::core::error::{Error, Result};
 use crate::core::files;
 use crate::core::json::edited::parse_edited;
@@ -259,10 +260,12 @@ impl List {
                     .help("correct it"));
             }
         }
-        Ok(list
+        let entries = list
             .members()
-            .map(|(name, entry)| (name.into_owned(), entry.to_buf()))
-            .collect())
+            .map(|(name, entry)| Ok((name.into_owned(), with_shared_rules(entry, file)?)));
+        entries
+            .collect::<Result<_>>()
+            .map_err(|error| error.at(self.path.display()))
     }
 
     /// `entry`, with what this client assumes spelt out, so that it means the same in our config.

@@ -9,7 +9,7 @@ use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_credential;
 
-const OURS: [&str; 24] = [
+const OURS: [&str; 26] = [
     "command",
     "args",
     "env",
@@ -27,6 +27,8 @@ const OURS: [&str; 24] = [
     "oauthIssuer",
     "tokenExchange",
     "isolation",
+    "sandboxEnabled",
+    "sandbox",
     "secrets",
     "notSecrets",
     "timeoutMs",
@@ -131,6 +133,12 @@ impl Translation {
                 self.unread(key);
             }
 
+            "sandbox" if value.as_bool() == Some(false) => {}
+            "sandbox" if value.kind() != Kind::Object => {
+                let help = r#"write "sandboxEnabled": true, and give the rules as an object"#;
+                return Err(Error::new("it is not an object").help(help));
+            }
+
             _ if OURS.contains(&key) => self.set(key, value),
             // These ask for nothing. An empty list of the tools to allow asks for a lot.
             "tools" if value.text() == r#"["*"]"# => {}
@@ -147,8 +155,8 @@ impl Translation {
             _ if let Some(meant) = OURS.iter().find(|ours| fold(ours) == fold(key)) => {
                 return Err(Error::new("there is no such key").help(format!("write `{meant}`")));
             }
-            // To go on without it would let callers share what is meant to be each one's own.
-            _ if let Some(meant) = ["isolation", "tokenExchange"]
+            // To go on without it would let callers share what is meant to be each one's own, or leave a server unconfined.
+            _ if let Some(meant) = ["isolation", "tokenExchange", "sandboxEnabled", "sandbox"]
                 .iter()
                 .find(|ours| strsim::osa_distance(ours, key) == 1) =>
             {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::dialect;
 use super::expand::{self, Reference};
+use super::sandbox::SandboxEntry;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_listed;
@@ -45,6 +46,10 @@ pub struct Entry {
 
     /// `principal` gives each caller a child or a connection of its own.
     isolation: Option<Isolation>,
+    /// Confine a local server, on Linux. Where that cannot be done, the server is unavailable.
+    sandbox_enabled: Option<bool>,
+    /// What its sandbox leaves open.
+    sandbox: Option<SandboxEntry>,
 
     /// The variables, headers, flags and references whose values are masked, whatever their names say.
     pub secrets: Vec<String>,
@@ -175,6 +180,7 @@ impl Entry {
         let mut entry = Self::as_written(json)?;
         entry.transport()?;
         entry.check_token_exchange()?;
+        entry.warnings.extend(entry.idle_sandbox_keys());
         if entry.timeout_ms() == 0 {
             return Err(Error::new("the timeout is not above zero").help("set `timeoutMs`, or leave it out for 60000"));
         }
@@ -243,6 +249,26 @@ impl Entry {
         Ok(())
     }
 
+    /// A warning if the entry speaks of a sandbox, gets none, and does not say that it wants none.
+    fn idle_sandbox_keys(&self) -> Option<Error> {
+        match (self.sandbox_enabled, &self.sandbox, &self.url) {
+            (Some(true), _, Some(_)) => {
+                Some(Error::new("a remote server cannot be put in a sandbox").help("remove `sandboxEnabled`"))
+            }
+            (None, Some(_), _) => Some(
+                Error::new("it runs unconfined, since `sandbox` does nothing by itself")
+                    .help(r#"add "sandboxEnabled": true"#),
+            ),
+            _ => None,
+        }
+    }
+
+    /// The rules of its sandbox, if it runs in one.
+    pub fn sandbox(&self) -> Option<&SandboxEntry> {
+        let is_enabled = self.sandbox_enabled == Some(true) && self.command.is_some();
+        is_enabled.then(|| self.sandbox.as_ref().unwrap_or(SandboxEntry::NO_RULES))
+    }
+
     /// Whether each principal has a child of its own.
     pub fn is_isolated(&self) -> bool {
         self.isolation.is_some() || self.token_exchange.is_some()
@@ -252,7 +278,7 @@ impl Entry {
         self.timeout_ms.unwrap_or(60_000)
     }
 
-    /// The keys that hold one text, in which references work.
+    /// The texts in which references work, each with its key, but for those of `args`, `env` and `headers`.
     pub fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let texts = [
             ("command", &self.command),
@@ -278,7 +304,10 @@ impl Entry {
             .map(|(key, text)| (key, text.as_ref()))
             .into_iter()
             .chain(of_the_exchange);
-        texts.filter_map(|(key, text)| Some((key, text?.as_str())))
+        let of_the_sandbox = self.sandbox().into_iter().flat_map(SandboxEntry::texts);
+        texts
+            .filter_map(|(key, text)| Some((key, text?.as_str())))
+            .chain(of_the_sandbox.map(|text| ("sandbox", text)))
     }
 
     /// Every `${NAME}` that the entry needs from the secret provider.
@@ -319,7 +348,7 @@ impl Entry {
         referred.chain(self.inherit_env.iter().map(String::as_str)).collect()
     }
 
-    /// Whether both entries reach one server in one way, whatever else they say.
+    /// Whether this entry can stand for `other`: both reach one server in one way, and no sandbox of `other` is lost.
     pub fn is_same_server(&self, other: &Self) -> bool {
         fn way(entry: &Entry) -> impl PartialEq {
             let Entry {
@@ -338,7 +367,7 @@ impl Entry {
         if self.disabled || other.disabled {
             self.fingerprint == other.fingerprint
         } else {
-            way(self) == way(other)
+            way(self) == way(other) && (other.sandbox().is_none() || other.sandbox() == self.sandbox())
         }
     }
 

@@ -4,12 +4,16 @@
 
 pub mod clients;
 mod dialect;
+mod domain;
 mod entry;
 mod expand;
+mod gateway_files;
 mod import;
 mod ledger;
 mod name;
 mod places;
+mod protected;
+mod sandbox;
 mod server;
 mod settings;
 mod switches;
@@ -23,12 +27,15 @@ use crate::core::json::edited::read_edited;
 use crate::core::json::{Json, Kind};
 use crate::secrets::{self, Credential, Masker, SecretProvider};
 
+pub use self::domain::{Domain, Target};
 pub use self::entry::{Entry, ServerTransport};
 pub use self::expand::Expander;
+pub use self::gateway_files::{GatewayFile, GatewayFiles};
 pub use self::import::{ImportStatus, arrival, movable};
 pub use self::ledger::{Database, LedgerPlace, PASSWORD_VARIABLE};
 pub use self::name::check_name;
-pub use self::places::{Place, Places, SHARED_CONFIG};
+pub use self::places::{Place, Places, SHARED_CONFIG, user_folder};
+pub use self::sandbox::{Network, Profile, SandboxEntry};
 pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server, TokenExchange};
 pub use self::switches::Switches;
 
@@ -95,6 +102,8 @@ impl Config {
         let entries = file.get(root).into_iter().flat_map(Json::members);
         let (valid, invalid): (Vec<_>, Vec<_>) = entries.partition(|(name, _)| check_name(name).is_ok());
         for (written, json) in valid.into_iter().chain(invalid) {
+            let json = sandbox::with_shared_rules(json, file).map_err(|error| error.at(path.display()))?;
+            let json = json.view();
             let entry =
                 Entry::parse(json).map_err(|error| error.at(format!("{}: {root}.{written}", path.display())))?;
             let name = config.name_for(&written);
@@ -197,15 +206,16 @@ impl Config {
         (secrets::credentials(&all, &expander.home.to_string_lossy()), warnings)
     }
 
-    /// Resolves the selected servers, and teaches `masker` all the credentials. Relative paths start at `home`.
+    /// Resolves the selected servers, and teaches `masker` all the credentials.
     pub fn resolve(
         &self,
-        home: &Path,
+        places: &Places,
         toolsets: &[String],
         secrets: &dyn SecretProvider,
         masker: &Masker,
     ) -> Result<Servers> {
-        let expander = Expander::new(home, secrets);
+        let expander = Expander::new(&places.home, secrets);
+        let files = Arc::new(GatewayFiles::new(places, self.entries.values(), &expander));
         let (credentials, warnings) = self.credentials(&expander);
         masker.learn_all(&credentials);
         let unselected = self.entries.keys().cloned().collect();
@@ -217,7 +227,7 @@ impl Config {
         };
         for (name, entry) in self.selected(toolsets)? {
             let file = self.imported.get(name).unwrap_or(&self.path);
-            let server = Server::new(name, entry, &expander);
+            let server = Server::new(name, entry, &expander, &files);
             match server.map_err(|error| error.at(format!("{}: server `{name}`", file.display()))) {
                 Ok(server) => {
                     servers.warnings.extend(
@@ -299,6 +309,8 @@ pub fn schema() -> schemars::Schema {
     struct File {
         /// The child servers, by name.
         mcp_servers: BTreeMap<String, Entry>,
+        /// What is denied here is denied to every sandboxed server. What is allowed here is ignored, as in VS Code.
+        sandbox: Option<SandboxEntry>,
     }
     schemars::schema_for!(File)
 }

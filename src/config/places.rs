@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use etcetera::BaseStrategy;
+
 use super::ledger::LedgerPlace;
 use crate::core::error::{Error, Result};
 use crate::disk;
@@ -22,6 +24,8 @@ pub struct Places {
     pub ledger: LedgerPlace,
     pub methods: Place,
     pub policies: Place,
+    /// A policy folder under which each call is decided too, to no effect.
+    pub shadow: Option<PathBuf>,
     /// Whether the servers in the clients' own files are loaded too.
     pub import: bool,
     /// Whose cached listing of an isolated server a reviewer's command reads.
@@ -91,6 +95,7 @@ impl Places {
             config,
             home,
             state,
+            shadow: None,
             import: false,
             principal: String::new(),
         })
@@ -108,4 +113,11 @@ impl Places {
     pub fn cache(&self) -> PathBuf {
         self.state.join("cache")
     }
+}
+
+/// The gateway's folder among the user's own settings, which holds the OAuth tokens.
+pub fn user_folder() -> Result<PathBuf> {
+    let folders = etcetera::choose_base_strategy()
+        .map_err(|cause| Error::new(format!("there is nowhere to keep OAuth tokens: {cause}")).help("set HOME"))?;
+    Ok(folders.config_dir().join("metamcp"))
 }

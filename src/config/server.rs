@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -10,6 +11,8 @@ use url::Url;
 
 use super::entry::{Entry, LifecycleEntry, Mode, ServerTransport, Timed, TokenExchangeEntry};
 use super::expand::{self, Expander, Reference};
+use super::gateway_files::GatewayFiles;
+use super::sandbox::Profile;
 use crate::core::error::{Error, Result};
 use crate::web;
 
@@ -77,6 +80,7 @@ pub struct Local {
     /// The child's whole environment.
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: PathBuf,
+    pub sandbox: Option<Box<Profile>>,
 }
 
 #[derive(PartialEq)]
@@ -115,7 +119,7 @@ impl std::fmt::Debug for Server {
 }
 
 impl Server {
-    pub fn new(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Self> {
+    pub fn new(name: &str, entry: &Entry, expander: &Expander<'_>, files: &Arc<GatewayFiles>) -> Result<Self> {
         let lifecycle = match entry.lifecycle {
             Some(LifecycleEntry::Timed(Timed {
                 idle_timeout_ms: Some(ms),
@@ -132,7 +136,7 @@ impl Server {
                 transport,
                 why: why.clone(),
             },
-            (ServerTransport::Stdio, None) => Endpoint::Local(local(entry, expander)?),
+            (ServerTransport::Stdio, None) => Endpoint::Local(local(entry, expander, files)?),
             (transport, None) => {
                 Endpoint::Remote(Box::new(remote(entry, transport == ServerTransport::Sse, expander)?))
             }
@@ -169,6 +173,17 @@ impl Server {
         }
     }
 
+    pub fn local(&self) -> Option<&Local> {
+        match &self.endpoint {
+            Endpoint::Local(local) => Some(local),
+            Endpoint::Remote(_) | Endpoint::Unusable { .. } => None,
+        }
+    }
+
+    pub fn sandbox(&self) -> Option<&Profile> {
+        self.local()?.sandbox.as_deref()
+    }
+
     /// Why it can never be started, if so.
     pub fn unusable(&self) -> Option<&Error> {
         if let Endpoint::Unusable { why, .. } = &self.endpoint {
@@ -179,7 +194,7 @@ impl Server {
     }
 }
 
-fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
+fn local(entry: &Entry, expander: &Expander<'_>, files: &Arc<GatewayFiles>) -> Result<Local> {
     // Windows ignores the case of a variable's name, and spells it `Path`.
     let key = |name: &str| {
         OsString::from(if cfg!(windows) {
@@ -206,7 +221,9 @@ fn local(entry: &Entry, expander: &Expander<'_>) -> Result<Local> {
         given.push((name.clone(), expander.expand(name, &value.0)?));
     }
     env.extend(given.into_iter().map(|(name, value)| (key(&name), value.into())));
+    let sandbox = entry.sandbox().map(|rules| Profile::new(rules, expander, files));
     Ok(Local {
+        sandbox: sandbox.transpose().map_err(|error| error.at("sandbox"))?.map(Box::new),
         command: expander.expand("command", entry.command.as_deref().unwrap_or_default())?,
         args: args(entry, expander).map_err(|error| error.at("args"))?,
         env,

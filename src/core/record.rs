@@ -108,6 +108,9 @@ pub struct Decision {
     pub tool_digest: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method_digest: Option<Digest>,
+    /// Of the profile that confines the call's server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox_digest: Option<Digest>,
 
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Digest>,

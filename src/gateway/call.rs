@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::Gateway;
 use super::asking::{Asking, Stop};
 use super::caller::Caller;
+use super::deciding::on_server;
 use super::denial::UnrecordedRefusal;
 use super::input::read_call;
 use super::reply::{MaskedResult, Reply};
@@ -161,12 +162,11 @@ impl Gateway {
         let state = self.state();
         check_entry_is_current(&state, &child)?;
         let Some(tool) = listing.get(&call.tool) else {
-            return Err(unknown_tool(call, similar_tools(&state, caller, call, &listing)).into());
+            return Err(unknown_tool(call, similar_tools(&state, caller, child.server(), call, &listing)).into());
         };
         let mut transaction = self.begin(&state).await?;
-        let permitted = state
-            .policy
-            .permit(self.inputs(&transaction, caller, answers), call, tool);
+        let inputs = on_server(self.inputs(&transaction, caller, answers), child.server());
+        let permitted = state.policy.permit(inputs, call, tool);
         // Nobody is asked about a call that this would refuse afterwards.
         if matches!(permitted, Ok(_) | Err(Denial::Held(_))) {
             let effect = state.policy.effect(&call.server, tool);
@@ -174,7 +174,7 @@ impl Gateway {
         }
         let allowed = permitted.as_ref().ok().map(Permit::evaluation);
         self.add_shadow(&mut transaction, &state, caller, allowed, |shadow, inputs| {
-            shadow.rehearse(inputs, call, Some(tool))
+            shadow.rehearse(on_server(inputs, child.server()), call, Some(tool))
         });
         match permitted {
             Ok(permit) => Ok(Permitted {
@@ -209,9 +209,8 @@ impl Gateway {
         caller: &Caller,
     ) -> Result<(), Stop> {
         let check = |transaction: &Transaction| {
-            state
-                .policy
-                .check_before_start(self.inputs(transaction, caller, Answers::None), call)
+            let inputs = on_server(self.inputs(transaction, caller, Answers::None), server);
+            state.policy.check_before_start(inputs, call)
         };
         if check(&self.begin(state).await?).is_ok() {
             return Ok(());
@@ -224,18 +223,18 @@ impl Gateway {
         // A policy that names its tools denies a misspelt one.
         let similar_names = listing
             .filter(|_| tool.is_none())
-            .map(|listing| similar_tools(state, caller, call, listing));
+            .map(|listing| similar_tools(state, caller, server, call, listing));
 
         let mut transaction = self.begin(state).await?;
         let Err(denial) = check(&transaction) else {
             return Ok(());
         };
-        let inputs = self.inputs(&transaction, caller, Answers::None);
+        let inputs = on_server(self.inputs(&transaction, caller, Answers::None), server);
         let as_defined = tool.and_then(|tool| state.policy.denial_if_defined_as(inputs, call, tool));
         let mut refused = UnrecordedRefusal::from(as_defined.unwrap_or(denial));
         refused.refusal.similar_names = similar_names.unwrap_or_default();
         self.add_shadow(&mut transaction, state, caller, None, |shadow, inputs| {
-            shadow.rehearse(inputs, call, tool)
+            shadow.rehearse(on_server(inputs, server), call, tool)
         });
         Err(Stop::refused(refused, transaction))
     }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::Gateway;
 use super::caller::Caller;
 use super::state::State;
+use crate::config::{Profile, Server};
 use crate::core::approval::consent::Consent;
 use crate::core::history::totals::History;
 use crate::ledger::Transaction;
@@ -13,6 +14,15 @@ use crate::refusal::Refusal;
 
 /// For a transaction with no history. No `allow` that has looked at it can be recorded.
 static NO_HISTORY: LazyLock<History> = LazyLock::new(History::default);
+
+/// `inputs`, for a call to `server`.
+pub(super) fn on_server<'a>(inputs: DecisionInputs<'a>, server: &'a Server) -> DecisionInputs<'a> {
+    DecisionInputs {
+        sandbox: server.sandbox().map(Profile::facts),
+        sandbox_digest: server.sandbox().map(|profile| &profile.digest),
+        ..inputs
+    }
+}
 
 impl Gateway {
     pub(super) async fn begin(&self, state: &State) -> Result<Transaction, Refusal> {
@@ -33,6 +43,8 @@ impl Gateway {
             masker: &self.settings.masker,
             can_confirm: caller.confirmer.is_able(),
             answers,
+            sandbox: None,
+            sandbox_digest: None,
         }
     }
 

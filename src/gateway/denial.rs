@@ -213,6 +213,9 @@ fn describe_denial(explanation: &Explanation, what: &str) -> String {
         DenialCause::NeedsAllowWrites => {
             format!("{not_permitted} It needs a gateway that was started with --allow-writes.")
         }
+        DenialCause::NeedsSandbox => {
+            format!("{not_permitted} Its server needs a sandbox in the config, or one that leaves less open.")
+        }
         DenialCause::NoPermit => format!("{not_permitted} A reviewer would have to add a permit to the policy folder."),
     }
 }

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::Gateway;
 use super::caller::Caller;
+use super::deciding::on_server;
 use super::denial::UnrecordedRefusal;
 use super::state::State;
 use crate::children;
@@ -28,7 +29,7 @@ impl Gateway {
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
             state
                 .policy
-                .certain_denial(requester, &step.server, &step.tool, tool, Some(&method.facts))
+                .certain_denial(requester, server.into(), &step.tool, tool, Some(&method.facts))
                 .is_some()
         })
     }
@@ -106,8 +107,10 @@ fn refusal_of(
     input: Json<'_>,
 ) -> Option<Refusal> {
     let policy = &state.policy;
+    let server = server_of(state, step).ok()?;
+    let inputs = on_server(inputs, server);
     if let Some(explanation) =
-        policy.certain_denial(inputs.requester, &step.server, &step.tool, tool, Some(&method.facts))
+        policy.certain_denial(inputs.requester, server.into(), &step.tool, tool, Some(&method.facts))
     {
         return Some(explanation.into());
     }

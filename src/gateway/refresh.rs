@@ -152,7 +152,9 @@ impl Gateway {
             let uses_it = method.steps.iter().any(|step| step.server == name);
             uses_it
                 && state.policy.may_run(requester, &method.facts)
-                && state.policy.may_use(requester, name, Some(&method.facts))
+                && state
+                    .policy
+                    .may_use(requester, server.as_ref().into(), Some(&method.facts))
         };
         if self.view(&state, requester, server).usable || state.methods().any(through) {
             return Ok(name);

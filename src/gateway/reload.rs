@@ -71,6 +71,7 @@ impl super::Settings {
             config: stamp_of(&self.places.config),
             policies: stamp_of(&self.places.policies),
             shadow: self
+                .places
                 .shadow
                 .as_ref()
                 .map(|path| stamp(path, FOLDER_DEPTH))
@@ -163,7 +164,7 @@ impl Gateway {
 
     /// A shadow decides nothing, so a broken one must not hold back a change to the policy in force.
     fn load_shadow(&self, has_changed: bool) -> Option<Arc<Policy>> {
-        let path = self.settings.shadow.as_deref().filter(|_| has_changed)?;
+        let path = self.settings.places.shadow.as_deref().filter(|_| has_changed)?;
         let loaded = Policy::load(Some(path))
             .inspect_err(|error| tracing::warn!("the last valid shadow stays on trial: {error}"));
         loaded.ok().map(Arc::new)

@@ -1,6 +1,5 @@
 //! What a gateway is started with.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +11,6 @@ use crate::secrets::{Masker, SecretProvider};
 
 pub struct Settings {
     pub places: Places,
-    /// A policy folder under which each call is decided too, to no effect.
-    pub shadow: Option<PathBuf>,
     /// Empty for all.
     pub toolsets: Vec<String>,
     pub secrets: Arc<dyn SecretProvider>,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::settings::Settings;
+use crate::children;
 use crate::config::{self, Config, Servers};
 use crate::core::error::Result;
 use crate::method::{self, Method, Methods};
@@ -22,6 +23,7 @@ impl State {
             servers: Arc::new(load_servers(settings)?),
             policy: Arc::new(Policy::load(settings.places.policies.present())?),
             shadow: settings
+                .places
                 .shadow
                 .as_deref()
                 .map(|path| Policy::load(Some(path)).map(Arc::new))
@@ -34,7 +36,7 @@ impl State {
     pub(super) fn of_servers_alone(settings: &Settings) -> Result<Self> {
         let places = &settings.places;
         let servers =
-            Config::load(places)?.resolve(&places.home, &settings.toolsets, &*settings.secrets, &settings.masker)?;
+            Config::load(places)?.resolve(places, &settings.toolsets, &*settings.secrets, &settings.masker)?;
         Ok(Self {
             servers: Arc::new(servers),
             policy: Arc::new(Policy::load(None)?),
@@ -60,13 +62,18 @@ pub fn load_servers(settings: &Settings) -> Result<Servers> {
         tracing::warn!("{warning}");
     }
     let servers = config.resolve(
-        &settings.places.home,
+        &settings.places,
         &settings.toolsets,
         &*settings.secrets,
         &settings.masker,
     )?;
     for warning in &servers.warnings {
         tracing::warn!("{warning}");
+    }
+    for server in servers.active.values().filter(|server| server.sandbox().is_some()) {
+        if let Some(why) = children::why_unavailable(server) {
+            tracing::warn!("server `{}` is unavailable: {why}", server.name);
+        }
     }
     Ok(servers)
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::catalog::CachedListing;
-use crate::policy::{Policy, Requester, Visibility};
+use crate::core::policy::entities::SandboxFacts;
+use crate::policy::{Policy, Requester, ServerFacts, Visibility};
 use crate::tool::Tool;
 
 /// How many pairs of a caller and a server are remembered before all are forgotten.
@@ -21,7 +22,7 @@ pub struct ServerView {
 }
 
 impl ServerView {
-    fn new(policy: &Policy, requester: &Requester, server: &str, known: Option<Arc<CachedListing>>) -> Self {
+    fn new(policy: &Policy, requester: &Requester, server: ServerFacts<'_>, known: Option<Arc<CachedListing>>) -> Self {
         let tools = known.iter().flat_map(|known| known.listing.tools());
         let visibility: Arc<[_]> = tools.map(|tool| policy.visibility(requester, server, tool)).collect();
         let usable = visibility.contains(&Visibility::Shown) || policy.may_use(requester, server, None);
@@ -55,12 +56,13 @@ impl ServerView {
     }
 }
 
-/// A view holds until the policy or the listing changes.
+/// A view holds until the policy, the listing or the sandbox changes.
 #[derive(Default)]
 pub struct ViewCache(Mutex<HashMap<(Requester, String), CachedView>>);
 
 struct CachedView {
     policy: Weak<Policy>,
+    sandbox: Option<SandboxFacts>,
     view: ServerView,
 }
 
@@ -69,12 +71,13 @@ impl ViewCache {
         &self,
         policy: &Arc<Policy>,
         requester: &Requester,
-        server: &str,
+        server: ServerFacts<'_>,
         known: Option<Arc<CachedListing>>,
     ) -> ServerView {
-        let key = (requester.clone(), server.to_owned());
+        let key = (requester.clone(), server.name.to_owned());
         if let Some(cached) = self.views().get(&key)
             && cached.policy.as_ptr() == Arc::as_ptr(policy)
+            && cached.sandbox == server.sandbox
             && cached.view.known.as_ref().map(Arc::as_ptr) == known.as_ref().map(Arc::as_ptr)
         {
             return cached.view.clone();
@@ -88,6 +91,7 @@ impl ViewCache {
             key,
             CachedView {
                 policy: Arc::downgrade(policy),
+                sandbox: server.sandbox,
                 view: view.clone(),
             },
         );

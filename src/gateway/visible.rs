@@ -19,7 +19,7 @@ impl Gateway {
         self.views.get(
             &state.policy,
             requester,
-            &server.name,
+            server.into(),
             self.catalog.listing_of(server, &requester.principal.name),
         )
     }
@@ -64,8 +64,14 @@ impl Gateway {
 }
 
 /// The tools of `listing` that `caller` may have meant.
-pub(super) fn similar_tools(state: &State, caller: &Caller, call: &Call, listing: &Listing) -> Vec<String> {
-    let is_shown = |tool: &Tool| state.policy.visibility(&caller.requester, &call.server, tool) == Visibility::Shown;
+pub(super) fn similar_tools(
+    state: &State,
+    caller: &Caller,
+    server: &Server,
+    call: &Call,
+    listing: &Listing,
+) -> Vec<String> {
+    let is_shown = |tool: &Tool| state.policy.visibility(&caller.requester, server.into(), tool) == Visibility::Shown;
     let names = listing.tools().iter().map(|tool| tool.name.as_str());
     similar_names(&call.tool, names, |name| listing.get(name).is_some_and(is_shown))
 }

@@ -178,6 +178,7 @@ impl RecordBuilder {
             salted: false,
             tool_digest: evaluation.and_then(|evaluation| evaluation.tool_digest.clone()),
             method_digest: attempt.method_digest.cloned(),
+            sandbox_digest: evaluation.and_then(|evaluation| evaluation.sandbox_digest.clone()),
             policy: evaluation.map(|evaluation| evaluation.policy.digest.clone()),
             reasons,
             request: evaluation.map(|evaluation| evaluation.request.clone()),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
-use crate::core::policy::entities::{Principal, RequestEntities, Target};
+use crate::core::policy::entities::{Principal, RequestEntities, SandboxFacts, Target};
 use crate::core::policy::request::{Extension, Reference, Uid};
 use crate::core::timestamp::Timestamp;
 
@@ -46,6 +46,8 @@ struct Context<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     method: Option<Reference<'a>>,
     now: Extension<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<SandboxFacts>,
     transport: Transport,
 }
 
@@ -91,6 +93,7 @@ impl Requester {
                 arg: now.as_str().into(),
                 r#fn: "datetime".into(),
             },
+            sandbox: target.tool().and_then(|tool| tool.sandbox),
             transport: self.transport,
         })
     }

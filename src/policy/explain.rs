@@ -11,7 +11,7 @@ use super::reads::ArgumentsRead;
 use crate::core::history::amount::Amount;
 use crate::core::history::tallies::{Per, Window};
 use crate::core::json::Json;
-use crate::core::policy::entities::Target;
+use crate::core::policy::entities::{SandboxFacts, Target};
 use crate::core::policy::rule::Rule;
 use crate::core::policy::slice::{Authorization, AuthorizationResult, PolicySlice};
 use crate::tool::Tool;
@@ -60,6 +60,8 @@ pub enum DenialCause {
     PermitsNotMet(Vec<PermitInReach>),
     /// No permit applies, and one would on a gateway with `--allow-writes`.
     NeedsAllowWrites,
+    /// No permit applies, and one would if the server had a sandbox that left nothing open.
+    NeedsSandbox,
     NoPermit,
 }
 
@@ -90,12 +92,16 @@ impl Policy {
         denial: Authorization,
         call: Option<(Json<'_>, Option<&Tool>)>,
     ) -> Explanation {
-        let permits_for = |requester: &Requester| {
-            let best_case = self.partial().best_case_in(slice, requester, &target)?;
+        let permits_for = |requester: &Requester, target: &Target| {
+            let best_case = self.partial().best_case_in(slice, requester, target)?;
             best_case.is_allowed().then_some(best_case.reasons)
         };
         let has_failed = denial.result == AuthorizationResult::Error;
-        let in_reach = if has_failed { None } else { permits_for(requester) };
+        let in_reach = if has_failed {
+            None
+        } else {
+            permits_for(requester, &target)
+        };
         let cause = match &in_reach {
             _ if has_failed => DenialCause::EvaluationError,
             _ if !denial.reasons.is_empty() => DenialCause::Forbidden {
@@ -109,7 +115,8 @@ impl Policy {
                 });
                 DenialCause::PermitsNotMet(permits.collect())
             }
-            None if permits_for(&requester.with_writes()).is_some() => DenialCause::NeedsAllowWrites,
+            None if permits_for(&requester.with_writes(), &target).is_some() => DenialCause::NeedsAllowWrites,
+            None if permits_for(requester, &fully_confined(&target)).is_some() => DenialCause::NeedsSandbox,
             None => DenialCause::NoPermit,
         };
         // A caller whom no arguments could help is told nothing of the tool.
@@ -156,6 +163,14 @@ impl Policy {
         let has_none = !read.is_empty() && absent_from(args, &read).len() == read.len();
         has_none.then_some(MissingArguments::ReadByPolicy(read))
     }
+}
+
+fn fully_confined(target: &Target) -> Target {
+    let mut target = target.clone();
+    if let Target::Call { tool, .. } = &mut target {
+        tool.sandbox = Some(SandboxFacts::default());
+    }
+    target
 }
 
 fn reason_of(rule: &Rule) -> Option<String> {

@@ -1,8 +1,27 @@
-//! What policy is told of a tool.
+//! What policy is told of a tool and its server.
+
+use std::fmt::{self, Display};
 
 use super::load::Policy;
-use crate::core::policy::entities::{Effect, MethodFacts, Target, ToolEntity, ToolFacts};
+use crate::config::{Profile, Server};
+use crate::core::policy::entities::{Effect, MethodFacts, SandboxFacts, Target, ToolEntity, ToolFacts};
 use crate::tool::{Listing, Tool};
+
+/// What the config tells policy of a server.
+#[derive(Debug, Clone, Copy)]
+pub struct ServerFacts<'a> {
+    pub name: &'a str,
+    pub sandbox: Option<SandboxFacts>,
+}
+
+impl<'a> From<&'a Server> for ServerFacts<'a> {
+    fn from(server: &'a Server) -> Self {
+        Self {
+            name: &server.name,
+            sandbox: server.sandbox().map(Profile::facts),
+        }
+    }
+}
 
 impl Policy {
     pub fn effect(&self, server: &str, tool: &Tool) -> Effect {
@@ -71,15 +90,16 @@ impl Policy {
 
     pub(super) fn call_target(
         &self,
-        server: &str,
+        server: ServerFacts<'_>,
         tool: &str,
         facts: ToolFacts,
         step_of: Option<&MethodFacts>,
     ) -> Target {
-        let server_scopes = self.folder.scopes(server).clone();
+        let server_scopes = self.folder.scopes(server.name).clone();
         let tool = ToolEntity {
-            server: server.to_owned(),
+            server: server.name.to_owned(),
             server_scopes,
+            sandbox: server.sandbox,
             name: tool.to_owned(),
             facts,
         };
@@ -87,5 +107,17 @@ impl Policy {
             tool,
             step_of: step_of.cloned(),
         }
+    }
+}
+
+/// What it leaves open, for people.
+impl Display for SandboxFacts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.network, self.writes) {
+            (false, false) => "no network and no writes",
+            (true, false) => "network and no writes",
+            (false, true) => "writes and no network",
+            (true, true) => "network and writes",
+        })
     }
 }

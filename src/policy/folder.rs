@@ -89,6 +89,7 @@ impl Folder {
             consent: true,
             new_types: true,
             url_query: true,
+            sandbox: true,
             history: tallies.map(|tallies| tallies.types),
         };
         self.schema(&additions, &declared)?;

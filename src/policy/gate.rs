@@ -7,6 +7,7 @@ use super::call::{Arguments, Call};
 use super::consent::{Answers, Consented, Needs, NotHeld, Posed, Resumption};
 use super::context::Requester;
 use super::explain::Explanation;
+use super::facts::ServerFacts;
 use super::load::Policy;
 use super::tallies::{Tallied, TallyError};
 use crate::core::approval::consent::Consent;
@@ -15,7 +16,7 @@ use crate::core::error::Error;
 use crate::core::history::amount::Additions;
 use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf};
-use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, Target, ToolFacts};
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, SandboxFacts, Target, ToolFacts};
 use crate::core::policy::request::EntitiesJson;
 use crate::core::policy::slice::{Authorization, AuthorizationResult};
 use crate::core::policy::snapshot::PolicySnapshot;
@@ -55,6 +56,7 @@ pub struct Evaluation {
     /// The names of the deciding policies.
     pub reasons: Vec<String>,
     pub tool_digest: Option<Digest>,
+    pub sandbox_digest: Option<Digest>,
     /// The request that the decision ends, if its call was held.
     pub resumes: Option<Resumption>,
     /// Whether it rests on [`Answers::Assumed`], or on arguments that were not parsed here.
@@ -109,6 +111,9 @@ pub struct DecisionInputs<'a> {
     /// Whether the caller's client can ask its user.
     pub can_confirm: bool,
     pub answers: Answers<'a>,
+    /// What the sandbox of a call's server leaves open, and for the record, the digest of its profile.
+    pub sandbox: Option<SandboxFacts>,
+    pub sandbox_digest: Option<&'a Digest>,
 }
 
 /// A request before its context is made.
@@ -121,6 +126,7 @@ struct Question<'a> {
     trusted_definition: Option<&'a Tool>,
     /// The definition whose digest goes on record.
     recorded_definition: Option<&'a Tool>,
+    sandbox_digest: Option<&'a Digest>,
 }
 
 impl Policy {
@@ -179,6 +185,7 @@ impl Policy {
             parameters,
             trusted_definition: None,
             recorded_definition: None,
+            sandbox_digest: None,
         };
         self.decide(inputs, question)
     }
@@ -196,6 +203,7 @@ impl Policy {
             parameters: None,
             trusted_definition: None,
             recorded_definition: None,
+            sandbox_digest: None,
         };
         self.pose(inputs, &question)
     }
@@ -209,13 +217,18 @@ impl Policy {
     ) -> Result<Evaluation, Denial> {
         // An unreviewed definition has no say, not even in which refusal the caller gets.
         let trusted_definition = if facts.pin == Pin::Changed { None } else { definition };
-        let target = self.call_target(&call.server, &call.tool, facts, call.step_of.as_deref());
+        let server = ServerFacts {
+            name: &call.server,
+            sandbox: inputs.sandbox,
+        };
+        let target = self.call_target(server, &call.tool, facts, call.step_of.as_deref());
         let question = Question {
             entities: inputs.requester.entities(target),
             args: &call.args,
             parameters: trusted_definition.and_then(|tool| tool.parameters.as_deref()),
             trusted_definition,
             recorded_definition: definition.map(|tool| self.folder.as_recorded(&call.server, tool)),
+            sandbox_digest: inputs.sandbox_digest,
         };
         self.decide(inputs, question)
     }
@@ -353,6 +366,7 @@ impl Policy {
             request: request_json(&posed.slice.json, tallied.context.view()),
             reasons,
             tool_digest: question.recorded_definition.map(|tool| tool.digest.clone()),
+            sandbox_digest: question.sandbox_digest.cloned(),
             resumes: None,
             is_assumed: !question.args.already_parsed.is_empty(),
             has_history: posed.totals.is_some(),

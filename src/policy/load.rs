@@ -101,6 +101,10 @@ impl Policy {
             consent: !asking_rules.is_empty(),
             new_types: declared.has_new_types || folder.servers.values().any(|server| server.base.is_some()),
             url_query: has_a_url && rules.values().chain(matchers()).any(reads_a_query),
+            sandbox: rules
+                .values()
+                .chain(matchers())
+                .any(|rule| consent_rules::reads(rule, "sandbox")),
             history: tallies.as_ref().map(|tallies| tallies.types.clone()),
         };
         Ok(Self {
@@ -159,6 +163,7 @@ impl Policy {
     fn silent_hole(&self, rule: &Rule) -> Option<Error> {
         undeclared::undeclared_argument(rule, &self.declared)
             .or_else(|| undeclared::undefined_tally(rule, self.tallies.as_ref().map(FolderTallies::definitions)))
+            .or_else(|| undeclared::unknown_sandbox_fact(rule))
             .or_else(|| consent_rules::misused_approval(rule))
     }
 

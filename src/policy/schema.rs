@@ -10,6 +10,7 @@ use crate::core::policy::snapshot::PolicySnapshot;
 
 const WITH_CONSENT: &str = include_str!("../../policies/builtin/schema-with-consent.cedarschema");
 const EXTENDED: &str = include_str!("../../policies/builtin/schema-extended.cedarschema");
+const WITH_SANDBOX: &str = include_str!("../../policies/builtin/schema-with-sandbox.cedarschema");
 
 #[derive(Debug, Clone)]
 pub struct SchemaAdditions {
@@ -17,6 +18,7 @@ pub struct SchemaAdditions {
     /// Whether an argument has one of the new types, or a server has a `base`.
     pub new_types: bool,
     pub url_query: bool,
+    pub sandbox: bool,
     /// The type of each tally. `None` with no file of tallies.
     pub history: Option<BTreeMap<String, NumberType>>,
 }
@@ -38,6 +40,7 @@ impl SchemaAdditions {
             consent: self.consent || other.consent,
             new_types: self.new_types || other.new_types,
             url_query: self.url_query || other.url_query,
+            sandbox: self.sandbox || other.sandbox,
             history: histories
                 .into_iter()
                 .flatten()
@@ -48,7 +51,9 @@ impl SchemaAdditions {
 
     /// The shipped file that goes on record.
     pub(super) fn file(&self) -> &'static str {
-        if self.is_extended() {
+        if self.sandbox {
+            WITH_SANDBOX
+        } else if self.is_extended() {
             EXTENDED
         } else if self.consent {
             WITH_CONSENT
@@ -58,7 +63,7 @@ impl SchemaAdditions {
     }
 
     fn is_extended(&self) -> bool {
-        self.new_types || self.url_query || self.history.is_some()
+        self.new_types || self.url_query || self.sandbox || self.history.is_some()
     }
 
     /// That file, made to fit the folder as its opening comment says.

@@ -9,12 +9,13 @@ use cedar_policy::{AuthorizationError, Authorizer, Context, Decision, Entities, 
 use fastrand::Rng;
 
 use super::context::{Requester, Transport};
+use super::facts::ServerFacts;
 use super::folder::Folder;
 use super::gate::request_json;
 use super::load::Policy;
 use super::visibility::Visibility;
 use crate::core::json::{Json, JsonBuf};
-use crate::core::policy::entities::{Effect, MethodFacts, Principal, Target};
+use crate::core::policy::entities::{Effect, MethodFacts, Principal, SandboxFacts, Target};
 use crate::core::policy::request::{EntitiesJson, RecordedRequest};
 use crate::core::policy::slice::{Authorization, AuthorizationResult};
 use crate::core::timestamp::Timestamp;
@@ -27,7 +28,7 @@ const ARGUMENTS: [&str; 3] = ["{}", r#"{"n":1}"#, r#"{"n":2}"#];
 const TIMES: [&str; 2] = ["2025-01-01T00:00:00.000Z", "2027-01-01T00:00:00.000Z"];
 
 /// Some of these fail to evaluate: always, only on a Method, or only without the argument.
-const CONDITIONS: [&str; 25] = [
+const CONDITIONS: [&str; 28] = [
     r#"principal == User::"ana""#,
     r#"User::"bob" == principal"#,
     r#"principal in Group::"staff""#,
@@ -50,6 +51,9 @@ const CONDITIONS: [&str; 25] = [
     "context.args == {n: 2}",
     "context.allowWrites",
     "context has method",
+    "context has sandbox",
+    "context.sandbox.network",
+    "context.sandbox.writes",
     r#"context.now < datetime("2026-01-01")"#,
     r#"context.transport == "http""#,
     "1 + 9223372036854775807 == 0",
@@ -133,7 +137,7 @@ impl Case {
 
     fn call(&self, server: &str, tool: &Tool, step_of: Option<&MethodFacts>) -> Target {
         self.policy
-            .call_target(server, &tool.name, self.policy.facts(server, tool), step_of)
+            .call_target(facts_of(server), &tool.name, self.policy.facts(server, tool), step_of)
     }
 
     #[expect(clippy::disallowed_methods, reason = "Cedar's own reader is the oracle")]
@@ -164,6 +168,17 @@ impl Case {
     fn is_ever_allowed(&self, requester: &Requester, target: &Target) -> bool {
         let mut contexts = ARGUMENTS.into_iter().flat_map(|args| TIMES.map(|now| (args, now)));
         contexts.any(|(args, now)| self.plain_cedar(&request(requester, target, args, now)).is_allowed())
+    }
+}
+
+fn facts_of(server: &str) -> ServerFacts<'_> {
+    let sandbox = SandboxFacts {
+        network: true,
+        writes: false,
+    };
+    ServerFacts {
+        name: server,
+        sandbox: (server == "b").then_some(sandbox),
     }
 }
 
@@ -279,12 +294,12 @@ fn partial_evaluation_never_rules_out_what_cedar_would_allow() {
             let requester = requester(&mut random);
             let server = pick(&mut random, &SERVERS);
             let tool = tool(&mut random);
-            let is_shown = policy.visibility(&requester, server, &tool) == Visibility::Shown;
-            let denial = |definition| policy.certain_denial(&requester, server, &tool.name, definition, None);
+            let is_shown = policy.visibility(&requester, facts_of(server), &tool) == Visibility::Shown;
+            let denial = |definition| policy.certain_denial(&requester, facts_of(server), &tool.name, definition, None);
             if case.is_ever_allowed(&requester, &case.call(server, &tool, None)) {
                 let about = format!("{text}{requester:?} {server}/{}", tool.name);
                 assert!(is_shown, "{about}");
-                assert!(policy.may_use(&requester, server, None), "{about}");
+                assert!(policy.may_use(&requester, facts_of(server), None), "{about}");
                 assert!(denial(Some(&tool)).is_none() && denial(None).is_none(), "{about}");
                 allowed += 1;
             }
@@ -318,7 +333,7 @@ fn partial_evaluation_is_exact_where_no_policy_reads_the_arguments_or_the_time()
             let expected = case.plain_cedar(&request);
             let denial = case
                 .policy
-                .certain_denial(&requester, server, &tool.name, Some(&tool), None);
+                .certain_denial(&requester, facts_of(server), &tool.name, Some(&tool), None);
             let denying = (expected.result == AuthorizationResult::Deny).then_some(expected.reasons);
             assert_eq!(
                 denial.map(|denial| denial.policies),
@@ -328,7 +343,7 @@ fn partial_evaluation_is_exact_where_no_policy_reads_the_arguments_or_the_time()
                 request.text()
             );
             if expected.result != AuthorizationResult::Error {
-                let is_shown = case.policy.visibility(&requester, server, &tool) == Visibility::Shown;
+                let is_shown = case.policy.visibility(&requester, facts_of(server), &tool) == Visibility::Shown;
                 assert_eq!(is_shown, denying.is_none(), "{}{}", case.text, request.text());
                 answers.insert(is_shown);
             }

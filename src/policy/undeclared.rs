@@ -39,6 +39,17 @@ pub fn undefined_tally(rule: &Rule, defined: Option<&Definitions>) -> Option<Err
     errors.into_iter().next()
 }
 
+/// The first attribute that `rule` asks of a sandbox, and that none has.
+pub fn unknown_sandbox_fact(rule: &Rule) -> Option<Error> {
+    let errors = rule.gather(|expr: &Expr| match path_from(Var::Context, expr)?.as_slice() {
+        ["sandbox", fact, ..] if !matches!(*fact, "network" | "writes") => Some(vec![
+            Error::new(format!("a sandbox has no `{fact}`")).help("read its `network` or its `writes`"),
+        ]),
+        _ => None,
+    });
+    errors.into_iter().next()
+}
+
 fn undeclared(path: &[&str], declared: &DeclaredArguments) -> Option<Error> {
     let mut fields = &declared.fields;
     let mut path = path.iter();

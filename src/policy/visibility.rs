@@ -7,6 +7,7 @@ use super::best_case::Unknown;
 use super::consent::NotHeld;
 use super::context::Requester;
 use super::explain::Explanation;
+use super::facts::ServerFacts;
 use super::load::Policy;
 use crate::core::error::Result;
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, Target, ToolFacts};
@@ -24,11 +25,11 @@ pub enum Visibility {
 
 impl Policy {
     /// A tool is shown if some arguments, at some time, may let `requester` call it directly.
-    pub fn visibility(&self, requester: &Requester, server: &str, tool: &Tool) -> Visibility {
+    pub fn visibility(&self, requester: &Requester, server: ServerFacts<'_>, tool: &Tool) -> Visibility {
         if !tool.is_for_a_model() {
             return Visibility::Hidden;
         }
-        let facts = self.facts(server, tool);
+        let facts = self.facts(server.name, tool);
         let may_call = |requester: &Requester, facts| {
             self.partial().may_allow(
                 requester,
@@ -78,9 +79,9 @@ impl Policy {
     }
 
     /// Whether `server` could have a tool that `requester` may call, directly or as a step of `step_of`.
-    pub fn may_use(&self, requester: &Requester, server: &str, step_of: Option<&MethodFacts>) -> bool {
+    pub fn may_use(&self, requester: &Requester, server: ServerFacts<'_>, step_of: Option<&MethodFacts>) -> bool {
         let may_call = |tool: &str, unknown| {
-            self.possible_facts(server, tool).into_iter().any(|(facts, _)| {
+            self.possible_facts(server.name, tool).into_iter().any(|(facts, _)| {
                 self.partial()
                     .may_allow(requester, self.call_target(server, tool, facts, step_of), unknown)
             })
@@ -89,14 +90,19 @@ impl Policy {
         if may_call("", Unknown::Name) {
             return true;
         }
-        let in_policies = self.partial().named_tools(&self.rules, server);
+        let in_policies = self.partial().named_tools(&self.rules, server.name);
         let in_settings = self
             .folder
             .servers
-            .get(server)
+            .get(server.name)
             .into_iter()
             .flat_map(|settings| settings.effects.keys());
-        let pinned = self.folder.pins.get(server).into_iter().flat_map(|pins| pins.keys());
+        let pinned = self
+            .folder
+            .pins
+            .get(server.name)
+            .into_iter()
+            .flat_map(|pins| pins.keys());
         in_policies
             .chain(in_settings)
             .chain(pinned)
@@ -108,14 +114,14 @@ impl Policy {
     pub fn certain_denial(
         &self,
         requester: &Requester,
-        server: &str,
+        server: ServerFacts<'_>,
         tool: &str,
         definition: Option<&Tool>,
         step_of: Option<&MethodFacts>,
     ) -> Option<Explanation> {
         let possible = match definition {
-            Some(definition) => vec![(self.facts(server, definition), None)],
-            None => self.possible_facts(server, tool),
+            Some(definition) => vec![(self.facts(server.name, definition), None)],
+            None => self.possible_facts(server.name, tool),
         };
         let mut first_denial = None;
         for (facts, _) in possible {

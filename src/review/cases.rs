@@ -13,9 +13,9 @@ use crate::core::history::amount::{Additions, Amount, NumberType, Total};
 use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf, Kind, word};
-use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal};
+use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal, SandboxFacts};
 use crate::core::timestamp::Timestamp;
-use crate::policy::{Policy, Requester, Ruling, Transport, scaled};
+use crate::policy::{Policy, Requester, Ruling, ServerFacts, Transport, scaled};
 use crate::spelling::did_you_mean;
 use crate::tool::Tool;
 use crate::{clock, config};
@@ -59,6 +59,9 @@ pub struct Case {
     pub method_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<JsonBuf>,
+    /// What the server's sandbox leaves open. With none, the server has no sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxFacts>,
     /// Whether the caller's user has said yes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub confirmed: bool,
@@ -134,12 +137,18 @@ impl Case {
                 }
                 Ok(explain(
                     TrialTarget::Call {
-                        server,
+                        server: ServerFacts {
+                            name: server,
+                            sandbox: self.sandbox.or_else(|| inventory.sandboxes.get(server).copied()),
+                        },
                         tool,
                         step_of: step_of.as_ref(),
                     },
                     definition,
                 ))
+            }
+            (None, None, Some(_)) if self.sandbox.is_some() => {
+                Err(Error::new("a Method's run has no `sandbox`").help("give it in a case for one of the steps"))
             }
             (None, None, Some(method)) => {
                 let parameters = manifest.and_then(|manifest| manifest.parameters());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::catalog::Catalog;
 use crate::config::{Config, Places};
 use crate::core::error::Result;
+use crate::core::policy::entities::SandboxFacts;
 use crate::method::{self, Methods};
 use crate::tool::{Listing, Tool};
 
@@ -13,13 +14,20 @@ use crate::tool::{Listing, Tool};
 pub struct Inventory {
     /// Each configured server, with its cached listing if it has one.
     pub servers: BTreeMap<String, Option<Arc<Listing>>>,
+    /// Of those that have one.
+    pub sandboxes: BTreeMap<String, SandboxFacts>,
     pub methods: Methods,
 }
 
 impl Inventory {
     pub fn read(places: &Places) -> Result<Self> {
         let catalog = Catalog::new(places.cache());
-        let servers = Config::load(places)?.entries.into_iter().map(|(name, entry)| {
+        let entries = Config::load(places)?.entries;
+        let sandboxes = entries
+            .iter()
+            .filter_map(|(name, entry)| Some((name.clone(), entry.sandbox()?.facts())))
+            .collect();
+        let servers = entries.into_iter().map(|(name, entry)| {
             let listing = catalog
                 .listing_of_entry(&name, &entry, &places.principal)
                 .map(|known| known.listing.clone());
@@ -27,6 +35,7 @@ impl Inventory {
         });
         Ok(Self {
             servers: servers.collect(),
+            sandboxes,
             ..Self::of_methods(places)?
         })
     }

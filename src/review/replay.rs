@@ -19,7 +19,7 @@ use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
 use crate::core::policy::folder::SERVERS_FILE;
 use crate::core::text::quoted;
 use crate::ledger::Store;
-use crate::policy::{Policy, Ruling};
+use crate::policy::{Policy, Ruling, ServerFacts};
 use crate::tool::Tool;
 
 /// How many records of each group are named.
@@ -155,7 +155,10 @@ impl Replayer<'_> {
             Target::Call { tool: entity, step_of } => {
                 let step_of = step_of.as_ref();
                 let call = |tool| TrialTarget::Call {
-                    server: &entity.server,
+                    server: ServerFacts {
+                        name: &entity.server,
+                        sandbox: entity.sandbox,
+                    },
                     tool,
                     step_of,
                 };

@@ -13,7 +13,9 @@ use crate::core::limits::NAME_BYTES;
 use crate::core::policy::entities::{Effect, MethodFacts};
 use crate::core::timestamp::Timestamp;
 use crate::gateway::UnrecordedRefusal;
-use crate::policy::{Answers, Arguments, Call, DecisionInputs, Denial, Evaluation, Needs, Policy, Requester, Ruling};
+use crate::policy::{
+    Answers, Arguments, Call, DecisionInputs, Denial, Evaluation, Needs, Policy, Requester, Ruling, ServerFacts,
+};
 use crate::refusal::{Code, Refusal};
 use crate::secrets::Masker;
 use crate::tool::Tool;
@@ -21,7 +23,7 @@ use crate::tool::Tool;
 #[derive(Clone, Copy)]
 pub enum TrialTarget<'a> {
     Call {
-        server: &'a str,
+        server: ServerFacts<'a>,
         tool: &'a Tool,
         step_of: Option<&'a MethodFacts>,
     },
@@ -73,6 +75,11 @@ impl TrialTarget<'_> {
             } else {
                 Answers::Assumed(consent)
             },
+            sandbox: match self {
+                Self::Call { server, .. } => server.sandbox,
+                Self::Run { .. } => None,
+            },
+            sandbox_digest: None,
         };
         self.try_decide(policy, inputs, trial).unwrap_or_else(|denial| {
             let needs = match &denial {
@@ -96,7 +103,7 @@ impl TrialTarget<'_> {
             Self::Call { server, tool, step_of } => {
                 let step_of = step_of.cloned().map(Arc::new);
                 let call = Arc::new(Call {
-                    server: server.to_owned(),
+                    server: server.name.to_owned(),
                     tool: tool.name.clone(),
                     args,
                     step_of,

@@ -2,20 +2,16 @@
 
 use serde::Serialize;
 
+use super::confine::confined;
 use super::document::Document;
 use super::gallery::{self, GalleryEntry};
-use crate::config::{self, Config, Entry, Places};
+use super::registry::Launcher;
+use crate::config::{self, Config, Entry, Expander, Places};
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
 use crate::secrets::SecretProvider;
 
-/// Where `npx` and `uvx` download from, if not from the public registries.
-const REGISTRY_VARIABLES: [&str; 4] = [
-    "NPM_CONFIG_REGISTRY",
-    "npm_config_registry",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-];
+const NOT_CHANGED: &str = "the entry that was there has none, and was not changed";
 
 #[derive(Default, Serialize)]
 pub struct Additions {
@@ -35,27 +31,38 @@ pub struct Addition {
     pub unset: Vec<String>,
     /// Whether it needs `metamcp login`.
     pub login: bool,
+    /// Why a local server has no sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unconfined: Option<String>,
 }
 
 /// Adds all of `names`, or none.
-pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> Result<Additions> {
+pub fn add(places: &Places, names: &[String], wants_sandbox: bool, secrets: &dyn SecretProvider) -> Result<Additions> {
     let offers = names
         .iter()
         .map(|name| gallery::find(name))
         .collect::<Result<Vec<_>>>()?;
     let path = super::config_to_write(places);
     let mut document = Document::open(&path)?;
-    Config::parse(&path, document.before.view())?;
+    let config = Config::parse(&path, document.before.view())?;
+    let mut afterwards = places.clone();
+    afterwards.config.path.clone_from(&path);
+    let expander = Expander::new(&places.home, secrets);
     let root = config::root_key(document.before.view())?;
 
     let mut done = Additions {
         config: path.display().to_string(),
         ..Additions::default()
     };
-    for offer in offers {
-        let offer = GalleryEntry {
-            entry: entry_here(&offer)?,
-            ..offer
+    for mut offer in offers {
+        offer.entry = entry_here(&offer)?;
+        let unconfined = match config.entries.get(&offer.name) {
+            _ if offer.hosted => None,
+            Some(present) => present.sandbox().is_none().then(|| NOT_CHANGED.to_owned()),
+            None if !wants_sandbox => Some("--no-sandbox was given".to_owned()),
+            None => confine(&mut offer, &config, &afterwards, &expander)
+                .err()
+                .map(|why| why.to_string()),
         };
         let name = &offer.name;
         let entry = Entry::parse(offer.entry.view())?;
@@ -96,6 +103,7 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
             added: present.is_none(),
             unset,
             login: entry.oauth,
+            unconfined,
             offer,
         });
     }
@@ -122,6 +130,16 @@ pub fn add(places: &Places, names: &[String], secrets: &dyn SecretProvider) -> R
     Ok(done)
 }
 
+/// Gives `offer` its sandbox. The error says why it gets none.
+fn confine(offer: &mut GalleryEntry, config: &Config, places: &Places, expander: &Expander<'_>) -> Result<()> {
+    let Some(confinement) = &offer.confinement else {
+        return Err(Error::new(offer.unconfinable.as_deref().unwrap_or_default()));
+    };
+    offer.entry = confined(offer.entry.view(), confinement, config, places, expander)?;
+    offer.note.clone_from(&confinement.note);
+    Ok(())
+}
+
 /// The entry to write on this machine.
 fn entry_here(offer: &GalleryEntry) -> Result<JsonBuf> {
     // A search finds a server by its description before it has ever been started.
@@ -130,7 +148,8 @@ fn entry_here(offer: &GalleryEntry) -> Result<JsonBuf> {
         .view()
         .with("description", Some(JsonBuf::of(&offer.description).view()));
     // A child inherits next to nothing, and a launcher cannot download without these where they are in use.
-    let needed: Vec<_> = super::set_here(super::PROXY_VARIABLES.into_iter().chain(REGISTRY_VARIABLES)).collect();
+    let registries = Launcher::ALL.into_iter().flat_map(Launcher::variables);
+    let needed: Vec<_> = super::set_here(super::PROXY_VARIABLES.into_iter().chain(registries)).collect();
     if offer.hosted || needed.is_empty() {
         return Ok(entry);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::document::Document;
 use crate::config::clients::{self, List};
@@ -26,7 +27,7 @@ impl Conditions<'_> {
         }
         let (written, entry) = config::movable(list, json)?;
         if !entry.disabled {
-            Server::new(name, &entry, self.expander)?;
+            Server::new(name, &entry, self.expander, &Arc::default())?;
         }
         Ok((written, entry))
     }

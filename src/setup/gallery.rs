@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Entry;
+use crate::config::{Entry, SandboxEntry};
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
 use crate::core::json::edited::parse_edited;
@@ -32,6 +32,26 @@ pub struct GalleryEntry {
     /// The tools of the pinned version that do not say whether they write. A hosted server's are known only once listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unannotated: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Confinement>,
+    /// Why a local server has no `confinement`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfinable: Option<String>,
+}
+
+/// What changes when a server gets a sandbox.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Confinement {
+    /// Without the package registry.
+    pub sandbox: SandboxEntry,
+    /// What that leaves open, for people.
+    pub summary: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// It stands in place of the server's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 fn all() -> Result<Vec<GalleryEntry>> {

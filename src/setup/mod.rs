@@ -4,12 +4,14 @@
 
 pub mod add;
 mod adopt;
+mod confine;
 pub mod doctor;
 mod document;
 pub mod gallery;
 pub mod init;
 mod launch;
 mod preview;
+mod registry;
 
 use std::path::{Path, PathBuf};
 

@@ -60,6 +60,7 @@ pub fn page(name: &str, verification: &Verification, summary: &Summary) -> Marku
                         }
                         @if !summary.tallies.is_empty() { (section("Tallies", summary.tallies.html(findings.history))) }
                         @if summary.shadowed > 0 { (section("A policy on trial", shadow(summary))) }
+                        @if summary.sandboxed.total > 0 { (section("Sandboxes", sandboxes(summary))) }
                         (section("Writes", writes(summary)))
                         (section("Unknown outcomes", unknown(summary)))
                     }
@@ -79,7 +80,7 @@ fn footer() -> Markup {
         footer {
             p {
                 b { "What this does not prove." }
-                " A bundle holds only calls that went through the gateway. Times, principals, a tool's effect, the "
+                " A bundle holds only calls that went through the gateway. Times, principals, a tool's effect, a sandbox, the "
                 "arguments and the names of the deciding policies are the gateway's word. Records after the bundle's "
                 "last are not covered, and no witness can show a call that was never recorded. This page is a summary that anyone can edit: the evidence is the bundle, so run "
                 code { "metamcp verify" }
@@ -172,6 +173,18 @@ fn shadow(summary: &Summary) -> Markup {
         } @else {
             (counts(&summary.shadow_differences, MANY, "Difference", "call"))
         }
+    }
+}
+
+fn sandboxes(summary: &Summary) -> Markup {
+    let all = summary.sandboxed.total + summary.unconfined.total;
+    html! {
+        p.lead {
+            (number(summary.sandboxed.total)) " of " (counted(all, "allowed call")) " ran in a sandbox. "
+            code { "metamcp doctor" } " gives the digest of each profile in a config."
+        }
+        (counts(&summary.sandboxed, MANY, "In a sandbox", "call"))
+        @if summary.unconfined.total > 0 { (counts(&summary.unconfined, MANY, "Unconfined or remote", "call")) }
     }
 }
 
@@ -278,6 +291,7 @@ fn calls(list: &List<Call>) -> Markup {
                         td.who { (Text::new(&call.principal)) }
                         td.what {
                             code { (Text::new(&call.target)) } small { (Text::new(&call.detail)) }
+                            @if let Some(sandbox) = call.sandbox { small { "in a sandbox with " (sandbox) } }
                             @if !call.answer.is_empty() { small.answer { (Text::new(&call.answer)) } }
                         }
                         td.why { (Text::new(&call.decided_by)) }

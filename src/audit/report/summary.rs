@@ -17,7 +17,7 @@ use crate::core::bundle::read::{Part, read_bundle};
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, word};
-use crate::core::policy::entities::Effect;
+use crate::core::policy::entities::{Effect, SandboxFacts};
 use crate::core::record::{Status, Verdict};
 use crate::core::text::cut;
 use crate::core::verify::Verification;
@@ -46,6 +46,9 @@ pub struct Summary {
     pub writes: List<Call>,
     /// Allowed calls of tools that do not say whether they write.
     pub possible_writes: Counts,
+    /// The allowed calls of tools: by tool and profile for those in a sandbox, and by tool for the others.
+    pub sandboxed: Counts,
+    pub unconfined: Counts,
     pub unknown: List<Call>,
     /// The decisions that rest on what a person said.
     pub answered: List<Call>,
@@ -66,6 +69,7 @@ pub struct Call {
     pub decided_by: String,
     pub answer: String,
     pub ending: String,
+    pub sandbox: Option<SandboxFacts>,
 }
 
 /// The first items, and how many there were.
@@ -182,6 +186,11 @@ impl Summary {
         match decision.verdict {
             Verdict::Allow => {
                 self.allowed += 1;
+                match row.sandbox_in_words() {
+                    Some(sandbox) => self.sandboxed.add(&format!("{target} with {sandbox}"), &example()),
+                    None if decision.child_tool.is_some() => self.unconfined.add(&target, &example()),
+                    None => {}
+                }
                 match row.effect.filter(|_| decision.child_tool.is_some()) {
                     Some(Effect::Write | Effect::Mixed) => self.writes.add(|| Call::new(row)),
                     Some(Effect::Unknown) => self.possible_writes.add(&target, &example()),
@@ -233,6 +242,7 @@ impl Call {
             },
             answer: short(&row.answer().unwrap_or_default()),
             ending: row.ending().unwrap_or_else(|| "refused".to_owned()),
+            sandbox: row.sandbox,
         }
     }
 }

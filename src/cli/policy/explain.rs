@@ -107,6 +107,8 @@ impl Explain {
                     tool.facts.destructive
                 )
             }));
+            let sandbox = entities.target.tool().and_then(|tool| tool.sandbox);
+            lines.extend(sandbox.map(|sandbox| format!("sandbox:   with {sandbox}")));
             lines.extend(
                 entities
                     .target

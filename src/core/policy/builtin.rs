@@ -41,6 +41,11 @@ const RELEASED: &[(&str, &str)] = &[
         SCHEMA.0,
         "45629fc6b51fdf6ed75518584b3ed4048fa28534c84d818965aa6b28ef1c0571",
     ),
+    // The schema of a folder that reads `context.sandbox`.
+    (
+        SCHEMA.0,
+        "c93ebfb7276497005cca5e66ee222ec0222310626b3adac530fa447da6a7ab31",
+    ),
     (
         GUARDS.0,
         "ec76c7c6b0f760d9d7589815625e1e8cc1b9108bffaea076f22a8e07c688a545",
@@ -74,10 +79,13 @@ mod tests {
             are_released(&sources(&[SCHEMA, GUARDS, NO_ARGS])),
             "add the new digest to RELEASED"
         );
-        let with_consent = include_str!("../../../policies/builtin/schema-with-consent.cedarschema");
-        assert!(are_released(&sources(&[(SCHEMA.0, with_consent), GUARDS])));
-        let extended = include_str!("../../../policies/builtin/schema-extended.cedarschema");
-        assert!(are_released(&sources(&[(SCHEMA.0, extended), GUARDS])));
+        for later in [
+            include_str!("../../../policies/builtin/schema-with-consent.cedarschema"),
+            include_str!("../../../policies/builtin/schema-extended.cedarschema"),
+            include_str!("../../../policies/builtin/schema-with-sandbox.cedarschema"),
+        ] {
+            assert!(are_released(&sources(&[(SCHEMA.0, later), GUARDS])));
+        }
         assert!(!are_released(&sources(&[SCHEMA, NO_ARGS])));
         assert!(!are_released(&sources(&[SCHEMA, GUARDS, DEFAULT])));
     }

@@ -1,4 +1,4 @@
-//! Who and what a request is about: all of it but its context.
+//! Who and what a request is about: all of it that stays the same from call to call.
 
 use std::collections::BTreeSet;
 
@@ -26,8 +26,20 @@ pub struct ToolEntity {
     pub server: String,
     /// The scopes that a caller needs for that server.
     pub server_scopes: BTreeSet<String>,
+    /// A request has this in its context.
+    pub sandbox: Option<SandboxFacts>,
     pub name: String,
     pub facts: ToolFacts,
+}
+
+/// What a server's sandbox leaves open.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SandboxFacts {
+    /// It may connect to some domain.
+    pub network: bool,
+    /// It may write somewhere outside its private folders.
+    pub writes: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use time::UtcDateTime;
 
-use super::entities::{Effect, MethodFacts, Pin, Principal, RequestEntities, Target, ToolEntity, ToolFacts};
+use super::entities::{
+    Effect, MethodFacts, Pin, Principal, RequestEntities, SandboxFacts, Target, ToolEntity, ToolFacts,
+};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::timestamp::Timestamp;
 
@@ -126,15 +128,17 @@ impl RecordedRequest<'_> {
         if with_parents.any(|entity| entity.uid != principal && entity.uid != resource) {
             return None;
         }
+        let [method, sandbox] = self.context.pick(["method", "sandbox"]);
+        let sandbox = sandbox.map(Json::to_strictly).transpose().ok()?;
         let target = match (&*action.r#type, &*action.id) {
-            ("Action", "run") => Target::Run(entities.method(&resource)?),
+            ("Action", "run") if sandbox.is_none() => Target::Run(entities.method(&resource)?),
             ("Action", "call") => {
-                let step_of = match self.context.get("method") {
+                let step_of = match method {
                     Some(reference) => Some(entities.method(&reference.get("__entity")?.to().ok()?)?),
                     None => None,
                 };
                 Target::Call {
-                    tool: entities.tool(&resource)?,
+                    tool: entities.tool(&resource, sandbox)?,
                     step_of,
                 }
             }
@@ -180,7 +184,7 @@ impl<'a> EntityList<'a> {
         })
     }
 
-    fn tool(&self, uid: &Uid<'_>) -> Option<ToolEntity> {
+    fn tool(&self, uid: &Uid<'_>, sandbox: Option<SandboxFacts>) -> Option<ToolEntity> {
         let Entity { attrs, parents, .. } = self.find("Tool", uid)?;
         let server = self
             .find("Server", &attrs.server.as_ref()?.uid)
@@ -192,6 +196,7 @@ impl<'a> EntityList<'a> {
         Some(ToolEntity {
             server: server.uid.id.to_string(),
             server_scopes: server.attrs.scopes.as_deref()?.clone(),
+            sandbox,
             name: name.to_owned(),
             facts: ToolFacts {
                 effect: attrs.effect?,

@@ -61,6 +61,8 @@ pub enum ReplayError {
     ImpossibleEffect,
     #[error("its request's `pin` and its policy disagree on whether the server is pinned")]
     ImpossiblePin,
+    #[error("it has one of `sandboxDigest` and `context.sandbox` without the other")]
+    HalfASandbox,
     #[error("its `reasons` are not the policies that decide its request")]
     WrongReasons,
     #[error("its `code` is not the one that its policy gives")]
@@ -154,6 +156,7 @@ impl<'a> Replay<'a> {
             self.note_use(digest);
         }
         let Some(request) = &decision.request else {
+            check_sandbox(decision, None)?;
             let needs_none = decision.verdict == Verdict::Reject || is_refresh(decision);
             return if needs_none {
                 Ok(())
@@ -164,6 +167,7 @@ impl<'a> Replay<'a> {
         let request: RecordedRequest<'_> = request.view().to().map_err(ReplayError::MalformedRequest)?;
         let entities = request.read_entities().ok_or(ReplayError::EntitiesDisagree)?;
         check_names(decision, &entities)?;
+        check_sandbox(decision, entities.target.tool())?;
 
         let must_be_approved = !self.approved.is_empty();
         let (policy, compiled) = self.stated_and_compiled(decision)?;
@@ -263,6 +267,15 @@ fn check_names(decision: &Decision, entities: &RequestEntities) -> Result<(), Re
         Ok(())
     } else {
         Err(ReplayError::OtherNames)
+    }
+}
+
+/// A record says that its call had a sandbox only if policy was told the same.
+fn check_sandbox(decision: &Decision, tool: Option<&ToolEntity>) -> Result<(), ReplayError> {
+    if decision.sandbox_digest.is_some() == tool.is_some_and(|tool| tool.sandbox.is_some()) {
+        Ok(())
+    } else {
+        Err(ReplayError::HalfASandbox)
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::describe::VisibleServer;
 use super::{DEFAULT_LIMIT, Discovery, best, method_document};
 use crate::catalog::search;
+use crate::children::{self, ServerState};
 use crate::core::text;
 use crate::gateway::surface::ResultKind;
 use crate::policy::Visibility;
@@ -16,9 +17,8 @@ use crate::refusal::Audience;
 impl Discovery<'_> {
     pub(super) fn notes(&self, audience: Audience) -> Vec<String> {
         let mut notes = Vec::from_iter(self.never_listed(audience));
-        for VisibleServer { server, .. } in &self.seen {
-            let why = server
-                .unusable()
+        for VisibleServer { server, .. } in self.seen.iter().filter(|seen| seen.state == ServerState::Unavailable) {
+            let why = children::why_unavailable(server)
                 .map(|why| format!("`{}` is unavailable until its entry is corrected: {why}.", server.name));
             notes.extend(why.map(|why| self.gateway.masked_text(&why)));
         }
@@ -44,7 +44,7 @@ impl Discovery<'_> {
         let unlisted = self
             .seen
             .iter()
-            .filter(|seen| seen.view.known.is_none() && seen.server.unusable().is_none());
+            .filter(|seen| seen.view.known.is_none() && seen.state != ServerState::Unavailable);
         let unlisted: Vec<_> = unlisted.map(|seen| seen.server.name.as_str()).collect();
         let first = unlisted.first()?;
         let remedy = match audience {

@@ -142,7 +142,9 @@ impl Range {
 fn is_new(record: &Record) -> bool {
     match record {
         Record::Policy(snapshot) => is_new_policy(snapshot),
-        Record::Decision(decision) => decision.is_held() || decision.ends_a_request() || decision.salted,
+        Record::Decision(decision) => {
+            decision.is_held() || decision.ends_a_request() || decision.salted || decision.sandbox_digest.is_some()
+        }
         Record::Outcome(outcome) => outcome.salted,
         Record::Recovery(recovery) => recovery.outcome.as_ref().is_some_and(|outcome| outcome.salted),
         Record::Approval(_) | Record::Erasure(_) => true,

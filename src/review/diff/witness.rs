@@ -135,6 +135,8 @@ fn draft(model: &Env) -> Option<Value> {
     let approved_by = get("context.approval.by").map(
         |by| json!({"by": by, "groups": get("context.approval.groups"), "presence": get("context.approval.presence")}),
     );
+    let sandbox = get("context.sandbox.network")
+        .map(|network| json!({"network": network, "writes": get("context.sandbox.writes")}));
     let history = readings(model)
         .into_iter()
         .map(|(name, reading)| (name, json!(reading.before)));
@@ -142,6 +144,7 @@ fn draft(model: &Env) -> Option<Value> {
         "history": Map::from_iter(history),
         "confirmed": get("context has confirmed")?,
         "approvedBy": approved_by,
+        "sandbox": sandbox,
         "principal": get("principal"),
         "groups": groups.map(|group| group.id().unescaped()).collect::<Vec<_>>(),
         "scopes": get("principal.scopes")?,
@@ -251,6 +254,7 @@ fn plainer(draft: &Value, declared: &DeclaredArguments, policies: [&Policy; 2]) 
         "destructive",
         "allowWrites",
         "confirmed",
+        "sandbox",
     ];
     changes.extend(optional.map(|key| (format!("/{key}"), None)));
 
@@ -350,6 +354,7 @@ fn in_words(case: &Case) -> String {
             .iter()
             .map(|(name, before)| format!(", when `{name}` stands at {}", before.text())),
     );
+    words.extend(case.sandbox.map(|sandbox| format!(", in a sandbox with {sandbox}")));
     if case.confirmed {
         words.push_str(", confirmed");
     }

@@ -4,6 +4,7 @@ mod clients;
 mod ledger;
 mod masking;
 mod rules;
+mod sandbox;
 mod servers;
 
 use std::fmt::Display;
@@ -25,7 +26,7 @@ pub struct Doctor<'a> {
 #[derive(Serialize)]
 pub struct Finding {
     pub level: Level,
-    /// `config`, `servers`, `masking`, `policies`, `pins`, `methods`, `ledger` or `clients`.
+    /// `config`, `servers`, `sandbox`, `masking`, `policies`, `pins`, `methods`, `ledger` or `clients`.
     pub check: &'static str,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,7 +58,8 @@ impl Doctor<'_> {
         let config = self.config(&mut Report::on("config", &mut findings));
         if let Some(config) = &config {
             let expander = Expander::new(&self.places.home, self.secrets);
-            self.servers(config, &expander, &catalog, &mut Report::on("servers", &mut findings));
+            let ready = self.servers(config, &expander, &catalog, &mut Report::on("servers", &mut findings));
+            self.sandboxes(&ready, &mut Report::on("sandbox", &mut findings));
             self.masking(config, &expander, &mut Report::on("masking", &mut findings));
         }
         let policy = self.policies(&mut Report::on("policies", &mut findings));

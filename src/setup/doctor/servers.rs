@@ -1,11 +1,12 @@
 //! The config, and whether each server could start.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Doctor, Level, Report};
 use crate::catalog::Catalog;
 use crate::children;
-use crate::config::{Config, Endpoint, Entry, Expander, Local, Server};
+use crate::config::{Config, Endpoint, Entry, Expander, GatewayFiles, Local, Server};
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
 use crate::core::text::{self, count};
@@ -36,7 +37,16 @@ impl Doctor<'_> {
         Some(config)
     }
 
-    pub(super) fn servers(&self, config: &Config, expander: &Expander<'_>, catalog: &Catalog, report: &mut Report<'_>) {
+    /// It gives those with no fault.
+    pub(super) fn servers(
+        &self,
+        config: &Config,
+        expander: &Expander<'_>,
+        catalog: &Catalog,
+        report: &mut Report<'_>,
+    ) -> Vec<Server> {
+        let files = Arc::new(GatewayFiles::new(self.places, config.entries.values(), expander));
+        let mut servers = Vec::new();
         let mut unlisted = Vec::new();
         let mut unproxied = BTreeMap::<_, Vec<_>>::new();
         for (name, entry) in report
@@ -46,7 +56,7 @@ impl Doctor<'_> {
             // The gateway carries on without such a server.
             let is_optional = config.imported.contains_key(name) || entry.unusable.is_some();
             let level = if is_optional { Level::Warning } else { Level::Error };
-            let ready = resolve(name, entry, expander).and_then(|server| Ok((self.way_to(&server)?, server)));
+            let ready = resolve(name, entry, expander, &files).and_then(|server| Ok((self.way_to(&server)?, server)));
             let Some((way, server)) = report.unless(level, ready.map_err(|error| error.at(format!("`{name}`")))) else {
                 continue;
             };
@@ -63,6 +73,7 @@ impl Doctor<'_> {
             if let Endpoint::Local(local) = &server.endpoint {
                 unproxied.entry(lacking_proxy_variables(local)).or_default().push(name);
             }
+            servers.push(server);
         }
         if let Some(names) = quoted(unlisted) {
             let message = format!("never started, so a search does not find their tools yet: {names}");
@@ -79,6 +90,7 @@ impl Doctor<'_> {
                 format!(r#"give each that needs the network "inheritEnv": {list}"#),
             );
         }
+        servers
     }
 
     /// How the server is reached, if nothing stands in the way.
@@ -95,8 +107,8 @@ impl Doctor<'_> {
 }
 
 /// Resolving stops at the first variable that is not set. A person wants them all.
-fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>) -> Result<Server> {
-    Server::new(name, entry, expander).or_else(|error| {
+fn resolve(name: &str, entry: &Entry, expander: &Expander<'_>, files: &Arc<GatewayFiles>) -> Result<Server> {
+    Server::new(name, entry, expander, files).or_else(|error| {
         let needed = entry
             .references()?
             .into_iter()

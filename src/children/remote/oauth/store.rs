@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
 use rmcp::transport::auth::OAuthTokenResponse;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::config::user_folder;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::json::JsonBuf;
@@ -93,11 +93,9 @@ pub struct Locked<'a> {
 impl Store {
     /// The URL is part of the name, so a config that gives a known name another URL gets no token.
     pub fn new(server: &str, url: &Url) -> Result<Self> {
-        let folders = etcetera::choose_base_strategy()
-            .map_err(|cause| Error::new(format!("there is nowhere to keep OAuth tokens: {cause}")).help("set HOME"))?;
         let name = format!("{server}-{:.32}.json", Digest::of(&[url.as_str()]));
         Ok(Self {
-            path: folders.config_dir().join("metamcp").join("oauth").join(name),
+            path: user_folder()?.join("oauth").join(name),
         })
     }
 

@@ -1,0 +1,184 @@
+//! Starting a sandbox, and the gateway's hold on one that runs.
+
+mod bubblewrap;
+mod channel;
+mod init;
+mod private;
+mod proxy;
+mod seccomp;
+mod watch;
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStdin;
+use tokio_util::sync::DropGuard;
+
+use self::channel::{Job, Program};
+use self::private::Private;
+use self::proxy::Proxy;
+use self::watch::Watch;
+use super::plan::Plan;
+use super::refused::RefusedConnections;
+use crate::children::process::{Process, locate};
+use crate::config::{Local, Profile};
+use crate::core::error::{Error, Result};
+
+pub use self::init::run_if_init;
+
+/// How long bubblewrap may take to build a sandbox.
+const SETUP_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Sandbox {
+    /// When this closes, however the gateway ends, process 1 of the sandbox ends all in it.
+    channel: UnixStream,
+    watch: Watch,
+    _proxy: DropGuard,
+}
+
+/// A sandbox that is ready to be built.
+struct Launch {
+    command: Command,
+    channel: UnixStream,
+    job: Job,
+    watch: Watch,
+}
+
+impl Sandbox {
+    /// Whether its mounts still cover what they were made for. If not, the child needs a new sandbox.
+    pub fn is_intact(&self) -> bool {
+        self.watch.is_unchanged()
+    }
+
+    pub fn end(&self) {
+        let _ = self.channel.shutdown(Shutdown::Write);
+    }
+}
+
+/// The server's plan, unless something is known to stand in its way. It starts nothing and writes nothing.
+pub fn check(local: &Local, profile: &Profile) -> Result<Plan> {
+    bubblewrap::find(&profile.gateway_files.writable)?;
+    Plan::new(local, profile)
+}
+
+/// `owner` is a name for the private folders that no other child has.
+pub async fn start(
+    local: &Local,
+    profile: &Profile,
+    owner: &str,
+    refused: Arc<RefusedConnections>,
+) -> Result<(Process, Sandbox)> {
+    let program = locate(local)?;
+    let plan = Plan::new(local, profile)?;
+    let private = Private::create(&profile.gateway_files.sandboxes, owner)?;
+    for folder in &plan.to_create {
+        std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
+    }
+    let Launch {
+        command,
+        channel,
+        mut job,
+        watch,
+    } = Launch::new(plan, &local.cwd, &private, &profile.gateway_files.writable)?;
+    job.forwarded = proxy::forwarded(&profile.network);
+    job.program = Some(Program {
+        path: program.into(),
+        args: local.args.clone(),
+        env: local.env.clone().into_iter().collect(),
+        home_links: private::home_links(profile),
+    });
+
+    let (input, stdin) = io::pipe().map_err(Error::new)?;
+    let stdin = ChildStdin::from_std(OwnedFd::from(stdin).into()).map_err(Error::new)?;
+    let mut process = Process::start(command.into(), Some(stdin))?;
+    let handing_over = tokio::task::spawn_blocking(move || {
+        let listeners = channel::hand_over(&channel, &job, input.into())?;
+        io::Result::Ok((channel, listeners))
+    });
+    let (channel, listeners): (_, Vec<TcpListener>) = match handing_over.await.map_err(Error::new)? {
+        Ok(ready) => ready,
+        Err(cause) => {
+            let mut said = String::new();
+            let _ = tokio::time::timeout(Duration::from_secs(1), process.stderr.read_to_string(&mut said)).await;
+            return Err(bubblewrap::failure(&said, &cause));
+        }
+    };
+    let sandbox = Sandbox {
+        channel,
+        watch,
+        _proxy: Proxy::new(&profile.network, &local.env, refused)
+            .serve(listeners)
+            .map_err(Error::new)?,
+    };
+    Ok((process, sandbox))
+}
+
+/// Builds the server's sandbox, and starts nothing in it. It writes only to a scratch folder.
+pub fn try_out(local: &Local, profile: &Profile) -> Result<Plan> {
+    let mut trial = Plan::new(local, profile)?;
+    for folder in std::mem::take(&mut trial.to_create) {
+        trial.mounts.0.remove(&folder);
+        trial.watched.remove(&folder);
+    }
+    build_and_end(trial, &local.cwd, &profile.gateway_files.writable)?;
+    Plan::new(local, profile)
+}
+
+/// [`try_out`], for a sandbox with only the system's files in it.
+pub fn try_machine() -> Result<()> {
+    build_and_end(Plan::of_the_system(), Path::new("/usr"), &[])
+}
+
+fn build_and_end(plan: Plan, cwd: &Path, writable: &[PathBuf]) -> Result<()> {
+    let scratch = tempfile::tempdir().map_err(|cause| Error::io("write to", &std::env::temp_dir(), &cause))?;
+    let private = Private::create(scratch.path(), "trial")?;
+    let Launch {
+        mut command,
+        channel,
+        job,
+        ..
+    } = Launch::new(plan, cwd, &private, writable)?;
+    let spawned = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+    let mut bubblewrap = spawned.map_err(|cause| Error::io("start", command.get_program().as_ref(), &cause))?;
+    drop(command);
+    let handed_over = io::pipe().and_then(|(input, _)| channel::hand_over(&channel, &job, input.into()));
+    drop(channel);
+    if handed_over.is_err() {
+        let _ = bubblewrap.kill();
+    }
+    let mut said = String::new();
+    let _ = bubblewrap.stderr.take().map(|mut it| it.read_to_string(&mut said));
+    let _ = bubblewrap.wait();
+    handed_over
+        .map(drop)
+        .map_err(|cause| bubblewrap::failure(&said, &cause))
+}
+
+impl Launch {
+    fn new(plan: Plan, cwd: &Path, private: &Private, writable: &[PathBuf]) -> Result<Self> {
+        let (watch, mounted) = Watch::new(&plan)?;
+        let mut command = bubblewrap::command(&bubblewrap::find(writable)?, plan, cwd, private)?;
+        let (channel, far_end) = UnixStream::pair().map_err(Error::new)?;
+        channel.set_read_timeout(Some(SETUP_LIMIT)).map_err(Error::new)?;
+        channel.set_write_timeout(Some(SETUP_LIMIT)).map_err(Error::new)?;
+        command.stdin(OwnedFd::from(far_end));
+        let job = Job {
+            mounted,
+            forwarded: Vec::new(),
+            program: None,
+        };
+        Ok(Self {
+            command,
+            channel,
+            job,
+            watch,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Gathering the [`GatewayFiles`] of a set-up.
+
+use std::path::PathBuf;
+
+use super::clients::Client;
+use super::entry::Entry;
+use super::expand::Expander;
+use super::gateway_files::{GatewayFile, GatewayFiles};
+use super::ledger::LedgerPlace;
+use super::places::{Places, user_folder};
+use crate::disk;
+
+const MOVE_IT: &str = "move it into .metamcp/, or leave its folder out of the sandbox";
+
+impl GatewayFiles {
+    pub fn new<'a>(places: &Places, entries: impl Iterator<Item = &'a Entry> + Clone, expander: &Expander<'_>) -> Self {
+        let sandboxes: Vec<_> = entries.clone().filter_map(Entry::sandbox).collect();
+        if sandboxes.is_empty() {
+            return Self::default();
+        }
+        let mut edited_folders = vec![places.policies.path.clone(), places.methods.path.clone()];
+        edited_folders.extend(places.shadow.iter().flat_map(std::path::absolute));
+        // A gateway that is started with no flags would believe whatever it found in the default folder.
+        let mut folders = vec![places.state.clone(), disk::parent(&places.own_config()).to_owned()];
+        folders.extend(user_folder());
+        folders.extend(edited_folders.iter().cloned());
+        // An entry whose paths cannot be resolved never starts.
+        let writable = sandboxes.iter().flat_map(|rules| rules.writable(expander)).flatten();
+        Self {
+            folders,
+            edited_folders,
+            files: files(places, entries, expander),
+            client_lists: client_lists(places)
+                .filter(|path| path.starts_with(&places.home))
+                .collect(),
+            ledger: places.ledger.file().map(PathBuf::from),
+            writable: writable.collect(),
+            sandboxes: places.state.join("sandbox"),
+        }
+    }
+}
+
+fn files<'a>(places: &Places, entries: impl Iterator<Item = &'a Entry>, expander: &Expander<'_>) -> Vec<GatewayFile> {
+    let file = |path, role, remedy, hides_its_folder| GatewayFile {
+        path,
+        role,
+        remedy,
+        hides_its_folder,
+    };
+    let adopt = "move it to .metamcp/mcp.json, as `metamcp init --adopt` does";
+    let mut files = vec![file(places.config.path.clone(), "the config", adopt, true)];
+    match &places.ledger {
+        LedgerPlace::File(path) => files.push(file(path.clone(), "the ledger", MOVE_IT, true)),
+        LedgerPlace::Database(database) => {
+            let tls = [&database.tls.roots, &database.tls.certificate, &database.tls.key];
+            let paths = tls.into_iter().flatten().flat_map(std::path::absolute);
+            files.extend(paths.map(|path| file(path, "a TLS file of the ledger's database", MOVE_IT, false)));
+        }
+    }
+    let env_files = entries.filter_map(|entry| entry.env_file.as_ref());
+    let env_files = env_files.flat_map(|path| expander.expand("envFile", path));
+    files.extend(env_files.map(|path| file(places.home.join(path), "an `envFile`", MOVE_IT, false)));
+    if places.import {
+        let remedy = "move the servers into .metamcp/ with `metamcp init --adopt`, and leave out --import";
+        files.extend(client_lists(places).map(|path| file(path, "a file that --import reads", remedy, true)));
+    }
+    files
+}
+
+fn client_lists(places: &Places) -> impl Iterator<Item = PathBuf> {
+    let lists = Client::ALL.into_iter().flat_map(|client| client.lists(&places.home));
+    lists.map(|list| list.path)
+}
