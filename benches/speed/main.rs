@@ -19,6 +19,7 @@ mod http;
 mod issuer;
 mod launch;
 mod peer;
+mod sandbox;
 mod stall;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
@@ -44,7 +45,7 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 13] = [
+    let parts: [(&str, fn()); 14] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
@@ -58,6 +59,7 @@ fn main() {
         ("content", witnessed::content),
         ("fleet", fleet::fleet),
         ("fair", fair::fair),
+        ("sandbox", sandbox::sandbox),
     ];
     let wanted: Vec<_> = std::env::args_os().skip(1).filter(|word| word != "--bench").collect();
     for (name, part) in parts
