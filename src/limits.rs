@@ -47,4 +47,8 @@ pub const NOTE_BYTES: usize = KIB;
 /// The paths and domains of one sandbox's profile, together.
 pub const SANDBOX_RULES: usize = 1_000;
 /// The connections that one sandboxed child has open through the gateway. Further ones wait.
+#[cfg(target_os = "linux")]
 pub const SANDBOX_CONNECTIONS: usize = 128;
+
+/// How long a child has to clean up, once it has been asked to end.
+pub const TERM_GRACE: Duration = Duration::from_secs(1);

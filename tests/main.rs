@@ -23,6 +23,7 @@ mod methods;
 mod policy;
 mod project;
 mod remote;
+mod sandbox;
 mod search;
 mod segments;
 mod setup;

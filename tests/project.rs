@@ -10,7 +10,8 @@ use crate::support::shipped;
 pub fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let found = paths.flat_map(|path| {
-        if path.is_dir() {
+        let is_installed = path.ends_with("node_modules") || path.file_name().unwrap().as_encoded_bytes()[0] == b'.';
+        if path.is_dir() && !is_installed {
             files(path, extension)
         } else {
             vec![path]
@@ -64,9 +65,10 @@ fn every_link_in_the_docs_leads_somewhere() {
 
 #[test]
 fn every_test_that_the_table_of_attacks_names_exists() {
-    let tests: Vec<_> = files(shipped("tests"), "rs")
+    let tests: Vec<_> = [files(shipped("tests"), "rs"), files(shipped("tests/interop"), "py")]
+        .concat()
         .iter()
-        .flat_map(|path| found(r"#\[test\]\s*fn (\w+)", path))
+        .flat_map(|path| found(r"(?:#\[test\]\s*fn|\ndef) (\w+)", path))
         .collect();
     let named = found(r"`([a-z0-9]+(?:_[a-z0-9]+){3,})`", Path::new(&shipped("SECURITY.md")));
     assert!(named.len() > 20);

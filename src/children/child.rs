@@ -13,7 +13,7 @@ use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
 use super::remote::TokenExchange;
-use super::sandbox::{RefusedConnections, Sandbox};
+use super::sandbox::{Check, RefusedConnections, Sandbox};
 use super::state::ServerState;
 use crate::catalog::Catalog;
 use crate::config::Server;
@@ -75,9 +75,9 @@ impl Child {
     }
 
     /// Retires it if a file has been replaced that its sandbox hides or shows.
-    pub fn check_sandbox(&self) {
+    pub fn check_sandbox(&self, check: Check) {
         let sandbox = self.sandbox.get().and_then(Weak::upgrade);
-        if sandbox.is_some_and(|sandbox| !self.retired.is_cancelled() && !sandbox.is_intact()) {
+        if sandbox.is_some_and(|sandbox| !self.retired.is_cancelled() && !sandbox.is_intact(check)) {
             tracing::info!(
                 "server `{}` needs a new sandbox, since one of its paths has changed",
                 self.server.name

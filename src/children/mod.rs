@@ -135,7 +135,10 @@ impl Children {
         if let Some(exchange) = &instance.exchange {
             exchange.note_caller(options.token.ok_or_else(|| needs_a_token(server))?);
         }
-        instance.child.iter().for_each(|child| child.check_sandbox());
+        instance
+            .child
+            .iter()
+            .for_each(|child| child.check_sandbox(sandbox::Check::Quick));
         if let Some(child) = instance.child.as_ref().filter(|child| child.takes_calls()) {
             return Ok(Claim::new(child));
         }

@@ -11,10 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbox::Inbox;
 use super::link::{Fault, Link, Request};
-use super::process::{Process, TERM_GRACE};
+use super::process::Process;
 use super::sandbox::Sandbox;
 use crate::core::error::Result;
 use crate::core::limits::KIB;
+use crate::limits::TERM_GRACE;
 use crate::secrets::Masker;
 use crate::wire::{Frame, Frames, Outbox};
 

@@ -17,7 +17,7 @@ use super::link::{CallOptions, Fault, Link};
 use super::process::Process;
 use super::refusals::{cannot_be_confined, unavailable};
 use super::remote::Http;
-use super::sandbox::{self, Sandbox};
+use super::sandbox::{self, Check, Sandbox};
 use super::session::Session;
 use super::stdio::{Stderr, Stdio};
 use crate::config::{Endpoint, Lifecycle, Local};
@@ -210,6 +210,6 @@ async fn start_process(child: &Child, local: &Local) -> Result<(Process, Option<
 async fn watch_sandbox(child: &Child) {
     loop {
         sleep(SANDBOX_INTERVAL).await;
-        child.check_sandbox();
+        child.check_sandbox(Check::EachPath);
     }
 }

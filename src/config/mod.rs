@@ -4,6 +4,7 @@
 
 pub mod clients;
 mod dialect;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux builds a sandbox"))]
 mod domain;
 mod entry;
 mod expand;
@@ -35,7 +36,9 @@ pub use self::import::{ImportStatus, arrival, movable};
 pub use self::ledger::{Database, LedgerPlace, PASSWORD_VARIABLE};
 pub use self::name::check_name;
 pub use self::places::{Place, Places, SHARED_CONFIG, user_folder};
-pub use self::sandbox::{Network, Profile, SandboxEntry};
+#[cfg(target_os = "linux")]
+pub use self::sandbox::Network;
+pub use self::sandbox::{Profile, SandboxEntry};
 pub use self::server::{Endpoint, Lifecycle, Local, Remote, Server, TokenExchange};
 pub use self::switches::Switches;
 

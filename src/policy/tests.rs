@@ -287,7 +287,7 @@ fn partial_evaluation_never_rules_out_what_cedar_would_allow() {
     let mut allowed = 0;
     let mut hidden = 0;
     let mut certainly_denied = 0;
-    for _ in 0..100 {
+    for _ in 0..150 {
         let case = Case::new(&mut random);
         let Case { text, policy, .. } = &case;
         for _ in 0..4 {

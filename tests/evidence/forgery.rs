@@ -58,6 +58,10 @@ mod a_record_that_its_policy_or_its_neighbours_contradict_fails {
             records[3]["decision"] = json!("allow");
             remove(&mut records[3]["request"]["context"], "allowWrites");
         } => "replay" at 3;
+        a_sandbox_that_policy_was_not_told_of: |records| records[1]["sandboxDigest"] = json!("0".repeat(64)) => "replay" at 1;
+        a_sandbox_with_no_profile: |records| {
+            records[1]["request"]["context"]["sandbox"] = json!({"network": false, "writes": false});
+        } => "replay" at 1;
         a_policy_whose_text_is_changed: |records| records[0]["sources"]["p.cedar"] = json!("") => "policy" at 0;
         a_decision_before_its_policy: |records| records.swap(0, 1) => "policy" at 0;
         an_outcome_of_a_denial: |records| records[2]["call"] = json!(3) => "outcome" at 2;

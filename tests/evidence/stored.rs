@@ -39,7 +39,7 @@ fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
     let samples = std::fs::read_dir(shipped("fixtures/stored")).unwrap().flatten();
     let mut samples: Vec<_> = samples.map(|sample| sample.file_name()).collect();
     samples.sort();
-    assert_eq!(samples, ["2.0.0", "approvals", "tallies", "witnessed"]);
+    assert_eq!(samples, ["2.0.0", "approvals", "sandboxed", "tallies", "witnessed"]);
     assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
 }
 
@@ -103,6 +103,26 @@ fn stored_tallies_still_open() {
         project.run(&["log", "--shadow"]).ok().says("shadow: deny (budget)");
     });
     assert_eq!(found["history"], json!({"checked": 6, "unchecked": 0}));
+}
+
+#[test]
+fn stored_sandboxed_calls_still_open() {
+    let found = opens("sandboxed", |project, flags| {
+        let unconfined = project.command(&["call", "a", "read"]).args(flags).run();
+        unconfined.exits(1).says("needs-sandbox");
+        project
+            .run(&["show", "1"])
+            .ok()
+            .says("no network and no writes, profile");
+        let replay = project.command(&["policy", "replay"]).args(flags).run();
+        replay.ok();
+    });
+    assert_eq!(found["replayed"], 3);
+
+    let project = Project::empty();
+    let bundle = stored("sandboxed", "bundle.json");
+    project.run(&["report", &bundle, "--out", "r.html"]).ok();
+    assert_has(&project.read("r.html"), "1 of 1 allowed call ran in a sandbox");
 }
 
 /// `aics-witness` cosigned it. The ledger's first segment is pruned and its second is closed. Bob's content is erased.

@@ -11,7 +11,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 TOOL = {"name": "run", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
@@ -52,8 +51,8 @@ def leave_behind(lock):
 
 def run(line):
     try:
-        text, failed = json.dumps(eval(line, globals() | {"Path": Path, "time": time}), default=str), False
-    except Exception as error:
+        text, failed = json.dumps(eval(line, globals() | {"Path": Path}), default=str), False
+    except (OSError, RuntimeError, ArithmeticError) as error:
         text, failed = errno.errorcode.get(getattr(error, "errno", None), str(error)), True
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 

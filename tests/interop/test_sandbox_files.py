@@ -144,7 +144,7 @@ def test_a_clients_list_can_be_read_and_not_changed(space):
 def test_a_denied_path_stays_denied_when_the_user_replaces_or_creates_it(space):
     space.write(".env", SECRET)
     space.write("private/a", SECRET)
-    space.servers(a=space.probe(allowWrite=["."], denyRead=[".env", "private", "later"]))
+    space.servers(a=space.probe(allowWrite=["."], denyRead=[".env", "private", "made/later"]))
     with space.gateway() as gateway:
         refused(gateway, read(".env"))
         save(space, ".env", SECRET)
@@ -152,8 +152,10 @@ def test_a_denied_path_stays_denied_when_the_user_replaces_or_creates_it(space):
         shutil.rmtree(space.root / "private")
         space.write("private/a", SECRET)
         refused(gateway, read("private/a"))
-        space.write("later", SECRET)
-        refused(gateway, read("later"))
+        gateway.value("os.mkdir('made')")
+        gateway.value("1")
+        space.write("made/later", SECRET)
+        refused(gateway, read("made/later"))
         # With no call, too.
         gateway.value("leave_behind('lock')")
         save(space, ".env", SECRET)

@@ -62,8 +62,9 @@ def test_a_name_with_a_private_address_needs_the_address_listed_and_a_denial_out
                 assert "is private and is not itself in `allowedDomains`" in gateway.failure(get(name), child)
             for spelling in ["127.0.0.1", "2130706433", "[::ffff:127.0.0.1]", "0.0.0.0"]:
                 assert "is private" in gateway.failure(tunnel(f"{spelling}:{server.server_port}"), "anything")
-            for line in [get(name), get(server.address), f"{direct(server)}[0]"]:
-                gateway.failure(line, "denied")
+            for line in [get(name), get(server.address)]:
+                assert "is in `deniedDomains`" in gateway.failure(line, "denied")
+            gateway.call("denied", "run", line=direct(server))
             assert server.seen == []
             assert gateway.value(get(name), "both").endswith("hello")
 
@@ -87,19 +88,22 @@ def test_the_users_own_proxy_is_used_and_its_password_is_not_shown(space):
 def test_no_unix_socket_is_reached_even_in_its_own_folders(space):
     space.servers(a=space.probe(allowWrite=["."]), free=space.probe(False))
     addresses = [str(space.root / "stream"), f"\0metamcp-test-{os.getpid()}"]
-    with socket.socket(socket.AF_UNIX) as named, socket.socket(socket.AF_UNIX) as abstract:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams:
-            datagrams.bind(str(space.root / "datagrams"))
-            lines = ["socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)[0].sendto(b'x', 'datagrams')"]
-            for listener, address in zip([named, abstract], addresses, strict=True):
-                listener.bind(address)
-                listener.listen()
-                lines.append(f"socket.socket(socket.AF_UNIX).connect({address!r})")
-            with space.gateway() as gateway:
-                for line in lines:
-                    assert gateway.failure(line) == "EPERM"
-                    gateway.value(line, "free")
-                assert gateway.value("len(socket.socketpair())") == 2
+    with (
+        socket.socket(socket.AF_UNIX) as named,
+        socket.socket(socket.AF_UNIX) as abstract,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams,
+    ):
+        datagrams.bind(str(space.root / "datagrams"))
+        lines = ["socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)[0].sendto(b'x', 'datagrams')"]
+        for listener, address in zip([named, abstract], addresses, strict=True):
+            listener.bind(address)
+            listener.listen()
+            lines.append(f"socket.socket(socket.AF_UNIX).connect({address!r})")
+        with space.gateway() as gateway:
+            for line in lines:
+                assert gateway.failure(line) == "EPERM"
+                gateway.value(line, "free")
+            assert gateway.value("len(socket.socketpair())") == 2
 
 
 def test_no_other_process_is_seen_or_signalled(space):

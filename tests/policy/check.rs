@@ -22,7 +22,7 @@ fn every_shipped_folder_is_valid_and_passes_its_cases() {
             .map(|path| shipped(path).into()),
         )
         .collect();
-    assert_eq!(folders.len(), 13);
+    assert_eq!(folders.len(), 14);
     for folder in folders.iter().map(|folder| folder.to_str().unwrap()) {
         project.run(&["policy", "check", folder]).ok();
         project.run(&["policy", "test", folder, "--strict"]).ok();

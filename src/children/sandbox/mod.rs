@@ -6,6 +6,7 @@
 //!
 //! Guarantee: a server with a profile starts through [`start`], or not at all.
 
+mod check;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mounts;
@@ -16,6 +17,7 @@ mod route;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
+pub use self::check::Check;
 #[cfg(target_os = "linux")]
 pub use self::linux::{Sandbox, check, run_if_init, start, try_machine, try_out};
 pub use self::mounts::Access;

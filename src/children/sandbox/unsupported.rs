@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::check::Check;
 use super::plan::Plan;
 use super::refused::RefusedConnections;
 use crate::children::process::Process;
@@ -11,7 +12,7 @@ use crate::core::error::{Error, Result};
 pub enum Sandbox {}
 
 impl Sandbox {
-    pub fn is_intact(&self) -> bool {
+    pub fn is_intact(&self, _: Check) -> bool {
         match *self {}
     }
 

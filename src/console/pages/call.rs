@@ -51,6 +51,7 @@ fn facts(view: &View<'_>, row: &Row, decision: &Decision) -> Markup {
                 @if let Some(client) = &decision.client { ", with a client that calls itself " code { (Text::new(client)) } }
             }
             @if let Some(effect) = row.effect { dt { "Effect" } dd { (word(&effect)) } }
+            @if let Some(sandbox) = row.sandbox_in_words() { dt { "Sandbox" } dd.why { (Text::new(sandbox)) } }
             @if let Some((step, run)) = decision.step.as_ref().zip(decision.run) {
                 dt { "Step" } dd { code { (Text::new(step)) } " of the run in " a href=(link_to_call(run)) { "record " (run) } }
             }

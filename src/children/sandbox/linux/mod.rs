@@ -25,6 +25,7 @@ use self::channel::{Job, Program};
 use self::private::Private;
 use self::proxy::Proxy;
 use self::watch::Watch;
+use super::check::Check;
 use super::plan::Plan;
 use super::refused::RefusedConnections;
 use crate::children::process::{Process, locate};
@@ -53,8 +54,8 @@ struct Launch {
 
 impl Sandbox {
     /// Whether its mounts still cover what they were made for. If not, the child needs a new sandbox.
-    pub fn is_intact(&self) -> bool {
-        self.watch.is_unchanged()
+    pub fn is_intact(&self, check: Check) -> bool {
+        self.watch.is_unchanged(check)
     }
 
     pub fn end(&self) {
@@ -75,8 +76,8 @@ pub async fn start(
     owner: &str,
     refused: Arc<RefusedConnections>,
 ) -> Result<(Process, Sandbox)> {
+    let plan = check(local, profile)?;
     let program = locate(local)?;
-    let plan = Plan::new(local, profile)?;
     let private = Private::create(&profile.gateway_files.sandboxes, owner)?;
     for folder in &plan.to_create {
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
@@ -122,7 +123,7 @@ pub async fn start(
 
 /// Builds the server's sandbox, and starts nothing in it. It writes only to a scratch folder.
 pub fn try_out(local: &Local, profile: &Profile) -> Result<Plan> {
-    let mut trial = Plan::new(local, profile)?;
+    let mut trial = check(local, profile)?;
     for folder in std::mem::take(&mut trial.to_create) {
         trial.mounts.0.remove(&folder);
         trial.watched.remove(&folder);

@@ -3,14 +3,20 @@
 //! The child cannot replace what is mounted, but the user can: an editor saves a file, or a checkout removes a folder and makes it
 //! again. The kernel then drops the mount, and the child would see the new file.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::children::sandbox::check::Check;
 use crate::children::sandbox::mounts::Access;
 use crate::children::sandbox::plan::Plan;
 use crate::core::error::{Error, Result};
@@ -26,6 +32,9 @@ pub struct Watch {
     expected: Vec<(PathBuf, Option<Identity>)>,
     /// While a file is open, no new one gets its inode's number.
     _open: Vec<File>,
+    /// An inotify that has every change to the folders above those paths since they were last found as expected. It saves
+    /// a call from looking at each. `None` if it is not known to have them all.
+    changes: Mutex<Option<File>>,
 }
 
 impl Identity {
@@ -59,13 +68,43 @@ impl Watch {
             expected.push((path.clone(), Some(identity)));
             files.push(file);
         }
-        Ok((Self { expected, _open: files }, mounted))
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
+        let watch = Self {
+            expected,
+            _open: files,
+            changes: Mutex::new(inotify.ok().map(File::from)),
+        };
+        watch.is_unchanged(Check::EachPath);
+        Ok((watch, mounted))
     }
 
-    pub fn is_unchanged(&self) -> bool {
+    pub fn is_unchanged(&self, check: Check) -> bool {
+        let mut changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
+        if check == Check::Quick && changes.as_ref().is_some_and(is_quiet) {
+            return true;
+        }
+        let inotify = changes.take().filter(|inotify| self.watch_folders(inotify));
         let mut expected = self.expected.iter();
-        expected.all(|(path, identity)| Identity::at(path) == *identity)
+        let is_unchanged = expected.all(|(path, identity)| Identity::at(path) == *identity);
+        *changes = inotify.filter(|_| is_unchanged);
+        is_unchanged
     }
+
+    /// False if one that exists cannot be watched.
+    fn watch_folders(&self, inotify: &File) -> bool {
+        let folders = self.expected.iter().flat_map(|(path, _)| path.ancestors().skip(1));
+        let events = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        BTreeSet::from_iter(folders).into_iter().all(|folder| {
+            let added = inotify::add_watch(inotify, folder, events);
+            matches!(added, Ok(_) | Err(Errno::NOENT | Errno::NOTDIR))
+        })
+    }
+}
+
+/// Takes some of the events, if there are any.
+fn is_quiet(mut inotify: &File) -> bool {
+    let read = inotify.read(&mut [0; 4096]);
+    read.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock)
 }
 
 /// A plan has real paths, so a link on the way is one that has been put there since.
