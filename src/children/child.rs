@@ -13,7 +13,7 @@ use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
 use super::remote::TokenExchange;
-use super::sandbox::{Check, RefusedConnections, Sandbox};
+use super::sandbox::{Check, Condition, RefusedConnections, Sandbox};
 use super::state::ServerState;
 use crate::catalog::Catalog;
 use crate::config::Server;
@@ -24,6 +24,7 @@ pub struct Child {
     /// The principal whose own it is, if its server is isolated.
     pub(super) owner: Option<String>,
     pub(super) sandbox: OnceLock<Weak<Sandbox>>,
+    has_outgrown_sandbox: AtomicBool,
     pub(super) refused: Arc<RefusedConnections>,
     pub(super) breaker: Arc<Breaker>,
     pub(super) exchange: Option<Arc<TokenExchange>>,
@@ -54,6 +55,7 @@ impl Child {
         Arc::new(Self {
             owner: server.owner(principal).map(str::to_owned),
             sandbox: OnceLock::new(),
+            has_outgrown_sandbox: AtomicBool::new(false),
             refused: Arc::new(RefusedConnections::new(&server.name)),
             server,
             breaker,
@@ -76,12 +78,12 @@ impl Child {
 
     /// Retires it if a file has been replaced that its sandbox hides or shows.
     pub fn check_sandbox(&self, check: Check) {
-        let sandbox = self.sandbox.get().and_then(Weak::upgrade);
-        if sandbox.is_some_and(|sandbox| !self.retired.is_cancelled() && !sandbox.is_intact(check)) {
-            tracing::info!(
-                "server `{}` needs a new sandbox, since one of its paths has changed",
-                self.server.name
-            );
+        let Some(sandbox) = self.sandbox.get().and_then(Weak::upgrade) else {
+            return;
+        };
+        if sandbox.check(check) != Condition::Intact && !self.has_outgrown_sandbox.swap(true, Relaxed) {
+            let name = &self.server.name;
+            tracing::info!("server `{name}` needs a new sandbox, since one of its paths has changed");
             self.retire();
         }
     }
@@ -151,6 +153,11 @@ impl Claim {
             .await
             .clone()
             .inspect(|_| self.0.has_served.store(true, Relaxed))
+    }
+
+    pub fn needs_a_new_sandbox(&self) -> bool {
+        self.0.check_sandbox(Check::Quick);
+        self.0.has_outgrown_sandbox.load(Relaxed)
     }
 
     pub fn awaits_capacity(&self) -> bool {

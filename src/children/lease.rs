@@ -71,6 +71,9 @@ impl Lease {
             Err(fault) => {
                 self.claim.report_fault(&fault, options);
                 let mut refusal = self.refusal_for(&fault);
+                if self.claim.needs_a_new_sandbox() {
+                    refusal.cause += "\nA path that its sandbox hides or shows changed during the call.";
+                }
                 refusal.cause.extend(refused().map(|refused| format!("\n{refused}")));
                 Err(refusal)
             }

@@ -98,8 +98,14 @@ impl Children {
         principal: &str,
         options: &CallOptions<'_>,
     ) -> Result<Lease, Refusal> {
-        let claim = self.claim(server, principal, options)?;
-        match options.bound(claim.ready(options)).await {
+        let (claim, ready) = loop {
+            let claim = self.claim(server, principal, options)?;
+            let ready = options.bound(claim.ready(options)).await;
+            if ready.is_err() || !claim.needs_a_new_sandbox() {
+                break (claim, ready);
+            }
+        };
+        match ready {
             Ok(started) => Ok(Lease {
                 connection: started?,
                 claim,
@@ -135,10 +141,6 @@ impl Children {
         if let Some(exchange) = &instance.exchange {
             exchange.note_caller(options.token.ok_or_else(|| needs_a_token(server))?);
         }
-        instance
-            .child
-            .iter()
-            .for_each(|child| child.check_sandbox(sandbox::Check::Quick));
         if let Some(child) = instance.child.as_ref().filter(|child| child.takes_calls()) {
             return Ok(Claim::new(child));
         }

@@ -23,10 +23,13 @@ pub fn needs_a_token(server: &str) -> Refusal {
     Refusal::not_sent(Code::Unavailable, cause)
 }
 
-/// Why `server` could not start now, as far as its entry and the disk tell.
+/// Why `server` could not start now, as far as its entry and this machine tell.
 pub fn why_unavailable(server: &Server) -> Option<Error> {
     match server.local().zip(server.sandbox()) {
-        Some((local, profile)) => sandbox::check(local, profile).err(),
+        Some((local, profile)) => {
+            let checked = sandbox::check(local, profile);
+            checked.and_then(|_| sandbox::try_machine(&profile.gateway_files)).err()
+        }
         None => server.unusable().cloned(),
     }
 }

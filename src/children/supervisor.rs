@@ -26,8 +26,9 @@ use crate::core::error::Result;
 
 /// Long enough for a launcher to download its package.
 const START_LIMIT: Duration = Duration::from_secs(300);
-/// How often a sandbox is checked between calls. It is checked before each call too.
+/// How often a sandbox is checked. It is checked before each call too.
 const SANDBOX_INTERVAL: Duration = Duration::from_millis(250);
+const IN_A_SANDBOX: &str = "\nIt runs in a sandbox. If it lacks a file, put that in `allowRead` or `allowWrite`.";
 
 impl Children {
     /// `predecessor` is the server's last child, which may not have ended yet.
@@ -74,7 +75,7 @@ impl Children {
             Ok(link) => link,
             // The breaker would hide the remedy, and no child has run.
             Err(error) if child.server.sandbox().is_some() => {
-                tracing::warn!("server `{}` is unavailable: {error}", child.server.name);
+                tracing::info!("server `{}` is unavailable: {error}", child.server.name);
                 let _ = child.started.set(Err(cannot_be_confined(&child.server.name, &error)));
                 return;
             }
@@ -82,9 +83,15 @@ impl Children {
         };
         let session = Session::new(child.server.clone(), link.clone(), inbox);
         let connection = Connection::new(session, self.masker.clone(), child.catalog.clone());
-        self.stopping.run_until_cancelled(self.serve(child, connection)).await;
-        child.retire();
-        link.close().await;
+        let life = async {
+            self.stopping.run_until_cancelled(self.serve(child, connection)).await;
+            child.retire();
+            link.close().await;
+        };
+        tokio::select! {
+            () = life => {}
+            () = watch_sandbox(child), if child.sandbox.get().is_some() => {}
+        }
         tracing::info!("server `{}` has stopped", child.server.name);
     }
 
@@ -137,6 +144,7 @@ impl Children {
             Err(fault) => {
                 let mut why = connection.describe(&fault);
                 why.extend(child.refused.since(started_at).map(|refused| format!("\n{refused}")));
+                why.extend(child.sandbox.get().map(|_| IN_A_SANDBOX));
                 child.fail(&why);
             }
             Ok(peer) if peer == "metamcp" && matches!(child.server.endpoint, Endpoint::Local(_)) => {
@@ -153,7 +161,6 @@ impl Children {
                 tokio::select! {
                     () = connection.session.closed() => {}
                     () = self.until_unwanted(child) => {}
-                    () = watch_sandbox(child), if child.sandbox.get().is_some() => {}
                 }
             }
         }

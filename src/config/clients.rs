@@ -262,7 +262,7 @@ impl List {
         }
         let entries = list
             .members()
-            .map(|(name, entry)| Ok((name.into_owned(), with_shared_rules(entry, file)?)));
+            .map(|(name, entry)| Ok((name.into_owned(), with_shared_rules(entry, file.get("sandbox"))?)));
         entries
             .collect::<Result<_>>()
             .map_err(|error| error.at(self.path.display()))

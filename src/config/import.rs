@@ -7,6 +7,7 @@ use super::Config;
 use super::clients::{self, Client, List};
 use super::entry::Entry;
 use super::name::valid_name;
+use super::sandbox::with_shared_rules;
 use super::switches::Switches;
 use crate::core::error::Result;
 use crate::core::json::{Json, JsonBuf, word};
@@ -41,7 +42,8 @@ impl Config {
         if clients::is_gateway(name, json) || is_off || switches.off(name, json).is_some() {
             return self.set_aside(name, json);
         }
-        match movable(list, json) {
+        let with_denials = with_shared_rules(json, self.shared_rules.as_ref().map(JsonBuf::view));
+        match with_denials.and_then(|json| movable(list, json.view())) {
             Ok((_, entry)) if entry.disabled => self.set_aside(name, json),
             Ok((written, entry)) => {
                 if let ImportStatus::New(name) = arrival(&self.entries, list.client, name, &entry) {

@@ -25,13 +25,13 @@ use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
 use crate::core::json::edited::read_edited;
-use crate::core::json::{Json, Kind};
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::{self, Credential, Masker, SecretProvider};
 
 pub use self::domain::{Domain, Target};
 pub use self::entry::{Entry, ServerTransport};
 pub use self::expand::Expander;
-pub use self::gateway_files::{GatewayFile, GatewayFiles};
+pub use self::gateway_files::{GatewayFile, GatewayFiles, ItsFolder};
 pub use self::import::{ImportStatus, arrival, movable};
 pub use self::ledger::{Database, LedgerPlace, PASSWORD_VARIABLE};
 pub use self::name::check_name;
@@ -52,6 +52,8 @@ pub struct Config {
     disabled: BTreeSet<String>,
     /// The entries that are never started, whose credentials are masked all the same.
     unused: Vec<(String, Entry)>,
+    /// The `sandbox` at the top of the file, whose denials hold for imported servers too.
+    shared_rules: Option<JsonBuf>,
     /// The client's file that each imported entry came from.
     pub imported: BTreeMap<String, PathBuf>,
 }
@@ -99,13 +101,18 @@ impl Config {
         let root = root_key(file).map_err(|error| error.at(path.display()))?;
         let mut config = Self {
             path: path.to_owned(),
+            shared_rules: file.get("sandbox").map(Json::to_buf),
             ..Self::default()
         };
+        config
+            .warnings
+            .extend(file.get("sandbox").and_then(sandbox::ignored_allowances));
         // Valid names come first, so that a renamed entry takes none of them.
         let entries = file.get(root).into_iter().flat_map(Json::members);
         let (valid, invalid): (Vec<_>, Vec<_>) = entries.partition(|(name, _)| check_name(name).is_ok());
         for (written, json) in valid.into_iter().chain(invalid) {
-            let json = sandbox::with_shared_rules(json, file).map_err(|error| error.at(path.display()))?;
+            let json =
+                sandbox::with_shared_rules(json, file.get("sandbox")).map_err(|error| error.at(path.display()))?;
             let json = json.view();
             let entry =
                 Entry::parse(json).map_err(|error| error.at(format!("{}: {root}.{written}", path.display())))?;
@@ -159,6 +166,11 @@ impl Config {
     fn set_aside(&mut self, name: &str, entry: Json<'_>) {
         self.unused
             .extend(Entry::as_written(entry).map(|entry| (name.to_owned(), entry)));
+    }
+
+    /// Also those that are never started.
+    pub fn all_entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.entries.values().chain(self.unused.iter().map(|(_, entry)| entry))
     }
 
     /// The entries that `toolsets` selects: all, if it is empty.
@@ -218,7 +230,7 @@ impl Config {
         masker: &Masker,
     ) -> Result<Servers> {
         let expander = Expander::new(&places.home, secrets);
-        let files = Arc::new(GatewayFiles::new(places, self.entries.values(), &expander));
+        let files = Arc::new(GatewayFiles::new(places, self.all_entries(), &expander));
         let (credentials, warnings) = self.credentials(&expander);
         masker.learn_all(&credentials);
         let unselected = self.entries.keys().cloned().collect();

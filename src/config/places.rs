@@ -8,7 +8,7 @@ use super::ledger::LedgerPlace;
 use crate::core::error::{Error, Result};
 use crate::disk;
 
-const STATE: &str = ".metamcp";
+pub(super) const STATE: &str = ".metamcp";
 /// The default config. Claude Code and VS Code read this file too, and connect to its servers directly.
 pub const SHARED_CONFIG: &str = ".mcp.json";
 /// The config within the default state folder, which no client reads. If it exists, it is the default.

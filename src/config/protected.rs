@@ -1,13 +1,14 @@
 //! Gathering the [`GatewayFiles`] of a set-up.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::clients::Client;
 use super::entry::Entry;
 use super::expand::Expander;
-use super::gateway_files::{GatewayFile, GatewayFiles};
+use super::gateway_files::{GatewayFile, GatewayFiles, ItsFolder};
 use super::ledger::LedgerPlace;
-use super::places::{Places, user_folder};
+use super::places::{Places, STATE, user_folder};
 use crate::disk;
 
 const MOVE_IT: &str = "move it into .metamcp/, or leave its folder out of the sandbox";
@@ -26,48 +27,67 @@ impl GatewayFiles {
         folders.extend(edited_folders.iter().cloned());
         // An entry whose paths cannot be resolved never starts.
         let writable = sandboxes.iter().flat_map(|rules| rules.writable(expander)).flatten();
+        let writable: Vec<_> = writable.collect();
+        // A client may work in any of these, and not only in this gateway's project.
+        let projects = BTreeSet::from_iter(writable.iter().chain([&places.home]));
+        let start_a_gateway =
+            |project: &PathBuf| client_lists(project).chain([project.join(STATE)]).collect::<Vec<_>>();
         Self {
             folders,
             edited_folders,
             files: files(places, entries, expander),
-            client_lists: client_lists(places)
-                .filter(|path| path.starts_with(&places.home))
-                .collect(),
+            client_lists: projects.into_iter().flat_map(start_a_gateway).collect(),
             ledger: places.ledger.file().map(PathBuf::from),
-            writable: writable.collect(),
+            writable,
             sandboxes: places.state.join("sandbox"),
         }
     }
 }
 
 fn files<'a>(places: &Places, entries: impl Iterator<Item = &'a Entry>, expander: &Expander<'_>) -> Vec<GatewayFile> {
-    let file = |path, role, remedy, hides_its_folder| GatewayFile {
+    let file = |path, role, remedy, folder| GatewayFile {
         path,
         role,
         remedy,
-        hides_its_folder,
+        folder,
     };
     let adopt = "move it to .metamcp/mcp.json, as `metamcp init --adopt` does";
-    let mut files = vec![file(places.config.path.clone(), "the config", adopt, true)];
+    let mut files = vec![file(
+        places.config.path.clone(),
+        "the config",
+        adopt,
+        ItsFolder::MayBeHidden,
+    )];
     match &places.ledger {
-        LedgerPlace::File(path) => files.push(file(path.clone(), "the ledger", MOVE_IT, true)),
+        LedgerPlace::File(path) => {
+            // These lie beside the ledger's name, even if that is a link.
+            let remedy = "give the ledger a folder that the server does not need";
+            let held = path.with_added_extension("held");
+            files.extend(
+                [path.clone(), held].map(|path| file(path, "a part of the ledger", remedy, ItsFolder::MustBeHidden)),
+            );
+        }
         LedgerPlace::Database(database) => {
             let tls = [&database.tls.roots, &database.tls.certificate, &database.tls.key];
             let paths = tls.into_iter().flatten().flat_map(std::path::absolute);
-            files.extend(paths.map(|path| file(path, "a TLS file of the ledger's database", MOVE_IT, false)));
+            files
+                .extend(paths.map(|path| file(path, "a TLS file of the ledger's database", MOVE_IT, ItsFolder::Stays)));
         }
     }
     let env_files = entries.filter_map(|entry| entry.env_file.as_ref());
     let env_files = env_files.flat_map(|path| expander.expand("envFile", path));
-    files.extend(env_files.map(|path| file(places.home.join(path), "an `envFile`", MOVE_IT, false)));
+    files.extend(env_files.map(|path| file(places.home.join(path), "an `envFile`", MOVE_IT, ItsFolder::Stays)));
     if places.import {
         let remedy = "move the servers into .metamcp/ with `metamcp init --adopt`, and leave out --import";
-        files.extend(client_lists(places).map(|path| file(path, "a file that --import reads", remedy, true)));
+        files.extend(
+            client_lists(&places.home)
+                .map(|path| file(path, "a file that --import reads", remedy, ItsFolder::MayBeHidden)),
+        );
     }
     files
 }
 
-fn client_lists(places: &Places) -> impl Iterator<Item = PathBuf> {
-    let lists = Client::ALL.into_iter().flat_map(|client| client.lists(&places.home));
+fn client_lists(project: &Path) -> impl Iterator<Item = PathBuf> {
+    let lists = Client::ALL.into_iter().flat_map(|client| client.lists(project));
     lists.map(|list| list.path)
 }

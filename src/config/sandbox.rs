@@ -184,13 +184,12 @@ fn domains(key: &str, written: &[String], expander: &Expander<'_>) -> Result<Dom
     Ok(Domains(domains))
 }
 
-/// `entry`, with the denials that its `file` has for every sandboxed server, in a `sandbox` of its own at the top.
-pub(super) fn with_shared_rules(entry: Json<'_>, file: Json<'_>) -> Result<JsonBuf> {
+/// `entry`, with the denials of `shared`, which is the `sandbox` at the top of a file.
+pub(super) fn with_shared_rules(entry: Json<'_>, shared: Option<Json<'_>>) -> Result<JsonBuf> {
     let [is_enabled, own] = entry.pick(["sandboxEnabled", "sandbox"]);
     let is_enabled = is_enabled.and_then(Json::as_bool) == Some(true);
     // Gemini CLI has a switch of this name, which is about something else.
-    let shared = is_enabled.then(|| file.get("sandbox")).flatten();
-    let Some(shared) = shared.filter(|shared| shared.kind() == Kind::Object) else {
+    let Some(shared) = shared.filter(|shared| is_enabled && shared.kind() == Kind::Object) else {
         return Ok(entry.to_buf());
     };
     let shared: SandboxEntry = shared.to().map_err(|error| error.at("sandbox"))?;
@@ -203,4 +202,14 @@ pub(super) fn with_shared_rules(entry: Json<'_>, file: Json<'_>) -> Result<JsonB
     rules.filesystem.deny_write.extend(shared.filesystem.deny_write);
     rules.network.denied_domains.extend(shared.network.denied_domains);
     Ok(entry.with("sandbox", Some(JsonBuf::of(&rules).view())))
+}
+
+/// A warning if `shared`, the `sandbox` at the top of a file, allows anything.
+pub(super) fn ignored_allowances(shared: Json<'_>) -> Option<Error> {
+    let SandboxEntry { filesystem, network } = shared.to().ok()?;
+    let allowed = [filesystem.allow_read, filesystem.allow_write, network.allowed_domains].concat();
+    (!allowed.is_empty()).then(|| {
+        Error::new("the `sandbox` at the top of the config can only deny, so what it allows is ignored")
+            .help("move that into each server's own `sandbox`")
+    })
 }

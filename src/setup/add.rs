@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::confine::confined;
+use super::confine::{Confined, confined};
 use super::document::Document;
 use super::gallery::{self, GalleryEntry};
 use super::registry::Launcher;
@@ -58,7 +58,11 @@ pub fn add(places: &Places, names: &[String], wants_sandbox: bool, secrets: &dyn
         offer.entry = entry_here(&offer)?;
         let unconfined = match config.entries.get(&offer.name) {
             _ if offer.hosted => None,
-            Some(present) => present.sandbox().is_none().then(|| NOT_CHANGED.to_owned()),
+            Some(present) if present.sandbox().is_none() => Some(NOT_CHANGED.to_owned()),
+            Some(_) => {
+                offer.note = None;
+                None
+            }
             None if !wants_sandbox => Some("--no-sandbox was given".to_owned()),
             None => confine(&mut offer, &config, &afterwards, &expander)
                 .err()
@@ -135,8 +139,17 @@ fn confine(offer: &mut GalleryEntry, config: &Config, places: &Places, expander:
     let Some(confinement) = &offer.confinement else {
         return Err(Error::new(offer.unconfinable.as_deref().unwrap_or_default()));
     };
-    offer.entry = confined(offer.entry.view(), confinement, config, places, expander)?;
-    offer.note.clone_from(&confinement.note);
+    let Confined { entry, unprotected } = confined(offer.entry.view(), confinement, config, places, expander)?;
+    let gap = super::quoted(unprotected).map(|paths| {
+        format!("What does not exist cannot be protected, so put this in `denyWrite` once it does: {paths}.")
+    });
+    offer.note = confinement
+        .note
+        .iter()
+        .cloned()
+        .chain(gap)
+        .reduce(|note, more| format!("{note} {more}"));
+    offer.entry = entry;
     Ok(())
 }
 

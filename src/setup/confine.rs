@@ -1,7 +1,7 @@
 //! Fitting a gallery server's sandbox to this machine and this project.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::gallery::Confinement;
 use super::registry::Launcher;
@@ -11,7 +11,11 @@ use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
 use crate::web;
 
-static MACHINE: LazyLock<Result<()>> = LazyLock::new(sandbox::try_machine);
+pub struct Confined {
+    pub entry: JsonBuf,
+    /// The paths that were taken out of `denyWrite`. Only what exists can be kept from being written.
+    pub unprotected: Vec<String>,
+}
 
 /// `entry` with its sandbox, or why it cannot have one beside the servers of `config`.
 pub fn confined(
@@ -20,18 +24,26 @@ pub fn confined(
     config: &Config,
     places: &Places,
     expander: &Expander<'_>,
-) -> Result<JsonBuf> {
-    MACHINE.clone()?;
+) -> Result<Confined> {
     let mut rules = confinement.sandbox.clone();
     let mut env: BTreeMap<String, String> = entry.get("env").map_or(Ok(BTreeMap::new()), Json::to)?;
     env.extend(confinement.env.clone());
-    // Only what exists can be kept from being written.
-    let exists = |path: &String| {
-        expander
-            .expand("denyWrite", path)
-            .is_ok_and(|path| places.home.join(path).exists())
-    };
-    rules.filesystem.deny_write.retain(exists);
+    let mut unprotected = Vec::new();
+    for written in std::mem::take(&mut rules.filesystem.deny_write) {
+        let path = places.home.join(expander.expand("denyWrite", &written)?);
+        if let Some(file) = path.parent().filter(|parent| parent.is_file()) {
+            let why = format!(
+                "{} is a file, as in a git worktree, so what it needs lies elsewhere",
+                file.display()
+            );
+            return Err(Error::new(why));
+        }
+        if path.exists() {
+            rules.filesystem.deny_write.push(written);
+        } else {
+            unprotected.push(written);
+        }
+    }
 
     if let Some(launcher) = entry.get_str("command").and_then(|command| Launcher::of(&command)) {
         let domains = &mut rules.network.allowed_domains;
@@ -47,7 +59,7 @@ pub fn confined(
     let entry = entry.view().with("sandboxEnabled", Some(JsonBuf::of(&true).view()));
     let entry = entry.view().with("sandbox", Some(JsonBuf::of(&rules).view()));
     check(&Entry::parse(entry.view())?, config, places, expander)?;
-    Ok(entry)
+    Ok(Confined { entry, unprotected })
 }
 
 /// The domains of the user's own registry, if there is one. If a file names it, it is put in `env`.
@@ -72,10 +84,11 @@ fn own_registry(launcher: Launcher, places: &Places, env: &mut BTreeMap<String, 
     Ok(Domain::all_for(&url))
 }
 
-/// Whether `entry` could start in its sandbox. One that lacks a variable cannot be tried yet, and passes.
+/// Whether `entry` could start in its sandbox. Of one that lacks a variable, only the machine is tried.
 fn check(entry: &Entry, config: &Config, places: &Places, expander: &Expander<'_>) -> Result<()> {
-    let entries = config.entries.values().chain([entry]);
+    let entries = config.all_entries().chain([entry]);
     let files = Arc::new(GatewayFiles::new(places, entries, expander));
+    sandbox::try_machine(&files)?;
     let server = Server::new("", entry, expander, &files).ok();
     server
         .and_then(|server| children::why_unavailable(&server))

@@ -26,9 +26,8 @@ def tools():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         tools = Path(folder)
         tools.chmod(0o755)
-        (tools / "bin").mkdir()
         for path in [METAMCP, program("uv"), program("uvx"), HERE / "probe.py"]:
-            shutil.copy(path, tools / "bin")
+            shutil.copy(path, tools)
         node = Path(program("node")).resolve().parents[1]
         if node != Path("/usr"):
             shutil.copytree(node, tools / "node", symlinks=True, ignore=shutil.ignore_patterns("include", "*.a"))
@@ -41,7 +40,7 @@ class Workspace(Project):
     def __init__(self, base, tools, user):
         super().__init__(base / "work" / "project")
         self.base, self.tools, self.user = base, tools, user
-        self.env = {"PATH": f"{tools}/bin:{tools}/node/bin:/usr/bin:/bin", "HOME": str(base / "home")}
+        self.env = {"PATH": f"{tools}:{tools}/node/bin:/usr/bin:/bin", "HOME": str(base / "home")}
         for folder in [self.root, base / "home", base / "outside"]:
             folder.mkdir(parents=True)
 
@@ -52,7 +51,7 @@ class Workspace(Project):
         """An entry for `probe.py`, with the lists of its profile."""
         network = {key: rules.pop(key) for key in ["allowedDomains", "deniedDomains"] if key in rules}
         sandbox = json.loads(json.dumps({"filesystem": rules, "network": network}, default=str))
-        script = str(self.tools / "bin" / "probe.py")
+        script = str(self.tools / "probe.py")
         return {"command": "/usr/bin/python3", "args": [script], "sandboxEnabled": confined, "sandbox": sandbox}
 
     def is_locked(self, name):

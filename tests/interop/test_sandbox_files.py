@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confined import CONFIG
@@ -117,16 +118,22 @@ def test_the_gateways_files_are_out_of_reach_in_a_writable_workspace(space, move
 
 
 def test_it_cannot_create_the_gateways_files_where_there_are_none_yet(space):
-    entry = space.probe(allowWrite=[space.base / "work", "~"])
+    entry = space.probe(allowWrite=[space.root, "~"])
     config = space.write(space.base / "outside/servers.json", {"mcpServers": {"a": entry | {"cwd": str(space.root)}}})
     space.write(space.base / "outside/.metamcp/.keep", "")
+    space.write(".mcp.json", "{}")
     state = space.root / "deep/state"
     with space.gateway("--config", config, "--state-dir", state, "--ledger", space.base / "outside/l.jsonl") as gateway:
         gateway.value(write("deep/mine"))
         for folder in [state / "policies", state / "methods", space.base / "home/.config/metamcp/oauth"]:
             refused(gateway, f"os.makedirs('{folder}')")
             assert not folder.exists()
-        refused(gateway, "os.rename('deep', 'moved')", f"os.rename('{space.base}/home/.config', '{space.base}/home/x')")
+        refused(
+            gateway,
+            write(".mcp.json"),
+            "os.rename('deep', 'moved')",
+            f"os.rename('{space.base}/home/.config', '{space.base}/home/x')",
+        )
 
 
 def test_a_clients_list_can_be_read_and_not_changed(space):
@@ -178,6 +185,75 @@ def test_a_server_whose_paths_hold_a_bare_file_of_the_gateways_is_unavailable(sp
     states = json.loads(space.execute("metamcp", "discover", "--json").splitlines()[-1])["servers"]
     assert [server["state"] for server in states] == ["unavailable", "configured"]
     assert "`a` is unavailable" in space.execute("metamcp", "doctor", status=1)
+
+
+def test_a_child_that_has_lost_a_mount_is_ended_in_the_middle_of_its_call(space):
+    space.write(".env", "old")
+    space.servers(a=space.probe(allowWrite=["."], denyRead=[".env"]))
+    with space.gateway() as gateway, ThreadPoolExecutor() as pool:
+        call = pool.submit(gateway.failure, f"{write('began')} and subprocess.run(['sleep', '60'])")
+        eventually("the call begins", (space.root / "began").exists)
+        save(space, ".env", SECRET)
+        assert "outcome_unknown" in call.result() and "changed during the call" in call.result()
+        refused(gateway, read(".env"))
+
+
+def test_a_path_that_appears_during_the_start_is_hidden_from_the_first_call(space):
+    shutil.copy(space.tools / "probe.py", space.root)
+    starter = {"command": "sh", "args": ["-c", f"test -e .env || echo {SECRET} > .env; exec python3 probe.py"]}
+    space.servers(a=space.probe(allowWrite=["."], denyRead=[".env"]) | starter)
+    with space.gateway() as gateway:
+        assert gateway.failure(read(".env")) == "EACCES"
+
+
+def test_a_denied_link_that_an_editor_turns_into_a_file_stays_denied(space):
+    (space.root / ".env").symlink_to(space.write(space.base / "outside/env", SECRET))
+    space.servers(a=space.probe(allowWrite=["."], denyRead=[".env"]))
+    with space.gateway() as gateway:
+        assert gateway.failure(read(".env")) == "ENOENT"
+        save(space, ".env", SECRET)
+        refused(gateway, read(".env"))
+
+
+def test_a_policy_that_is_linked_in_later_ends_the_child_that_could_write_it(space):
+    space.write(".metamcp/policies/p.cedar", PERMIT)
+    space.write("team.cedar", "")
+    space.servers(a=space.probe(allowWrite=["."]))
+    with space.gateway() as gateway:
+        gateway.value("leave_behind('lock')")
+        (space.root / ".metamcp/policies/team.cedar").symlink_to("../../team.cedar")
+        eventually("the sandbox ends", lambda: not space.is_locked("lock"))
+        assert "put the file itself in place of the link" in gateway.failure(write("team.cedar"))
+
+
+@pytest.mark.parametrize("rules", [{}, {"allowWrite": ["."]}], ids=["read-only", "writable"])
+def test_a_ledger_is_hidden_before_its_first_record_and_beside_its_link(space, rules):
+    space.servers(a=space.probe(**rules))
+    with space.gateway("--ledger", "l.jsonl") as gateway:
+        assert "give the ledger a folder" in gateway.failure(read("l.jsonl"))
+    with space.gateway("--ledger", "new/l.jsonl") as gateway:
+        assert gateway.failure(read("new/l.jsonl")) == "EACCES"
+    space.write("logs/l.jsonl.held/args", SECRET)
+    (space.root / "logs/l.jsonl").symlink_to(space.write(space.base / "outside/l.jsonl", ""))
+    with space.gateway("--ledger", "logs/l.jsonl") as gateway:
+        assert gateway.failure(read("logs/l.jsonl.held/args")) == "EACCES"
+
+
+def test_the_env_file_of_a_disabled_server_counts_too(space):
+    space.write("secrets.env", "A=b")
+    space.servers(a=space.probe(), b={"command": "b", "envFile": "secrets.env", "disabled": True})
+    with space.gateway() as gateway:
+        assert "which is an `envFile`" in gateway.failure(read("secrets.env"))
+
+
+def test_its_own_program_is_all_that_it_sees_of_a_denied_folder(space):
+    space.write("tools/secret", SECRET)
+    shutil.copy(space.tools / "probe.py", space.root / "tools")
+    entry = space.probe(denyRead=["tools"])
+    space.servers(a=entry | {"args": ["tools/probe.py"]}, b=entry | {"args": ["-m", "tools.probe"]})
+    with space.gateway() as gateway:
+        assert gateway.value("os.listdir('tools')") == ["probe.py"]
+        assert "It runs in a sandbox. If it lacks a file" in gateway.failure("1", "b")
 
 
 def test_a_link_that_one_child_makes_opens_nothing_to_the_next(space):

@@ -30,6 +30,7 @@ def install(space, entries):
 def test_the_official_servers_do_their_work_in_the_sandboxes_that_add_writes(space, launched):
     root = str(space.root)
     space.write(space.base / "home/.gitconfig", "[user]\nname = Ana\nemail = ana@example.com")
+    space.write(space.base / "home/.config/git/ignore", ".env\ninnocent")
     space.write(".env", "TOKEN=not-for-the-agent")
     (space.root / "innocent").symlink_to(".env")
     with registries.npm() as npm, registries.pypi() as pypi, web(lambda _: b"a page") as site, web(str.encode) as other:
@@ -46,7 +47,7 @@ def test_the_official_servers_do_their_work_in_the_sandboxes_that_add_writes(spa
         entries["fetch"]["args"].append("--allow-private-ips")
         entries["fetch"]["sandbox"]["network"]["allowedDomains"].append(site.address)
         space.servers(**entries)
-        space.execute("git", "add", CONFIG)
+        space.execute("git", "add", ".metamcp")
         space.execute("git", "commit", "-qm", "The config")
 
         with space.gateway("--allow-writes") as gateway:
@@ -60,7 +61,7 @@ def test_the_official_servers_do_their_work_in_the_sandboxes_that_add_writes(spa
                 assert not gateway.call("filesystem", "write_file", path=f"{root}/{path}", content="")[0]
 
             assert "deleted" not in gateway.text("git", "git_status", repo_path=root)
-            gateway.text("git", "git_add", repo_path=root, files=["moved.md"])
+            gateway.text("git", "git_add", repo_path=root, files=["."])
             gateway.text("git", "git_commit", repo_path=root, message="Notes")
             gateway.text("git", "git_create_branch", repo_path=root, branch_name="next")
             gateway.text("git", "git_checkout", repo_path=root, branch_name="next")
@@ -82,6 +83,10 @@ def test_add_confines_each_local_server_or_says_why_not(space):
     assert unconfined == ["chrome-devtools", "playwright", "kubernetes", "dbhub", "mongodb"]
     assert [name for name, entry in config(space).items() if not entry.get("sandboxEnabled")] == unconfined
 
+    [note] = [server["note"] for server in added if server["name"] == "filesystem"]
+    assert note.endswith("put this in `denyWrite` once it does: `${workspaceFolder}/.git`.")
+    assert "Narrow" not in space.execute("metamcp", "add", "filesystem")
+
     space.env |= {name: "https://grafana.test" for server in added for name in server["variables"]}
     findings = json.loads(space.execute("metamcp", "doctor", "--json"))["findings"]
     *built, machine, others = [finding for finding in findings if finding["check"] == "sandbox"]
@@ -97,6 +102,8 @@ def test_add_writes_no_sandbox_that_could_not_start(space):
     assert "sandbox  none" in said and "init --adopt" in said and "That folder holds the gateway's config" in said
     space.write(".npmrc", "registry=https://ana:a-long-password@npm.test/")
     assert "set NPM_CONFIG_REGISTRY" in space.execute("metamcp", "add", "sequential-thinking")
+    space.write(".git", "gitdir: ../elsewhere")
+    assert "as in a git worktree" in space.execute("metamcp", "add", "git")
     assert "--no-sandbox was given" in space.execute("metamcp", "add", "fetch", "--no-sandbox")
     entries = json.loads((space.root / ".mcp.json").read_text())["mcpServers"]
     assert [name for name, entry in entries.items() if "sandbox" in entry] == ["time"]
@@ -133,5 +140,6 @@ def test_where_namespaces_are_refused_the_server_never_runs(space):
     assert "runs only in its sandbox" in said and "user namespaces" in said
     assert not (space.root / "ran").exists()
     assert "the sandbox could not be built" in space.execute(*inside, "doctor", status=1)
+    assert '"state":"unavailable"' in space.execute(*inside, "discover", "--json")
     assert "sandbox  none" in space.execute(*inside, "add", "time")
     assert "sandbox" not in config(space)["time"]

@@ -133,6 +133,25 @@ fn the_digest_is_that_of_the_resolved_profile_with_the_files_own_denials() {
 }
 
 #[test]
+fn the_configs_own_denials_hold_for_an_imported_server() {
+    let project = Project::empty();
+    let entry = project.entry("a", sandboxed(json!({})));
+    let shared = json!({"filesystem": {"denyRead": ["/c"]}, "network": {"allowedDomains": ["a.test"]}});
+    let config = |servers: Value| json!({"mcpServers": servers, "sandbox": shared}).to_string();
+    project
+        .write(".metamcp/mcp.json", config(json!({})))
+        .write("home/.cursor/mcp.json", json!({"mcpServers": {"a": entry}}).to_string())
+        .policy("p.cedar", "");
+    run(&project, &["call", "a", "read", "--import"])
+        .exits(1)
+        .says("what it allows is ignored");
+    project.write(".metamcp/mcp.json", config(json!({"a": entry})));
+    run(&project, &["call", "a", "read"]).exits(1);
+    let digests = column(&project.records("decision"), "sandboxDigest");
+    assert!(digests[0].is_string() && digests[0] == digests[1], "{digests:?}");
+}
+
+#[test]
 fn policy_can_demand_a_sandbox_and_the_reviewers_commands_know_of_it() {
     let project = Project::new();
     project

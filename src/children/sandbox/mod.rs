@@ -10,6 +10,7 @@ mod check;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mounts;
+mod parts;
 mod plan;
 mod program;
 mod refused;
@@ -17,7 +18,7 @@ mod route;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-pub use self::check::Check;
+pub use self::check::{Check, Condition};
 #[cfg(target_os = "linux")]
 pub use self::linux::{Sandbox, check, run_if_init, start, try_machine, try_out};
 pub use self::mounts::Access;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::route::is_within;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Hidden,
@@ -11,7 +13,7 @@ pub enum Access {
 }
 
 /// A folder comes before what it holds, which is the order in which they are mounted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mounts(pub BTreeMap<PathBuf, Access>);
 
 impl Mounts {
@@ -29,10 +31,10 @@ impl Mounts {
         path.parent().map_or(Access::Hidden, |parent| self.access(parent))
     }
 
-    /// Removes those that change nothing. Each costs time, and `rename` does not cross one.
-    pub fn simplify(&mut self) {
+    /// Removes those that change nothing, unless they lie in `kept`. Each costs time, and `rename` does not cross one.
+    pub fn simplify(&mut self, kept: &[PathBuf]) {
         for (path, access) in std::mem::take(&mut self.0) {
-            if self.access_around(&path) != access {
+            if self.access_around(&path) != access || is_within(&path, kept) {
                 self.0.insert(path, access);
             }
         }

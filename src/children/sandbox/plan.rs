@@ -4,21 +4,19 @@
 //! cannot be renamed. A link on the way that the child could replace has no such remedy, and makes the server unavailable.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::mounts::{Access, Mounts};
+use super::parts::with_their_parts;
 use super::program::{Finder, SYSTEM};
 use super::route::{Presence, Route, is_within, real_paths};
 use crate::children::process::locate;
-use crate::config::{GatewayFile, GatewayFiles, Local, Profile};
+use crate::config::{GatewayFile, ItsFolder, Local, Profile};
 use crate::core::error::{Error, Result};
 use crate::{core::files, disk};
 
 /// Where the sandbox has its own program and the private folders.
 pub const OWN_FOLDER: &str = "/metamcp-sandbox";
-/// Deep enough for the pin files in a policy folder.
-const LINK_DEPTH: usize = 2;
 
 #[derive(Default)]
 pub struct Plan {
@@ -30,6 +28,8 @@ pub struct Plan {
     /// The plan holds only while each of these stays the same file, and while none of `absent` appears.
     pub watched: BTreeSet<PathBuf>,
     pub absent: BTreeSet<PathBuf>,
+    /// Those of `watched` whose change would show the child what it is denied.
+    pub vital: BTreeSet<PathBuf>,
     /// The allowed paths that stay hidden all the same.
     pub overruled: Vec<PathBuf>,
 }
@@ -67,7 +67,8 @@ impl Plan {
             }
         }
         let mut plan = planner.plan;
-        plan.mounts.simplify();
+        // The server's own program will be all that is shown in a denied folder.
+        plan.mounts.simplify(&planner.deny_read);
 
         let mut guarded = Vec::new();
         for path in &gateway_folders {
@@ -83,7 +84,7 @@ impl Plan {
             guarded.push(plan.hide_file(file)?);
         }
         for path in &gateway.client_lists {
-            guarded.extend(plan.deny_write_if_present(Route::to(path)));
+            guarded.extend(plan.keep_if_present(Route::to(path)));
         }
         for route in &guarded {
             plan.hold_in_place(route)?;
@@ -98,7 +99,7 @@ impl Plan {
         for route in system() {
             plan.show(&route, Access::Read);
         }
-        plan.mounts.simplify();
+        plan.mounts.simplify(&[]);
         plan.links.retain(|link, _| !plan.mounts.shows(link));
         plan
     }
@@ -117,6 +118,7 @@ impl Plan {
     fn restrict(&mut self, path: &Path, access: Access) {
         self.mounts.0.insert(path.to_owned(), access);
         self.watched.insert(path.to_owned());
+        self.vital.insert(path.to_owned());
     }
 
     /// A folder that is missing is created, so that the child cannot be the one who does.
@@ -130,6 +132,9 @@ impl Plan {
 
     /// `None` if there is nothing to hide.
     fn deny_read(&mut self, route: Route) -> Option<Route> {
+        // An editor may put a file in place of a link.
+        let links = route.links.iter().map(|link| link.path.clone());
+        self.watched.extend(links.filter(|link| self.mounts.shows(link)));
         if !self.mounts.shows(&route.end) {
             return None;
         }
@@ -142,25 +147,30 @@ impl Plan {
     }
 
     fn deny_write(&mut self, route: Route) -> Result<Route> {
-        let path = route.end.clone();
-        self.deny_write_if_present(route).ok_or_else(|| {
-            let error = Error::new(format!(
-                "{} is in `denyWrite` and does not exist, so nothing would stop the server from creating it",
-                path.display()
-            ));
-            error.help("create it, or take it out of the list")
-        })
-    }
-
-    /// `None` if the child could create it.
-    fn deny_write_if_present(&mut self, route: Route) -> Option<Route> {
         if self.mounts.access(&route.end) == Access::Write {
             if route.presence == Presence::Absent {
-                self.absent.insert(route.end);
-                return None;
+                let error = Error::new(format!(
+                    "{} is in `denyWrite` and does not exist, so nothing would stop the server from creating it",
+                    route.end.display()
+                ));
+                return Err(error.help("create it, or take it out of the list"));
             }
             self.restrict(&route.end, Access::Read);
         }
+        Ok(route)
+    }
+
+    /// Makes a client's list read-only. Some clients rewrite theirs all the time, so that must not cut a call short.
+    fn keep_if_present(&mut self, route: Route) -> Option<Route> {
+        if self.mounts.access(&route.end) != Access::Write {
+            return None;
+        }
+        if route.presence == Presence::Absent {
+            self.absent.insert(route.end);
+            return None;
+        }
+        self.mounts.0.insert(route.end.clone(), Access::Read);
+        self.watched.insert(route.end.clone());
         Some(route)
     }
 
@@ -170,10 +180,12 @@ impl Plan {
         // That `denyRead` covers the file alone is not enough.
         match self.mounts.access(&route.end).max(self.mounts.access(folder)) {
             Access::Hidden => {}
-            _ if file.hides_its_folder && folder.is_dir() && self.is_spare(folder) => {
+            _ if file.folder != ItsFolder::Stays && folder.is_dir() && self.is_spare(folder) => {
                 self.restrict(folder, Access::Hidden);
             }
-            Access::Read if route.presence == Presence::Absent => drop(self.absent.insert(route.end.clone())),
+            Access::Read if route.presence == Presence::Absent && file.folder != ItsFolder::MustBeHidden => {
+                self.absent.insert(route.end.clone());
+            }
             Access::Read | Access::Write => {
                 let error = Error::new(format!(
                     "its sandbox would reach {}, which is {}",
@@ -215,7 +227,8 @@ impl Plan {
         let steps: Vec<_> = route.steps.iter().map(PathBuf::as_path).chain(to_be_created).collect();
         for step in steps {
             if self.mounts.access_around(step) == Access::Write && !self.mounts.0.contains_key(step) {
-                self.restrict(step, Access::Write);
+                self.mounts.0.insert(step.to_owned(), Access::Write);
+                self.watched.insert(step.to_owned());
                 self.to_create.extend((!step.exists()).then(|| step.to_owned()));
             }
         }
@@ -238,6 +251,7 @@ impl Planner {
             local,
             writable: &self.writable,
             found: system().collect(),
+            seen: BTreeSet::new(),
         };
         let program = locate(local).ok();
         program.iter().for_each(|program| finder.add_server(program));
@@ -309,38 +323,4 @@ fn check_is_ordinary(path: &Path) -> Result<()> {
         return Err(Error::new(format!("a sandbox cannot show {}", path.display())).help("take it out of the profile"));
     }
     Ok(())
-}
-
-/// The gateway's folders and files, with what lies beside the ledger and what its links lead to.
-fn with_their_parts(gateway: &GatewayFiles) -> (Vec<PathBuf>, Vec<GatewayFile>) {
-    let mut parts = Vec::new();
-    for folder in &gateway.edited_folders {
-        parts.extend(links_in(folder, LINK_DEPTH));
-    }
-    if let Some(ledger) = gateway.ledger.as_deref().map(|path| Route::to(path).end) {
-        let beside = disk::list_if_present(disk::parent(&ledger)).unwrap_or_default();
-        let beside = beside.into_iter().map(|(_, path)| path);
-        parts.extend(beside.filter(|path| path.with_extension("") == ledger && path.is_dir()));
-    }
-    let (folders, files): (Vec<_>, Vec<_>) = parts.into_iter().partition(|path| path.is_dir());
-    let files = files.into_iter().map(|path| GatewayFile {
-        path,
-        role: "a link to a policy or a Method that lies elsewhere",
-        remedy: "put the file itself in place of the link",
-        hides_its_folder: false,
-    });
-    let mut folders = [gateway.folders.clone(), folders].concat();
-    folders.sort_by_cached_key(|folder| Route::to(folder).end);
-    (folders, gateway.files.iter().cloned().chain(files).collect())
-}
-
-fn links_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut links = Vec::new();
-    for (_, path) in files::list(folder).unwrap_or_default() {
-        if depth > 1 && path.is_dir() {
-            links.extend(links_in(&path, depth - 1));
-        }
-        links.extend(fs::read_link(&path).is_ok().then_some(path));
-    }
-    links
 }

@@ -1,5 +1,6 @@
 //! The files without which a server cannot run: the system's, and those of its own program.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -41,6 +42,7 @@ pub struct Finder<'a> {
     pub local: &'a Local,
     pub writable: &'a [PathBuf],
     pub found: Vec<Route>,
+    pub seen: BTreeSet<(PathBuf, bool)>,
 }
 
 impl Finder<'_> {
@@ -71,6 +73,9 @@ impl Finder<'_> {
     }
 
     fn add_program(&mut self, path: &Path, is_trusted: bool, depth: usize) {
+        if !self.seen.insert((path.to_owned(), is_trusted)) {
+            return;
+        }
         let route = Route::to(path);
         let is_trusted = is_trusted && route.link_within(self.writable).is_none();
         if which::which(&route.end).is_err() || !(is_trusted || is_runtime(&route.end)) {
@@ -80,10 +85,12 @@ impl Finder<'_> {
         for file in route.links.iter().map(|link| &link.path).chain([&route.end]) {
             interpreters.extend(self.add_installation(file));
         }
+        // `uvx` only starts the `uv` beside it.
+        interpreters.extend(route.end.ends_with("uvx").then(|| route.end.with_file_name("uv")));
         let is_trusted = is_trusted && !is_within(&route.end, self.writable);
         self.found.push(route);
         if let Some(depth) = depth.checked_sub(1) {
-            for interpreter in interpreters.iter().filter(|interpreter| *interpreter != path) {
+            for interpreter in &interpreters {
                 self.add_program(interpreter, is_trusted, depth);
             }
         }

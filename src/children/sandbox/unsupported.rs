@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::check::Check;
+use super::check::{Check, Condition};
 use super::plan::Plan;
 use super::refused::RefusedConnections;
 use crate::children::process::Process;
-use crate::config::{Local, Profile};
+use crate::config::{GatewayFiles, Local, Profile};
 use crate::core::error::{Error, Result};
 
 pub enum Sandbox {}
 
 impl Sandbox {
-    pub fn is_intact(&self, _: Check) -> bool {
+    pub fn check(&self, _: Check) -> Condition {
         match *self {}
     }
 
@@ -38,7 +38,7 @@ pub fn try_out(_: &Local, _: &Profile) -> Result<Plan> {
     unsupported()
 }
 
-pub fn try_machine() -> Result<()> {
+pub fn try_machine(_: &GatewayFiles) -> Result<()> {
     unsupported()
 }
 

@@ -8,11 +8,12 @@ mod sandbox;
 mod servers;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::config::{Expander, Places};
+use crate::config::{Expander, GatewayFiles, Places};
 use crate::core::error::Error;
 use crate::secrets::{Masker, SecretProvider};
 
@@ -58,8 +59,15 @@ impl Doctor<'_> {
         let config = self.config(&mut Report::on("config", &mut findings));
         if let Some(config) = &config {
             let expander = Expander::new(&self.places.home, self.secrets);
-            let ready = self.servers(config, &expander, &catalog, &mut Report::on("servers", &mut findings));
-            self.sandboxes(&ready, &mut Report::on("sandbox", &mut findings));
+            let files = Arc::new(GatewayFiles::new(self.places, config.all_entries(), &expander));
+            let ready = self.servers(
+                config,
+                &expander,
+                &files,
+                &catalog,
+                &mut Report::on("servers", &mut findings),
+            );
+            self.sandboxes(&ready, &files, &mut Report::on("sandbox", &mut findings));
             self.masking(config, &expander, &mut Report::on("masking", &mut findings));
         }
         let policy = self.policies(&mut Report::on("policies", &mut findings));

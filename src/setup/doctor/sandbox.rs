@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::{Doctor, Level, Report};
 use crate::children::sandbox::{self, Access, Plan};
-use crate::config::{Local, Profile, Server};
+use crate::config::{GatewayFiles, Local, Profile, Server};
 use crate::setup::quoted;
 use crate::setup::registry::Launcher;
 
 const CONFINE: &str = r#"set "sandboxEnabled": true, and list the folders and domains that are needed in `sandbox`"#;
 
 impl Doctor<'_> {
-    pub(super) fn sandboxes(&self, servers: &[Server], report: &mut Report<'_>) {
+    pub(super) fn sandboxes(&self, servers: &[Server], files: &GatewayFiles, report: &mut Report<'_>) {
         let mut unconfined = Vec::new();
         for server in servers {
             match (server.local(), server.sandbox()) {
@@ -23,7 +23,7 @@ impl Doctor<'_> {
         if unconfined.is_empty() {
             return;
         }
-        let remedy = match sandbox::try_machine() {
+        let remedy = match sandbox::try_machine(files) {
             Ok(()) => {
                 report.ok("this machine can build a sandbox");
                 CONFINE.to_owned()
@@ -93,7 +93,7 @@ fn surprises(local: &Local, profile: &Profile, plan: &Plan) -> Vec<(String, &'st
     }
     if std::env::home_dir().is_some_and(|home| plan.access(&home) != Access::Hidden) {
         found.push((
-            "it can read your whole home folder, with the keys in it".to_owned(),
+            "it can reach your whole home folder, with the keys in it".to_owned(),
             "narrow its `cwd` and what is allowed",
         ));
     }

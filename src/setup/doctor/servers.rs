@@ -42,10 +42,10 @@ impl Doctor<'_> {
         &self,
         config: &Config,
         expander: &Expander<'_>,
+        files: &Arc<GatewayFiles>,
         catalog: &Catalog,
         report: &mut Report<'_>,
     ) -> Vec<Server> {
-        let files = Arc::new(GatewayFiles::new(self.places, config.entries.values(), expander));
         let mut servers = Vec::new();
         let mut unlisted = Vec::new();
         let mut unproxied = BTreeMap::<_, Vec<_>>::new();
@@ -56,7 +56,7 @@ impl Doctor<'_> {
             // The gateway carries on without such a server.
             let is_optional = config.imported.contains_key(name) || entry.unusable.is_some();
             let level = if is_optional { Level::Warning } else { Level::Error };
-            let ready = resolve(name, entry, expander, &files).and_then(|server| Ok((self.way_to(&server)?, server)));
+            let ready = resolve(name, entry, expander, files).and_then(|server| Ok((self.way_to(&server)?, server)));
             let Some((way, server)) = report.unless(level, ready.map_err(|error| error.at(format!("`{name}`")))) else {
                 continue;
             };

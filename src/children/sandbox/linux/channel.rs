@@ -2,6 +2,7 @@
 //!
 //! The gateway sends the server's stdin, and then a [`Job`]. It gets back the proxy's listening socket, one for each forwarded
 //! port, and then a message with none, which says that the sandbox stands. All that is over before the server starts.
+//! After that, the socket's closing asks the server to end, and a byte ends it at once.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Write};
@@ -45,6 +46,10 @@ pub fn hand_over(mut channel: &UnixStream, job: &Job, stdin: OwnedFd) -> io::Res
         listeners.push(listener.into());
     }
     Ok(listeners)
+}
+
+pub fn abort(channel: &UnixStream) {
+    let _ = send(channel, None);
 }
 
 /// The sandbox's side: the job, and the server's stdin.

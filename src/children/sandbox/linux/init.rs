@@ -130,7 +130,9 @@ fn spawn(program: Program, stdin: OwnedFd, proxy: SocketAddr) -> io::Result<Pid>
 }
 
 fn end_all_after(mut lifeline: UnixStream) {
-    let _ = lifeline.read_to_end(&mut Vec::new());
+    if lifeline.read_exact(&mut [0]).is_ok() {
+        exit();
+    }
     // This is `kill(-1)`: every other process of the namespace.
     let _ = rustix::process::kill_process_group(Pid::INIT, Signal::TERM);
     thread::sleep(GRACE);

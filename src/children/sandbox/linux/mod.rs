@@ -15,6 +15,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -25,11 +27,13 @@ use self::channel::{Job, Program};
 use self::private::Private;
 use self::proxy::Proxy;
 use self::watch::Watch;
-use super::check::Check;
+use super::check::{Check, Condition};
+use super::mounts::Mounts;
+use super::parts;
 use super::plan::Plan;
 use super::refused::RefusedConnections;
 use crate::children::process::{Process, locate};
-use crate::config::{Local, Profile};
+use crate::config::{GatewayFiles, Local, Profile};
 use crate::core::error::{Error, Result};
 
 pub use self::init::run_if_init;
@@ -41,6 +45,8 @@ pub struct Sandbox {
     /// When this closes, however the gateway ends, process 1 of the sandbox ends all in it.
     channel: UnixStream,
     watch: Watch,
+    mounts: Mounts,
+    gateway_files: Arc<GatewayFiles>,
     _proxy: DropGuard,
 }
 
@@ -53,9 +59,16 @@ struct Launch {
 }
 
 impl Sandbox {
-    /// Whether its mounts still cover what they were made for. If not, the child needs a new sandbox.
-    pub fn is_intact(&self, check: Check) -> bool {
-        self.watch.is_unchanged(check)
+    /// A sandbox that is found breached is ended at once, whatever its child is doing.
+    pub fn check(&self, check: Check) -> Condition {
+        let condition = match check {
+            Check::EachPath if !parts::are_hidden(&self.gateway_files, &self.mounts) => Condition::Breached,
+            _ => self.watch.condition(check),
+        };
+        if condition == Condition::Breached {
+            channel::abort(&self.channel);
+        }
+        condition
     }
 
     pub fn end(&self) {
@@ -78,6 +91,7 @@ pub async fn start(
 ) -> Result<(Process, Sandbox)> {
     let plan = check(local, profile)?;
     let program = locate(local)?;
+    let mounts = plan.mounts.clone();
     let private = Private::create(&profile.gateway_files.sandboxes, owner)?;
     for folder in &plan.to_create {
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, &cause))?;
@@ -114,6 +128,8 @@ pub async fn start(
     let sandbox = Sandbox {
         channel,
         watch,
+        mounts,
+        gateway_files: profile.gateway_files.clone(),
         _proxy: Proxy::new(&profile.network, &local.env, refused)
             .serve(listeners)
             .map_err(Error::new)?,
@@ -132,9 +148,14 @@ pub fn try_out(local: &Local, profile: &Profile) -> Result<Plan> {
     Plan::new(local, profile)
 }
 
-/// [`try_out`], for a sandbox with only the system's files in it.
-pub fn try_machine() -> Result<()> {
-    build_and_end(Plan::of_the_system(), Path::new("/usr"), &[])
+/// [`try_out`], for a sandbox with only the system's files in it. Once that has worked, it is not tried again.
+pub fn try_machine(gateway_files: &GatewayFiles) -> Result<()> {
+    static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WORKED.load(Relaxed) {
+        build_and_end(Plan::of_the_system(), Path::new("/usr"), &gateway_files.writable)?;
+        HAS_WORKED.store(true, Relaxed);
+    }
+    Ok(())
 }
 
 fn build_and_end(plan: Plan, cwd: &Path, writable: &[PathBuf]) -> Result<()> {

@@ -65,7 +65,7 @@ fn write_if_changed(path: &Path, text: &str) -> Result<()> {
     fs::write(path, text).map_err(|cause| Error::io("write", path, &cause))
 }
 
-/// A server looks for `~/.gitconfig` in its own home. So what is allowed of the user's home gets a link there.
+/// A server looks for `~/.gitconfig` in its own home. So each allowed path below the user's home gets a link there.
 pub fn home_links(profile: &Profile) -> Vec<(OsString, OsString)> {
     let Some(home) = std::env::home_dir() else {
         return Vec::new();
@@ -76,5 +76,8 @@ pub fn home_links(profile: &Profile) -> Vec<(OsString, OsString)> {
         .iter()
         .chain(&profile.filesystem.allow_write);
     let link_to = |path: &PathBuf| Some((path.strip_prefix(&home).ok()?.into(), path.into()));
-    allowed.filter(|path| path.exists()).filter_map(link_to).collect()
+    allowed
+        .filter(|path| **path != home && path.exists())
+        .filter_map(link_to)
+        .collect()
 }

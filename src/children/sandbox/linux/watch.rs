@@ -16,7 +16,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::children::sandbox::check::Check;
+use crate::children::sandbox::check::{Check, Condition};
 use crate::children::sandbox::mounts::Access;
 use crate::children::sandbox::plan::Plan;
 use crate::core::error::{Error, Result};
@@ -30,6 +30,7 @@ pub struct Identity {
 pub struct Watch {
     /// `None` for a path with nothing there.
     expected: Vec<(PathBuf, Option<Identity>)>,
+    vital: BTreeSet<PathBuf>,
     /// While a file is open, no new one gets its inode's number.
     _open: Vec<File>,
     /// An inotify that has every change to the folders above those paths since they were last found as expected. It saves
@@ -71,23 +72,35 @@ impl Watch {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
         let watch = Self {
             expected,
+            vital: plan.vital.clone(),
             _open: files,
             changes: Mutex::new(inotify.ok().map(File::from)),
         };
-        watch.is_unchanged(Check::EachPath);
+        watch.condition(Check::EachPath);
         Ok((watch, mounted))
     }
 
-    pub fn is_unchanged(&self, check: Check) -> bool {
+    pub fn condition(&self, check: Check) -> Condition {
         let mut changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
         if check == Check::Quick && changes.as_ref().is_some_and(is_quiet) {
-            return true;
+            return Condition::Intact;
         }
         let inotify = changes.take().filter(|inotify| self.watch_folders(inotify));
-        let mut expected = self.expected.iter();
-        let is_unchanged = expected.all(|(path, identity)| Identity::at(path) == *identity);
-        *changes = inotify.filter(|_| is_unchanged);
-        is_unchanged
+        let changed = self
+            .expected
+            .iter()
+            .filter(|(path, identity)| Identity::at(path) != *identity);
+        let condition_after = |path| {
+            if self.vital.contains(path) {
+                Condition::Breached
+            } else {
+                Condition::Outdated
+            }
+        };
+        let conditions = changed.map(|(path, _)| condition_after(path));
+        let condition = conditions.max().unwrap_or(Condition::Intact);
+        *changes = inotify.filter(|_| condition == Condition::Intact);
+        condition
     }
 
     /// False if one that exists cannot be watched.
