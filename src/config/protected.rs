@@ -45,44 +45,39 @@ impl GatewayFiles {
 }
 
 fn files<'a>(places: &Places, entries: impl Iterator<Item = &'a Entry>, expander: &Expander<'_>) -> Vec<GatewayFile> {
-    let file = |path, role, remedy, folder| GatewayFile {
-        path,
-        role,
-        remedy,
-        folder,
+    let mut files = Vec::new();
+    let mut add = |paths: Vec<PathBuf>, role, remedy, folder| {
+        files.extend(paths.into_iter().map(|path| GatewayFile {
+            path,
+            role,
+            remedy,
+            folder,
+        }));
     };
-    let adopt = "move it to .metamcp/mcp.json, as `metamcp init --adopt` does";
-    let mut files = vec![file(
-        places.config.path.clone(),
-        "the config",
-        adopt,
-        ItsFolder::MayBeHidden,
-    )];
+    let config = vec![places.config.path.clone()];
+    let remedy = "move it to .metamcp/mcp.json, as `metamcp init --adopt` does";
+    add(config, "the config", remedy, ItsFolder::MayBeHidden);
     match &places.ledger {
         LedgerPlace::File(path) => {
-            // These lie beside the ledger's name, even if that is a link.
+            // The arguments of held calls lie beside the ledger's name, even if that is a link.
+            let paths = vec![path.clone(), path.with_added_extension("held")];
             let remedy = "give the ledger a folder that the server does not need";
-            let held = path.with_added_extension("held");
-            files.extend(
-                [path.clone(), held].map(|path| file(path, "a part of the ledger", remedy, ItsFolder::MustBeHidden)),
-            );
+            add(paths, "a part of the ledger", remedy, ItsFolder::MustBeHidden);
         }
         LedgerPlace::Database(database) => {
             let tls = [&database.tls.roots, &database.tls.certificate, &database.tls.key];
-            let paths = tls.into_iter().flatten().flat_map(std::path::absolute);
-            files
-                .extend(paths.map(|path| file(path, "a TLS file of the ledger's database", MOVE_IT, ItsFolder::Stays)));
+            let paths = tls.into_iter().flatten().flat_map(std::path::absolute).collect();
+            add(paths, "a TLS file of the ledger's database", MOVE_IT, ItsFolder::Stays);
         }
     }
-    let env_files = entries.filter_map(|entry| entry.env_file.as_ref());
-    let env_files = env_files.flat_map(|path| expander.expand("envFile", path));
-    files.extend(env_files.map(|path| file(places.home.join(path), "an `envFile`", MOVE_IT, ItsFolder::Stays)));
+    let written = entries.filter_map(|entry| entry.env_file.as_ref());
+    let expanded = written.flat_map(|path| expander.expand("envFile", path));
+    let env_files = expanded.map(|path| places.home.join(path)).collect();
+    add(env_files, "an `envFile`", MOVE_IT, ItsFolder::Stays);
     if places.import {
+        let lists = client_lists(&places.home).collect();
         let remedy = "move the servers into .metamcp/ with `metamcp init --adopt`, and leave out --import";
-        files.extend(
-            client_lists(&places.home)
-                .map(|path| file(path, "a file that --import reads", remedy, ItsFolder::MayBeHidden)),
-        );
+        add(lists, "a file that --import reads", remedy, ItsFolder::MayBeHidden);
     }
     files
 }

@@ -7,11 +7,13 @@
 //! Guarantee: a server with a profile starts through [`start`], or not at all.
 
 mod check;
+mod denials;
 #[cfg(target_os = "linux")]
 mod linux;
 mod mounts;
 mod parts;
 mod plan;
+mod planner;
 mod program;
 mod refused;
 mod route;

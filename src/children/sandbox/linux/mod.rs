@@ -29,9 +29,9 @@ use self::proxy::Proxy;
 use self::watch::Watch;
 use super::check::{Check, Condition};
 use super::mounts::Mounts;
-use super::parts;
 use super::plan::Plan;
 use super::refused::RefusedConnections;
+use super::{parts, planner};
 use crate::children::process::{Process, locate};
 use crate::config::{GatewayFiles, Local, Profile};
 use crate::core::error::{Error, Result};
@@ -79,7 +79,7 @@ impl Sandbox {
 /// The server's plan, unless something is known to stand in its way. It starts nothing and writes nothing.
 pub fn check(local: &Local, profile: &Profile) -> Result<Plan> {
     bubblewrap::find(&profile.gateway_files.writable)?;
-    Plan::new(local, profile)
+    planner::plan(local, profile)
 }
 
 /// `owner` is a name for the private folders that no other child has.
@@ -145,14 +145,18 @@ pub fn try_out(local: &Local, profile: &Profile) -> Result<Plan> {
         trial.watched.remove(&folder);
     }
     build_and_end(trial, &local.cwd, &profile.gateway_files.writable)?;
-    Plan::new(local, profile)
+    planner::plan(local, profile)
 }
 
 /// [`try_out`], for a sandbox with only the system's files in it. Once that has worked, it is not tried again.
 pub fn try_machine(gateway_files: &GatewayFiles) -> Result<()> {
     static HAS_WORKED: AtomicBool = AtomicBool::new(false);
     if !HAS_WORKED.load(Relaxed) {
-        build_and_end(Plan::of_the_system(), Path::new("/usr"), &gateway_files.writable)?;
+        build_and_end(
+            planner::plan_of_the_system(),
+            Path::new("/usr"),
+            &gateway_files.writable,
+        )?;
         HAS_WORKED.store(true, Relaxed);
     }
     Ok(())
