@@ -1,4 +1,4 @@
-"""Which files a sandboxed child reaches. Each refusal stands beside the same act in an unconfined child, where it works."""
+"""Which files a sandboxed child reaches. The server `free` is unconfined, and shows that a refused read could work."""
 
 import json
 import shutil
