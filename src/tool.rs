@@ -140,6 +140,13 @@ pub fn is_error(result: Json<'_>) -> bool {
     result.get("isError").and_then(Json::as_bool) == Some(true)
 }
 
+/// A result's `content`, with one more block of text.
+pub fn content_with_text(content: Option<Json<'_>>, text: &str) -> JsonBuf {
+    let block = JsonBuf::of(&serde_json::json!({"type": "text", "text": text}));
+    let blocks = content.into_iter().flat_map(Json::items);
+    JsonBuf::of(&blocks.chain([block.view()]).collect::<Vec<_>>())
+}
+
 /// The digest of `definition`, with the lists that JSON Schema takes as sets put in order. Some servers write those in
 /// another order at each start.
 fn identity(definition: Json<'_>) -> Digest {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::child::Claim;
@@ -10,7 +9,7 @@ use super::connection::Connection;
 use super::link::{CallOptions, Fault};
 use super::refusals::unavailable;
 use crate::config::Server;
-use crate::core::json::{Json, JsonBuf};
+use crate::core::json::JsonBuf;
 use crate::ledger::Recorded;
 use crate::refusal::{Code, Delivery, Refusal};
 use crate::tool::{self, Listing};
@@ -109,8 +108,6 @@ impl Lease {
 
 /// `result`, with one more block of text.
 fn with_notice(result: &JsonBuf, notice: &str) -> JsonBuf {
-    let notice = JsonBuf::of(&json!({"type": "text", "text": format!("metamcp: {notice}")}));
-    let blocks = result.view().get("content").into_iter().flat_map(Json::items);
-    let content = JsonBuf::of(&blocks.chain([notice.view()]).collect::<Vec<_>>());
+    let content = tool::content_with_text(result.view().get("content"), &format!("metamcp: {notice}"));
     result.view().with("content", Some(content.view()))
 }

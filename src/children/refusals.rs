@@ -28,7 +28,9 @@ pub fn why_unavailable(server: &Server) -> Option<Error> {
     match server.local().zip(server.sandbox()) {
         Some((local, profile)) => {
             let checked = sandbox::check(local, profile);
-            checked.and_then(|_| sandbox::try_machine(&profile.gateway_files)).err()
+            checked
+                .and_then(|()| sandbox::try_machine(&profile.gateway_files))
+                .err()
         }
         None => server.unusable().cloned(),
     }

@@ -260,9 +260,10 @@ impl List {
                     .help("correct it"));
             }
         }
+        let shared_rules = file.get("sandbox");
         let entries = list
             .members()
-            .map(|(name, entry)| Ok((name.into_owned(), with_shared_rules(entry, file.get("sandbox"))?)));
+            .map(|(name, entry)| Ok((name.into_owned(), with_shared_rules(entry, shared_rules)?)));
         entries
             .collect::<Result<_>>()
             .map_err(|error| error.at(self.path.display()))

@@ -99,20 +99,18 @@ impl Config {
     /// The config in `file`, which is or will be at `path`.
     pub fn parse(path: &Path, file: Json<'_>) -> Result<Self> {
         let root = root_key(file).map_err(|error| error.at(path.display()))?;
+        let shared_rules = file.get("sandbox");
         let mut config = Self {
             path: path.to_owned(),
-            shared_rules: file.get("sandbox").map(Json::to_buf),
+            warnings: Vec::from_iter(shared_rules.and_then(sandbox::ignored_allowances)),
+            shared_rules: shared_rules.map(Json::to_buf),
             ..Self::default()
         };
-        config
-            .warnings
-            .extend(file.get("sandbox").and_then(sandbox::ignored_allowances));
         // Valid names come first, so that a renamed entry takes none of them.
         let entries = file.get(root).into_iter().flat_map(Json::members);
         let (valid, invalid): (Vec<_>, Vec<_>) = entries.partition(|(name, _)| check_name(name).is_ok());
         for (written, json) in valid.into_iter().chain(invalid) {
-            let json =
-                sandbox::with_shared_rules(json, file.get("sandbox")).map_err(|error| error.at(path.display()))?;
+            let json = sandbox::with_shared_rules(json, shared_rules).map_err(|error| error.at(path.display()))?;
             let json = json.view();
             let entry =
                 Entry::parse(json).map_err(|error| error.at(format!("{}: {root}.{written}", path.display())))?;

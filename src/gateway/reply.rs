@@ -7,6 +7,7 @@ use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::text;
 use crate::ledger::{DecisionRef, ResultDigest};
 use crate::refusal::Refusal;
+use crate::tool::content_with_text;
 
 const RECORD_KEY: &str = "io.metamcp/record";
 const RESTARTED_KEY: &str = "io.metamcp/restarted";
@@ -145,21 +146,16 @@ fn changed_content(content: Option<Json<'_>>, structured: Option<Json<'_>>, rest
     };
     let filled = structured
         .filter(|_| is_empty)
-        .map(|structured| text_content(structured.compact().text()));
+        .map(|structured| content_with_text(None, structured.compact().text()));
     if restarted.is_empty() {
         return filled;
     }
-    let notice = text_content(&format!(
+    let notice = format!(
         "metamcp: {} was restarted since your last call to it, so whatever it held in memory, such as open pages, is gone.",
         text::quoted(restarted)
-    ));
-    let blocks = filled
-        .as_ref()
-        .map(JsonBuf::view)
-        .or(content)
-        .into_iter()
-        .flat_map(Json::items);
-    Some(JsonBuf::of(&blocks.chain(notice.view().items()).collect::<Vec<_>>()))
+    );
+    let content = filled.as_ref().map(JsonBuf::view).or(content);
+    Some(content_with_text(content, &notice))
 }
 
 /// Whatever a child put under our keys is replaced, so that it cannot point a caller at another record.
@@ -177,12 +173,8 @@ fn with_our_meta(childs: Option<Json<'_>>, decision: &DecisionRef, restarted: &[
 
 fn own(text: &str, structured: Json<'_>, is_error: bool) -> JsonBuf {
     JsonBuf::object([
-        ("content", text_content(text).view()),
+        ("content", content_with_text(None, text).view()),
         ("structuredContent", structured),
         ("isError", JsonBuf::of(&is_error).view()),
     ])
-}
-
-fn text_content(text: &str) -> JsonBuf {
-    JsonBuf::of(&json!([{"type": "text", "text": text}]))
 }

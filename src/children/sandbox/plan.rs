@@ -9,7 +9,7 @@ use super::route::Route;
 /// Where the sandbox has its own program and the private folders.
 pub const OWN_FOLDER: &str = "/metamcp-sandbox";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub mounts: Mounts,
     /// The links that lead to those, and that no mount holds.

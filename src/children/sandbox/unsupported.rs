@@ -26,7 +26,7 @@ fn unsupported<T>() -> Result<T> {
         .help(r#"run the gateway there, or set "sandboxEnabled": false to let the server run unconfined"#))
 }
 
-pub fn check(_: &Local, _: &Profile) -> Result<Plan> {
+pub fn check(_: &Local, _: &Profile) -> Result<()> {
     unsupported()
 }
 

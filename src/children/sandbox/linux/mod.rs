@@ -12,7 +12,7 @@ use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -76,10 +76,10 @@ impl Sandbox {
     }
 }
 
-/// The server's plan, unless something is known to stand in its way. It starts nothing and writes nothing.
-pub fn check(local: &Local, profile: &Profile) -> Result<Plan> {
+/// Fails if something is known to stand in the server's way. It starts nothing and writes nothing.
+pub fn check(local: &Local, profile: &Profile) -> Result<()> {
     bubblewrap::find(&profile.gateway_files.writable)?;
-    planner::plan(local, profile)
+    planner::plan(local, profile).map(drop)
 }
 
 /// `owner` is a name for the private folders that no other child has.
@@ -89,7 +89,8 @@ pub async fn start(
     owner: &str,
     refused: Arc<RefusedConnections>,
 ) -> Result<(Process, Sandbox)> {
-    let plan = check(local, profile)?;
+    let bubblewrap = bubblewrap::find(&profile.gateway_files.writable)?;
+    let plan = planner::plan(local, profile)?;
     let program = locate(local)?;
     let mounts = plan.mounts.clone();
     let private = Private::create(&profile.gateway_files.sandboxes, owner)?;
@@ -101,7 +102,7 @@ pub async fn start(
         channel,
         mut job,
         watch,
-    } = Launch::new(plan, &local.cwd, &private, &profile.gateway_files.writable)?;
+    } = Launch::new(&bubblewrap, plan, &local.cwd, &private)?;
     job.forwarded = proxy::forwarded(&profile.network);
     job.program = Some(Program {
         path: program.into(),
@@ -139,30 +140,29 @@ pub async fn start(
 
 /// Builds the server's sandbox, and starts nothing in it. It writes only to a scratch folder.
 pub fn try_out(local: &Local, profile: &Profile) -> Result<Plan> {
-    let mut trial = check(local, profile)?;
+    let bubblewrap = bubblewrap::find(&profile.gateway_files.writable)?;
+    let plan = planner::plan(local, profile)?;
+    let mut trial = plan.clone();
     for folder in std::mem::take(&mut trial.to_create) {
         trial.mounts.0.remove(&folder);
         trial.watched.remove(&folder);
     }
-    build_and_end(trial, &local.cwd, &profile.gateway_files.writable)?;
-    planner::plan(local, profile)
+    build_and_end(&bubblewrap, trial, &local.cwd)?;
+    Ok(plan)
 }
 
 /// [`try_out`], for a sandbox with only the system's files in it. Once that has worked, it is not tried again.
 pub fn try_machine(gateway_files: &GatewayFiles) -> Result<()> {
     static HAS_WORKED: AtomicBool = AtomicBool::new(false);
     if !HAS_WORKED.load(Relaxed) {
-        build_and_end(
-            planner::plan_of_the_system(),
-            Path::new("/usr"),
-            &gateway_files.writable,
-        )?;
+        let bubblewrap = bubblewrap::find(&gateway_files.writable)?;
+        build_and_end(&bubblewrap, planner::plan_of_the_system(), Path::new("/usr"))?;
         HAS_WORKED.store(true, Relaxed);
     }
     Ok(())
 }
 
-fn build_and_end(plan: Plan, cwd: &Path, writable: &[PathBuf]) -> Result<()> {
+fn build_and_end(bubblewrap: &Path, plan: Plan, cwd: &Path) -> Result<()> {
     let scratch = tempfile::tempdir().map_err(|cause| Error::io("write to", &std::env::temp_dir(), &cause))?;
     let private = Private::create(scratch.path(), "trial")?;
     let Launch {
@@ -170,27 +170,27 @@ fn build_and_end(plan: Plan, cwd: &Path, writable: &[PathBuf]) -> Result<()> {
         channel,
         job,
         ..
-    } = Launch::new(plan, cwd, &private, writable)?;
+    } = Launch::new(bubblewrap, plan, cwd, &private)?;
     let spawned = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
-    let mut bubblewrap = spawned.map_err(|cause| Error::io("start", command.get_program().as_ref(), &cause))?;
+    let mut trial = spawned.map_err(|cause| Error::io("start", command.get_program().as_ref(), &cause))?;
     drop(command);
     let handed_over = io::pipe().and_then(|(input, _)| channel::hand_over(&channel, &job, input.into()));
     drop(channel);
     if handed_over.is_err() {
-        let _ = bubblewrap.kill();
+        let _ = trial.kill();
     }
     let mut said = String::new();
-    let _ = bubblewrap.stderr.take().map(|mut it| it.read_to_string(&mut said));
-    let _ = bubblewrap.wait();
+    let _ = trial.stderr.take().map(|mut it| it.read_to_string(&mut said));
+    let _ = trial.wait();
     handed_over
         .map(drop)
         .map_err(|cause| bubblewrap::failure(&said, &cause))
 }
 
 impl Launch {
-    fn new(plan: Plan, cwd: &Path, private: &Private, writable: &[PathBuf]) -> Result<Self> {
+    fn new(bubblewrap: &Path, plan: Plan, cwd: &Path, private: &Private) -> Result<Self> {
         let (watch, mounted) = Watch::new(&plan)?;
-        let mut command = bubblewrap::command(&bubblewrap::find(writable)?, plan, cwd, private)?;
+        let mut command = bubblewrap::command(bubblewrap, plan, cwd, private)?;
         let (channel, far_end) = UnixStream::pair().map_err(Error::new)?;
         channel.set_read_timeout(Some(SETUP_LIMIT)).map_err(Error::new)?;
         channel.set_write_timeout(Some(SETUP_LIMIT)).map_err(Error::new)?;
