@@ -226,6 +226,7 @@ impl<'a> Lint<'a> {
                     "now",
                     "args",
                     "method",
+                    "sandbox",
                     "confirmed",
                     "approval",
                 ],

@@ -24,7 +24,10 @@ fn every_shipped_folder_is_valid_and_passes_its_cases() {
         .collect();
     assert_eq!(folders.len(), 14);
     for folder in folders.iter().map(|folder| folder.to_str().unwrap()) {
-        project.run(&["policy", "check", folder]).ok();
+        project
+            .run(&["policy", "check", folder])
+            .ok()
+            .never_says("is no attribute of any");
         project.run(&["policy", "test", folder, "--strict"]).ok();
     }
 }

@@ -167,6 +167,7 @@ fn policy_can_demand_a_sandbox_and_the_reviewers_commands_know_of_it() {
     run(&project, &["policy", "explain", "b", "read"])
         .ok()
         .says("with no network and no writes");
+    run(&project, &["policy", "check", "--strict"]).ok();
     run(&project, &["policy", "schema"]).ok().says("sandbox?");
 
     project.policy(
