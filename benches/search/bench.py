@@ -28,8 +28,6 @@ def fallback(notes: list[str]) -> str:
 
 
 def quality(mode: str, session: Session, sets: dict[str, Queries]) -> None:
-    while "still being embedded" in fallback(session.search("warm up").notes):
-        pass
     for name, queries in sets.items():
         ranks = []
         for query, relevant in queries:
@@ -79,11 +77,28 @@ def scale(binary: Path, catalog: Catalog, queries: list[str]) -> None:
         print(f"ratio: {medians[1] / medians[0]:.1f} for the median search, {firsts[1] / firsts[0]:.1f} for the first")
 
 
+def speed_by_meaning(binary: Path, catalog: Catalog, queries: list[str]) -> None:
+    with project(binary, repeated(catalog, SIZES[0])) as folder:
+        embedding = folder.use_the_model()
+        with folder.serve() as session:
+            before = session.resident_megabytes()
+            replies = [session.search(query) for query in [queries[0], *queries]]
+            after = session.resident_megabytes()
+    if failed := next((note for reply in replies if (note := fallback(reply.notes))), ""):
+        raise SystemExit(failed)
+    first, *warm = (reply.seconds * 1000 for reply in replies)
+    print(
+        f"{SIZES[0]} tools with the model: a warm search, median {median(warm):.1f} ms, "
+        f"p95 {quantiles(warm, n=20)[-1]:.1f} ms, most {max(warm):.1f} ms; the first, which loads the model, {first:.0f} ms; "
+        f"memory {before:.0f} MB before it and {after:.0f} MB after the last; the refresh that embeds them, {embedding:.0f} s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA", type=Path)
     parser.add_argument("--binary", type=Path, default=Path("target/release/metamcp"))
-    parser.add_argument("--minilm", action="store_true", help="also with all-MiniLM-L6-v2; see requirements.txt")
+    parser.add_argument("--minilm", action="store_true", help="also with all-MiniLM-L6-v2, which it downloads")
     parser.add_argument("--only", choices=["quality", "scale"])
     options = parser.parse_args()
     files = sorted(options.data.glob("queries-*.jsonl"))
@@ -99,12 +114,14 @@ def main() -> None:
             with folder.serve() as session:
                 quality("keywords", session, sets)
             if options.minilm:
-                import minilm
-
-                with minilm.serve() as url, folder.serve(METAMCP_EMBEDDINGS_URL=url) as session:
+                folder.use_the_model()
+                with folder.serve() as session:
                     quality("with MiniLM", session, sets)
     if options.only != "quality":
-        scale(options.binary, catalog, [query for queries in sets.values() for query, _ in queries])
+        queries = [query for queries in sets.values() for query, _ in queries]
+        scale(options.binary, catalog, queries)
+        if options.minilm:
+            speed_by_meaning(options.binary, catalog, queries)
 
 
 if __name__ == "__main__":

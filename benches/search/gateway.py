@@ -28,6 +28,7 @@ class Session:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout
         self.stdin, self.stdout, self.last_id = process.stdin, process.stdout, 0
+        self.pid = process.pid
         client = {"name": "bench", "version": "1"}
         self.ask("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
         self.send({"method": "notifications/initialized"})
@@ -41,6 +42,11 @@ class Session:
         self.send({"id": self.last_id, "method": method, "params": params})
         return self.stdout.readline()
 
+    def resident_megabytes(self) -> float:
+        """On Linux."""
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS:")) * 1024 / 1e6
+
     def search(self, query: str, **more: int) -> Reply:
         started = time.perf_counter()
         line = self.ask("tools/call", {"name": "mcp_discover", "arguments": {"query": query, **more}})
@@ -53,31 +59,51 @@ class Session:
 
 
 class Project:
-    """A folder whose cache holds `catalog`, filled by `metamcp refresh` from real child processes."""
+    """A folder whose cache holds `catalog`, filled by `metamcp refresh` from real child processes.
+
+    It has a user's cache folder of its own, so search goes by keywords until `use_the_model`.
+    """
 
     def __init__(self, binary: Path, catalog: Catalog, root: Path) -> None:
         self.root, self.starts = root, root / "starts.log"
         # Without --allow-writes, policy would hide the tools that write.
         self.command = [str(binary.resolve()), "--allow-writes", "--log-level", "error"]
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("METAMCP_")}
+        self.environment["XDG_CACHE_HOME"] = str(root / "user-cache")
         server, servers = Path(__file__).resolve().with_name("listing_server.py"), {}
         for name, tools in catalog.items():
             listing = root / f"{name}.tools"
             listing.write_text(json.dumps(tools))
             servers[name] = {"command": sys.executable, "args": ["-S", str(server), str(listing), str(self.starts)]}
         (root / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        refresh = [*self.command, "refresh", "--all"]
-        subprocess.run(refresh, cwd=root, env=self.environment, stdout=subprocess.DEVNULL, check=True)
+        self.refresh()
+
+    def run(self, *arguments: str) -> None:
+        command = [*self.command, *arguments]
+        ran = subprocess.run(command, cwd=self.root, env=self.environment, capture_output=True, text=True, check=False)
+        if ran.returncode != 0:
+            raise SystemExit(ran.stdout + ran.stderr)
+
+    def refresh(self) -> float:
+        """Gives the seconds that it took."""
+        started = time.perf_counter()
+        self.run("refresh", "--all")
         self.starts.write_text("")
+        return time.perf_counter() - started
+
+    def use_the_model(self) -> float:
+        """Fetches the model, and gives the seconds that the refresh took which embeds the tools."""
+        self.run("model", "fetch")
+        return self.refresh()
 
     def children_started(self) -> int:
         """Since the cache was filled."""
         return len(self.starts.read_text().splitlines())
 
     @contextmanager
-    def serve(self, **variables: str) -> Iterator[Session]:
-        pipe, environment = subprocess.PIPE, self.environment | variables
-        with subprocess.Popen(self.command, cwd=self.root, env=environment, stdin=pipe, stdout=pipe) as process:
+    def serve(self) -> Iterator[Session]:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(self.command, cwd=self.root, env=self.environment, stdin=pipe, stdout=pipe) as process:
             yield Session(process)
 
 

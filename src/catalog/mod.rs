@@ -31,7 +31,7 @@ pub struct Catalog {
     known: Mutex<HashMap<String, Arc<CachedListing>>>,
     /// For isolated servers, each principal has a catalog of its own.
     principals: Mutex<HashMap<String, Arc<Catalog>>>,
-    semantic: OnceLock<Option<Result<Arc<Semantic>>>>,
+    semantic: Mutex<Option<Result<Arc<Semantic>>>>,
 }
 
 impl Catalog {
@@ -40,7 +40,7 @@ impl Catalog {
             folder,
             known: Mutex::default(),
             principals: Mutex::default(),
-            semantic: OnceLock::new(),
+            semantic: Mutex::default(),
         }
     }
 
@@ -80,11 +80,13 @@ impl Catalog {
         catalog
     }
 
-    /// `None` if nobody asked for it. It is set up at the first search, so start-up pays for neither TLS nor SQLite.
+    /// `None` as long as nobody has asked for it. It is set up when it is first needed, so start-up pays for none of it.
     pub fn semantic(&self) -> Option<Result<Arc<Semantic>>> {
-        self.semantic
-            .get_or_init(|| Semantic::from_environment(self.folder.join("vectors.sqlite")))
-            .clone()
+        let mut semantic = self.semantic.lock().unwrap_or_else(PoisonError::into_inner);
+        if semantic.is_none() {
+            *semantic = Semantic::set_up(self.folder.join("vectors.sqlite"));
+        }
+        semantic.clone()
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<String, Arc<CachedListing>>> {

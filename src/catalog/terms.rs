@@ -91,7 +91,12 @@ pub fn words(text: &str) -> String {
 }
 
 fn is_cjk(c: char) -> bool {
-    matches!(c, '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+    is_ideograph(c) || matches!(c, '\u{3040}'..='\u{33ff}' | '\u{ac00}'..='\u{d7a3}')
+}
+
+/// Whether `c` is a Chinese character.
+pub fn is_ideograph(c: char) -> bool {
+    matches!(c, '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
 }
 
 #[cfg(test)]

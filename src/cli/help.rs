@@ -31,7 +31,7 @@ fn shown(path: &[&str]) -> &'static [&'static str] {
         ["show" | "checkpoint" | "receipt"] | ["ledger", _] => &["json config state-dir ledger"],
         ["export-evidence"] => &["json config state-dir ledger policies"],
         ["verify" | "report"] => &["json policies"],
-        ["keygen"] => &["json"],
+        ["keygen"] | ["model", _] => &["json"],
         _ => &[],
     }
 }

@@ -17,6 +17,7 @@ mod ledger;
 mod log;
 mod logging;
 mod login;
+mod model;
 mod pin;
 mod policy;
 mod receipt;
@@ -104,6 +105,9 @@ enum Command {
     /// Start servers and cache their tools, so that a search finds them
     #[command(after_help = "Example:\n  metamcp refresh --all")]
     Refresh(refresh::Refresh),
+    /// Fetch or remove the small model with which search goes by meaning
+    #[command(after_help = "Example:\n  metamcp model fetch")]
+    Model(model::Model),
     /// Write, check, test, replay and prove policies
     #[command(after_help = "Examples:\n  metamcp policy init\n  metamcp policy diff old/ new/")]
     Policy(policy::Policy),
@@ -215,6 +219,7 @@ impl Command {
             Self::Call(command) => command.run(context),
             Self::Run(command) => command.run(context),
             Self::Refresh(command) => command.run(context),
+            Self::Model(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Pin(command) => command.run(context),
             Self::Approvals(command) => command.run(context),

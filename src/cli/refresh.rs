@@ -10,6 +10,7 @@ use crate::core::json::{Json, JsonBuf};
 use crate::core::output::{self, Answer};
 use crate::core::record::GatewayTool;
 use crate::core::text::{count, printable};
+use crate::gateway::{Caller, Gateway};
 use crate::json::json_line;
 use crate::limits::STARTS_AT_ONCE;
 use crate::setup;
@@ -44,10 +45,13 @@ impl Refresh {
                 };
                 (name, reply, unannotated)
             });
-            Ok(futures_util::stream::iter(refreshes)
+            let replies: Vec<_> = futures_util::stream::iter(refreshes)
                 .buffered(STARTS_AT_ONCE)
                 .collect()
-                .await)
+                .await;
+            let listed = replies.iter().filter(|(_, reply, _)| reply.refusal().is_none());
+            finish_embedding(gateway, listed.map(|(name, ..)| name.as_str()), caller).await;
+            Ok(replies)
         })?;
         let mut rows = Vec::new();
         let mut lines = Vec::new();
@@ -89,5 +93,18 @@ impl Refresh {
                 count(failures.len(), "server")
             )))
         }
+    }
+}
+
+/// Each refresh has begun to embed its server's new tools, and that would end with this process.
+async fn finish_embedding(gateway: &Gateway, servers: impl Iterator<Item = &str>, caller: &Caller) {
+    let embeddings: Vec<_> = servers.filter_map(|name| gateway.embedding(name, caller)).collect();
+    if embeddings.is_empty() {
+        return;
+    }
+    output::remark("Embedding new tools for search by meaning.");
+    let all = futures_util::future::try_join_all(embeddings);
+    if let Some(Err(error)) = caller.cancel.run_until_cancelled(all).await {
+        output::remark(&format!("warning: the tools are not embedded: {error}"));
     }
 }

@@ -20,6 +20,7 @@ use crate::method::Method;
 use crate::refusal::{Code, Delivery, Refusal};
 use crate::spelling::did_you_mean;
 use crate::tool::Listing;
+use crate::workers::Pool;
 
 /// The tools of each of `names`, for a reviewer who pins them. Each listing is recorded as a refresh by `principal`.
 ///
@@ -120,20 +121,30 @@ impl Gateway {
         let recorded = self.list_on_record(attempt, server, &options).await;
         let (decision, listed) = recorded.map_err(|unrecorded| self.refusal_reply(unrecorded, None))?;
         match listed {
-            Ok(_) => Ok(decision),
+            Ok(_) => {
+                // The reply does not wait for it, and a search says if it has failed.
+                drop(self.embedding(server, caller).map(tokio::spawn));
+                Ok(decision)
+            }
             Err(refusal) => Err(self.refusal_reply(refusal, Some(decision)).into()),
         }
+    }
+
+    /// The work of embedding the new tools of `server` with the local model. `None` if search does not use that.
+    pub fn embedding(&self, server: &str, caller: &Caller) -> Option<impl Future<Output = Result<()>> + use<>> {
+        let semantic = self.catalog.semantic()?.ok().filter(|semantic| semantic.is_local())?;
+        let state = self.state();
+        let known = self.known_tools(&state, state.servers.active.get(server)?, caller.principal())?;
+        let masker = self.settings.masker.clone();
+        Some(Pool::General.run(async move { semantic.embed_ahead(&known, &masker).await }))
     }
 
     /// The tools of `server`, as last listed, that the default policy lets run though they may write.
     pub fn unguarded(&self, server: &str, caller: &Caller) -> Vec<String> {
         let state = self.state();
-        let known = state
-            .servers
-            .active
-            .get(server)
-            .and_then(|it| self.catalog.listing_of(it, caller.principal()));
-        known
+        let server_entry = state.servers.active.get(server);
+        server_entry
+            .and_then(|entry| self.known_tools(&state, entry, caller.principal()))
             .map(|known| state.policy.unguarded(server, &known.listing))
             .unwrap_or_default()
     }

@@ -6,6 +6,7 @@ use super::Gateway;
 use super::caller::Caller;
 use super::state::State;
 use super::view::ServerView;
+use crate::catalog::CachedListing;
 use crate::config::Server;
 use crate::method::Method;
 use crate::policy::{Call, Requester, Visibility};
@@ -20,8 +21,13 @@ impl Gateway {
             &state.policy,
             requester,
             server.into(),
-            self.catalog.listing_of(server, &requester.principal.name),
+            self.known_tools(state, server, &requester.principal.name),
         )
+    }
+
+    /// The tools that `server` had for `principal` when it was last listed.
+    pub(super) fn known_tools(&self, _state: &State, server: &Server, principal: &str) -> Option<Arc<CachedListing>> {
+        self.catalog.listing_of(server, principal)
     }
 
     /// The Methods that `requester` may be able to run.

@@ -1,7 +1,9 @@
 //! `mcp_discover`: its replies, keyword search, and search by meaning.
 
+mod budget;
 mod hidden;
 mod keywords;
+mod model;
 mod replies;
 mod semantic;
 mod service;

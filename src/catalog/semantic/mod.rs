@@ -1,7 +1,10 @@
 //! Search by meaning, for those who ask for it, mixed with the keyword score.
 //!
-//! The service gets the query, and the server, name and description of tools that the caller is shown, all masked.
+//! A service gets the query, and the server, name and description of tools that the caller is shown, all masked. With the
+//! local model, nothing leaves the gateway.
 
+mod embedder;
+pub mod local;
 mod service;
 mod store;
 
@@ -11,29 +14,25 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use self::service::{Role, Service, Settings};
+use self::embedder::{Embedder, TEXT_BYTES};
+use self::local::LocalModel;
+use self::service::{Service, Settings};
 use self::store::VectorStore;
 use super::cached::CachedListing;
 use super::search::{self, Hit};
-use super::terms;
 use super::vector::{Vector, dot};
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
-use crate::core::limits::KIB;
 use crate::core::text;
 use crate::secrets::Masker;
 
-/// The share of meaning in the mix. Keywords have the rest.
-const MEANING: f32 = 0.7;
-/// Of one text. Small models read no further, and a batch stays within every service's token limit.
-const TEXT_BYTES: usize = KIB;
 /// How long a search waits, before it makes do with keywords.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a service that has hung is left alone, so that not every search waits for it.
 const COOLDOWN: Duration = Duration::from_secs(60);
 
 pub struct Semantic {
-    service: Service,
+    embedder: Embedder,
     store: VectorStore,
     /// Held while tools are embedded, so that none is paid for twice.
     filling: Arc<tokio::sync::Mutex<()>>,
@@ -44,28 +43,57 @@ pub struct Semantic {
 struct Missing {
     known: Arc<CachedListing>,
     document: usize,
-    text: String,
+    texts: Vec<String>,
     key: String,
 }
 
 impl Semantic {
-    /// `None` if the environment asks for no service.
-    pub fn from_environment(store: PathBuf) -> Option<Result<Arc<Self>>> {
+    /// With the service that the environment asks for, or else with the local model. `None` if there is neither.
+    pub fn set_up(store: PathBuf) -> Option<Result<Arc<Self>>> {
         let variable = |name: &str| Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty());
-        let service = Settings::read(variable)?.and_then(Service::new);
-        let store = VectorStore(store);
-        Some(service.map(|service| {
+        let embedder = match Settings::read(variable) {
+            Some(settings) => settings.and_then(Service::new).map(Box::new).map(Embedder::Service),
+            None => LocalModel::start(local::files::fetched()?).map(Embedder::Local),
+        };
+        Some(embedder.map(|embedder| {
             Arc::new(Self {
-                service,
-                store,
+                embedder,
+                store: VectorStore(store),
                 filling: Arc::default(),
                 hung_at: Mutex::default(),
             })
         }))
     }
 
+    pub fn is_local(&self) -> bool {
+        matches!(self.embedder, Embedder::Local(_))
+    }
+
+    /// Gives every tool of `known` its vector, ahead of a search. It is for the local model, since hidden tools get one too.
+    pub async fn embed_ahead(&self, known: &Arc<CachedListing>, masker: &Masker) -> Result<()> {
+        if !self.is_local() {
+            return Ok(());
+        }
+        let _turn = self.filling.lock().await;
+        let missing = (0..known.vectors.len()).filter_map(|document| self.missing(known, document, masker));
+        self.fill(missing.collect(), local::DIMENSIONS).await
+    }
+
+    /// The `keywords` hits, mixed with the [nearness](Self::nearness) of each tool.
+    pub async fn search(
+        self: &Arc<Self>,
+        query: &str,
+        keywords: &[Hit],
+        listings: &[&Arc<CachedListing>],
+        is_shown: impl Fn(usize, usize) -> bool,
+        masker: &Masker,
+    ) -> Result<Vec<Hit>> {
+        let meaning = self.nearness(query, listings, is_shown, masker).await?;
+        Ok(mix(keywords, meaning, self.embedder.share_of_meaning()))
+    }
+
     /// How near each tool that `is_shown` is to `query`. No other tool's text leaves the gateway.
-    pub async fn nearness(
+    async fn nearness(
         self: &Arc<Self>,
         query: &str,
         listings: &[&Arc<CachedListing>],
@@ -84,12 +112,14 @@ impl Semantic {
             .await?;
         let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
         if !shown.iter().all(|place| vector(place).is_some()) {
+            let deadline = deadline.min(Instant::now() + self.embedder.patience().unwrap_or(TIMEOUT));
             let busy = |_| Error::new("the tools are still being embedded").help("a later search will use them");
             let turn = timeout_at(deadline, self.filling.clone().lock_owned())
                 .await
                 .map_err(busy)?;
-            let missing = shown.iter().filter(|place| vector(place).is_none());
-            let missing = missing.filter_map(|&(index, document)| self.missing(listings.get(index)?, document, masker));
+            let missing = shown
+                .iter()
+                .filter_map(|&(index, document)| self.missing(listings.get(index)?, document, masker));
             let this = self.clone();
             let missing = missing.collect();
             let dimensions = query.len();
@@ -117,32 +147,30 @@ impl Semantic {
 
     async fn embed_query(&self, query: &str, deadline: Instant) -> Result<Vector> {
         let hung_at = || self.hung_at.lock().unwrap_or_else(PoisonError::into_inner);
-        let hung = || Error::new("the service did not answer in time").help("it is asked again after a minute");
+        let hung = || {
+            Error::new(format!("{} did not answer in time", self.embedder.name()))
+                .help("it is asked again after a minute")
+        };
         if hung_at().is_some_and(|then| then.elapsed() < COOLDOWN) {
             return Err(hung());
         }
-        let answered = timeout_at(deadline, self.service.embed(&[query], Role::Query)).await;
+        let answered = timeout_at(deadline, self.embedder.embed_query(query)).await;
         *hung_at() = answered.is_err().then(Instant::now);
-        Ok(answered.map_err(|_| hung())??.pop().unwrap_or_default())
+        answered.map_err(|_| hung())?
     }
 
+    /// `None` if the tool has its vector.
     fn missing(&self, known: &Arc<CachedListing>, document: usize, masker: &Masker) -> Option<Missing> {
+        if known.vectors.get(document)?.get().is_some() {
+            return None;
+        }
         let tool = known.listing.tools().get(document)?;
-        // Masked before it is split or cut, which would disguise a credential.
-        let [server, name, description] =
-            [&known.server, &tool.name, &tool.description()].map(|text| masker.text_and_patterns(text).into_owned());
-        let text = format!(
-            "{} {}: {}",
-            terms::words(&server),
-            terms::words(&name),
-            description.trim()
-        );
-        let text = text::cut(&text, TEXT_BYTES).into_owned();
+        let texts = self.embedder.texts(&known.server, tool, masker);
         Some(Missing {
             known: known.clone(),
             document,
-            key: Digest::of(&[&self.service.space(), "\n", &text]).to_string(),
-            text,
+            key: Digest::of(&[&self.embedder.space(), "\n", &texts.join("\n")]).to_string(),
+            texts,
         })
     }
 
@@ -155,9 +183,9 @@ impl Semantic {
         let mut stored = stored.into_iter();
         missing.retain(|tool| stored.next().flatten().map(|vector| tool.set(vector)).is_none());
         let mut rest = missing.as_slice();
-        while let Some(batch) = rest.split_off(..self.service.batch_length(rest.iter().map(|tool| tool.text.len()))) {
-            let texts: Vec<_> = batch.iter().map(|tool| tool.text.as_str()).collect();
-            let vectors = self.service.embed(&texts, Role::Document).await?;
+        while let Some(batch) = rest.split_off(..self.embedder.batch_length(rest.iter().map(|tool| &*tool.texts))) {
+            let texts: Vec<_> = batch.iter().map(|tool| &*tool.texts).collect();
+            let vectors = self.embedder.embed_tools(&texts).await?;
             if vectors.iter().any(|vector| vector.len() != dimensions) {
                 return Err(resized());
             }
@@ -188,12 +216,12 @@ fn resized() -> Error {
 /// A weighted sum, with each kind of score divided by its best, since models differ in how near they put things.
 ///
 /// The sum is scaled back, so a query that nothing fits gets low confidences. A tool's own name still comes first.
-pub fn mix(keywords: Vec<Hit>, meaning: Vec<Hit>) -> Vec<Hit> {
-    let (named, keywords): (Vec<_>, Vec<_>) = keywords.into_iter().partition(Hit::is_exact);
+fn mix(keywords: &[Hit], meaning: Vec<Hit>, share_of_meaning: f32) -> Vec<Hit> {
+    let (named, keywords): (Vec<_>, Vec<_>) = keywords.iter().copied().partition(Hit::is_exact);
     let best = |hits: &[Hit]| hits.iter().map(|hit| hit.confidence).fold(f32::MIN_POSITIVE, f32::max);
     let parts = [
-        (MEANING, best(&meaning), meaning),
-        (1.0 - MEANING, best(&keywords), keywords),
+        (share_of_meaning, best(&meaning), meaning),
+        (1.0 - share_of_meaning, best(&keywords), keywords),
     ];
     let scale: f32 = parts.iter().map(|(share, best, _)| share * best).sum();
     let scaled = parts.into_iter().flat_map(|(share, best, hits)| {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::catalog::vector::{Vector, dot};
+use crate::catalog::vector::{Vector, unit};
 use crate::core::error::{Error, Result};
 use crate::core::limits::MIB;
 use crate::limits::MESSAGE_BYTES;
@@ -202,13 +202,6 @@ fn failed(error: reqwest::Error) -> Error {
 
 fn unreachable(cause: &str) -> Error {
     Error::new(format!("the service could not be reached ({cause})")).help("check its URL, and that it is running")
-}
-
-fn unit(vector: &[f32]) -> Option<Vector> {
-    let length = dot(vector, vector).sqrt();
-    length
-        .is_normal()
-        .then(|| vector.iter().map(|part| part / length).collect())
 }
 
 #[cfg(test)]

@@ -84,6 +84,7 @@ impl Describer<'_> {
             confidence: None,
             schema_source: seen.source(),
             is_abridged: false,
+            is_named: false,
         };
         match detail {
             Detail::Brief => FoundTool {
@@ -106,6 +107,7 @@ impl Describer<'_> {
                 description: self.gateway.masked_text(description.trim()),
                 input_schema: Some(self.gateway.masked_schema(tool.input_schema())),
                 confidence: Some(1.0),
+                is_named: true,
                 ..brief
             },
         }
@@ -118,7 +120,8 @@ impl Describer<'_> {
             description: self.fit(&method.description, 2 * DESCRIPTION_BYTES),
             effects: method.facts.effect,
             step_count: method.steps.len(),
-            input_schema: self.gateway.masked_schema(method.input_schema.json.view()),
+            input_schema: Some(self.gateway.masked_schema(method.input_schema.json.view())),
+            is_named: false,
             output_schema: method
                 .output_schema
                 .as_ref()

@@ -47,6 +47,9 @@ pub(super) struct FoundTool<'a> {
     /// Whether it is a hit whose description or schema is not given in full.
     #[serde(skip)]
     pub(super) is_abridged: bool,
+    /// Whether the query is its name.
+    #[serde(skip)]
+    pub(super) is_named: bool,
 }
 
 #[derive(Serialize)]
@@ -57,7 +60,11 @@ pub(super) struct FoundMethod<'a> {
     pub(super) description: String,
     pub(super) effects: Effect,
     pub(super) step_count: usize,
-    pub(super) input_schema: JsonBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) input_schema: Option<JsonBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) output_schema: Option<JsonBuf>,
+    /// Whether the query is its name.
+    #[serde(skip)]
+    pub(super) is_named: bool,
 }

@@ -1,5 +1,6 @@
 //! `mcp_discover`: search over what is known. It starts nothing, unless it is asked to refresh one server.
 
+mod budget;
 mod describe;
 mod found;
 mod notes;
@@ -9,13 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::describe::{Describer, Detail, VisibleServer};
+use self::found::FoundMethod;
 use super::Gateway;
 use super::caller::Caller;
 use super::input::read_input;
 use super::reply::Reply;
 use super::surface::{DiscoverInput, ResultKind};
 use crate::catalog::search::{self, Document, Hit, Index};
-use crate::catalog::semantic;
 use crate::children::CallOptions;
 use crate::core::json::Json;
 use crate::core::limits::KIB;
@@ -158,6 +159,9 @@ impl Discovery<'_> {
                 .push("For a tool's whole description and schema, search for SERVER/TOOL.".to_owned());
         }
         found.notes.extend(self.notes(caller.audience));
+        if self.input.query.is_some() {
+            found.fit(self.limit(DEFAULT_LIMIT));
+        }
         found
     }
 
@@ -194,7 +198,7 @@ impl Discovery<'_> {
         found
     }
 
-    async fn search(&self, query: &str, caller: &Caller) -> Found<'_> {
+    async fn search<'a>(&'a self, query: &str, caller: &Caller) -> Found<'a> {
         let limit = self.limit(DEFAULT_LIMIT);
         let mut found = Found::default();
         let hits = match self.input.kind {
@@ -213,10 +217,11 @@ impl Discovery<'_> {
             .collect();
 
         let methods = best(query, &self.methods, limit, method_document);
-        found.methods = methods
-            .into_iter()
-            .map(|method| self.describer.method(method))
-            .collect();
+        let describe = |method: &'a Arc<Method>| FoundMethod {
+            is_named: method.facts.name.eq_ignore_ascii_case(query),
+            ..self.describer.method(method)
+        };
+        found.methods = methods.into_iter().map(describe).collect();
 
         let mut servers = best(query, &self.seen, limit, |seen| {
             Document::new(&seen.server.name, "", &seen.server.description, Json::EMPTY_OBJECT)
@@ -230,7 +235,7 @@ impl Discovery<'_> {
         found
     }
 
-    /// The best tools, by keywords and, if a service is set up and works, by meaning.
+    /// The best tools, by keywords and, if there is a model or a service that works, by meaning.
     async fn search_tools(
         &self,
         query: &str,
@@ -251,16 +256,14 @@ impl Discovery<'_> {
         let indexes: Vec<_> = listings.iter().map(|known| known.index()).collect();
         let mut hits = search::matches(query, &indexes, is_shown);
         if let Some(semantic) = self.gateway.catalog.semantic() {
-            let meaning = async {
-                semantic?
-                    .nearness(query, &listings, is_shown, &self.gateway.settings.masker)
-                    .await
-            };
-            match caller.cancel.run_until_cancelled(meaning).await {
-                Some(Ok(meaning)) => hits = semantic::mix(hits, meaning),
-                Some(Err(error)) => notes.push(self.gateway.masked_text(&format!(
-                    "Searched by keywords only, as search by meaning failed: {error}."
-                ))),
+            let masker = &self.gateway.settings.masker;
+            let mixed = async { semantic?.search(query, &hits, &listings, is_shown, masker).await };
+            match caller.cancel.run_until_cancelled(mixed).await {
+                Some(Ok(mixed)) => hits = mixed,
+                Some(Err(error)) => notes.push(
+                    self.gateway
+                        .masked_text(&format!("Searched by keywords only, and not by meaning: {error}.")),
+                ),
                 None => {}
             }
         }

@@ -14,6 +14,8 @@ use crate::gateway::surface::ResultKind;
 use crate::policy::Visibility;
 use crate::refusal::Audience;
 
+const NAMED_SERVERS: usize = 50;
+
 impl Discovery<'_> {
     pub(super) fn notes(&self, audience: Audience) -> Vec<String> {
         let mut notes = Vec::from_iter(self.never_listed(audience));
@@ -51,9 +53,12 @@ impl Discovery<'_> {
             Audience::Model => format!(r#"call mcp_discover with {{"server": "{first}", "refresh": true}}"#),
             Audience::Shell => "run `metamcp refresh SERVER`".to_owned(),
         };
+        let mut names = Vec::from_iter(unlisted.iter().copied().take(NAMED_SERVERS)).join(", ");
+        if let more @ 1.. = unlisted.len().saturating_sub(NAMED_SERVERS) {
+            names += &format!(" and {more} more");
+        }
         Some(format!(
-            "Never listed, so not searched: {}. To list one, {remedy}.",
-            unlisted.join(", ")
+            "Never listed, so not searched: {names}. To list one, {remedy}."
         ))
     }
 
