@@ -42,6 +42,11 @@ pub const WAITING_CALL_BYTES: usize = 8 * KIB;
 /// The message that asks for a confirmation, and how long its answer may take.
 pub const CONFIRMATION_BYTES: usize = MIB;
 pub const CONFIRMATION_WAIT: Duration = Duration::from_secs(600);
+/// One question of a server, which has as long for its answer as a confirmation, and how many one call may raise.
+pub const QUESTION_BYTES: usize = 64 * KIB;
+pub const QUESTIONS_PER_CALL: usize = 32;
+/// What is shown of a server's instructions.
+pub const INSTRUCTIONS_BYTES: usize = 2 * KIB;
 /// An approver's note.
 pub const NOTE_BYTES: usize = KIB;
 /// The paths and domains of one sandbox's profile, together.

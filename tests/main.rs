@@ -15,6 +15,7 @@ mod audit;
 mod children;
 mod content;
 mod evidence;
+mod features;
 mod gateway;
 mod http;
 mod layout;

@@ -16,11 +16,11 @@ use crate::policy::{Ruling, ShadowDecision};
 
 /// The members of a row in JSON, and its columns in CSV. They keep the names that they have in the ledger.
 #[rustfmt::skip]
-pub const COLUMNS: [&str; 34] = [
+pub const COLUMNS: [&str; 35] = [
     "timestamp", "seq", "principal", "client", "tool", "server", "childTool", "method", "run", "step", "effect",
     "decision", "code", "reasons", "status", "duration_ms", "error", "policyArgs", "argNames", "args", "argsDigest",
     "resultDigest", "resultBytes", "policy", "instance", "hash", "outcomeHash", "held", "confirms", "approval",
-    "approver", "tallies", "shadow", "sandboxDigest",
+    "approver", "tallies", "shadow", "sandboxDigest", "questions",
 ];
 
 /// A record's verdict, where a denial that holds its call for a person has a word of its own.

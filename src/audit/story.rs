@@ -222,6 +222,8 @@ impl StoryView {
                     .result_bytes
                     .map(|bytes| format!(", with a result of {}", count(bytes, "byte"))),
             );
+            let questions = outcome.says.questions.map(|questions| count(questions, "question"));
+            told.extend(questions.map(|questions| format!(", after {questions} from the server")));
             told += &format!(", in record {}", outcome.sealed.seq);
         }
         Some(told)

@@ -10,7 +10,7 @@ mod vector;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use self::semantic::Semantic;
@@ -137,10 +137,13 @@ impl Catalog {
     /// A cache file that cannot be read is as good as none.
     fn read(&self, server: &str, fingerprint: &str) -> Option<Listing> {
         let text = std::fs::read_to_string(self.path(server)).ok()?;
-        let [entry, tools, aliases] = Json::parse(&text).ok()?.pick(["entry", "tools", "aliases"]);
+        let [entry, tools, aliases, instructions] =
+            Json::parse(&text)
+                .ok()?
+                .pick(["entry", "tools", "aliases", "instructions"]);
         let tools = tools.filter(|_| entry.and_then(Json::as_str).as_deref() == Some(fingerprint))?;
         let mut aliases: HashMap<String, Vec<Digest>> = aliases.and_then(|json| json.to().ok()).unwrap_or_default();
-        let mut listing = Listing::default();
+        let mut listing = Listing::new(instructions.and_then(Json::as_str).map(Into::into));
         for mut tool in tools.items().filter_map(Tool::new) {
             tool.aliases = aliases.remove(&tool.name).unwrap_or_default();
             listing.add(tool);
@@ -172,6 +175,7 @@ impl Catalog {
             ("entry", JsonBuf::of(&fingerprint).view()),
             ("tools", listing.to_json().view()),
             ("aliases", JsonBuf::of(&aliases).view()),
+            ("instructions", JsonBuf::of(&listing.instructions).view()),
         ]);
         if let Err(error) = disk::replace(&self.path(server), file.text().as_bytes()) {
             tracing::warn!("the tools of `{server}` are not cached: {error}");
@@ -186,14 +190,7 @@ impl Catalog {
         listing: Arc<Listing>,
         written: Option<SystemTime>,
     ) -> Arc<CachedListing> {
-        let known = Arc::new(CachedListing {
-            vectors: vec![OnceLock::new(); listing.tools().len()],
-            listing,
-            server: server.to_owned(),
-            fingerprint: fingerprint.to_owned(),
-            written,
-            index: OnceLock::new(),
-        });
+        let known = CachedListing::new(server, fingerprint, listing, written);
         self.known().insert(server.to_owned(), known.clone());
         known
     }

@@ -20,7 +20,7 @@ use crate::core::text;
 use crate::ledger::Recorded;
 use crate::limits::{LISTING_BYTES, PAGES_PER_LISTING, TOOLS_PER_SERVER};
 use crate::secrets::Masker;
-use crate::tool::Listing;
+use crate::tool::{self, Listing};
 use crate::workers;
 
 /// A remote server can be upgraded without any sign of it, so its listing is good for no longer than this.
@@ -118,15 +118,16 @@ impl Connection {
     }
 
     async fn list(&self, options: &CallOptions<'_>) -> Result<Listing, Fault> {
-        let mut listing = Listing::default();
+        let mut listing = Listing::new(self.instructions());
         let mut bytes = 0;
         let mut cursor = None::<JsonBuf>;
         let mut cursors = HashSet::new();
         for _ in 0..PAGES_PER_LISTING {
-            let page = self
-                .session
-                .list_tools(cursor.as_ref().map(JsonBuf::view), options)
-                .await?;
+            let page = self.session.list_tools(cursor.as_ref().map(JsonBuf::view), options);
+            let page = match page.await {
+                Err(Fault::Refused(_)) if self.session.greeting().has_no_tools => return Ok(listing),
+                page => page?,
+            };
             bytes += page.text().len();
             if bytes > LISTING_BYTES {
                 return Err(Fault::TooLarge(format!(
@@ -158,6 +159,13 @@ impl Connection {
         Err(Fault::TooLarge(format!("over the limit of {PAGES_PER_LISTING} pages")))
     }
 
+    /// They are masked before they are cut, which would disguise a credential.
+    fn instructions(&self) -> Option<String> {
+        let greeting = self.session.greeting();
+        let masked = self.masker.text_and_patterns(greeting.instructions.as_deref()?.trim());
+        Some(tool::cut_instructions(&masked)).filter(|text| !text.is_empty())
+    }
+
     /// Sends the call that `recorded` permits. `listing` holds the definition on which that was decided.
     pub async fn call(
         &self,
@@ -165,7 +173,11 @@ impl Connection {
         listing: &Listing,
         options: &CallOptions<'_>,
     ) -> Result<JsonBuf, Fault> {
-        let Some(tool) = listing.get(&recorded.call().tool) else {
+        let definition = match recorded.protocol_tool() {
+            Some(protocol_tool) => protocol_tool.definition(),
+            None => listing.get(&recorded.call().tool),
+        };
+        let Some(tool) = definition else {
             return Err(Fault::NotSent(
                 "the permit is for a tool that it has not listed".to_owned(),
             ));
@@ -177,7 +189,7 @@ impl Connection {
                     .tools(None, options)
                     .await
                     .map_err(|fault| self.masked(fault).into_not_sent())?;
-                if relisted.get(&tool.name).is_none_or(|now| now.digest != tool.digest) {
+                if tool.protocol.is_none() && relisted.get(&tool.name).is_none_or(|now| now.digest != tool.digest) {
                     return Err(Fault::NotSent(
                         "it has restarted, and now defines the tool differently".to_owned(),
                     ));

@@ -8,15 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{RwLock, SetOnce, oneshot};
 
 use super::link::{Fault, Progress, ProgressSink};
+use super::offer::{INVALID_REQUEST, Offer, Wanted};
 use crate::core::json::{Invalid, Json, JsonBuf, Kind};
 use crate::core::limits::MIB;
 use crate::limits::MESSAGE_BYTES;
 use crate::{wire, workers};
 
-const METHOD_NOT_FOUND: i32 = -32601;
-
-#[derive(Default)]
 pub struct Inbox {
+    pub offer: Offer,
     waiting: Mutex<HashMap<u64, Waiter>>,
     last_id: AtomicU64,
     /// How often the child has said that its tools changed.
@@ -39,6 +38,17 @@ pub struct Pending<'a> {
 }
 
 impl Inbox {
+    pub fn new(offer: Offer) -> Self {
+        Self {
+            offer,
+            waiting: Mutex::default(),
+            last_id: AtomicU64::new(0),
+            changes: AtomicU64::new(0),
+            taking: RwLock::default(),
+            closed: SetOnce::new(),
+        }
+    }
+
     fn waiting(&self) -> MutexGuard<'_, HashMap<u64, Waiter>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,10 +81,11 @@ impl Inbox {
     }
 
     /// Takes in one message, and gives the reply that the child is owed, if any. A large one is read on another thread.
-    pub async fn take(self: &Arc<Self>, text: String) -> Option<String> {
+    /// `stream` is the request on whose own HTTP stream it came.
+    pub async fn take(self: &Arc<Self>, text: String, stream: Option<u64>) -> Option<String> {
         let _taking = self.taking.read().await;
         let inbox = self.clone();
-        workers::run_by_size(text.len(), move || inbox.receive(&text)).await
+        workers::run_by_size(text.len(), move || inbox.receive(&text, stream)).await
     }
 
     /// Waits until the message that is being taken in has been, and says whether there was one.
@@ -84,7 +95,7 @@ impl Inbox {
         was_taking
     }
 
-    fn receive(&self, text: &str) -> Option<String> {
+    fn receive(&self, text: &str, stream: Option<u64>) -> Option<String> {
         let text = text.trim_start_matches(crate::core::files::BOM);
         let message = match Json::parse(text) {
             Ok(message) => message,
@@ -104,13 +115,9 @@ impl Inbox {
             message.pick(["jsonrpc", "id", "method", "params", "result", "error"]);
         version?;
         match (id.and_then(Json::present), method.and_then(Json::as_str).as_deref()) {
-            (Some(id), Some("ping")) => return Some(wire::response(id, "{}")),
-            (Some(id), Some(_)) => {
-                return Some(wire::error_response(
-                    id,
-                    METHOD_NOT_FOUND,
-                    "metamcp offers servers no roots, sampling or elicitation",
-                ));
+            (Some(id), Some(method)) => return self.reply_to(id, self.offer.read(method, params), stream),
+            (None, Some("notifications/cancelled")) => {
+                self.offer.questions.as_ref()?.withdraw(params?.get("requestId")?)
             }
             (None, Some("notifications/tools/list_changed")) => self.tools_changed(),
             (None, Some("notifications/progress")) => drop(self.progress(params?)),
@@ -125,6 +132,18 @@ impl Inbox {
             (None, _) => {}
         }
         None
+    }
+
+    /// The reply to the child's request `id`, unless that is a question which a call now has.
+    fn reply_to(&self, id: Json<'_>, wanted: Wanted<'_>, stream: Option<u64>) -> Option<String> {
+        match wanted {
+            Wanted::Result(result) => Some(wire::response(id, result.text())),
+            Wanted::Question(form, questions) => {
+                let why = questions.take(id, form, stream).err()?;
+                Some(wire::error_response(id, INVALID_REQUEST, &why))
+            }
+            Wanted::Refused(code, why) => Some(wire::error_response(id, code, &why)),
+        }
     }
 
     /// A message was too long to read. Without its `id`, it can be pinned on a request only if just one is waiting.
@@ -146,7 +165,11 @@ impl Inbox {
     }
 
     fn settle(&self, id: Json<'_>, answer: Result<JsonBuf, Fault>) {
-        if let Some(waiter) = our_id(id).and_then(|id| self.waiting().remove(&id)) {
+        let Some(id) = our_id(id) else { return };
+        if let Some(questions) = &self.offer.questions {
+            questions.end(id);
+        }
+        if let Some(waiter) = self.waiting().remove(&id) {
             let _ = waiter.answer.send(answer);
         }
     }

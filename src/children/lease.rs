@@ -59,7 +59,11 @@ impl Lease {
     ) -> Result<JsonBuf, Refusal> {
         let sent_at = Instant::now();
         let refused = || self.claim.refused_since(sent_at, self.has_several_callers);
-        match self.connection.call(recorded, listing, options).await {
+        let answer = self.connection.call(recorded, listing, options).await;
+        if self.connection.session.is_blocked() {
+            self.claim.retire();
+        }
+        match answer {
             Ok(result) => {
                 self.claim.succeeded();
                 match refused() {

@@ -1,5 +1,6 @@
 //! What a session needs from a transport, and the ways in which a request can fail.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -8,8 +9,10 @@ use http::HeaderMap;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::form::Asker;
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::secrets::CallerToken;
 
 /// The last revision with `initialize`, and the first without.
@@ -21,7 +24,7 @@ pub const STATELESS: &str = "2026-07-28";
 pub trait Link: Send + Sync {
     /// Sends a request, at most once. The future may be dropped at any point.
     async fn request(&self, request: Request<'_>) -> Result<(), Fault>;
-    /// Sends a notification if it can, and does not wait.
+    /// Sends a notification or a reply if it can, and does not wait.
     fn notify(&self, message: String);
     /// Ends the handshake that agreed on `revision`. The notification arrives before any later request.
     async fn begin(&self, _revision: &str, initialized: String) -> Result<(), Fault> {
@@ -45,6 +48,11 @@ pub struct Request<'a> {
     pub token: Option<&'a Arc<CallerToken>>,
     /// Once the link's future has ended or been dropped, this says whether the child could act on `text`.
     pub sent: &'a AtomicBool,
+}
+
+/// Whether a request with `method` is one that policy has permitted, and not one that the gateway makes by itself.
+pub fn is_a_call(method: &str) -> bool {
+    method == "tools/call" || ProtocolTool::named(method).is_some()
 }
 
 #[derive(Debug, Clone)]
@@ -74,6 +82,19 @@ impl Fault {
             Self::Expired | Self::Unauthorized(_) => self,
             _ => Self::NotSent(self.words()),
         }
+    }
+
+    /// This fault, for a later request of a call that the child has already acted on.
+    pub fn into_sent(self) -> Self {
+        match self {
+            Self::NotSent(_) | Self::Expired | Self::Unauthorized(_) => Self::Lost(self.words()),
+            _ => self,
+        }
+    }
+
+    /// The child needs input to complete a call, and does not get it for this reason.
+    pub fn wants_input(why: impl Display) -> Self {
+        Self::Refused(JsonBuf::of(&format!("it asks for input, and {why}")))
     }
 
     /// What happened, not yet masked.
@@ -114,6 +135,8 @@ pub struct CallOptions<'a> {
     pub trace: &'a [(&'static str, String)],
     /// The caller's own, which is exchanged and never passed on.
     pub token: Option<&'a Arc<CallerToken>>,
+    /// Where the child's questions go.
+    pub asker: Option<&'a Asker>,
 }
 
 impl<'a> CallOptions<'a> {
@@ -125,6 +148,7 @@ impl<'a> CallOptions<'a> {
             progress: None,
             trace: &[],
             token: None,
+            asker: None,
         }
     }
 

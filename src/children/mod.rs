@@ -5,10 +5,13 @@
 mod breaker;
 mod child;
 mod connection;
+mod form;
 mod inbox;
 mod lease;
 mod link;
+mod offer;
 mod process;
+mod questions;
 mod refusals;
 mod remote;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux builds a sandbox"))]
@@ -37,6 +40,7 @@ use crate::config::Server;
 use crate::refusal::Refusal;
 use crate::secrets::Masker;
 
+pub use self::form::{Ask, Asker, ClientId, Form, FormAnswer};
 pub use self::lease::Lease;
 pub use self::link::{CallOptions, Progress, ProgressSink};
 pub use self::process::locate;

@@ -130,7 +130,7 @@ async fn read(stdout: ChildStdout, inbox: Arc<Inbox>, outbox: Outbox) {
         match frame {
             // A child that asks and never reads gets no more answers, so that they cannot pile up.
             Frame::Line(line) => {
-                if let Some(reply) = inbox.take(line).await
+                if let Some(reply) = inbox.take(line, None).await
                     && outbox.has_room()
                 {
                     outbox.push(reply);

@@ -14,6 +14,7 @@ use super::child::Child;
 use super::connection::Connection;
 use super::inbox::Inbox;
 use super::link::{CallOptions, Fault, Link};
+use super::offer::Offer;
 use super::process::Process;
 use super::refusals::{cannot_be_confined, unavailable};
 use super::remote::Http;
@@ -70,7 +71,7 @@ impl Children {
     }
 
     async fn run(&self, child: &Child) {
-        let inbox = Arc::new(Inbox::default());
+        let inbox = Arc::new(Inbox::new(Offer::new(&child.server)));
         let link = match self.open_link(child, &inbox).await {
             Ok(link) => link,
             // The breaker would hide the remedy, and no child has run.

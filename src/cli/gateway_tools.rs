@@ -90,7 +90,10 @@ impl Discover {
                     crate::core::text::count(field(row, "toolCount"), "tool")
                 ),
             });
-            let lines: Vec<_> = tools.chain(methods).chain(servers).collect();
+            let instructions = rows("servers").filter_map(|row| row.get_str("instructions"));
+            let instructions =
+                instructions.map(|text| format!("Its instructions:\n    {}", text.replace('\n', "\n    ")));
+            let lines: Vec<_> = tools.chain(methods).chain(servers).chain(instructions).collect();
             let lines = if lines.is_empty() {
                 vec!["Nothing was found.".to_owned()]
             } else {
@@ -119,7 +122,8 @@ impl Call {
             arguments.view().with("args", Some(given(args.unwrap_or("{}"))?.view())),
             |result| {
                 let blocks = result.get("content").into_iter().flat_map(Json::items);
-                let blocks: Vec<_> = blocks.map(|block| words(block.get("text").unwrap_or(block))).collect();
+                let text = |block| words(text_of(block).unwrap_or(block));
+                let blocks: Vec<_> = blocks.map(text).collect();
                 if blocks.is_empty() {
                     words(result.get("structuredContent").unwrap_or(result))
                 } else {
@@ -174,6 +178,11 @@ fn given(argument: &str) -> Result<JsonBuf> {
         Error::new(format!("the last argument is {invalid}"))
             .help(r#"quote it for the shell, as in '{"path": "a.md"}'"#)
     })
+}
+
+/// The text of a block of content, or of the resource in it.
+fn text_of(block: Json<'_>) -> Option<Json<'_>> {
+    block.get("text").or_else(|| block.follow(&["resource", "text"]))
 }
 
 /// A string's text, or any other value's JSON.

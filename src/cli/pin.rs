@@ -14,7 +14,7 @@ use crate::core::text::{count, printable};
 use crate::gateway::list_for_review;
 use crate::json::json_line;
 use crate::policy::{Folder, Transport};
-use crate::review::pins::{self, Drift};
+use crate::review::pins::{self, Drift, InstructionsDrift};
 use crate::tool::Listing;
 
 #[derive(clap::Args)]
@@ -34,6 +34,7 @@ pub struct Pin {
 struct Row {
     pinned: bool,
     drift: Vec<Drift>,
+    instructions: Option<InstructionsDrift>,
     summary: String,
 }
 
@@ -69,17 +70,30 @@ impl Pin {
                 None => write(folder, name, &listing),
             });
             match row {
-                Ok(Row { pinned, drift, summary }) => {
+                Ok(Row {
+                    pinned,
+                    drift,
+                    instructions,
+                    summary,
+                }) => {
                     if self.check && !drift.is_empty() {
                         overview.push(overview_of(name, &drift));
                     }
-                    as_pinned &= !self.check || pinned && drift.is_empty();
-                    for Drift { tool, change, diff } in drift.iter().filter(|_| pinned) {
-                        lines.push(printable(&format!("{name}/{tool}: {change}")));
+                    as_pinned &= !self.check || pinned && drift.is_empty() && instructions.is_none();
+                    let tools = drift
+                        .iter()
+                        .map(|it| (format!("{name}/{}", it.tool), it.change, &it.diff));
+                    let about =
+                        (instructions.iter()).map(|it| (format!("The instructions of {name}"), it.change, &it.diff));
+                    for (what, change, diff) in tools.chain(about).filter(|_| pinned) {
+                        lines.push(printable(&format!("{what}: {change}")));
                         lines.extend(diff.lines().filter(|_| self.check).map(|line| format!("    {line}")));
                     }
                     lines.push(format!("{name}: {summary}"));
-                    rows.push(json!({"name": name, "wasPinned": pinned, "drift": drift}));
+                    rows.push(match instructions {
+                        Some(it) => json!({"name": name, "wasPinned": pinned, "drift": drift, "instructions": it}),
+                        None => json!({"name": name, "wasPinned": pinned, "drift": drift}),
+                    });
                 }
                 Err(error) => {
                     rows.push(json!({"name": name, "error": error.to_string()}));
@@ -135,8 +149,14 @@ fn overview_of(server: &str, drift: &[Drift]) -> String {
 fn check(folder: &Folder, server: &str, listing: &Listing) -> Row {
     let pins = folder.pins.get(server);
     let drift = pins.map(|pins| pins::drift(pins, listing)).unwrap_or_default();
+    let instructions = pins::instructions_drift(folder.instructions.get(server), listing);
     let summary = match (pins, drift.len()) {
         (None, _) => format!("not pinned. Run `metamcp pin {server}`."),
+        (_, 0) if instructions.is_some() => {
+            format!(
+                "its instructions drifted, and the model gets the pinned ones. To accept the new, run `metamcp pin {server}`."
+            )
+        }
         (Some(pins), 0) => format!("{}, as pinned.", count(pins.len(), "tool")),
         (_, drifted) => format!(
             "{} drifted. To accept that, run `metamcp pin {server}`.",
@@ -146,6 +166,7 @@ fn check(folder: &Folder, server: &str, listing: &Listing) -> Row {
     Row {
         pinned: pins.is_some(),
         drift,
+        instructions,
         summary,
     }
 }
@@ -157,9 +178,12 @@ fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Row> {
         count(listing.tools().len(), "tool"),
         path.display()
     );
+    let pinned = path.exists();
+    let (drift, instructions) = pins::write(folder, server, listing)?;
     Ok(Row {
-        pinned: path.exists(),
-        drift: pins::write(folder, server, listing)?,
+        pinned,
+        drift,
+        instructions,
         summary,
     })
 }

@@ -9,7 +9,7 @@ use super::flags::Context;
 use super::terminal;
 use crate::core::error::{Error, Result};
 use crate::core::limits::STACK_BYTES;
-use crate::gateway::{Caller, Gateway};
+use crate::gateway::{Caller, Confirmer, Gateway};
 use crate::policy::Transport;
 use crate::refusal::Audience;
 
@@ -66,11 +66,14 @@ pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &
         } else {
             Audience::Shell
         };
+        let asker = terminal::asker();
+        let confirmer = asker.as_ref().map(|asker| Confirmer::DuringTheCall(asker.ask.clone()));
         let done = job(
             &gateway,
             &Caller {
                 audience,
-                confirmer: terminal::confirmer(),
+                confirmer: confirmer.unwrap_or_default(),
+                asker,
                 ..Caller::new(Arc::new(requester), stop)
             },
         )

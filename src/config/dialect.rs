@@ -9,7 +9,7 @@ use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::is_credential;
 
-const OURS: [&str; 26] = [
+const OURS: [&str; 31] = [
     "command",
     "args",
     "env",
@@ -29,6 +29,11 @@ const OURS: [&str; 26] = [
     "isolation",
     "sandboxEnabled",
     "sandbox",
+    "protocolVersion",
+    "roots",
+    "resources",
+    "prompts",
+    "elicitation",
     "secrets",
     "notSecrets",
     "timeoutMs",
@@ -139,6 +144,15 @@ impl Translation {
                 return Err(Error::new("it is not an object").help(help));
             }
 
+            // Other programs give these keys other shapes, such as a container's limits under `resources`.
+            "protocolVersion" if !matches!(value.as_str().as_deref(), Some("2025-11-25" | "2026-07-28")) => {
+                self.misshapen(key, "2025-11-25 or 2026-07-28");
+            }
+            "roots" if value.to::<Vec<String>>().is_err() => self.misshapen(key, "a list of folders"),
+            "resources" | "prompts" | "elicitation" if value.as_bool().is_none() => {
+                self.misshapen(key, "true or false")
+            }
+
             _ if OURS.contains(&key) => self.set(key, value),
             // These ask for nothing. An empty list of the tools to allow asks for a lot.
             "tools" if value.text() == r#"["*"]"# => {}
@@ -195,6 +209,11 @@ impl Translation {
     fn header(&mut self, name: &str, value: impl Serialize) {
         let headers = self.keys.get("headers").map_or(Json::EMPTY_OBJECT, JsonBuf::view);
         self.set("headers", headers.with(name, Some(JsonBuf::of(&value).view())));
+    }
+
+    fn misshapen(&mut self, key: &str, shape: &str) {
+        let warning = Error::new(format!("`{key}` is not read")).help(format!("write {shape}"));
+        self.warnings.push(warning);
     }
 
     fn unread(&mut self, key: &str) {

@@ -11,6 +11,7 @@ use super::expand::{self, Reference};
 use super::sandbox::SandboxEntry;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::secrets::is_listed;
 
 /// A child server: local with `command`, or remote with `url`.
@@ -50,6 +51,17 @@ pub struct Entry {
     sandbox_enabled: Option<bool>,
     /// What its sandbox leaves open.
     sandbox: Option<SandboxEntry>,
+
+    /// Speak only this revision of MCP, to a server that has both and can ask its questions in only one.
+    pub protocol_version: Option<Era>,
+    /// The folders that the server is given when it asks for its roots.
+    pub roots: Vec<String>,
+    /// Pass the server's questions on to the caller whose call raised them.
+    pub elicitation: bool,
+    /// Add the tools `resources/list` and `resources/read`. With a policy folder, its servers.json says this instead.
+    resources: bool,
+    /// Add the tools `prompts/list` and `prompts/get`. With a policy folder, its servers.json says this instead.
+    prompts: bool,
 
     /// The variables, headers, flags and references whose values are masked, whatever their names say.
     pub secrets: Vec<String>,
@@ -113,6 +125,15 @@ pub struct TokenExchangeEntry {
 #[schemars(inline)]
 enum Isolation {
     Principal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub enum Era {
+    #[serde(rename = "2025-11-25")]
+    Handshake,
+    #[serde(rename = "2026-07-28")]
+    Stateless,
 }
 
 #[derive(Debug, Clone, JsonSchema)]
@@ -274,6 +295,14 @@ impl Entry {
         self.isolation.is_some() || self.token_exchange.is_some()
     }
 
+    /// They count only with no policy folder.
+    pub fn protocol_tools(&self) -> ProtocolTools {
+        ProtocolTools {
+            resources: self.resources,
+            prompts: self.prompts,
+        }
+    }
+
     pub fn timeout_ms(&self) -> u64 {
         self.timeout_ms.unwrap_or(60_000)
     }
@@ -308,6 +337,7 @@ impl Entry {
         texts
             .filter_map(|(key, text)| Some((key, text?.as_str())))
             .chain(of_the_sandbox.map(|text| ("sandbox", text)))
+            .chain(self.roots.iter().map(|text| ("roots", text.as_str())))
     }
 
     /// Every `${NAME}` that the entry needs from the secret provider.
@@ -360,9 +390,10 @@ impl Entry {
                 cwd,
                 url,
                 headers,
+                roots,
                 ..
             } = entry;
-            (command, args, env, env_file, inherit_env, cwd, url, headers)
+            (command, args, env, env_file, inherit_env, cwd, url, headers, roots)
         }
         if self.disabled || other.disabled {
             self.fingerprint == other.fingerprint

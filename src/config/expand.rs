@@ -48,6 +48,23 @@ impl<'a> Expander<'a> {
         value.map(|value| self.expand(name, value)).transpose()
     }
 
+    /// The absolute path that is `written` in the setting `name`. It may begin with `~`.
+    pub fn path(&self, name: &str, written: &str) -> Result<PathBuf> {
+        let text = match written.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{userHome}}{rest}"),
+            _ => written.to_owned(),
+        };
+        let text = self.expand(name, &text)?;
+        let path = self.home.join(&text);
+        if text.is_empty() || text.starts_with('~') || written.contains(['*', '?']) || path.to_str().is_none() {
+            let error = Error::new(format!("`{written}` is not the path of one file or folder"));
+            return Err(error
+                .at(name)
+                .help("write it out in UTF-8, with no pattern and no ~name"));
+        }
+        Ok(path.components().collect())
+    }
+
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         if let Some(value) = editor_variable(name, self.home) {
             return Ok(Some(value));

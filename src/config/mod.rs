@@ -29,7 +29,7 @@ use crate::core::json::{Json, JsonBuf, Kind};
 use crate::secrets::{self, Credential, Masker, SecretProvider};
 
 pub use self::domain::{Domain, Target};
-pub use self::entry::{Entry, ServerTransport};
+pub use self::entry::{Entry, Era, ServerTransport};
 pub use self::expand::Expander;
 pub use self::gateway_files::{GatewayFile, GatewayFiles, ItsFolder};
 pub use self::import::{ImportStatus, arrival, movable};

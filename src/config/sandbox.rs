@@ -152,22 +152,7 @@ impl Profile {
 }
 
 fn paths(key: &str, written: &[String], expander: &Expander<'_>) -> Result<Vec<PathBuf>> {
-    let path_of = |written: &String| {
-        let text = match written.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{userHome}}{rest}"),
-            _ => written.clone(),
-        };
-        let text = expander.expand(key, &text)?;
-        let path = expander.home.join(&text);
-        if text.is_empty() || text.starts_with('~') || written.contains(['*', '?']) || path.to_str().is_none() {
-            let error = Error::new(format!("`{written}` is not the path of one file or folder"));
-            return Err(error
-                .at(key)
-                .help("write it out in UTF-8, with no pattern and no ~name"));
-        }
-        Ok(path.components().collect())
-    };
-    written.iter().map(path_of).collect()
+    written.iter().map(|written| expander.path(key, written)).collect()
 }
 
 /// A reference may give a URL, which then stands for its host and port. One that is written out would seem to limit the path.

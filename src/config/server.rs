@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::entry::{Entry, LifecycleEntry, Mode, ServerTransport, Timed, TokenExchangeEntry};
+use super::entry::{Entry, Era, LifecycleEntry, Mode, ServerTransport, Timed, TokenExchangeEntry};
 use super::expand::{self, Expander, Reference};
 use super::gateway_files::GatewayFiles;
 use super::sandbox::Profile;
 use crate::core::error::{Error, Result};
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::web;
 
 /// All that a child inherits unasked, with the `LC_*` variables: where programs are, home, temp and locale.
@@ -51,6 +53,27 @@ pub struct Server {
     pub lifecycle: Lifecycle,
     pub is_isolated: bool,
     pub endpoint: Endpoint,
+    /// `None` if it is to be found out.
+    pub era: Option<Era>,
+    pub roots: Vec<Root>,
+    /// Whether its questions go to its callers.
+    pub may_ask: bool,
+    /// They count only with no policy folder.
+    pub protocol_tools: ProtocolTools,
+}
+
+/// A folder, as `roots/list` gives it.
+#[derive(PartialEq, serde::Serialize)]
+pub struct Root {
+    pub uri: String,
+    name: String,
+}
+
+impl Root {
+    pub fn is_a_folder(&self) -> bool {
+        let path = Url::parse(&self.uri).ok().and_then(|uri| uri.to_file_path().ok());
+        path.is_some_and(|path| path.is_dir())
+    }
 }
 
 /// When an idle child is stopped.
@@ -149,6 +172,10 @@ impl Server {
             lifecycle,
             is_isolated: entry.is_isolated(),
             endpoint,
+            era: entry.protocol_version,
+            roots: entry.roots.iter().map(|it| root(it, expander)).collect::<Result<_>>()?,
+            may_ask: entry.elicitation,
+            protocol_tools: entry.protocol_tools(),
         })
     }
 
@@ -159,6 +186,11 @@ impl Server {
             Endpoint::Remote(_) => ServerTransport::Http,
             Endpoint::Unusable { transport, .. } => *transport,
         }
+    }
+
+    /// Whether a child of this entry is the same program as one of `other`, with the same folders and callers.
+    pub fn starts_the_same_child_as(&self, other: &Self) -> bool {
+        self.endpoint == other.endpoint && self.is_isolated == other.is_isolated && self.roots == other.roots
     }
 
     /// Whose child and listing a call of `principal` uses. `None` if all share one.
@@ -192,6 +224,23 @@ impl Server {
             None
         }
     }
+}
+
+/// `written` is a path, or the `file:` URI of one.
+fn root(written: &str, expander: &Expander<'_>) -> Result<Root> {
+    let uri = match Url::parse(&expander.expand("roots", written)?) {
+        Ok(uri) if written.contains("://") => Some(uri).filter(|uri| uri.scheme() == "file"),
+        // Parsing takes the `..` out.
+        _ => Url::from_file_path(expander.path("roots", written)?)
+            .ok()
+            .and_then(|uri| Url::parse(uri.as_str()).ok()),
+    };
+    let uri = uri.ok_or_else(|| Error::new(format!("roots: `{written}` is not a folder")).help("write its path"))?;
+    let last = uri.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    Ok(Root {
+        name: percent_decode_str(last).decode_utf8_lossy().into_owned(),
+        uri: uri.into(),
+    })
 }
 
 fn local(entry: &Entry, expander: &Expander<'_>, files: &Arc<GatewayFiles>) -> Result<Local> {

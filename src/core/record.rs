@@ -106,6 +106,9 @@ pub struct Decision {
     pub salted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_digest: Option<Digest>,
+    /// Whether the tool is one of [those for resources and prompts](super::policy::protocol_tool), and not a child's own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub protocol_tool: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method_digest: Option<Digest>,
     /// Of the profile that confines the call's server.
@@ -178,6 +181,9 @@ pub struct Outcome {
     pub result_digest: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_bytes: Option<u64>,
+    /// How many of the server's questions were put to the caller, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub questions: Option<u32>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub salted: bool,
 }

@@ -16,6 +16,7 @@ use super::caller::Caller;
 use super::deciding::on_server;
 use super::denial::UnrecordedRefusal;
 use super::input::read_call;
+use super::questions::Relay;
 use super::reply::{MaskedResult, Reply};
 use super::state::State;
 use super::visible::{similar_tools, unknown_tool};
@@ -90,15 +91,19 @@ impl Gateway {
             });
         };
 
+        let asker = caller.asker.as_ref().filter(|_| child.server().may_ask);
+        let relay = asker.map(|asker| self.relay(&call.server, asker));
+        if let Some(relay) = &relay {
+            renewed.to_mut().asker = Some(&relay.asker);
+        }
         let sent_at = Instant::now();
         let answer = match child.send(recorded, &listing, &renewed).await {
             Ok(result) => Ok(self.mask_result(result).await),
             Err(refusal) => Err(refusal),
         };
 
-        self.ledger
-            .record_outcome(&decision, completion(&answer, sent_at.elapsed()))
-            .await;
+        let completion = completion(&answer, sent_at.elapsed(), relay.as_ref().map_or(0, Relay::asked));
+        self.ledger.record_outcome(&decision, completion).await;
         match answer {
             Ok(result) => {
                 let was_restarted = self.children.note_use(&child, (caller.principal(), &caller.client));
@@ -154,16 +159,21 @@ impl Gateway {
         // A pinned server is asked for its tools every time, since a child need not announce a change.
         let is_pinned = state.policy.folder.pins.contains_key(&call.server);
         let mut listing = child.tools(is_pinned.then_some(arrived), options).await?;
-        if listing.get(&call.tool).is_none() {
+        if state.tool(server, &listing, &call.tool).is_none() {
             listing = child.tools(arrived.checked_sub(LOOK_AGAIN_AFTER), options).await?;
         }
 
         // Starting the child may have taken long enough for a reload, so the state is taken anew.
         let state = self.state();
         check_entry_is_current(&state, &child)?;
-        let Some(tool) = listing.get(&call.tool) else {
+        let Some(tool) = state.tool(child.server(), &listing, &call.tool) else {
             return Err(unknown_tool(call, similar_tools(&state, caller, child.server(), call, &listing)).into());
         };
+        if let Some(Err(error)) = tool.protocol.map(|tool| tool.params(call.args.json())) {
+            return Err(
+                Refusal::invalid_arguments(format!("The arguments of `{}` are wrong: {error}.", tool.name)).into(),
+            );
+        }
         let mut transaction = self.begin(&state).await?;
         let inputs = on_server(self.inputs(&transaction, caller, answers), child.server());
         let permitted = state.policy.permit(inputs, call, tool);
@@ -218,6 +228,7 @@ impl Gateway {
         // No transaction may wait for the cache, so the call is decided again in a new one.
         let catalog = self.catalog.of(server, caller.principal());
         let cached = catalog.load(&server.name, &server.fingerprint).await;
+        let cached = cached.map(|cached| cached.with(state.protocol_tools(server)));
         let listing = cached.as_ref().map(|cached| &cached.listing);
         let tool = listing.and_then(|listing| listing.get(&call.tool));
         // A policy that names its tools denies a misspelt one.
@@ -315,9 +326,7 @@ fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
     let started_from = child.server();
     match state.servers.active.get(&started_from.name) {
         Some(entry) if Arc::ptr_eq(entry, started_from) => Ok(()),
-        Some(entry) if entry.endpoint == started_from.endpoint && entry.is_isolated == started_from.is_isolated => {
-            Ok(())
-        }
+        Some(entry) if entry.starts_the_same_child_as(started_from) => Ok(()),
         _ => Err(children::unavailable(
             &started_from.name,
             "was changed in the config while it started.",
@@ -326,7 +335,7 @@ fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
 }
 
 /// What the ledger is told of a child's `answer`.
-fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration) -> Completion<'_> {
+fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration, questions: u32) -> Completion<'_> {
     let (status, error) = match answer {
         Ok(result) if result.is_error => (Status::ToolError, Some("the tool reported an error")),
         Ok(_) => (Status::Ok, None),
@@ -342,5 +351,6 @@ fn completion(answer: &Result<MaskedResult, Refusal>, duration: Duration) -> Com
         duration,
         result: answer.as_ref().ok().map(|result| (result.json.view(), &result.digest)),
         error,
+        questions,
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::confirm::Confirmer;
-use crate::children::ProgressSink;
+use crate::children::{Asker, ProgressSink};
 use crate::core::record::GatewayTool;
 use crate::ledger::Attempt;
 use crate::policy::Requester;
@@ -25,6 +25,8 @@ pub struct Caller {
     pub cancel: CancellationToken,
     pub progress: Option<ProgressSink>,
     pub confirmer: Confirmer,
+    /// Where a server's questions go.
+    pub asker: Option<Asker>,
     pub audience: Audience,
     /// W3C trace context, passed on to children.
     pub trace: Vec<(&'static str, String)>,
@@ -39,6 +41,7 @@ impl Caller {
             cancel,
             progress: None,
             confirmer: Confirmer::Unable,
+            asker: None,
             audience: Audience::Model,
             trace: Vec::new(),
         }

@@ -1,9 +1,6 @@
 //! Asking the caller's own user for a yes. The answer is the client's word: nobody signs it.
 
-use std::sync::Arc;
-
-use futures_util::future::BoxFuture;
-
+use crate::children::{Ask, Form};
 use crate::core::json::Json;
 use crate::core::limits::MIB;
 use crate::core::policy::entities::Target;
@@ -18,17 +15,17 @@ use crate::refusal::{Code, Refusal};
 pub enum Confirmer {
     #[default]
     Unable,
-    /// It is given the message while the call runs, and says whether the user accepted, or `None` if the question
-    /// did not reach them. Dropping the future withdraws the question.
-    DuringTheCall(Arc<dyn Fn(String) -> BoxFuture<'static, Option<bool>> + Send + Sync>),
+    /// It is given a form while the call runs.
+    DuringTheCall(Ask),
     /// It is given a [`Question`] as the call's result, and sends the call again with the answer.
     ByRetry(Option<ClientAnswer>),
 }
 
+/// A form that a client is to show, before it sends its request again.
 pub struct Question {
-    pub message: String,
-    /// It comes back with the answer. It is the hash of the held record, and grants nothing by itself: the ledger says
-    /// whose call that record is about, and whether it has been used.
+    pub form: Form,
+    /// It comes back with the answer. For a confirmation it is the hash of the held record, and grants nothing by itself:
+    /// the ledger says whose call that record is about, and whether it has been used.
     pub state: String,
 }
 

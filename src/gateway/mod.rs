@@ -15,15 +15,19 @@ pub mod input;
 mod mask_guard;
 mod masking;
 mod preflight;
+mod questions;
 mod refresh;
 mod reload;
 mod reply;
+mod rounds;
 mod run;
+mod running;
 mod settings;
 mod shares;
 mod spans;
 mod state;
 pub mod surface;
+mod suspended;
 mod view;
 mod visible;
 mod webhook;
@@ -35,6 +39,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use futures_util::future::OptionFuture;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::activity::Counters;
@@ -45,9 +50,13 @@ pub use self::denial::UnrecordedRefusal;
 use self::mask_guard::MaskGuard;
 pub use self::refresh::list_for_review;
 pub use self::reply::Reply;
+pub use self::rounds::Round;
+use self::running::RunningCall;
 pub use self::settings::Settings;
 use self::shares::Shares;
 use self::state::State;
+pub use self::suspended::STATE_PREFIX;
+use self::suspended::SuspendedCalls;
 use self::view::ViewCache;
 pub use self::webhook::Webhook;
 use crate::catalog::Catalog;
@@ -74,6 +83,9 @@ pub struct Gateway {
     waiting: AtomicUsize,
     /// One permit for each byte that those may hold.
     waiting_bytes: Semaphore,
+    suspended: SuspendedCalls<RunningCall>,
+    /// It cancels the calls that outlast their requests.
+    stopping: CancellationToken,
     counters: Mutex<Counters>,
 }
 
@@ -109,6 +121,8 @@ impl Gateway {
             in_flight: TaskTracker::new(),
             waiting: AtomicUsize::new(0),
             waiting_bytes: Semaphore::new(WAITING_BYTES),
+            suspended: SuspendedCalls::new(),
+            stopping: CancellationToken::new(),
             counters: Mutex::default(),
         })
     }
@@ -149,6 +163,7 @@ impl Gateway {
 
     /// Waits for the calls in flight, which the caller has cancelled; then ends every child and syncs the ledger.
     pub async fn shut_down(&self) {
+        self.stopping.cancel();
         self.in_flight.close();
         self.in_flight.wait().await;
         let webhook = OptionFuture::from(self.settings.webhook.as_ref().map(Webhook::finish));

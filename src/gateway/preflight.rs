@@ -25,7 +25,7 @@ impl Gateway {
             let Ok(server) = server_of(state, step) else {
                 return true;
             };
-            let known = self.catalog.listing_of(server, &requester.principal.name);
+            let known = self.known_tools(state, server, &requester.principal.name);
             let tool = known.as_ref().and_then(|known| known.listing.get(&step.tool));
             state
                 .policy
@@ -50,18 +50,20 @@ impl Gateway {
         let mut suspects = Vec::new();
         for step in required_steps(method) {
             let server = server_of(state, step).map_err(|refusal| refused_before_start(step, refusal))?;
-            let known = self.catalog.listing_of(server, caller.principal());
+            let known = self.known_tools(state, server, caller.principal());
             let cached = known.as_ref().and_then(|known| known.listing.get(&step.tool));
             let as_cached = cached.and_then(|tool| refusal_of(state, method, step, Some(tool), inputs, input));
             match refusal_of(state, method, step, None, inputs, input) {
                 Some(refusal) => return Err(refused_before_start(step, as_cached.unwrap_or(refusal))),
-                None => suspects.extend(as_cached.map(|_| step)),
+                None => suspects.extend(as_cached.map(|_| (step, server))),
             }
         }
-        for step in suspects {
+        for (step, server) in suspects {
             // If the server gives no answer, the step will say so in its turn.
             let listing = self.live_listing(&step.server, caller).await;
-            let live = listing.as_ref().and_then(|listing| listing.get(&step.tool));
+            let live = listing
+                .as_ref()
+                .and_then(|listing| state.tool(server, listing, &step.tool));
             if let Some(refusal) = live.and_then(|tool| refusal_of(state, method, step, Some(tool), inputs, input)) {
                 return Err(refused_before_start(step, refusal));
             }

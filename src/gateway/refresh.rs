@@ -98,6 +98,7 @@ impl Gateway {
             duration: started.elapsed(),
             result: None,
             error,
+            questions: 0,
         };
         self.ledger.record_outcome(&decision, completion).await;
         Ok((decision, listed))

@@ -112,6 +112,7 @@ impl Gateway {
         watch.tried = before;
         match loaded {
             Ok(state) => {
+                state.warn_of_ignored_keys();
                 // No request may see the new servers under the old policy, or the old servers under the new.
                 let mut in_force = self.state.write().unwrap_or_else(PoisonError::into_inner);
                 self.children.configure(&state.servers.active);

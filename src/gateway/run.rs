@@ -96,6 +96,7 @@ impl Gateway {
             duration: started.elapsed(),
             result: reply.facts().zip(digest.as_ref()),
             error: error.as_deref(),
+            questions: 0,
         };
         self.ledger.record_outcome(&decision, completion).await;
         reply

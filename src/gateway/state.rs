@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::settings::Settings;
 use crate::children;
-use crate::config::{self, Config, Servers};
+use crate::config::{self, Config, Server, Servers};
 use crate::core::error::Result;
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::method::{self, Method, Methods};
 use crate::policy::Policy;
+use crate::tool::{Listing, Tool};
 
 #[derive(Clone)]
 pub struct State {
@@ -19,7 +21,7 @@ pub struct State {
 
 impl State {
     pub(super) fn load(settings: &Settings) -> Result<Self> {
-        Ok(Self {
+        let state = Self {
             servers: Arc::new(load_servers(settings)?),
             policy: Arc::new(Policy::load(settings.places.policies.present())?),
             shadow: settings
@@ -29,7 +31,17 @@ impl State {
                 .map(|path| Policy::load(Some(path)).map(Arc::new))
                 .transpose()?,
             methods: Arc::new(method::load(settings.places.methods.present())?),
-        })
+        };
+        state.warn_of_ignored_keys();
+        Ok(state)
+    }
+
+    pub(super) fn warn_of_ignored_keys(&self) {
+        for (name, server) in &self.servers.active {
+            if let Some(warning) = self.policy.ignores(name, server.protocol_tools) {
+                tracing::warn!("{warning}");
+            }
+        }
     }
 
     /// The config's servers, with the built-in policy and no Methods.
@@ -43,6 +55,22 @@ impl State {
             shadow: None,
             methods: Arc::default(),
         })
+    }
+
+    /// A policy folder says which a server has, so that no config can widen what a reviewer has permitted.
+    pub fn protocol_tools(&self, server: &Server) -> ProtocolTools {
+        match self.policy.folder.path {
+            Some(_) => self.policy.folder.protocol_tools(&server.name),
+            None => server.protocol_tools,
+        }
+    }
+
+    /// What `name` means on `server`, whose child has given `listing`.
+    pub(super) fn tool<'a>(&self, server: &Server, listing: &'a Listing, name: &str) -> Option<&'a Tool> {
+        match self.protocol_tools(server).get(name) {
+            Some(protocol_tool) => protocol_tool.definition(),
+            None => listing.get(name),
+        }
     }
 
     /// The Methods that exist for this process: none that uses a server which `--toolsets` left out.

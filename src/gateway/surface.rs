@@ -31,7 +31,7 @@ pub struct DiscoverInput {
     /// What you want to do, in a few words
     pub query: Option<String>,
     pub kind: Option<ResultKind>,
-    /// Only this server; with no query, lists its tools
+    /// Only this server; with no query, its tools and instructions
     pub server: Option<String>,
     /// Start `server` and list its tools anew
     pub refresh: Option<bool>,

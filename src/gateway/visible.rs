@@ -8,6 +8,7 @@ use super::state::State;
 use super::view::ServerView;
 use crate::catalog::CachedListing;
 use crate::config::Server;
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::method::Method;
 use crate::policy::{Call, Requester, Visibility};
 use crate::refusal::{Code, Hint, Refusal};
@@ -25,9 +26,10 @@ impl Gateway {
         )
     }
 
-    /// The tools that `server` had for `principal` when it was last listed.
-    pub(super) fn known_tools(&self, _state: &State, server: &Server, principal: &str) -> Option<Arc<CachedListing>> {
-        self.catalog.listing_of(server, principal)
+    /// The tools that `server` had for `principal` when it was last listed, with its protocol tools.
+    pub(super) fn known_tools(&self, state: &State, server: &Server, principal: &str) -> Option<Arc<CachedListing>> {
+        let known = self.catalog.listing_of(server, principal)?;
+        Some(known.with(state.protocol_tools(server)))
     }
 
     /// The Methods that `requester` may be able to run.
@@ -83,7 +85,12 @@ pub(super) fn similar_tools(
 }
 
 pub(super) fn unknown_tool(call: &Call, similar_names: Vec<String>) -> Refusal {
-    let cause = format!("The server `{}` has no tool `{}`.", call.server, call.tool);
+    let mut cause = format!("The server `{}` has no tool `{}`.", call.server, call.tool);
+    if let Some(key) = ProtocolTool::named(&call.tool).map(ProtocolTool::key) {
+        cause += &format!(
+            r#" It gains that with "{key}": true in the policy folder's servers.json or, with no such folder, in its entry."#
+        );
+    }
     Refusal {
         similar_names,
         hint: Some(Hint::ListTools),

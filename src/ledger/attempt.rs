@@ -58,6 +58,8 @@ pub struct Completion<'a> {
     pub result: Option<(Json<'a>, &'a ResultDigest)>,
     /// Our own words, never a child's.
     pub error: Option<&'a str>,
+    /// How many of the server's questions were put to the caller.
+    pub questions: u32,
 }
 
 /// What the ledger keeps of a result.
@@ -177,6 +179,7 @@ impl RecordBuilder {
                 .map(|args| self.masked_args(args)),
             salted: false,
             tool_digest: evaluation.and_then(|evaluation| evaluation.tool_digest.clone()),
+            protocol_tool: evaluation.is_some_and(|evaluation| evaluation.protocol_tool.is_some()),
             method_digest: attempt.method_digest.cloned(),
             sandbox_digest: evaluation.and_then(|evaluation| evaluation.sandbox_digest.clone()),
             policy: evaluation.map(|evaluation| evaluation.policy.digest.clone()),
@@ -226,6 +229,7 @@ impl RecordBuilder {
             ),
             result_digest: digest.filter(|_| content.is_none()).map(|it| it.digest.clone()),
             result_bytes: digest.map(|it| it.bytes),
+            questions: Some(completion.questions).filter(|questions| *questions > 0),
             salted: content.is_some(),
         }
     }

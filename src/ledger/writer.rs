@@ -18,6 +18,7 @@ use super::transaction::Transaction;
 use crate::core::error::Error;
 use crate::core::json::word;
 use crate::core::policy::entities::Effect;
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::record::Decision;
 use crate::limits::OPEN_REQUESTS;
@@ -72,6 +73,11 @@ pub enum NotRecorded {
 impl Recorded {
     pub fn call(&self) -> &Call {
         self.0.call()
+    }
+
+    /// The protocol tool on which policy decided, if it was not a child's own.
+    pub fn protocol_tool(&self) -> Option<ProtocolTool> {
+        self.0.evaluation().protocol_tool
     }
 }
 

@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 
 use super::load::Policy;
 use crate::config::{Profile, Server};
+use crate::core::error::Error;
 use crate::core::policy::entities::{Effect, MethodFacts, SandboxFacts, Target, ToolEntity, ToolFacts};
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::tool::{Listing, Tool};
 
 /// What the config tells policy of a server.
@@ -55,10 +57,25 @@ impl Policy {
             .collect()
     }
 
+    /// A warning if the config entry of `server` has `asked` for protocol tools that the policy folder does not give it.
+    pub fn ignores(&self, server: &str, asked: ProtocolTools) -> Option<Error> {
+        self.folder.path.as_ref()?;
+        let lacking = asked
+            .each()
+            .find(|tool| self.folder.protocol_tool(server, tool.name()).is_none())?;
+        let key = lacking.key();
+        let warning = Error::new(format!(
+            "server `{server}`: its entry's `{key}` does nothing, since there is a policy folder"
+        ));
+        Some(warning.help(format!(
+            r#"write "{server}": {{"{key}": true}} in that folder's servers.json"#
+        )))
+    }
+
     /// The facts that a definition of `tool` could give and still be allowed, the least informed first.
-    /// A pinned tool has just one such definition, which comes with them.
+    /// A pinned tool or a protocol tool has just one such definition, which comes with them.
     pub(super) fn possible_facts(&self, server: &str, tool: &str) -> Vec<(ToolFacts, Option<&Tool>)> {
-        let pinned = self.folder.pinned(server, tool);
+        let pinned = self.folder.fixed_definition(server, tool);
         if let Some(pinned) = pinned.filter(|pinned| !pinned.may_hide_hints()) {
             return vec![(self.facts(server, pinned), Some(pinned))];
         }

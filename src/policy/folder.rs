@@ -56,6 +56,14 @@ impl Folder {
         }
     }
 
+    /// The one definition with which `tool` can be allowed, if this folder says so: the gateway's own, or the pinned one.
+    pub fn fixed_definition(&self, server: &str, tool: &str) -> Option<&Tool> {
+        match self.protocol_tool(server, tool) {
+            Some(protocol_tool) => protocol_tool.definition(),
+            None => self.pinned(server, tool),
+        }
+    }
+
     pub fn pin_of(&self, server: &str, tool: &Tool) -> Pin {
         self.pin(server, &tool.name, Some(&self.as_recorded(server, tool).digest))
     }

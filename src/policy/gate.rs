@@ -17,6 +17,7 @@ use crate::core::history::amount::Additions;
 use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, RequestEntities, SandboxFacts, Target, ToolFacts};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::policy::request::EntitiesJson;
 use crate::core::policy::slice::{Authorization, AuthorizationResult};
 use crate::core::policy::snapshot::PolicySnapshot;
@@ -56,6 +57,7 @@ pub struct Evaluation {
     /// The names of the deciding policies.
     pub reasons: Vec<String>,
     pub tool_digest: Option<Digest>,
+    pub protocol_tool: Option<ProtocolTool>,
     pub sandbox_digest: Option<Digest>,
     /// The request that the decision ends, if its call was held.
     pub resumes: Option<Resumption>,
@@ -366,6 +368,7 @@ impl Policy {
             request: request_json(&posed.slice.json, tallied.context.view()),
             reasons,
             tool_digest: question.recorded_definition.map(|tool| tool.digest.clone()),
+            protocol_tool: question.recorded_definition.and_then(|tool| tool.protocol),
             sandbox_digest: question.sandbox_digest.cloned(),
             resumes: None,
             is_assumed: !question.args.already_parsed.is_empty(),

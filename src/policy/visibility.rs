@@ -103,9 +103,12 @@ impl Policy {
             .get(server.name)
             .into_iter()
             .flat_map(|pins| pins.keys());
+        let protocol_tools = self.folder.protocol_tools(server.name).each();
         in_policies
             .chain(in_settings)
             .chain(pinned)
+            .map(String::as_str)
+            .chain(protocol_tools.map(|tool| tool.name()))
             .any(|tool| may_call(tool, Unknown::Arguments))
     }
 

@@ -241,6 +241,9 @@ impl Case {
         policy: &'a Policy,
         inventory: &'a Inventory,
     ) -> Option<(&'a Tool, &'static str)> {
+        if let Some(protocol_tool) = policy.folder.protocol_tool(server, tool) {
+            return protocol_tool.definition().zip(Some("gateway"));
+        }
         let cached = if self.effect.is_none() && self.destructive.is_none() {
             inventory.tool(server, tool)
         } else {

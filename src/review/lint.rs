@@ -254,10 +254,17 @@ impl<'a> Lint<'a> {
         );
     }
 
-    /// The tools of `server`, as pinned or else as last listed.
+    /// The tools of `server`, as pinned or else as last listed, and its protocol tools.
     fn tools(&self, server: &str) -> Option<Vec<&'a Tool>> {
         let pinned = self.policy.folder.pins.get(server).map(|pins| pins.values().collect());
-        pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))
+        let mut tools: Vec<_> = pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))?;
+        let protocol_tools = self.policy.folder.protocol_tools(server).each();
+        tools.extend(
+            protocol_tools
+                .filter_map(|tool| tool.definition())
+                .map(|tool| tool as &Tool),
+        );
+        Some(tools)
     }
 
     /// The tools of all of `servers`, if all are known.

@@ -29,14 +29,29 @@ pub struct Drift {
     pub diff: String,
 }
 
+/// How a server's instructions differ from those in its pin file.
+#[derive(Serialize)]
+pub struct InstructionsDrift {
+    /// `changed` or `removed`.
+    pub change: &'static str,
+    pub diff: String,
+}
+
 pub fn path(folder: &Path, server: &str) -> PathBuf {
     folder.join("pins").join(format!("{server}.json"))
 }
 
 /// Pins `listing`, and says how that differs from the pin file that was there.
-pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift>> {
+pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<(Vec<Drift>, Option<InstructionsDrift>)> {
     let tools = JsonBuf::object(listing.tools().iter().map(|tool| (&tool.name, tool.definition.view())));
-    let text = laid_out(JsonBuf::object([("tools", tools.view())]).view());
+    let instructions = listing.instructions.as_ref().map(JsonBuf::of);
+    let pinned = JsonBuf::object([("tools", tools.view())]);
+    let text = laid_out(
+        pinned
+            .view()
+            .with("instructions", instructions.as_ref().map(JsonBuf::view))
+            .view(),
+    );
     if text.len() > FILE_BYTES {
         let error = Error::new(format!(
             "the tools of `{server}` are over the limit of {} MiB for one file",
@@ -47,14 +62,19 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<Vec<Drift
     parse_edited(&text).map_err(|error| Error::new(format!("the tools of `{server}` are {}", error.message)))?;
     let path = path(folder, server);
     // A pin file that cannot be read is mended this way, so it counts as empty.
-    let drift = drift(&read_pins(&path).map(|(pins, _)| pins).unwrap_or_default(), listing);
+    let (tools, instructions) = read_pins(&path)
+        .map(|old| (old.tools, old.instructions))
+        .unwrap_or_default();
     if path.exists() {
         disk::replace(&path, text.as_bytes())?;
     } else {
         // Not private, as `replace` would make it: the gateway may run as a user who can only read this folder.
         disk::create(&path, &text)?;
     }
-    Ok(drift)
+    Ok((
+        drift(&tools, listing),
+        instructions_drift(instructions.as_ref(), listing),
+    ))
 }
 
 /// How `listing` differs from `pins`, by tool name.
@@ -74,16 +94,33 @@ pub fn drift(pins: &Pins, listing: &Listing) -> Vec<Drift> {
         };
         let [before, after] = [pinned, listed]
             .map(|tool: Option<&Tool>| tool.map(|tool| laid_out(tool.definition.view())).unwrap_or_default());
-        let diff = similar::TextDiff::configure()
-            .timeout(DIFF_TIME)
-            .diff_lines(&before, &after);
         Some(Drift {
             tool: name.clone(),
             change,
-            diff: diff.unified_diff().context_radius(2).to_string(),
+            diff: diff(&before, &after),
         })
     });
     drifted.collect()
+}
+
+/// A pin file with no instructions shows none to a model, so whatever the server says is no drift.
+pub fn instructions_drift(pinned: Option<&String>, listing: &Listing) -> Option<InstructionsDrift> {
+    let listed = listing.instructions.as_ref();
+    let lines = |text: &String| String::from_iter(text.lines().map(|line| text::printable(line) + "\n"));
+    (pinned.is_some() && pinned != listed).then(|| InstructionsDrift {
+        change: if listed.is_some() { "changed" } else { "removed" },
+        diff: diff(
+            &pinned.map(lines).unwrap_or_default(),
+            &listed.map(lines).unwrap_or_default(),
+        ),
+    })
+}
+
+fn diff(before: &str, after: &str) -> String {
+    let diff = similar::TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_lines(before, after);
+    diff.unified_diff().context_radius(2).to_string()
 }
 
 /// One sentence for each pinned server whose cached listing is not as it was pinned. It starts nothing.

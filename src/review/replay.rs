@@ -162,7 +162,7 @@ impl Replayer<'_> {
                     tool,
                     step_of,
                 };
-                let pinned = candidate.folder.pinned(&entity.server, &entity.name);
+                let pinned = candidate.folder.fixed_definition(&entity.server, &entity.name);
                 let digest = past.decision.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&entity.server, &entity.name));
                 if let Some(tool) = known.find(|tool| Some(&tool.digest) == digest) {

@@ -7,14 +7,14 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, Service};
 use tokio_util::sync::CancellationToken;
 
-use super::elicitation;
+use super::elicitation::{self, Retry};
 use super::message::{self, Request, RequestBody, ToolCall};
 use super::other_requests::{OtherRequests, unconnected_peer};
 use super::trace;
-use crate::children::{Progress, ProgressSink};
+use crate::children::{Ask, Asker, ClientId, Progress, ProgressSink};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::record::GatewayTool;
-use crate::gateway::{Caller, Confirmer, Gateway};
+use crate::gateway::{Caller, Confirmer, Gateway, Round};
 use crate::policy::Requester;
 use crate::secrets::CallerToken;
 use crate::{wire, workers};
@@ -37,7 +37,9 @@ pub struct ClientContext {
     pub name: Option<String>,
     pub notify: Notify,
     /// The way to ask its user, if its handshake offered one.
-    pub confirmer: Confirmer,
+    pub ask: Option<Ask>,
+    /// What tells it from every other client, if anything does.
+    pub id: Option<ClientId>,
     pub cancel: CancellationToken,
 }
 
@@ -81,15 +83,26 @@ impl Handler {
             return Err(ErrorData::invalid_params(self.gateway.masked_text(&message), None));
         };
         let uses_handshake = meta.protocol_version().is_none_or(|version| version.has_initialize());
-        let confirmer = match meta.client_capabilities() {
-            _ if uses_handshake => client.confirmer,
-            Some(capabilities) if elicitation::has_forms(&capabilities) => Confirmer::ByRetry(call.answer),
-            _ => Confirmer::Unable,
+        let asks_by_retry = !uses_handshake && meta.client_capabilities().is_some_and(|it| elicitation::has_forms(&it));
+        let (confirmation, answer) = match call.retry {
+            Some(Retry::Confirmation(confirmation)) => (Some(confirmation), None),
+            Some(Retry::Answer(state, answer)) => (None, Some((state, answer))),
+            None => (None, None),
+        };
+        let ask = client.ask.filter(|_| uses_handshake);
+        let confirmer = match &ask {
+            Some(ask) => Confirmer::DuringTheCall(ask.clone()),
+            None if asks_by_retry => Confirmer::ByRetry(confirmation),
+            None => Confirmer::Unable,
         };
         let trace = trace::context(|key| meta.get(key)?.as_str());
         let caller = Caller {
             token: client.token,
             confirmer,
+            asker: ask.map(|ask| Asker {
+                client: client.id.clone(),
+                ask,
+            }),
             client: meta.client_info().as_ref().map(client_name).or(client.name),
             progress: meta
                 .get_progress_token()
@@ -97,8 +110,21 @@ impl Handler {
             trace: if trace.is_empty() { client.trace } else { trace },
             ..Caller::new(client.requester, client.cancel)
         };
-        // Boxed, since this future is large, and each one that awaits it would otherwise be as large and be moved whole.
-        let reply = Box::pin(self.gateway.answer(tool, call.arguments, &caller)).await;
+        // Boxed, since these futures are large, and each one that awaits them would otherwise be as large and be moved whole.
+        let gateway = &self.gateway;
+        let round = match (call.arguments, answer) {
+            (Ok(arguments), Some((state, answer))) => {
+                Box::pin(gateway.resume(&state, answer, tool, &arguments, &caller)).await
+            }
+            (Ok(arguments), None) if asks_by_retry && gateway.relays_questions() => {
+                Box::pin(gateway.begin_rounds(tool, &arguments, &caller, client.id)).await
+            }
+            (arguments, _) => Round::Reply(Box::pin(gateway.answer(tool, arguments, &caller)).await),
+        };
+        let reply = match round {
+            Round::Reply(reply) => reply,
+            Round::Question(question) => return Ok(elicitation::input_required(&question)),
+        };
         if let Some(question) = reply.question() {
             return Ok(elicitation::input_required(question));
         }

@@ -11,11 +11,11 @@ use rmcp::model::{
     RequestId, RequestMetaObject,
 };
 
-use super::elicitation::{self, Response};
+use super::elicitation::{self, Response, Retry};
+use crate::children::FormAnswer;
 use crate::core::error::{Error, Result};
 use crate::core::json::{Invalid, Json, JsonBuf};
 use crate::core::limits::MIB;
-use crate::gateway::ClientAnswer;
 use crate::limits::{ENVELOPE_VALUES, MESSAGE_BYTES};
 use crate::refusal::Refusal;
 
@@ -25,7 +25,7 @@ pub enum Message {
     Cancellation(RequestId),
     /// Any other notification, none of which the gateway acts on.
     Notification,
-    /// The gateway asks its clients only for confirmations.
+    /// The gateway asks its clients only to show forms.
     Response(Response),
 }
 
@@ -45,7 +45,7 @@ pub struct ToolCall {
     /// As the client wrote them, or why they could not be read.
     pub arguments: Result<JsonBuf, Refusal>,
     /// What the user said, if the call is sent again after a question.
-    pub answer: Option<ClientAnswer>,
+    pub retry: Option<Retry>,
 }
 
 pub fn read(text: &str) -> Result<Message, ErrorData> {
@@ -76,7 +76,7 @@ pub fn read(text: &str) -> Result<Message, ErrorData> {
                 ToolCall {
                     name: name.into_owned(),
                     arguments,
-                    answer: elicitation::answer_in(request_state, input_responses),
+                    retry: elicitation::retry_in(request_state, input_responses),
                 },
             )
         }
@@ -122,7 +122,7 @@ fn other(message: Json<'_>, has_id: bool) -> Result<Message> {
             let [id, result, error] = message.pick(["id", "result", "error"]);
             Ok(Message::Response(Response {
                 id: id.and_then(Json::as_str).map(Into::into),
-                is_accepted: error.is_none() && elicitation::is_accepted(result),
+                answer: FormAnswer::read(result.filter(|_| error.is_none())),
             }))
         }
     }

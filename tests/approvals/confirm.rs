@@ -6,7 +6,7 @@ use super::people::ANA;
 use super::*;
 use crate::http::server::{SECRET, Server};
 
-fn hello(capabilities: Value) -> Value {
+pub fn hello(capabilities: Value) -> Value {
     json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": {"name": "test", "version": "1"}})
 }
 
@@ -16,13 +16,13 @@ pub fn client_with_forms(project: &Project, flags: &[&str]) -> Client {
     client
 }
 
-fn stateless_with_forms(project: &Project, flags: &[&str]) -> Client {
+pub fn stateless_with_forms(project: &Project, flags: &[&str]) -> Client {
     let mut client = Client::stateless(&mut project.command(flags));
     client.meta["io.modelcontextprotocol/clientCapabilities"] = json!({"elicitation": {"form": {}}});
     client
 }
 
-fn next_notice(client: &mut Client, method: &str) -> Value {
+pub fn next_notice(client: &mut Client, method: &str) -> Value {
     loop {
         if let Some(index) = client.notices.iter().position(|notice| notice["method"] == method) {
             return client.notices.remove(index);

@@ -32,6 +32,8 @@ pub struct Act {
     endless: bool,
     /// Sends the gateway a request with this method, and answers with the reply.
     ask: Option<String>,
+    /// The `params` of that request.
+    with: Option<Value>,
     error: Option<Value>,
     result: Option<Value>,
     /// Answers with this many bytes of text.
@@ -143,7 +145,8 @@ impl Act {
                 while out.write_all(&[b'x'; 65_536]).is_ok() {}
             }
             Self { ask: Some(method), .. } => {
-                say(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": {}}).to_string());
+                let params = self.with.clone().unwrap_or(json!({}));
+                say(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string());
             }
             Self { error: Some(error), .. } => say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)),
             Self {

@@ -8,6 +8,7 @@
 
 mod act;
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 
@@ -34,6 +35,13 @@ struct Script {
     pages: Vec<Value>,
     /// Every page is empty and names a new one.
     endless_pages: bool,
+    instructions: Option<String>,
+    /// In place of `tools`. With no `tools` among them, it refuses `tools/list`.
+    capabilities: Option<Value>,
+    /// The result of each further method.
+    results: HashMap<String, Value>,
+    /// It sends `roots/list` as soon as the handshake is over.
+    asks_for_roots: bool,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +112,10 @@ fn main() {
                 method: None,
                 ..
             } => calls.answered(id.get(), &line),
+            Message {
+                method: Some("notifications/initialized"),
+                ..
+            } if script().asks_for_roots => say(r#"{"jsonrpc":"2.0","id":"0","method":"roots/list"}"#),
             Message { id: None, .. } => {}
         }
         line.clear();
@@ -112,9 +124,9 @@ fn main() {
 
 fn protocol(id: &str, method: &str, cursor: Option<String>, script: Script) {
     let info = json!({"name": script.name.as_deref().unwrap_or("child"), "version": "1"});
-    let capabilities = json!({"tools": {"listChanged": true}});
+    let capabilities = script.capabilities.unwrap_or(json!({"tools": {"listChanged": true}}));
     let page = cursor.map_or(0, |cursor| cursor.parse().unwrap());
-    let result = match (method, script.on_discover.as_str()) {
+    let mut result = match (method, script.on_discover.as_str()) {
         ("initialize", _) => json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info}),
         ("server/discover", _) if script.stateless => json!({
             "resultType": "complete",
@@ -124,12 +136,17 @@ fn protocol(id: &str, method: &str, cursor: Option<String>, script: Script) {
         }),
         ("server/discover", "ignore") | ("subscriptions/listen", _) => return,
         ("server/discover", "die") => std::process::exit(1),
+        ("tools/list", _) if capabilities["tools"].is_null() => return refuse(id, "no tools"),
         ("tools/list", _) if script.endless_pages => json!({"tools": [], "nextCursor": (page + 1).to_string()}),
         ("tools/list", _) if !script.pages.is_empty() => script.pages[page].clone(),
         ("tools/list", _) => json!({"tools": script.tools.unwrap_or_else(usual_tools)}),
         ("ping", _) => json!({}),
+        _ if let Some(result) = script.results.get(method) => result.clone(),
         _ => return refuse(id, "no such method"),
     };
+    if let ("initialize" | "server/discover", Some(instructions)) = (method, script.instructions) {
+        result["instructions"] = json!(instructions);
+    }
     say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#));
 }
 

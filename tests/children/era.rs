@@ -93,3 +93,17 @@ fn a_config_that_lists_metamcp_itself_starts_no_endless_chain() {
     );
     ok(&client.call("a", "read", json!({})));
 }
+
+#[test]
+fn an_entry_can_name_the_one_revision_to_speak() {
+    for (version, stateless) in [("2025-11-25", false), ("2026-07-28", true)] {
+        let project = Project::empty();
+        project.child("a", json!({"protocolVersion": version}));
+        project.script("a", json!({"stateless": !stateless}));
+        project.run(&["call", "a", "read"]).exits(2).says("failed to start");
+        project.script("a", json!({"stateless": stateless}));
+        project.run(&["call", "a", "read"]).ok();
+        let other_greeting = if stateless { "initialize" } else { "server/discover" };
+        assert!(project.received("a", other_greeting).is_empty());
+    }
+}

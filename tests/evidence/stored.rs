@@ -39,7 +39,10 @@ fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
     let samples = std::fs::read_dir(shipped("fixtures/stored")).unwrap().flatten();
     let mut samples: Vec<_> = samples.map(|sample| sample.file_name()).collect();
     samples.sort();
-    assert_eq!(samples, ["2.0.0", "approvals", "sandboxed", "tallies", "witnessed"]);
+    assert_eq!(
+        samples,
+        ["2.0.0", "approvals", "resources", "sandboxed", "tallies", "witnessed"]
+    );
     assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
 }
 
@@ -123,6 +126,18 @@ fn stored_sandboxed_calls_still_open() {
     let bundle = stored("sandboxed", "bundle.json");
     project.run(&["report", &bundle, "--out", "r.html"]).ok();
     assert_has(&project.read("r.html"), "1 of 1 allowed call ran in a sandbox");
+}
+
+#[test]
+fn stored_reads_of_resources_questions_and_pinned_instructions_still_open() {
+    let found = opens("resources", |project, flags| {
+        let refresh = project.command(&["refresh", "a"]).args(flags).run();
+        refresh.ok();
+        let discover = project.command(&["discover", "--server", "a"]).args(flags).run();
+        discover.ok().says("Read a note before you change it.");
+        project.run(&["show", "4"]).ok().says("after 1 question");
+    });
+    assert_eq!(found["replayed"], 3);
 }
 
 /// `aics-witness` cosigned it. The ledger's first segment is pruned and its second is closed. Bob's content is erased.

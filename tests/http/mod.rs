@@ -3,8 +3,8 @@
 mod access;
 mod claims;
 mod exchange;
-mod isolation;
-mod issuer;
+pub mod isolation;
+pub mod issuer;
 mod limits;
 mod oauth;
 mod operation;

@@ -99,7 +99,10 @@ impl Server {
     pub fn ask_stateless(&self, method: &str, mut params: Value) -> Request {
         params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!("2026-07-28");
         params["_meta"]["io.modelcontextprotocol/clientInfo"] = json!({"name": "new", "version": "2"});
-        params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+        let capabilities = &mut params["_meta"]["io.modelcontextprotocol/clientCapabilities"];
+        if capabilities.is_null() {
+            *capabilities = json!({});
+        }
         let request = self
             .ask(method, params.clone())
             .with("mcp-protocol-version", "2026-07-28")

@@ -1,44 +1,14 @@
 // The official TypeScript clients, of both eras and on both transports, ask their user before a write.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Client as NewClient, StreamableHTTPClientTransport as NewHttp } from "@modelcontextprotocol/client";
-import { StdioClientTransport as NewStdio } from "@modelcontextprotocol/client/stdio";
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { connect, eras } from "./clients.ts";
 
-const info = { name: "interop", version: "1" };
-const capabilities = { elicitation: { form: {} } };
-
-const eras = {
-  initialize(onQuestion) {
-    const client = new Client(info, { capabilities });
-    client.setRequestHandler(ElicitRequestSchema, onQuestion);
-    return { client, Stdio: StdioClientTransport, Http: StreamableHTTPClientTransport };
-  },
-  stateless(onQuestion) {
-    const client = new NewClient(info, { capabilities, versionNegotiation: { mode: { pin: "2026-07-28" } } });
-    client.setRequestHandler("elicitation/create", onQuestion);
-    return { client, Stdio: NewStdio, Http: NewHttp };
-  },
-};
-
-async function listening(t, root) {
-  const flags = ["--allow-writes", "--transport", "http", "--port", "0", "--log-level", "off"];
-  const gateway = spawn("metamcp", flags, { cwd: root, stdio: ["ignore", "ignore", "pipe"] });
-  t.after(() => gateway.kill());
-  const [line] = await once(gateway.stderr, "data");
-  return new URL(String(line).match(/http:\S+/)[0]);
-}
-
-for (const [era, make] of Object.entries(eras)) {
+for (const era of Object.keys(eras)) {
   for (const transport of ["stdio", "http"]) {
     test(`${era} over ${transport}: a write asks, runs on yes, and does not on no`, async (t) => {
       const root = realpathSync(mkdtempSync(join(tmpdir(), "metamcp-")));
@@ -48,16 +18,11 @@ for (const [era, make] of Object.entries(eras)) {
       run("policy", "init", "--ask");
 
       const questions = [];
-      const { client, Stdio, Http } = make(({ params: { message } }) => {
+      const client = await connect(t, root, era, transport, ({ params: { message } }) => {
         questions.push(message);
         return message.includes("yes.txt") ? { action: "accept", content: {} } : { action: "decline" };
       });
-      const gateway = { command: "metamcp", args: ["--allow-writes"], cwd: root };
-      await client.connect(transport === "stdio" ? new Stdio(gateway) : new Http(await listening(t, root)));
-      t.after(async () => {
-        await client.close();
-        rmSync(root, { recursive: true });
-      });
+      t.after(() => rmSync(root, { recursive: true }));
       const call = (tool, args) => client.callTool({ name: "mcp_call", arguments: { server: "fs", tool, args } });
       const [yes, no] = [join(root, "yes.txt"), join(root, "no.txt")];
 

@@ -1,8 +1,10 @@
 """The client that the conformance suite starts: a user who types `metamcp` commands, and is also the browser.
 
-It speaks no MCP and no OAuth itself. Its arguments are the binary and the scenario's URL.
+It speaks no MCP and no OAuth itself. Where a server asks questions, the official Python client answers them through the
+gateway. Its arguments are the binary and the scenario's URL.
 """
 
+import asyncio
 import json
 import os
 import subprocess
@@ -14,6 +16,8 @@ from typing import Any
 
 # Once to begin with, and once more if the server then wants a further scope or names another issuer.
 LOGINS = 2
+# The scenarios whose server asks, and the era of the client that answers: the other one than the server's.
+ASKING = {"elicitation-sep1034-client-defaults": "2026-07-28", "sep-2322-client-request-state": "legacy"}
 ARGUMENTS = {"add_numbers": {"a": 2, "b": 3}, "valid_tool": {"region": "west"}}
 
 
@@ -49,7 +53,24 @@ class User:
             sys.exit("the login failed")
 
 
+async def call_and_accept_each_form(user: User, tools: list[str], era: str) -> None:
+    """It fills in no field, so the defaults that the server gets are the gateway's doing."""
+    # The import takes a second, which the other scenarios are spared.
+    from mcp import Client, StdioServerParameters, types
+
+    async def accept(_context: object, _params: object) -> types.ElicitResult:
+        return types.ElicitResult(action="accept", content={})
+
+    gateway = StdioServerParameters(command=user.binary, cwd=user.folder, env=user.env)
+    async with Client(gateway, mode=era, elicitation_callback=accept) as client:
+        for tool in tools:
+            result = await client.call_tool("mcp_call", {"server": "remote", "tool": tool})
+            assert not result.is_error, result
+
+
 def entry(url: str, context: dict[str, Any]) -> dict[str, Any]:
+    if os.environ["MCP_CONFORMANCE_SCENARIO"] in ASKING:
+        return {"url": url, "elicitation": True}
     if not os.environ["MCP_CONFORMANCE_SCENARIO"].startswith("auth/"):
         return {"url": url}
     return {
@@ -71,8 +92,12 @@ def main(binary: str, url: str) -> None:
         user.run("refresh", "remote")
         if os.environ["MCP_CONFORMANCE_SCENARIO"] == "json-schema-ref-no-deref":
             return  # Its server lists a tool, and takes no call.
-        for tool in json.loads(user.run("discover", "--server", "remote", "--json"))["tools"]:
-            print(user.run("call", "remote", tool["tool"], json.dumps(arguments.get(tool["tool"], {}))))
+        tools = [tool["tool"] for tool in json.loads(user.run("discover", "--server", "remote", "--json"))["tools"]]
+        if era := ASKING.get(os.environ["MCP_CONFORMANCE_SCENARIO"]):
+            asyncio.run(call_and_accept_each_form(user, tools, era))
+            return
+        for tool in tools:
+            print(user.run("call", "remote", tool, json.dumps(arguments.get(tool, {}))))
 
 
 if __name__ == "__main__":

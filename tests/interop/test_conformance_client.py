@@ -9,10 +9,8 @@ import pytest
 from conftest import HERE, METAMCP, program
 
 REQUIREMENTS = HERE / "node_modules/@modelcontextprotocol/conformance/requirements"
-# Both need a client that asks its user for input. docs/remote-servers.md says why the gateway is not one.
-NOT_APPLICABLE = {"elicitation-sep1034-client-defaults", "sep-2322-client-request-state"}
-# The scenarios that apply, and those that each revision requires.
-COUNTS = {"2025-11-25": (17, 18), "2026-07-28": (31, 32)}
+# The scenarios that each revision requires.
+COUNTS = {"2025-11-25": 18, "2026-07-28": 32}
 
 
 def required(revision):
@@ -20,15 +18,11 @@ def required(revision):
     return re.findall(r"- (\S+)", listed)
 
 
-def applicable(revision):
-    return [scenario for scenario in required(revision) if scenario not in NOT_APPLICABLE]
-
-
 def test_the_documented_counts():
-    assert {revision: (len(applicable(revision)), len(required(revision))) for revision in COUNTS} == COUNTS
+    assert {revision: len(required(revision)) for revision in COUNTS} == COUNTS
 
 
-@pytest.mark.parametrize(("revision", "scenario"), [(each, name) for each in COUNTS for name in applicable(each)])
+@pytest.mark.parametrize(("revision", "scenario"), [(each, name) for each in COUNTS for name in required(each)])
 def test_scenario(revision, scenario, tmp_path):
     client = f"{sys.executable} {HERE / 'conformance_client.py'} {METAMCP}"
     flags = ["--scenario", scenario, "--spec-version", revision, "--timeout", "120000", "--output-dir", tmp_path]

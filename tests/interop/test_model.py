@@ -105,7 +105,7 @@ def test_a_search_embeds_what_refresh_has_not_and_no_text_stops_the_model(projec
     async def session():
         async with serving(project) as client:
             assert (await once_by_meaning(client, "weather"))[0] == "getForecast"
-            for query in [*odd, "\u0301", "x" * 4000, "!" * 300]:
+            for query in [*odd, "xqzvkj", "\u0301", "x" * 4000, "!" * 300]:
                 assert (await search(client, query))[1] == "", query
             assert (await search(client, "my bill"))[0][0] == "pay"
 

@@ -212,3 +212,17 @@ def test_diff_covers_the_parsed_arguments(project, kind, narrow, wide):
 
     assert diff(project, folder(wide), folder(narrow), 0)["ok"]
     assert diff(project, folder(narrow), folder(wide), 1)["counterexamples"]
+
+
+def test_diff_knows_that_resources_have_no_pin(project):
+    def folder(condition):
+        return {
+            "servers.json": {"a": {"resources": True, "effects": {"*": "write"}}},
+            "pins/a.json": {"tools": {"t": {"name": "t"}}},
+            "p.cedar": f'permit (principal, action, resource in Server::"a") when {{ {condition} }};',
+        }
+
+    pinned, reads = folder('resource.pin == "match"'), folder('resource.effect == "read"')
+    [found, *_] = diff(project, pinned, reads, 1)["counterexamples"]
+    assert found["case"]["tool"] in ("resources/list", "resources/read")
+    assert diff(project, folder('resource.pin == "none"'), reads, 0)["ok"]

@@ -6,7 +6,7 @@ import pytest
 from conftest import HERE
 
 
-@pytest.mark.parametrize("file", ["client.test.ts", "confirm.test.ts"])
+@pytest.mark.parametrize("file", ["client.test.ts", "confirm.test.ts", "features.test.ts"])
 def test_the_official_typescript_clients(project, file):
     command = ["node", "--test", "--test-reporter=tap", file]
     ran = subprocess.run(command, cwd=HERE, env=project.env, capture_output=True, text=True, timeout=600, check=False)

@@ -387,8 +387,10 @@ fn every_key_of_the_schema_is_read() {
     let keys = schema["$defs"]["Entry"]["properties"].as_object().unwrap().keys();
     assert!(keys.len() > 15);
     for key in keys {
+        // 2.0.0 ignored these, and other programs use them in their own ways.
+        let only_warns = ["protocolVersion", "roots", "resources", "prompts", "elicitation"].contains(&key.as_str());
         load(json!({"url": "http://127.0.0.1:9/", key: [[]]}))
-            .exits(2)
+            .exits(if only_warns { 0 } else { 2 })
             .says(key);
     }
 }

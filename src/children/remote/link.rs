@@ -15,7 +15,7 @@ use super::mirror::{self, VERSION};
 use super::oauth::Tokens;
 use super::peer::{Bearer, Outgoing, Peer};
 use crate::children::inbox::Inbox;
-use crate::children::link::{Fault, Link, Request};
+use crate::children::link::{Fault, Link, Request, is_a_call};
 use crate::config::Remote;
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
@@ -86,9 +86,10 @@ impl Http {
         self.old_stream.get_or_try_init(open).await.copied()
     }
 
-    /// Takes in one message, and sends the reply that the server is owed, if any.
-    pub(super) async fn deliver(&self, message: String) {
-        if let Some(reply) = self.inbox.take(message).await
+    /// Takes in one message, and sends the reply that the server is owed, if any. `stream` is the request on whose own
+    /// stream it came.
+    pub(super) async fn deliver(&self, message: String, stream: Option<u64>) {
+        if let Some(reply) = self.inbox.take(message, stream).await
             && self.errands.len() < ERRANDS
         {
             self.tell_later(reply);
@@ -167,7 +168,7 @@ impl Http {
             ));
         }
         let status = response.status();
-        self.deliver(body::text(response).await?).await;
+        self.deliver(body::text(response).await?, Some(id)).await;
         if self.inbox.awaits(id) {
             Err(Fault::Lost(format!(
                 "it answered HTTP {status}, but not with a reply to the request"
@@ -196,7 +197,7 @@ impl Link for Http {
         let headers = mirrored.map_or_else(|| self.enter(method), Ok)?;
         let session = headers.get(SESSION).cloned();
         let mut post = Outgoing::post(headers, text);
-        post.repeatable = method != "tools/call";
+        post.repeatable = !is_a_call(method);
         post.sent = Some(sent);
         post.caller = token;
 

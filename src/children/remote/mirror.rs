@@ -23,6 +23,15 @@ pub fn standard(method: &'static str) -> HeaderMap {
         .collect()
 }
 
+/// For a request about the prompt or the resource that its `params` name, if they name one.
+pub fn of_request(method: &'static str, params: Json<'_>) -> HeaderMap {
+    let mut headers = standard(method);
+    if let Some(name) = params.get_str("name").or_else(|| params.get_str("uri")) {
+        headers.insert("mcp-name", encode(&name));
+    }
+    headers
+}
+
 pub fn of_call(tool: &Tool, arguments: Json<'_>) -> HeaderMap {
     let mut headers = standard("tools/call");
     headers.insert("mcp-name", encode(&tool.name));

@@ -26,7 +26,7 @@ impl Http {
         let mut bookmark = ResumePoint::default();
         while self.inbox.awaits(id) {
             match events.next("message", &mut bookmark).await {
-                Ok(message) => self.deliver(message).await,
+                Ok(message) => self.deliver(message, Some(id)).await,
                 Err(lost @ Fault::Lost(_)) if resumable && bookmark.id.is_some() => {
                     sleep(bookmark.retry.unwrap_or(RETRY).max(SHORTEST_RETRY)).await;
                     let resumed = self.peer.send(&self.resumption(&bookmark)).await;
@@ -107,7 +107,7 @@ impl Http {
     async fn read_all(&self, mut events: Events, bookmark: &mut ResumePoint) -> Fault {
         loop {
             match events.next("message", bookmark).await {
-                Ok(message) => self.deliver(message).await,
+                Ok(message) => self.deliver(message, None).await,
                 Err(fault) => return fault,
             }
         }

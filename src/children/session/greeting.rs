@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
-use super::Session;
+use super::{Greeting, Session};
 use crate::children::link::{CallOptions, Fault, STATELESS, WITH_HANDSHAKE};
-use crate::config::ServerTransport;
+use crate::config::{Era, ServerTransport};
 use crate::core::json::{Json, JsonBuf};
 
 /// How long a remote child may ignore `server/discover`.
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
+/// How long a child gets to ask for its roots, and then to apply them. The official filesystem server takes under 100 ms.
+const ROOTS_PAUSE: Duration = Duration::from_millis(200);
 const UNSUPPORTED_REVISION: &str = "-32022";
 
 fn client_info() -> Value {
@@ -25,12 +28,17 @@ fn offers_stateless(revisions: Option<Json<'_>>) -> bool {
 }
 
 impl Session {
-    /// Finds the child's era, and gives the name that it calls itself.
+    /// Finds the child's era, unless its entry names one, and gives the name that it calls itself.
     ///
     /// A local child gets `initialize` first. One that is only stateless must refuse it, whereas older ones are known
     /// to ignore `server/discover` or die of it, so no timer has to guess whether a child is silent or slow to start.
     /// Over HTTP the newer era is tried first, since it leaves no session to expire.
     pub async fn greet(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
+        match self.server.era {
+            Some(Era::Handshake) => return self.initialize(options).await,
+            Some(Era::Stateless) => return self.discover(options).await,
+            None => {}
+        }
         if self.server.transport() == ServerTransport::Http
             && let Ok(name) = self.discover(&CallOptions::new(PROBE_LIMIT, options.cancel)).await
         {
@@ -46,9 +54,10 @@ impl Session {
     pub async fn initialize(&self, options: &CallOptions<'_>) -> Result<String, Fault> {
         let version = JsonBuf::of(&WITH_HANDSHAKE);
         let client = JsonBuf::of(&client_info());
+        let capabilities = self.inbox.offer.capabilities();
         let params = [
             ("protocolVersion", version.view()),
-            ("capabilities", Json::EMPTY_OBJECT),
+            ("capabilities", capabilities.view()),
             ("clientInfo", client.view()),
         ];
         let result = self.request("initialize", &params, options).await?;
@@ -58,7 +67,41 @@ impl Session {
             .unwrap_or(WITH_HANDSHAKE.into());
         let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string();
         options.bound(self.link.begin(&revision, initialized)).await??;
+        self.note_greeting(result.view());
+        if self.inbox.offer.has_roots() {
+            options.bound(self.let_roots_settle(options)).await?;
+        }
         Ok(name_in(result.view().get("serverInfo")))
+    }
+
+    /// Some servers ask for their roots right after the handshake, and apply them a moment later without a sign. A call
+    /// that came before that would find no folder. Each ping shows that the server has read all that went before it.
+    async fn let_roots_settle(&self, options: &CallOptions<'_>) {
+        let ping = async || {
+            drop(
+                self.request("ping", &[], &CallOptions::new(PROBE_LIMIT, options.cancel))
+                    .await,
+            )
+        };
+        ping().await;
+        if timeout(ROOTS_PAUSE, self.inbox.offer.roots_given.cancelled())
+            .await
+            .is_ok()
+        {
+            ping().await;
+            sleep(ROOTS_PAUSE).await;
+        }
+    }
+
+    fn note_greeting(&self, result: Json<'_>) {
+        let [instructions, capabilities] = result.pick(["instructions", "capabilities"]);
+        let [tools, resources, prompts] = capabilities
+            .unwrap_or(Json::NULL)
+            .pick(["tools", "resources", "prompts"]);
+        *self.greeting() = Greeting {
+            instructions: instructions.and_then(Json::as_str).map(Into::into),
+            has_no_tools: tools.is_none() && resources.or(prompts).is_some(),
+        };
     }
 
     async fn discover(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
@@ -67,7 +110,7 @@ impl Session {
             ("io.modelcontextprotocol/clientInfo", JsonBuf::of(&client_info())),
             (
                 "io.modelcontextprotocol/clientCapabilities",
-                Json::EMPTY_OBJECT.to_buf(),
+                self.inbox.offer.capabilities(),
             ),
         ];
         let result = match self.request("server/discover", &[], options).await {
@@ -83,6 +126,7 @@ impl Session {
         if !offers_stateless(result.view().get("supportedVersions")) {
             return Err(Fault::Lost(format!("it does not speak {STATELESS}")));
         }
+        self.note_greeting(result.view());
         if result
             .view()
             .follow(&["capabilities", "tools", "listChanged"])

@@ -3,22 +3,23 @@
 //! rmcp's client is not used here: its typed results drop unknown fields, it waits for ever on a reply that it cannot
 //! parse, and it has paths that send a call again.
 
+mod answers;
+mod calls;
 mod greeting;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::HeaderMap;
 use serde_json::json;
 
 use super::inbox::Inbox;
-use super::link::{CallOptions, Fault, Link, Request};
+use super::link::{CallOptions, Fault, Link, Request, is_a_call};
+use super::questions::Questions;
 use super::remote::mirror;
 use crate::config::{Server, ServerTransport};
 use crate::core::json::{Json, JsonBuf};
-use crate::ledger::Recorded;
-use crate::tool::Tool;
 
 pub struct Session {
     pub server: Arc<Server>,
@@ -26,6 +27,15 @@ pub struct Session {
     inbox: Arc<Inbox>,
     /// What a child of the stateless era needs in the `_meta` of every request.
     meta: Vec<(&'static str, JsonBuf)>,
+    greeting: Mutex<Greeting>,
+}
+
+#[derive(Default)]
+pub struct Greeting {
+    /// Not yet masked.
+    pub instructions: Option<String>,
+    /// Whether it has resources or prompts, and no tools.
+    pub has_no_tools: bool,
 }
 
 impl Session {
@@ -35,6 +45,7 @@ impl Session {
             link,
             inbox,
             meta: Vec::new(),
+            greeting: Mutex::default(),
         }
     }
 
@@ -57,7 +68,21 @@ impl Session {
 
     /// Whether requests repeat parts of their body in HTTP headers.
     pub fn mirrors(&self) -> bool {
-        self.is_remote() && !self.meta.is_empty()
+        self.is_remote() && self.is_stateless()
+    }
+
+    fn is_stateless(&self) -> bool {
+        !self.meta.is_empty()
+    }
+
+    /// What the child said of itself in the latest greeting.
+    pub fn greeting(&self) -> MutexGuard<'_, Greeting> {
+        self.greeting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the child's questions cannot be told apart until it has been started anew.
+    pub fn is_blocked(&self) -> bool {
+        self.inbox.offer.questions.as_ref().is_some_and(Questions::is_blocked)
     }
 
     /// One page of the child's tools, as the child gives it.
@@ -68,32 +93,6 @@ impl Session {
             options,
         )
         .await
-    }
-
-    /// The only place that makes a `tools/call` request. It sends the permit's own tool and arguments.
-    /// Its caller owns `recorded`, and may try again only after a fault which shows that the child did not read the call.
-    pub async fn call_tool(
-        &self,
-        recorded: &Recorded,
-        definition: &Tool,
-        options: &CallOptions<'_>,
-    ) -> Result<JsonBuf, Fault> {
-        let call = recorded.call();
-        if call.server != self.server.name {
-            return Err(Fault::NotSent("the permit is for another server".to_owned()));
-        }
-        let name = JsonBuf::of(&call.tool);
-        let params = [("name", name.view()), ("arguments", call.args.json())];
-        let headers = self.mirrors().then(|| mirror::of_call(definition, call.args.json()));
-        let result = self.exchange("tools/call", &params, headers, options).await?;
-        match result.view().get_str("resultType").as_deref() {
-            Some("input_required") => Err(Fault::Refused(JsonBuf::of(
-                &json!({"message": "it asks for input, which metamcp does not give; connect it directly"}),
-            ))),
-            // The work goes on, and nobody will ask how it ends.
-            Some("task") => Err(Fault::Deferred),
-            _ => Ok(result),
-        }
     }
 
     async fn request(
@@ -141,7 +140,14 @@ impl Session {
                 Err(fault) = sending => Err(fault),
             }
         };
-        let answer = options.bound(exchange).await;
+        let answer = match self.inbox.offer.questions.as_ref().filter(|_| is_a_call(method)) {
+            Some(questions) => {
+                let client = options.asker.and_then(|asker| asker.client.clone());
+                let questions = questions.expect(id, client, &sent);
+                Box::pin(answers::while_replying(exchange, questions, &*self.link, options)).await
+            }
+            None => options.bound(exchange).await,
+        };
         if answer.is_err() && sent.load(Relaxed) && method != "initialize" {
             let params = json!({"requestId": id, "reason": "the gateway's caller no longer waits"});
             self.link

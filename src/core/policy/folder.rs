@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::builtin;
 use super::entities::{Effect, Pin};
+use super::protocol_tool::{ProtocolTool, ProtocolTools};
 use super::snapshot::PolicySnapshot;
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::digest::Digest;
@@ -31,6 +32,15 @@ pub struct PolicyFolder<T = Digest> {
     pub servers: BTreeMap<String, ServerSettings>,
     /// By server name, and then by tool name.
     pub pins: BTreeMap<String, BTreeMap<String, T>>,
+    /// The `instructions` of the pin files that have them, by server name.
+    pub instructions: BTreeMap<String, String>,
+}
+
+pub struct PinFile<T> {
+    /// By name.
+    pub tools: BTreeMap<String, T>,
+    pub instructions: Option<String>,
+    pub digest: Digest,
 }
 
 /// A tool's definition as a reviewer has approved it.
@@ -58,6 +68,8 @@ pub struct ServerSettings {
     /// The folder against which the server resolves a relative path.
     pub base: Option<String>,
     pub sql_dialect: Option<SqlDialect>,
+    pub resources: bool,
+    pub prompts: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -83,6 +95,7 @@ impl<T: PinnedTool> PolicyFolder<T> {
             data: BTreeMap::new(),
             servers: BTreeMap::new(),
             pins: BTreeMap::new(),
+            instructions: BTreeMap::new(),
         };
         match path {
             Some(path) => {
@@ -109,6 +122,7 @@ impl<T: PinnedTool> PolicyFolder<T> {
             snapshot: Arc::new(snapshot),
             servers: found.servers,
             pins: found.pins,
+            instructions: found.instructions,
         })
     }
 
@@ -118,22 +132,40 @@ impl<T: PinnedTool> PolicyFolder<T> {
         self.servers.get(server).map_or(&NONE, |settings| &settings.scopes)
     }
 
-    /// The effect that `servers.json` gives a tool, which outranks the tool's own hints.
+    pub fn protocol_tools(&self, server: &str) -> ProtocolTools {
+        let turned_on = |settings: &ServerSettings| ProtocolTools {
+            resources: settings.resources,
+            prompts: settings.prompts,
+        };
+        self.servers.get(server).map(turned_on).unwrap_or_default()
+    }
+
+    /// The protocol tool that `tool` means on `server`, if any. It hides a child's tool of that name, and its pin.
+    pub fn protocol_tool(&self, server: &str, tool: &str) -> Option<ProtocolTool> {
+        self.protocol_tools(server).get(tool)
+    }
+
+    /// The effect that `servers.json` gives a tool, which outranks the tool's own hints. `*` is for the child's own tools.
     pub fn stated_effect(&self, server: &str, tool: &str) -> Option<Effect> {
         let effects = &self.servers.get(server)?.effects;
-        match effects.get(tool).or_else(|| effects.get("*"))? {
+        let otherwise = || match self.protocol_tool(server, tool) {
+            Some(_) => Some(&StatedEffect::Read),
+            None => effects.get("*"),
+        };
+        match effects.get(tool).or_else(otherwise)? {
             StatedEffect::Read => Some(Effect::Read),
             StatedEffect::Write => Some(Effect::Write),
         }
     }
 
     pub fn pinned(&self, server: &str, tool: &str) -> Option<&T> {
-        self.pins.get(server)?.get(tool)
+        let pinned = self.pins.get(server)?.get(tool);
+        pinned.filter(|_| self.protocol_tool(server, tool).is_none())
     }
 
     /// How a tool whose definition has `digest` compares with its server's pin file.
     pub fn pin(&self, server: &str, tool: &str, digest: Option<&Digest>) -> Pin {
-        if !self.pins.contains_key(server) {
+        if !self.pins.contains_key(server) || self.protocol_tool(server, tool).is_some() {
             return Pin::None;
         }
         match self.pinned(server, tool) {
@@ -149,6 +181,7 @@ struct FoundFiles<T> {
     data: BTreeMap<String, Digest>,
     servers: BTreeMap<String, ServerSettings>,
     pins: BTreeMap<String, BTreeMap<String, T>>,
+    instructions: BTreeMap<String, String>,
 }
 
 impl<T: PinnedTool> FoundFiles<T> {
@@ -195,10 +228,12 @@ impl<T: PinnedTool> FoundFiles<T> {
             let Some(server) = files::strip_suffix(&name, ".json") else {
                 continue;
             };
-            let (pins, digest) =
+            let pinned =
                 read_pins(&file).map_err(|error| error.help(format!("write it anew with `metamcp pin {server}`")))?;
-            self.data.insert(format!("pins/{server}.json"), digest);
-            insert_once(&mut self.pins, server, pins, &file)?;
+            self.data.insert(format!("pins/{server}.json"), pinned.digest);
+            self.instructions
+                .extend(pinned.instructions.map(|text| (server.to_owned(), text)));
+            insert_once(&mut self.pins, server, pinned.tools, &file)?;
         }
         Ok(())
     }
@@ -230,15 +265,14 @@ fn holds_policy(path: &Path, depth: usize) -> Result<bool> {
     Ok(false)
 }
 
-/// A pin file's tools by name, and the file's digest.
-pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<(BTreeMap<String, T>, Digest)> {
+pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<PinFile<T>> {
     #[derive(Deserialize)]
-    struct PinFile<'a> {
+    struct Written<'a> {
         #[serde(borrow)]
         tools: BTreeMap<String, Json<'a>>,
     }
     let json = read_edited(file)?;
-    let PinFile { tools } = json.view().to().map_err(|error| error.at(file.display()))?;
+    let Written { tools } = json.view().to().map_err(|error| error.at(file.display()))?;
     let mut pins = BTreeMap::new();
     for (name, definition) in tools {
         let has_that_name = definition
@@ -250,7 +284,11 @@ pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<(BTreeMap<String, T>, Dig
             _ => return Err(Error::new(format!("tools.{name} is not a tool of that name")).at(file.display())),
         };
     }
-    Ok((pins, json.view().digest()))
+    Ok(PinFile {
+        tools: pins,
+        instructions: json.view().get_str("instructions").map(Cow::into_owned),
+        digest: json.view().digest(),
+    })
 }
 
 /// The `name` of a tool's definition, if a record can hold it exactly.

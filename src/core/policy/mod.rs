@@ -11,6 +11,7 @@ pub mod diagnostics;
 pub mod entities;
 pub mod folder;
 pub mod index;
+pub mod protocol_tool;
 pub mod request;
 pub mod requirements;
 pub mod rule;

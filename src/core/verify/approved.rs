@@ -26,6 +26,8 @@ pub enum Unapproved {
     OtherEffect,
     #[error("its request's `pin` is not what the pin file and its `toolDigest` give")]
     OtherPin,
+    #[error("its `protocolTool` is not what the `resources` and `prompts` of servers.json give")]
+    OtherProtocolTool,
 }
 
 /// The folder among `approved` that has the files of `snapshot`.
@@ -63,13 +65,16 @@ fn differing_files(one: &PolicySnapshot, other: &PolicySnapshot) -> BTreeSet<Str
     names
 }
 
-/// Whether a request has the scopes, effects and pins that `folder` sets.
+/// Whether a request has the scopes, protocol tools, effects and pins that `folder` sets.
 pub fn check_request(folder: &PolicyFolder, entities: &RequestEntities, decision: &Decision) -> Result<(), Unapproved> {
     let Some(tool) = entities.target.tool() else {
         return Ok(());
     };
     if tool.server_scopes != *folder.scopes(&tool.server) {
         return Err(Unapproved::OtherScopes);
+    }
+    if decision.protocol_tool != folder.protocol_tool(&tool.server, &tool.name).is_some() {
+        return Err(Unapproved::OtherProtocolTool);
     }
     if folder
         .stated_effect(&tool.server, &tool.name)

@@ -36,6 +36,8 @@ pub enum FieldError {
     SuccessWithError,
     #[error("its `status` is `gaps`, which only a Method's run can have")]
     CallWithGaps,
+    #[error("it has `questions`, which only a call can have")]
+    QuestionsWithoutCall,
     #[error("it holds a call, and has no `argsExact`, or is a step of a Method")]
     CannotBeHeld,
     #[error("it erases a call that does not come before it")]
@@ -182,6 +184,9 @@ fn check_outcome(outcome: &Outcome) -> Result<(), FieldError> {
     }
     if outcome.status == Status::Gaps && outcome.child_tool.is_some() {
         return Err(FieldError::CallWithGaps);
+    }
+    if outcome.questions.is_some() && outcome.child_tool.is_none() {
+        return Err(FieldError::QuestionsWithoutCall);
     }
     Ok(())
 }

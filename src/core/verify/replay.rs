@@ -13,9 +13,11 @@ use crate::core::error::Error;
 use crate::core::history::tallies::{self, Tallies};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::limits::MIB;
+use crate::core::policy::builtin;
 use crate::core::policy::compiled::CompileCache;
 use crate::core::policy::entities::{Effect, Pin, RequestEntities, ToolEntity};
-use crate::core::policy::folder::PolicyFolder;
+use crate::core::policy::folder::{PolicyFolder, SERVERS_FILE};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::policy::request::RecordedRequest;
 use crate::core::policy::rules::{Rules, parse_rules};
 use crate::core::policy::slice::{Authorization, AuthorizationResult};
@@ -57,6 +59,8 @@ pub enum ReplayError {
     ShouldAllow,
     #[error("it says `reject`, though policy was asked")]
     RejectWithRequest,
+    #[error("it says `protocolTool`, and its policy can have no such tool of that name")]
+    ImpossibleProtocolTool,
     #[error("its request's `effect` and `destructive` are those of no tool")]
     ImpossibleEffect,
     #[error("its request's `pin` and its policy disagree on whether the server is pinned")]
@@ -186,7 +190,7 @@ impl<'a> Replay<'a> {
             approved::check_request(policy.approved_as.clone()?, &entities, decision)?;
         }
         if let Some(tool) = entities.target.tool() {
-            check_tool_facts(tool, &policy.snapshot)?;
+            check_tool_facts(tool, decision, &policy.snapshot)?;
         }
         check_reasons(decision, &replayed)?;
         check_arguments(decision, &request)
@@ -280,11 +284,16 @@ fn check_sandbox(decision: &Decision, tool: Option<&ToolEntity>) -> Result<(), R
 }
 
 /// Whether a gateway with the policy `snapshot` could have said this of the tool.
-fn check_tool_facts(tool: &ToolEntity, snapshot: &PolicySnapshot) -> Result<(), ReplayError> {
+fn check_tool_facts(tool: &ToolEntity, decision: &Decision, snapshot: &PolicySnapshot) -> Result<(), ReplayError> {
     if tool.facts.effect == Effect::Mixed || tool.facts.effect == Effect::Read && tool.facts.destructive {
         return Err(ReplayError::ImpossibleEffect);
     }
-    let is_pinned = snapshot.data.contains_key(&format!("pins/{}.json", tool.server));
+    let may_have_protocol_tools =
+        snapshot.data.contains_key(SERVERS_FILE) || snapshot.sources.contains_key(builtin::DEFAULT.0);
+    if decision.protocol_tool && !(may_have_protocol_tools && ProtocolTool::named(&tool.name).is_some()) {
+        return Err(ReplayError::ImpossibleProtocolTool);
+    }
+    let is_pinned = !decision.protocol_tool && snapshot.data.contains_key(&format!("pins/{}.json", tool.server));
     if is_pinned == (tool.facts.pin == Pin::None) {
         return Err(ReplayError::ImpossiblePin);
     }

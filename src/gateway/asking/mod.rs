@@ -21,6 +21,7 @@ use super::caller::Caller;
 use super::confirm::{self, Confirmer, Question};
 use super::denial;
 use super::reply::{Body, Reply};
+use crate::children::Form;
 use crate::core::approval::requests::HeldRequest;
 use crate::core::digest::Digest;
 use crate::core::json::Json;
@@ -178,12 +179,13 @@ impl<'a> Asking<'a> {
         pending: Refusal,
         decision: DecisionRef,
     ) -> ControlFlow<Reply> {
+        let form = Form::without_fields(message);
         let state = request.hash.to_string();
         let is_accepted = match &self.caller.confirmer {
             Confirmer::ByRetry(Some(answer)) if answer.state == state || !answer.is_accepted => answer.is_accepted,
             Confirmer::ByRetry(_) | Confirmer::Unable => {
                 return Break(Reply::new(
-                    Body::Question(Question { message, state }, pending),
+                    Body::Question(Question { form, state }, pending),
                     Some(decision),
                 ));
             }
@@ -191,11 +193,11 @@ impl<'a> Asking<'a> {
                 let asked = self
                     .caller
                     .cancel
-                    .run_until_cancelled(timeout(CONFIRMATION_WAIT, ask(message)));
+                    .run_until_cancelled(timeout(CONFIRMATION_WAIT, ask(form)));
                 let asked = self.wait.aside(asked).await;
                 let was_asked = asked.is_some();
                 match asked.flatten().and_then(Result::ok).flatten() {
-                    Some(is_accepted) => is_accepted,
+                    Some(answer) => answer.is_accepted(),
                     None if was_asked && !self.needs_an_approver() => false,
                     // An approver's yes must outlast a client that has gone.
                     None => return Break(self.gateway.refusal_reply(pending, Some(decision))),

@@ -9,7 +9,7 @@ use crate::gateway::Gateway;
 use crate::gateway::view::ServerView;
 use crate::method::Method;
 use crate::policy::Policy;
-use crate::tool::Tool;
+use crate::tool::{self, Tool};
 
 const BRIEF_BYTES: usize = 120;
 const DESCRIPTION_BYTES: usize = 300;
@@ -46,6 +46,8 @@ pub(super) enum Detail {
 pub(super) struct Describer<'a> {
     pub gateway: &'a Gateway,
     pub policy: &'a Policy,
+    /// Whether the request names a server.
+    pub is_about_one_server: bool,
 }
 
 impl Describer<'_> {
@@ -70,7 +72,20 @@ impl Describer<'_> {
             tool_count: seen.view.tools().count(),
             schema_source: seen.source(),
             transport: seen.server.transport(),
+            instructions: self
+                .instructions(seen)
+                .filter(|_| self.is_about_one_server)
+                .map(|text| tool::cut_instructions(&self.gateway.masked_text(text))),
         }
+    }
+
+    /// A pinned server's are those of its pin file, since no other text of it has been reviewed.
+    pub fn instructions<'a>(&'a self, seen: &'a VisibleServer<'_>) -> Option<&'a str> {
+        let folder = &self.policy.folder;
+        if folder.pins.contains_key(&seen.server.name) {
+            return folder.instructions.get(&seen.server.name).map(String::as_str);
+        }
+        seen.view.known.as_ref()?.listing.instructions.as_deref()
     }
 
     pub fn tool<'a>(&self, seen: &VisibleServer<'a>, tool: &'a Tool, detail: Detail) -> FoundTool<'a> {

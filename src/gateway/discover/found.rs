@@ -30,6 +30,8 @@ pub(super) struct FoundServer<'a> {
     pub(super) tool_count: usize,
     pub(super) schema_source: &'static str,
     pub(super) transport: ServerTransport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) instructions: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -98,6 +98,7 @@ impl Gateway {
         let describer = Describer {
             gateway: self,
             policy: &state.policy,
+            is_about_one_server: input.server.is_some(),
         };
         let discovery = Discovery {
             gateway: self,
@@ -230,6 +231,9 @@ impl Discovery<'_> {
             if !servers.iter().any(|listed| std::ptr::eq(*listed, *seen)) {
                 servers.push(seen);
             }
+        }
+        if let Some((best, ..)) = hits.first().filter(|_| self.input.server.is_none()) {
+            found.notes.extend(self.has_instructions(best, caller.audience));
         }
         found.servers = servers.into_iter().map(|seen| self.describer.server(seen)).collect();
         found

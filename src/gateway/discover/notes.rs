@@ -38,6 +38,19 @@ impl Discovery<'_> {
         notes
     }
 
+    /// They are too long for every search, so the model is only told where they are.
+    pub(super) fn has_instructions(&self, seen: &VisibleServer<'_>, audience: Audience) -> Option<String> {
+        self.describer.instructions(seen)?;
+        let name = &seen.server.name;
+        let remedy = match audience {
+            Audience::Model => format!(r#"call mcp_discover with {{"server": "{name}", "kind": "server"}}"#),
+            Audience::Shell => format!("run `metamcp discover --server {name}`"),
+        };
+        Some(format!(
+            "`{name}` has instructions for its use. To read them, {remedy}."
+        ))
+    }
+
     fn all_servers(&self) -> impl Iterator<Item = &VisibleServer<'_>> {
         self.seen.iter().chain(&self.unusable)
     }

@@ -12,7 +12,7 @@ use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::digest::Digest;
 use crate::core::policy::builtin;
 use crate::core::policy::snapshot::PolicySnapshot;
-use crate::core::record::{Record, RecordError};
+use crate::core::record::{Outcome, Record, RecordError};
 
 #[derive(Default)]
 pub struct Range {
@@ -143,12 +143,17 @@ fn is_new(record: &Record) -> bool {
     match record {
         Record::Policy(snapshot) => is_new_policy(snapshot),
         Record::Decision(decision) => {
-            decision.is_held() || decision.ends_a_request() || decision.salted || decision.sandbox_digest.is_some()
+            let has_a_new_field = decision.salted || decision.sandbox_digest.is_some() || decision.protocol_tool;
+            decision.is_held() || decision.ends_a_request() || has_a_new_field
         }
-        Record::Outcome(outcome) => outcome.salted,
-        Record::Recovery(recovery) => recovery.outcome.as_ref().is_some_and(|outcome| outcome.salted),
+        Record::Outcome(outcome) => is_new_outcome(outcome),
+        Record::Recovery(recovery) => recovery.outcome.as_ref().is_some_and(is_new_outcome),
         Record::Approval(_) | Record::Erasure(_) => true,
     }
+}
+
+fn is_new_outcome(outcome: &Outcome) -> bool {
+    outcome.salted || outcome.questions.is_some()
 }
 
 pub fn is_new_policy(snapshot: &PolicySnapshot) -> bool {

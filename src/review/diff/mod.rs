@@ -174,6 +174,8 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         differing(pins, |old, new| old.digest == new.digest)
             .map(move |(tool, how)| format!("pins/{server}.json: `{tool}` is {how}."))
     });
+    let instructions = differing([&before.instructions, &after.instructions], PartialEq::eq)
+        .map(|(server, how)| format!("pins/{server}.json: `instructions` is {how}."));
     let approvers = differing([&old.approvers.by_name, &new.approvers.by_name], PartialEq::eq)
         .map(|(name, how)| format!("{APPROVERS_FILE}: `{name}` is {how}."));
     let none = Definitions::new();
@@ -191,6 +193,7 @@ fn changes(old: &Policy, new: &Policy, typed: Option<&Policy>) -> Vec<String> {
         .chain(types)
         .chain(files)
         .chain(tools)
+        .chain(instructions)
         .chain(approvers)
         .collect()
 }

@@ -166,15 +166,16 @@ fn server_facts(policy: &Policy) -> Vec<String> {
         ));
     }
     for (server, settings) in &folder.servers {
-        let listed = one_of(
-            "resource.name",
-            settings
-                .effects
-                .keys()
-                .filter(|tool| *tool != "*")
-                .map(|tool| string(tool)),
-        );
-        for tool in settings.effects.keys() {
+        let protocol_tools = folder.protocol_tools(server).each().map(|tool| tool.name());
+        let stated: BTreeSet<_> = settings
+            .effects
+            .keys()
+            .map(String::as_str)
+            .chain(protocol_tools)
+            .collect();
+        let named = stated.iter().filter(|tool| **tool != "*");
+        let listed = one_of("resource.name", named.map(|tool| string(tool)));
+        for tool in stated {
             let is_it = if tool == "*" {
                 format!("!({listed})")
             } else {
@@ -190,16 +191,26 @@ fn server_facts(policy: &Policy) -> Vec<String> {
     facts
 }
 
-/// On a pinned server, the guard leaves only the pinned definitions, and no argument that they lack is ever read.
+/// On a pinned server, the guard leaves only the pinned definitions and the protocol tools, and no argument that they lack is ever read.
 fn pins(policy: &Policy, declared: &DeclaredArguments) -> Vec<String> {
-    let pins = &policy.folder.pins;
-    let pinned = one_of("resource.server", pins.keys().map(|server| entity("Server", server)));
+    let folder = &policy.folder;
+    let pins = &folder.pins;
+    let protocol_tools = |server: &str| folder.protocol_tools(server).each().map(|tool| tool.name());
+    let mut pinned = one_of("resource.server", pins.keys().map(|server| entity("Server", server)));
+    for server in pins.keys().filter(|server| protocol_tools(server).next().is_some()) {
+        let unpinned = one_of("resource.name", protocol_tools(server).map(string));
+        pinned = format!("{pinned} && !({} && {unpinned})", is_on(server));
+    }
     let mut facts = vec![format!(r#"resource.pin == (if {pinned} then "match" else "none")"#)];
     for (server, tools) in pins {
-        let names = one_of("resource.name", tools.keys().map(|name| string(name)));
-        facts.push(implies(&is_on(server), &names));
+        let names: BTreeSet<_> = tools.keys().map(String::as_str).chain(protocol_tools(server)).collect();
+        facts.push(implies(
+            &is_on(server),
+            &one_of("resource.name", names.iter().map(|name| string(name))),
+        ));
+        let definitions = names.iter().filter_map(|name| folder.fixed_definition(server, name));
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for tool in tools.values().filter(|tool| !tool.may_hide_hints()) {
+        for tool in definitions.filter(|tool| !tool.may_hide_hints()) {
             let known = policy.facts(server, tool);
             let lacks = |name: &&String| {
                 tool.parameters

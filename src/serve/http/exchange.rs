@@ -23,7 +23,7 @@ use super::headers::header;
 use super::reply::{self, EVENTS, JSON, Rejection, Response};
 use super::session::{self, CancellableRequests, RequestKey};
 use crate::core::json::JsonBuf;
-use crate::gateway::{Confirmer, Gateway};
+use crate::gateway::Gateway;
 use crate::serve::elicitation::{self, OpenQuestions};
 use crate::serve::handler::{self, ClientContext, Handler, Notify};
 use crate::serve::message::{self, Message, Request};
@@ -96,13 +96,15 @@ impl Exchanges {
                 Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
             }
             Message::Notification => Ok(reply::whole(StatusCode::ACCEPTED, [], "")),
-            Message::Response(response) if self.questions.answer(&requester.principal.name, &response) => {
-                Ok(reply::whole(StatusCode::ACCEPTED, [], ""))
+            Message::Response(response) => {
+                if self.questions.answer(&requester.principal.name, response) {
+                    return Ok(reply::whole(StatusCode::ACCEPTED, [], ""));
+                }
+                Err(Rejection::new(
+                    StatusCode::BAD_REQUEST,
+                    "This is a response, and the gateway asked nothing. If it has replicas, a session's requests must all go to one.",
+                ))
             }
-            Message::Response(_) => Err(Rejection::new(
-                StatusCode::BAD_REQUEST,
-                "This is a response, and the gateway asked nothing. If it has replicas, a session's requests must all go to one.",
-            )),
         }
     }
 
@@ -119,13 +121,12 @@ impl Exchanges {
         let streams = lists(headers, ACCEPT, &[EVENTS]);
         let (notices, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let cancel = self.halt.child_token();
-        let confirmer = if streams && session::has_forms(headers) {
+        let ask = (streams && session::has_forms(headers)).then(|| {
             let notices = notices.clone();
             let send = Arc::new(move |question: String| notices.try_send(question.into()).is_ok());
-            self.questions.confirmer(&requester.principal.name, send)
-        } else {
-            Confirmer::Unable
-        };
+            self.questions.way_to(&requester.principal.name, send)
+        });
+        let client_id = ask.as_ref().and_then(|_| session::client_id(&requester, headers));
         let budget = reservation.budget.clone();
         let notify = notify(streams.then_some(notices), budget.clone());
         let client = ClientContext {
@@ -134,7 +135,8 @@ impl Exchanges {
             trace: trace::context(|key| header(headers, key).filter(|_| self.reads_trace_headers && key != "baggage")),
             name: session::client(headers),
             notify: notify.clone(),
-            confirmer,
+            ask,
+            id: client_id,
             cancel: cancel.clone(),
         };
         if let Some(ClientRequest::InitializeRequest(initialize)) = request.as_other() {

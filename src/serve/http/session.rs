@@ -14,6 +14,7 @@ use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
 use super::headers::header;
+use crate::children::ClientId;
 use crate::core::text;
 use crate::policy::Requester;
 
@@ -39,6 +40,11 @@ pub fn has_forms(headers: &HeaderMap) -> bool {
 pub fn client(headers: &HeaderMap) -> Option<String> {
     let (_, client) = header(headers, HEADER)?.split_once('.')?;
     String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(client).ok()?).ok()
+}
+
+/// Names one client. The principal is part of it, so a stolen session id gets nobody else's questions.
+pub fn client_id(requester: &Requester, headers: &HeaderMap) -> Option<ClientId> {
+    Some(format!("{}\n{}", header(headers, HEADER)?, requester.principal.name).into())
 }
 
 /// Names one request. The principal is part of it, so even a stolen session id cancels nobody else's.

@@ -17,9 +17,10 @@ use self::era::ConnectionEra;
 use super::elicitation::OpenQuestions;
 use super::handler::{self, ClientContext, Handler, Notify};
 use super::message::{self, Message, Request};
+use crate::children::{Ask, ClientId};
 use crate::core::files::BOM;
 use crate::core::json::{Json, JsonBuf};
-use crate::gateway::{Confirmer, Gateway};
+use crate::gateway::Gateway;
 use crate::limits::{BYTES_IN_FLIGHT, MESSAGE_BYTES, SHUTDOWN_GRACE};
 use crate::policy::Requester;
 use crate::wire::{self, Frame, Frames, Outbox};
@@ -42,7 +43,8 @@ pub async fn serve(gateway: Arc<Gateway>, requester: Requester, stop: Cancellati
         }
     });
     let connection = Connection {
-        confirmer: questions.confirmer(&requester.principal.name, send),
+        ask: questions.way_to(&requester.principal.name, send),
+        id: "stdio".into(),
         questions,
         shared: Arc::new(Shared {
             handler: Handler::new(gateway.clone()),
@@ -77,7 +79,9 @@ struct Connection {
     notify: Notify,
     questions: OpenQuestions,
     /// For a client whose handshake says that it can ask its user.
-    confirmer: Confirmer,
+    ask: Ask,
+    /// There is only this one client.
+    id: ClientId,
     era: ConnectionEra,
     /// One permit for each byte of the requests that have been read and not yet answered.
     bytes_in_flight: Arc<Semaphore>,
@@ -133,7 +137,7 @@ impl Connection {
                 }
             }
             Ok(Message::Response(response)) => {
-                self.questions.answer(&self.requester.principal.name, &response);
+                self.questions.answer(&self.requester.principal.name, response);
             }
             Ok(Message::Notification) => {}
             Err(_) if is_notification(line) => {}
@@ -159,10 +163,8 @@ impl Connection {
             trace: Vec::new(),
             name: self.era.client_name(),
             notify: self.notify.clone(),
-            confirmer: match self.era {
-                ConnectionEra::Handshake { has_forms: true, .. } => self.confirmer.clone(),
-                _ => Confirmer::Unable,
-            },
+            ask: matches!(self.era, ConnectionEra::Handshake { has_forms: true, .. }).then(|| self.ask.clone()),
+            id: Some(self.id.clone()),
             cancel: CancellationToken::clone(&cancel),
         };
         let shared = self.shared.clone();

@@ -73,6 +73,7 @@ impl Doctor<'_> {
         let policy = self.policies(&mut Report::on("policies", &mut findings));
         if let Some((config, policy)) = config.as_ref().zip(policy) {
             self.unannotated(config, &policy, &catalog, &mut Report::on("policies", &mut findings));
+            self.ignored_keys(config, &policy, &mut Report::on("policies", &mut findings));
             self.pins(config, &policy, &catalog, &mut Report::on("pins", &mut findings));
         }
         self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));

@@ -4,6 +4,7 @@ use super::{Doctor, Level, Report};
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::core::policy::entities::Pin;
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::text::count;
 use crate::method;
 use crate::policy::Policy;
@@ -61,6 +62,14 @@ impl Doctor<'_> {
         }
     }
 
+    pub(super) fn ignored_keys(&self, config: &Config, policy: &Policy, report: &mut Report<'_>) {
+        for (server, entry) in config.selected(self.toolsets).unwrap_or_default() {
+            policy
+                .ignores(server, entry.protocol_tools())
+                .inspect(|warning| report.warn(warning));
+        }
+    }
+
     pub(super) fn pins(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for server in policy.folder.pins.keys() {
             let Some(entry) = config.entries.get(server) else {
@@ -115,7 +124,7 @@ impl Doctor<'_> {
             };
             if let Some(known) = catalog
                 .listing_of_entry(server, entry, &self.places.principal)
-                .filter(|known| known.listing.get(tool).is_none())
+                .filter(|known| known.listing.get(tool).is_none() && ProtocolTool::named(tool).is_none())
             {
                 let near = did_you_mean(tool, known.listing.tools().iter().map(|tool| tool.name.as_str()));
                 let message = format!("{place} uses the tool `{tool}`, which `{server}` did not list.{near}");

@@ -3,6 +3,7 @@
 pub mod download;
 pub mod files;
 mod model;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;

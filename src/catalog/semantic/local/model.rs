@@ -4,17 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rten::{ModelOptions, RunOptions, ThreadPool, Value, op_registry};
-use rten_text::tokenizer::{EncodeOptions, Tokenizer};
 
 use super::files::{TOKENIZER, WEIGHTS};
-use crate::catalog::terms;
+use super::tokens::Tokenizer;
 use crate::catalog::vector::{self, Vector};
 use crate::core::error::{Error, Result};
 use crate::workers;
 
 pub const DIMENSIONS: usize = 384;
-/// The model was trained on texts of up to this length.
-const TOKENS: usize = 256;
 /// More threads gain nothing on so small a model.
 const THREADS: usize = 4;
 
@@ -26,7 +23,6 @@ pub struct Model {
 
 impl Model {
     pub fn load(folder: &Path) -> Result<Self> {
-        let tokenizer = TOKENIZER.read(folder)?;
         // Only the operators that the model has are linked into the program.
         let operators = op_registry!(
             Add, Cast, Concat, Div, Erf, Gather, MatMul, Mul, Pow, ReduceMean, Reshape, Shape, Slice, Softmax, Sqrt,
@@ -36,7 +32,7 @@ impl Model {
         // This halves the time of a search, for 40 MB.
         options.prepack_weights(true);
         Ok(Self {
-            tokenizer: Tokenizer::from_json(&String::from_utf8_lossy(&tokenizer)).map_err(Error::new)?,
+            tokenizer: Tokenizer::new(&TOKENIZER.read(folder)?)?,
             network: options.load(WEIGHTS.read(folder)?).map_err(Error::new)?,
             // The other half of the cores is left to the calls.
             threads: Arc::new(ThreadPool::with_num_threads(THREADS.min(workers::cores() / 2))),
@@ -45,7 +41,7 @@ impl Model {
 
     /// The mean of the vectors of the tokens of `text`, as sentence-transformers takes it.
     pub fn embed(&self, text: &str) -> Result<Vector> {
-        let tokens = self.tokens(text)?;
+        let tokens = self.tokenizer.tokens(text)?;
         let length = tokens.len();
         let mut inputs = Vec::new();
         for (name, row) in [
@@ -64,23 +60,5 @@ impl Model {
             .map_err(Error::new)?;
         let (_, states) = states.into_shape_vec::<f32, 3>().map_err(Error::new)?;
         vector::mean(states.chunks(DIMENSIONS)).ok_or_else(|| Error::new("the model gave no vector"))
-    }
-
-    fn tokens(&self, text: &str) -> Result<Vec<i32>> {
-        // BERT takes each Chinese character as a word. This tokenizer leaves that step out.
-        let mut spaced = String::with_capacity(text.len());
-        for character in text.chars() {
-            if terms::is_ideograph(character) {
-                spaced.extend([' ', character, ' ']);
-            } else {
-                spaced.push(character);
-            }
-        }
-        let options = EncodeOptions {
-            max_chunk_len: Some(TOKENS),
-            overlap: 0,
-        };
-        let encoded = self.tokenizer.encode(&*spaced, Some(options)).map_err(Error::new)?;
-        Ok(encoded.token_ids().iter().map(|id| id.cast_signed()).collect())
     }
 }

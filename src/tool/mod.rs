@@ -1,14 +1,19 @@
 //! A child's tool, as the child defines it.
 
-use std::collections::HashMap;
+mod listing;
+mod protocol;
+
 use std::sync::OnceLock;
 
 use crate::core::digest::Digest;
 use crate::core::json::{Json, JsonBuf, Kind};
 use crate::core::policy::folder::{PinnedTool, tool_name};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::text::MASK;
 
-#[derive(Debug)]
+pub use self::listing::{Listing, cut_instructions};
+
+#[derive(Debug, Clone)]
 pub struct Tool {
     pub name: String,
     /// The whole definition, unknown fields too, with any credential masked.
@@ -22,6 +27,8 @@ pub struct Tool {
     pub parameters: Option<Vec<String>>,
     /// The identities that the definition has with other masks, or with none. Most tools have no credential, and so none.
     pub aliases: Vec<Digest>,
+    /// Which tool it is, if the gateway defines it and not the child.
+    pub protocol: Option<ProtocolTool>,
     /// The child's own text, if that differs from `definition`. It is never stored or shown.
     unmasked: Option<JsonBuf>,
     identity: OnceLock<Digest>,
@@ -54,6 +61,7 @@ impl Tool {
             destructive_hint: hint("destructiveHint"),
             parameters,
             aliases: Vec::new(),
+            protocol: None,
             unmasked: None,
             identity: OnceLock::new(),
         })
@@ -185,40 +193,4 @@ fn with_sorted_sets(schema: Json<'_>) -> JsonBuf {
 fn object(members: impl Iterator<Item = (impl AsRef<str>, JsonBuf)>) -> JsonBuf {
     let members: Vec<_> = members.collect();
     JsonBuf::object(members.iter().map(|(key, value)| (key, value.view())))
-}
-
-/// A server's tools, in the server's order, each name once.
-#[derive(Debug, Default)]
-pub struct Listing {
-    tools: Vec<Tool>,
-    by_name: HashMap<String, usize>,
-}
-
-impl Listing {
-    /// Of two tools with one name, the first stands.
-    pub fn add(&mut self, tool: Tool) {
-        if !self.by_name.contains_key(&tool.name) {
-            self.by_name.insert(tool.name.clone(), self.tools.len());
-            self.tools.push(tool);
-        }
-    }
-
-    pub fn tools(&self) -> &[Tool] {
-        &self.tools
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(*self.by_name.get(name)?)
-    }
-
-    pub fn same_as(&self, other: &Self) -> bool {
-        let is_same =
-            |(ours, theirs): (&Tool, &Tool)| (&ours.digest, &ours.aliases) == (&theirs.digest, &theirs.aliases);
-        self.tools.len() == other.tools.len() && self.tools.iter().zip(&other.tools).all(is_same)
-    }
-
-    /// The definitions, as the array in a `tools/list` result.
-    pub fn to_json(&self) -> JsonBuf {
-        JsonBuf::of(&self.tools.iter().map(|tool| &tool.definition).collect::<Vec<_>>())
-    }
 }
