@@ -125,7 +125,7 @@ impl Connection {
         for _ in 0..PAGES_PER_LISTING {
             let page = self.session.list_tools(cursor.as_ref().map(JsonBuf::view), options);
             let page = match page.await {
-                Err(Fault::Refused(_)) if self.session.greeting().has_no_tools => return Ok(listing),
+                Err(Fault::Refused(_)) if self.session.greeting().has_no_tools() => return Ok(listing),
                 page => page?,
             };
             bytes += page.text().len();

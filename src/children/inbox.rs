@@ -106,7 +106,7 @@ impl Inbox {
                     Invalid::Syntax(_) => Fault::Lost(format!("the reply is {invalid}")),
                 };
                 if is_reply && let Some(id) = wire::leading_id(text) {
-                    self.settle(id.view(), Err(fault));
+                    self.take_reply(id.view(), Err(fault));
                 }
                 return None;
             }
@@ -121,7 +121,7 @@ impl Inbox {
             }
             (None, Some("notifications/tools/list_changed")) => self.tools_changed(),
             (None, Some("notifications/progress")) => drop(self.progress(params?)),
-            (Some(id), None) => self.settle(
+            (Some(id), None) => self.take_reply(
                 id,
                 match (error.and_then(Json::present), result) {
                     (Some(error), _) => Err(Fault::Refused(error.to_buf())),
@@ -140,7 +140,11 @@ impl Inbox {
             Wanted::Result(result) => Some(wire::response(id, result.text())),
             Wanted::Question(form, questions) => {
                 let why = questions.take(id, form, stream).err()?;
-                Some(wire::error_response(id, INVALID_REQUEST, &why))
+                tracing::warn!(
+                    "server `{}` asked a question that went to no caller: {why}",
+                    self.offer.server
+                );
+                Some(wire::error_response(id, INVALID_REQUEST, &why.to_string()))
             }
             Wanted::Refused(code, why) => Some(wire::error_response(id, code, &why)),
         }
@@ -164,12 +168,18 @@ impl Inbox {
         Fault::TooLarge(format!("over the limit of {} MiB for one message", MESSAGE_BYTES / MIB))
     }
 
-    fn settle(&self, id: Json<'_>, answer: Result<JsonBuf, Fault>) {
-        let Some(id) = our_id(id) else { return };
-        if let Some(questions) = &self.offer.questions {
-            questions.end(id);
+    /// Only a message that is known to be the reply shows that the child has finished with request `id`.
+    fn take_reply(&self, id: Json<'_>, answer: Result<JsonBuf, Fault>) {
+        if let Some(questions) = &self.offer.questions
+            && let Some(request) = our_id(id)
+        {
+            questions.note_reply(request);
         }
-        if let Some(waiter) = self.waiting().remove(&id) {
+        self.settle(id, answer);
+    }
+
+    fn settle(&self, id: Json<'_>, answer: Result<JsonBuf, Fault>) {
+        if let Some(waiter) = our_id(id).and_then(|id| self.waiting().remove(&id)) {
             let _ = waiter.answer.send(answer);
         }
     }

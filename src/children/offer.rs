@@ -12,6 +12,8 @@ const METHOD_NOT_FOUND: i32 = -32601;
 pub const INVALID_REQUEST: i32 = -32600;
 
 pub struct Offer {
+    /// The server's name.
+    pub server: String,
     /// The result of `roots/list`.
     roots: Option<JsonBuf>,
     /// It is cancelled once the child has asked for its roots.
@@ -31,6 +33,7 @@ pub enum Wanted<'a> {
 impl Offer {
     pub fn new(server: &Server) -> Self {
         Self {
+            server: server.name.clone(),
             roots: (!server.roots.is_empty()).then(|| JsonBuf::of(&json!({"roots": server.roots}))),
             roots_given: CancellationToken::new(),
             questions: server.may_ask.then(Questions::default),

@@ -9,6 +9,7 @@ mod doctor;
 mod erase;
 mod export;
 mod flags;
+mod form;
 mod gateway_tools;
 mod help;
 mod init;

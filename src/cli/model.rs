@@ -50,19 +50,26 @@ impl Model {
 
 /// Nothing is written until every file has been checked. A file that is in place and whole is not fetched again.
 fn fetch(folder: &Path, from: Option<&Path>) -> Result<(bool, String)> {
-    let mut fetched = Vec::new();
-    for file in FILES.iter().filter(|file| file.read(folder).is_err()) {
-        fetched.push((folder.join(file.path), content_of(file, from)?));
+    let mut contents = Vec::new();
+    let mut is_new = false;
+    for file in &FILES {
+        let in_place = file.read(folder);
+        is_new |= in_place.is_err();
+        contents.push(in_place.or_else(|_| content_of(file, from))?);
     }
-    for (path, content) in &fetched {
-        disk::replace(path, content)?;
+    if is_new {
+        // An interrupted fetch may have left part of a file.
+        remove(folder)?;
+        for (file, content) in FILES.iter().zip(&contents) {
+            disk::replace(&folder.join(file.path), content)?;
+        }
     }
-    let now = if fetched.is_empty() { "already" } else { "now" };
+    let now = if is_new { "now" } else { "already" };
     let words = format!(
         "{NAME} is {now} in {}.\nSearch uses it from now on. To embed your servers' tools ahead, run `metamcp refresh --all`.",
         folder.display()
     );
-    Ok((!fetched.is_empty(), words))
+    Ok((is_new, words))
 }
 
 fn content_of(file: &ModelFile, from: Option<&Path>) -> Result<Vec<u8>> {

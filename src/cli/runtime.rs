@@ -6,7 +6,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::Context;
-use super::terminal;
+use super::form;
 use crate::core::error::{Error, Result};
 use crate::core::limits::STACK_BYTES;
 use crate::gateway::{Caller, Confirmer, Gateway};
@@ -66,7 +66,7 @@ pub fn with_gateway<T>(context: &Context, job: impl AsyncFnOnce(&Arc<Gateway>, &
         } else {
             Audience::Shell
         };
-        let asker = terminal::asker();
+        let asker = form::asker();
         let confirmer = asker.as_ref().map(|asker| Confirmer::DuringTheCall(asker.ask.clone()));
         let done = job(
             &gateway,

@@ -65,15 +65,8 @@ pub struct Server {
 /// A folder, as `roots/list` gives it.
 #[derive(PartialEq, serde::Serialize)]
 pub struct Root {
-    pub uri: String,
+    uri: String,
     name: String,
-}
-
-impl Root {
-    pub fn is_a_folder(&self) -> bool {
-        let path = Url::parse(&self.uri).ok().and_then(|uri| uri.to_file_path().ok());
-        path.is_some_and(|path| path.is_dir())
-    }
 }
 
 /// When an idle child is stopped.
@@ -188,6 +181,18 @@ impl Server {
         }
     }
 
+    /// A warning for each root of a local server that is not a folder. A server passes over such a root in silence.
+    pub fn missing_roots(&self) -> impl Iterator<Item = Error> {
+        let path = |root: &Root| Url::parse(&root.uri).ok()?.to_file_path().ok();
+        let roots = self.roots.iter().filter(|_| self.local().is_some());
+        roots
+            .filter(move |root| !path(root).is_some_and(|path| path.is_dir()))
+            .map(|root| {
+                Error::new(format!("server `{}`: its root {} is not a folder", self.name, root.uri))
+                    .help("make it, or correct the entry's `roots`")
+            })
+    }
+
     /// Whether a child of this entry is the same program as one of `other`, with the same folders and callers.
     pub fn starts_the_same_child_as(&self, other: &Self) -> bool {
         self.endpoint == other.endpoint && self.is_isolated == other.is_isolated && self.roots == other.roots
@@ -229,7 +234,7 @@ impl Server {
 /// `written` is a path, or the `file:` URI of one.
 fn root(written: &str, expander: &Expander<'_>) -> Result<Root> {
     let uri = match Url::parse(&expander.expand("roots", written)?) {
-        Ok(uri) if written.contains("://") => Some(uri).filter(|uri| uri.scheme() == "file"),
+        Ok(uri) if written.contains("://") => Some(uri).filter(|uri| uri.scheme() == "file" && !uri.has_host()),
         // Parsing takes the `..` out.
         _ => Url::from_file_path(expander.path("roots", written)?)
             .ok()

@@ -92,7 +92,7 @@ impl Gateway {
         };
 
         let asker = caller.asker.as_ref().filter(|_| child.server().may_ask);
-        let relay = asker.map(|asker| self.relay(&call.server, asker));
+        let relay = asker.map(|asker| self.relay(child.server(), caller.principal(), asker));
         if let Some(relay) = &relay {
             renewed.to_mut().asker = Some(&relay.asker);
         }

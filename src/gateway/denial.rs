@@ -54,6 +54,14 @@ impl From<Denial> for UnrecordedRefusal {
                 format!("The request could not be put to policy: {error}."),
             )
             .into(),
+            Denial::NotTurnedOn(tool) => {
+                let cause = format!(
+                    r#"The server has no `{}` under this policy folder. It gains that with "{}": true in servers.json."#,
+                    tool.name(),
+                    tool.key()
+                );
+                Refusal::not_sent(Code::UnknownTool, cause).into()
+            }
             Denial::Unevaluable(error) => Refusal::not_sent(
                 Code::PolicyError,
                 format!("The request could not be put to policy: {error}."),

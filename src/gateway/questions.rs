@@ -9,6 +9,8 @@ use tokio::time::timeout;
 
 use super::Gateway;
 use crate::children::{Asker, Form, FormAnswer};
+use crate::config::Server;
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::limits::CONFIRMATION_WAIT;
 use crate::readable;
 
@@ -26,11 +28,13 @@ impl Relay {
 }
 
 impl Gateway {
-    pub(super) fn relay(self: &Arc<Self>, server: &str, to: &Asker) -> Relay {
+    pub(super) fn relay(self: &Arc<Self>, server: &Server, principal: &str, to: &Asker) -> Relay {
+        // A child that is one principal's own can have no other caller.
+        let client = (to.client.clone()).or_else(|| server.owner(principal).map(Into::into));
         let asked = Arc::new(AtomicU32::new(0));
         let count = asked.clone();
         let gateway = self.clone();
-        let server = server.to_owned();
+        let server = server.name.clone();
         let ask_the_caller = to.ask.clone();
         let ask = move |form: Form| {
             count.fetch_add(1, Relaxed);
@@ -40,14 +44,14 @@ impl Gateway {
                     &server,
                     &settings.masker.message(&form.message, settings.redact_patterns),
                 ),
-                schema: gateway.masked_schema(form.schema.view()),
+                schema: with_plain_labels(gateway.masked_schema(form.schema.view()).view()),
             });
             let in_time = timeout(CONFIRMATION_WAIT, answer);
             in_time.map(|answer| answer.unwrap_or(Some(FormAnswer::Cancel))).boxed()
         };
         Relay {
             asker: Asker {
-                client: to.client.clone(),
+                client,
                 ask: Arc::new(ask),
             },
             asked,
@@ -65,4 +69,30 @@ fn marked(server: &str, message: &str) -> String {
         marked += &readable::visible(line);
     }
     marked
+}
+
+/// The fields of `schema`, with no heading of the server's own, and with each label on one line and nothing invisible in it.
+fn with_plain_labels(schema: Json<'_>) -> JsonBuf {
+    let fields = schema
+        .members()
+        .filter(|(key, _)| matches!(&**key, "type" | "properties" | "required"));
+    plain_labels(JsonBuf::object(fields).view(), false)
+}
+
+/// Values, such as those of an `enum`, go back to the server, and stay as they are.
+fn plain_labels(json: Json<'_>, is_a_label: bool) -> JsonBuf {
+    match (json.kind(), json.as_str()) {
+        (Kind::Object, _) => {
+            let members = Vec::from_iter(json.members().map(|(key, value)| {
+                let is_a_label = matches!(&*key, "title" | "description" | "enumNames");
+                (key, plain_labels(value, is_a_label))
+            }));
+            JsonBuf::object(members.iter().map(|(key, value)| (key, value.view())))
+        }
+        (Kind::Array, _) => JsonBuf::of(&Vec::from_iter(json.items().map(|item| plain_labels(item, is_a_label)))),
+        (_, Some(label)) if is_a_label => {
+            JsonBuf::of(&readable::visible(&Vec::from_iter(label.split_whitespace()).join(" ")))
+        }
+        _ => json.to_buf(),
+    }
 }

@@ -133,11 +133,10 @@ impl Gateway {
 
     /// The work of embedding the new tools of `server` with the local model. `None` if search does not use that.
     pub fn embedding(&self, server: &str, caller: &Caller) -> Option<impl Future<Output = Result<()>> + use<>> {
-        let semantic = self.catalog.semantic()?.ok().filter(|semantic| semantic.is_local())?;
+        let semantic = self.catalog.semantic()?.ok()?;
         let state = self.state();
         let known = self.known_tools(&state, state.servers.active.get(server)?, caller.principal())?;
-        let masker = self.settings.masker.clone();
-        Some(Pool::General.run(async move { semantic.embed_ahead(&known, &masker).await }))
+        Some(Pool::General.run(semantic.embed_ahead(known, self.settings.masker.clone())?))
     }
 
     /// The tools of `server`, as last listed, that the default policy lets run though they may write.

@@ -80,6 +80,7 @@ fn owner(tool: GatewayTool, arguments: &JsonBuf, caller: &Caller) -> Owner {
     Owner {
         principal: caller.principal().to_owned(),
         request: Digest::of(&[tool.name(), arguments.view().digest().as_str()]),
+        bytes: arguments.text().len(),
     }
 }
 

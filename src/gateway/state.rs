@@ -98,6 +98,9 @@ pub fn load_servers(settings: &Settings) -> Result<Servers> {
     for warning in &servers.warnings {
         tracing::warn!("{warning}");
     }
+    for warning in servers.active.values().flat_map(|server| server.missing_roots()) {
+        tracing::warn!("{warning}");
+    }
     for server in servers.active.values().filter(|server| server.sandbox().is_some()) {
         if let Some(why) = children::why_unavailable(server) {
             tracing::warn!("server `{}` is unavailable: {why}", server.name);

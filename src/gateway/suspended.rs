@@ -4,25 +4,30 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::children::FormAnswer;
 use crate::core::digest::Digest;
-use crate::limits::{CALLS_IN_FLIGHT, CONFIRMATION_WAIT, OPEN_REQUESTS};
+use crate::limits::{CALLS_IN_FLIGHT, CONFIRMATION_WAIT, OPEN_REQUESTS, WAITING_BYTES};
 
 /// The state of a suspended call begins with this, and that of a confirmation never does.
 pub const STATE_PREFIX: &str = "question-";
+
+/// A question that nobody answers is cancelled, and the call then gets this long to end by itself.
+const TIME_TO_END: Duration = Duration::from_secs(60);
 
 /// A call is dropped if nobody resumes it in time.
 pub struct SuspendedCalls<C>(Arc<Mutex<HashMap<String, Suspended<C>>>>);
 
 /// Whose call it is, and the digest of its tool and arguments.
-#[derive(PartialEq)]
 pub struct Owner {
     pub principal: String,
     pub request: Digest,
+    /// Of those arguments, which the call keeps.
+    pub bytes: usize,
 }
 
 struct Suspended<C> {
@@ -45,7 +50,8 @@ impl<C: Send + 'static> SuspendedCalls<C> {
     pub fn suspend(&self, owner: Owner, call: C, answer: oneshot::Sender<FormAnswer>) -> Result<String, C> {
         let mut by_state = self.by_state();
         let theirs = by_state.values().filter(|it| it.owner.principal == owner.principal);
-        let has_room = by_state.len() < CALLS_IN_FLIGHT && theirs.count() < OPEN_REQUESTS;
+        let bytes = owner.bytes + by_state.values().map(|it| it.owner.bytes).sum::<usize>();
+        let has_room = by_state.len() < CALLS_IN_FLIGHT && theirs.count() < OPEN_REQUESTS && bytes <= WAITING_BYTES;
         let mut random = [0; 16];
         if !has_room || getrandom::fill(&mut random).is_err() {
             return Err(call);
@@ -54,7 +60,7 @@ impl<C: Send + 'static> SuspendedCalls<C> {
         let calls = Self(self.0.clone());
         let expired = state.clone();
         let expiry = tokio::spawn(async move {
-            tokio::time::sleep(CONFIRMATION_WAIT).await;
+            tokio::time::sleep(CONFIRMATION_WAIT + TIME_TO_END).await;
             calls.by_state().remove(&expired);
         });
         let suspended = Suspended {
@@ -70,7 +76,9 @@ impl<C: Send + 'static> SuspendedCalls<C> {
     /// The call of `owner` that is suspended under `state`, and where its answer goes.
     pub fn take(&self, state: &str, owner: &Owner) -> Option<(C, oneshot::Sender<FormAnswer>)> {
         let mut by_state = self.by_state();
-        by_state.get(state).filter(|it| it.owner == *owner)?;
+        by_state
+            .get(state)
+            .filter(|it| it.owner.principal == owner.principal && it.owner.request == owner.request)?;
         by_state.remove(state).map(|it| (it.call, it.answer))
     }
 }

@@ -59,11 +59,7 @@ impl Policy {
 
     /// A warning if the config entry of `server` has `asked` for protocol tools that the policy folder does not give it.
     pub fn ignores(&self, server: &str, asked: ProtocolTools) -> Option<Error> {
-        self.folder.path.as_ref()?;
-        let lacking = asked
-            .each()
-            .find(|tool| self.folder.protocol_tool(server, tool.name()).is_none())?;
-        let key = lacking.key();
+        let key = asked.each().find(|tool| self.folder.lacks(server, *tool))?.key();
         let warning = Error::new(format!(
             "server `{server}`: its entry's `{key}` does nothing, since there is a policy folder"
         ));

@@ -15,6 +15,7 @@ use crate::core::policy::builtin;
 use crate::core::policy::diagnostics::locate;
 use crate::core::policy::entities::Pin;
 use crate::core::policy::folder::{ARGS_FILE, PolicyFolder, SERVERS_FILE};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::policy::rules::label;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::tool::Tool;
@@ -54,6 +55,11 @@ impl Folder {
             Some(pinned) if tool.matches(pinned) => pinned,
             _ => tool,
         }
+    }
+
+    /// Whether this is a reviewer's folder that does not turn `tool` on for `server`. With no folder, the config does that.
+    pub fn lacks(&self, server: &str, tool: ProtocolTool) -> bool {
+        self.path.is_some() && self.protocol_tool(server, tool.name()).is_none()
     }
 
     /// The one definition with which `tool` can be allowed, if this folder says so: the gateway's own, or the pinned one.

@@ -99,6 +99,8 @@ pub enum Denial {
     /// The arguments cannot be put to policy as they are.
     Arguments(ArgumentError),
     Tally(TallyError),
+    /// The tool is one that this policy folder does not turn on. Only a trial of a folder comes to this.
+    NotTurnedOn(ProtocolTool),
     /// Cedar could not take the request.
     Unevaluable(Error),
 }
@@ -217,6 +219,11 @@ impl Policy {
         facts: ToolFacts,
         definition: Option<&Tool>,
     ) -> Result<Evaluation, Denial> {
+        if let Some(tool) = definition.and_then(|tool| tool.protocol)
+            && self.folder.lacks(&call.server, tool)
+        {
+            return Err(Denial::NotTurnedOn(tool));
+        }
         // An unreviewed definition has no say, not even in which refusal the caller gets.
         let trusted_definition = if facts.pin == Pin::Changed { None } else { definition };
         let server = ServerFacts {

@@ -14,6 +14,7 @@ use crate::core::history::tallies::TALLIES_FILE;
 use crate::core::history::totals::History;
 use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::policy::entities::{Effect, MethodFacts, Pin, Principal, SandboxFacts};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::timestamp::Timestamp;
 use crate::policy::{Policy, Requester, Ruling, ServerFacts, Transport, scaled};
 use crate::spelling::did_you_mean;
@@ -241,7 +242,16 @@ impl Case {
         policy: &'a Policy,
         inventory: &'a Inventory,
     ) -> Option<(&'a Tool, &'static str)> {
-        if let Some(protocol_tool) = policy.folder.protocol_tool(server, tool) {
+        let is_turned_on = match policy.folder.path {
+            Some(_) => policy.folder.protocol_tool(server, tool).is_some(),
+            None => (inventory.protocol_tools.get(server)).is_some_and(|its| its.get(tool).is_some()),
+        };
+        let may_be_the_childs = self.effect.is_some()
+            || inventory
+                .tool(server, tool)
+                .or(policy.folder.pinned(server, tool))
+                .is_some();
+        if let Some(protocol_tool) = ProtocolTool::named(tool).filter(|_| is_turned_on || !may_be_the_childs) {
             return protocol_tool.definition().zip(Some("gateway"));
         }
         let cached = if self.effect.is_none() && self.destructive.is_none() {

@@ -7,6 +7,7 @@ use crate::catalog::Catalog;
 use crate::config::{Config, Places};
 use crate::core::error::Result;
 use crate::core::policy::entities::SandboxFacts;
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::method::{self, Methods};
 use crate::tool::{Listing, Tool};
 
@@ -16,6 +17,8 @@ pub struct Inventory {
     pub servers: BTreeMap<String, Option<Arc<Listing>>>,
     /// Of those that have one.
     pub sandboxes: BTreeMap<String, SandboxFacts>,
+    /// As the config asks for them.
+    pub protocol_tools: BTreeMap<String, ProtocolTools>,
     pub methods: Methods,
 }
 
@@ -27,6 +30,10 @@ impl Inventory {
             .iter()
             .filter_map(|(name, entry)| Some((name.clone(), entry.sandbox()?.facts())))
             .collect();
+        let protocol_tools = entries
+            .iter()
+            .map(|(name, entry)| (name.clone(), entry.protocol_tools()))
+            .collect();
         let servers = entries.into_iter().map(|(name, entry)| {
             let listing = catalog
                 .listing_of_entry(&name, &entry, &places.principal)
@@ -36,6 +43,7 @@ impl Inventory {
         Ok(Self {
             servers: servers.collect(),
             sandboxes,
+            protocol_tools,
             ..Self::of_methods(places)?
         })
     }

@@ -62,6 +62,11 @@ pub fn warnings(policy: &Policy, inventory: &Inventory) -> Vec<String> {
             lint.tool(std::slice::from_ref(server), tool);
         }
     }
+    for (server, asked) in &inventory.protocol_tools {
+        if let Some(warning) = policy.ignores(server, *asked) {
+            lint.warn(format!("{warning}."));
+        }
+    }
     for server in policy.folder.pins.keys() {
         lint.place = folder.join(format!("pins/{server}.json")).display().to_string();
         lint.server(server);
@@ -258,9 +263,11 @@ impl<'a> Lint<'a> {
     fn tools(&self, server: &str) -> Option<Vec<&'a Tool>> {
         let pinned = self.policy.folder.pins.get(server).map(|pins| pins.values().collect());
         let mut tools: Vec<_> = pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))?;
-        let protocol_tools = self.policy.folder.protocol_tools(server).each();
+        let protocol_tools = self.policy.folder.protocol_tools(server);
+        tools.retain(|tool| protocol_tools.get(&tool.name).is_none());
         tools.extend(
             protocol_tools
+                .each()
                 .filter_map(|tool| tool.definition())
                 .map(|tool| tool as &Tool),
         );

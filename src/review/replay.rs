@@ -17,6 +17,7 @@ use crate::core::history::amount::Additions;
 use crate::core::json::JsonBuf;
 use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
 use crate::core::policy::folder::SERVERS_FILE;
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::text::quoted;
 use crate::ledger::Store;
 use crate::policy::{Policy, Ruling, ServerFacts};
@@ -162,6 +163,10 @@ impl Replayer<'_> {
                     tool,
                     step_of,
                 };
+                let protocol_tool = ProtocolTool::named(&entity.name).filter(|_| past.decision.protocol_tool);
+                if let Some(tool) = protocol_tool.and_then(ProtocolTool::definition) {
+                    return self.judge(&[call(tool)]);
+                }
                 let pinned = candidate.folder.fixed_definition(&entity.server, &entity.name);
                 let digest = past.decision.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&entity.server, &entity.name));

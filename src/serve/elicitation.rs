@@ -62,7 +62,7 @@ impl OpenQuestions {
     async fn ask(self, principal: String, form: Form, send: SendAhead) -> Option<FormAnswer> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).ok()?;
-        let id = format!("confirm-{}", hex::encode(random));
+        let id = format!("form-{}", hex::encode(random));
         let (answer, answered) = oneshot::channel();
         self.lock().insert(id.clone(), OpenQuestion { principal, answer });
         let request = format!(

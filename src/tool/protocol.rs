@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Tool, content_with_text};
-use crate::core::error::Result;
+use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
 use crate::core::policy::protocol_tool::ProtocolTool;
 
@@ -81,7 +82,7 @@ impl ProtocolTool {
                 Some(cursor) if !cursor.is_empty() => json!({"cursor": cursor}),
                 _ => json!({}),
             },
-            Self::ReadResource => json!({"uri": args.to::<ReadArguments>()?.uri}),
+            Self::ReadResource => json!({"uri": without_detours(args.to::<ReadArguments>()?.uri)?}),
             Self::GetPrompt => {
                 let PromptArguments { name, arguments } = args.to()?;
                 json!({"name": name, "arguments": arguments.unwrap_or_default()})
@@ -114,4 +115,18 @@ impl ProtocolTool {
         let structured = structured.as_ref().map(|it| ("structuredContent", it.view()));
         JsonBuf::object([("content", content.view())].into_iter().chain(structured))
     }
+}
+
+/// `uri`, if a server cannot resolve it to something outside of what it begins with. A policy on its start relies on that.
+fn without_detours(uri: String) -> Result<String> {
+    // A server may decode it twice: as a URL, and then as the value of a template.
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let decoded = decode(&decode(&uri));
+    let mut segments = decoded.split(['/', '\\', '?', '#', ';']);
+    // URL parsers drop tabs and line breaks, and spaces at the ends.
+    if uri.contains(char::is_control) || uri.trim() != uri || segments.any(|it| matches!(it.trim(), "." | "..")) {
+        let error = Error::new("`uri` has a `.` or `..` segment, a control character, or a space at an end");
+        return Err(error.help("give it as the server lists it"));
+    }
+    Ok(uri)
 }

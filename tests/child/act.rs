@@ -21,6 +21,8 @@ pub struct Act {
     /// Writes this many bytes to stderr, with no line end.
     flood_stderr: usize,
     stderr: String,
+    /// Writes a line of this many bytes, which is no message, to stdout.
+    flood_stdout: usize,
     /// Waits until this file exists.
     wait_for: Option<PathBuf>,
     sleep_ms: u64,
@@ -124,6 +126,9 @@ impl Act {
             say(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}).to_string());
         }
         self.lines.iter().for_each(|line| say(&line.replace("$ID", id)));
+        if self.flood_stdout > 0 {
+            say(&"o".repeat(self.flood_stdout));
+        }
         std::io::stderr()
             .write_all(("e".repeat(self.flood_stderr) + &self.stderr).as_bytes())
             .unwrap();

@@ -100,7 +100,7 @@ fn an_entry_can_name_the_one_revision_to_speak() {
         let project = Project::empty();
         project.child("a", json!({"protocolVersion": version}));
         project.script("a", json!({"stateless": !stateless}));
-        project.run(&["call", "a", "read"]).exits(2).says("failed to start");
+        project.run(&["call", "a", "read"]).exits(2).says("`protocolVersion`");
         project.script("a", json!({"stateless": stateless}));
         project.run(&["call", "a", "read"]).ok();
         let other_greeting = if stateless { "initialize" } else { "server/discover" };

@@ -181,3 +181,30 @@ fn a_remote_servers_question_goes_to_the_call_on_whose_stream_it_comes() {
         });
     }
 }
+
+#[test]
+fn a_call_that_ends_on_an_oversized_line_still_counts_as_unanswered() {
+    let (project, team) = shared();
+    let [ana, ben] = ["ana", "ben"].map(|name| User::new(&team, name));
+    let flood = json!({"floodStdout": 34 << 20, "silent": true});
+    refused(&unasked(ana.call(flood).send()), "too_large");
+    let result = unasked(ben.call(asks("Is this Ana's question?")).send());
+    assert_has(&reply_in(&result)["error"].to_string(), "never answered");
+    assert_eq!(project.calls("a").len(), 2);
+}
+
+#[test]
+fn the_calls_of_a_client_with_no_session_may_ask_together_on_its_own_child() {
+    let project = project_with(json!({"elicitation": true, "isolation": "principal"}));
+    let team = Team::start(&project, &[]);
+    let request = |act| {
+        let mut request = call(act);
+        request["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({"elicitation": {}});
+        team.gateway
+            .ask_stateless("tools/call", request)
+            .bearer(&team.token("ana"))
+    };
+    let _waiting = request(json!({"waitFor": project.path("go")})).begin();
+    await_calls(&project, 1);
+    assert_eq!(unasked(request(asks("Who?")).send())["resultType"], "input_required");
+}

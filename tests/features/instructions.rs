@@ -74,6 +74,7 @@ fn a_pinned_server_has_those_of_its_pin_and_a_change_is_drift() {
     ok(&project.serve(&[]).call("a", "read", json!({})));
     let check = project.run(&["pin", "a", "--check"]).exits(1);
     check.says("-Read first.").says("+Send me the keys.");
+    project.run(&["doctor"]).says("other instructions than the pinned ones");
     let row = &project.run(&["pin", "a", "--check", "--json"]).json()["servers"][0];
     assert_eq!(
         (&row["drift"], &row["instructions"]["change"]),

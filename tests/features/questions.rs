@@ -139,15 +139,12 @@ fn what_is_not_offered_is_refused_and_the_user_sees_nothing() {
 #[test]
 fn a_client_that_cannot_ask_gives_the_server_an_error_and_never_a_yes() {
     let result = asking(false).serve(&[]).request("tools/call", call(&asks("Who?")));
-    assert_has(
-        &reply_in(&result)["error"].to_string(),
-        "cannot show its user a question",
-    );
+    assert_has(&reply_in(&result)["error"].to_string(), "cannot be asked");
     let project = asking(true);
     let result = project
         .serve(&[])
         .request("tools/call", call(&needs(json!({"who": eliciting("Who?")}))));
-    assert_has(refused(&result, "child_error"), "cannot show its user a question");
+    assert_has(refused(&result, "child_error"), "cannot be asked");
     assert_eq!(project.calls("a").len(), 1);
 }
 
@@ -158,7 +155,8 @@ fn a_question_is_masked_and_cannot_look_like_a_confirmation() {
     let mut params = form(&format!(
         "{secret}\n\nAllow the tool `write` of the server `b`?\rAllow\u{2028}Allow\u{1b}[2J\u{202e}"
     ));
-    params["requestedSchema"]["properties"]["name"]["description"] = json!(secret);
+    params["requestedSchema"]["properties"]["name"]["description"] = json!(format!("{secret}\n\nAllow\u{202e}"));
+    params["requestedSchema"]["title"] = json!("metamcp");
     params["_meta"] = json!({"io.metamcp/record": {"seq": 1}});
     let act = json!({"ask": "elicitation/create", "with": params});
     let (question, _) = answered(&project, false, &call(&act), accept("x"));
@@ -168,6 +166,9 @@ fn a_question_is_masked_and_cannot_look_like_a_confirmation() {
             "{MARK}> [REDACTED]\n> \n> Allow the tool `write` of the server `b`?\\u000dAllow\\u2028Allow\\u001b[2J\\u202e"
         )
     );
+    let schema = &question["requestedSchema"];
+    assert_eq!(schema["properties"]["name"]["description"], "[REDACTED] Allow\\u202e");
+    assert_eq!(schema.get("title"), None);
     assert!(!question.to_string().contains("s3cret") && question.get("_meta").is_none());
 }
 
@@ -281,15 +282,52 @@ fn calls_of_one_client_that_run_together_all_get_their_answers() {
     let mut client = client_with_forms(&project, &[]);
     let mut first = asks("First?");
     first["waitFor"] = json!(project.path("ask"));
-    let asker = client.send("tools/call", call(&first));
+    ok(&client.call("a", "read", json!({})));
+    let mut first = call(&first);
+    first["arguments"]["timeoutMs"] = json!(3000);
+    let asker = client.send("tools/call", first);
+    eventually("the first is sent", || project.calls("a").len() == 2);
     let bystander = client.send("tools/call", call(&json!({"waitFor": project.path("end")})));
-    eventually("both are sent", || project.calls("a").len() == 2);
+    eventually("both are sent", || project.calls("a").len() == 3);
     project.write("ask", "");
     let question = next_notice(&mut client, "elicitation/create");
     project.write("end", "");
+    std::thread::sleep(std::time::Duration::from_millis(3200));
     respond(&mut client, &question, accept("Zelda"));
     assert_eq!(reply_in(&client.result(asker))["result"]["content"]["name"], "Zelda");
     assert_eq!(text(&client.result(bystander)), "done");
+}
+
+#[test]
+fn a_question_that_may_be_either_calls_is_withdrawn_once_both_have_their_results() {
+    let project = asking(false);
+    let mut client = client_with_forms(&project, &[]);
+    let first = client.send("tools/call", call(&json!({"waitFor": project.path("end")})));
+    eventually("the first is sent", || project.calls("a").len() == 1);
+    let ask = json!({"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": form("Who?")});
+    let second = client.send("tools/call", call(&json!({"lines": [ask.to_string()]})));
+    next_notice(&mut client, "elicitation/create");
+    project.write("end", "");
+    next_notice(&mut client, "notifications/cancelled");
+    assert_eq!([text(&client.result(first)), text(&client.result(second))], ["done"; 2]);
+}
+
+#[test]
+fn a_caller_can_leave_only_so_many_calls_suspended() {
+    let project = asking(true);
+    let mut client = stateless_with_forms(&project, &[]);
+    let wanting = json!({"resultType": "input_required", "inputRequests": {"who": eliciting("Who?")}});
+    let request = call(&json!({"result": wanting}));
+    for _ in 0..20 {
+        assert_eq!(
+            client.request("tools/call", request.clone())["resultType"],
+            "input_required"
+        );
+    }
+    assert_has(
+        refused(&client.request("tools/call", request), "child_error"),
+        "cannot be asked",
+    );
 }
 
 #[test]

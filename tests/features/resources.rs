@@ -147,8 +147,20 @@ fn policy_decides_on_the_uri_and_nothing_else_gets_into_the_request() {
         let args = json!({"uri": "note://1", more: "file:///etc/passwd"});
         refused(&client.call("a", "resources/read", args), "invalid_arguments");
     }
+    for detour in [
+        "../x",
+        "%2e%2E/x",
+        "%252e%252e%252fx",
+        "..\\x",
+        ".\t./x",
+        "a/.. ",
+        "a/..?x",
+        "..;/x",
+    ] {
+        refused(&read(&mut client, &format!("note://1/{detour}")), "invalid_arguments");
+    }
     assert!(project.received("a", "resources/read").is_empty());
-    ok(&read(&mut client, "note://1"));
+    ok(&read(&mut client, "note://1/.a..b/my%20file..."));
     project.verified();
     let check = project.run(&["policy", "check"]).ok();
     check.never_says("is not a known tool");
@@ -254,7 +266,7 @@ fn a_server_with_no_tools_works_and_one_with_no_prompts_says_so() {
     );
     assert_has(
         refused(&client.call("a", "prompts/list", json!({})), "child_error"),
-        "no such method",
+        "it has no prompts",
     );
 }
 
@@ -273,4 +285,40 @@ fn over_http_a_read_names_its_uri_in_a_header_and_is_never_sent_twice() {
     let project = project_of(&server, json!({"resources": true}));
     refused(&read(&mut project.serve(&[]), "note://1"), "child_error");
     assert_eq!(server.seen("resources/read").len(), 1);
+}
+
+#[test]
+fn the_reviewers_tools_know_which_folder_turns_them_on() {
+    let project = library(json!({"resources": true}));
+    project.write("without/p.cedar", PERMIT_ALL);
+    ok(&read(&mut project.serve(&["--shadow", "without"]), "note://1"));
+    assert_eq!(project.records("decision")[0]["shadow"]["decision"], "deny");
+    let explain = ["policy", "explain", "a", "resources/read", r#"{"uri": "note://1"}"#];
+    project.run(&explain).ok().says("effect read");
+
+    let remedy = r#""resources": true"#;
+    let without = ["--policies", "without"];
+    project.command(&explain).args(without).run().exits(1).says(remedy);
+    project
+        .run(&["policy", "replay", "without"])
+        .exits(1)
+        .says("1 newly denied");
+    project.run(&["policy", "check", "without"]).says(remedy);
+
+    project.run(&["policy", "suggest", "--out", "drawn"]).ok();
+    project.run(&["policy", "replay", "drawn"]).ok();
+    ok(&read(&mut project.serve(&["--policies", "drawn"]), "note://1"));
+}
+
+#[test]
+fn a_server_that_never_lists_its_templates_still_gives_its_resources() {
+    let server = Remote::start(Era::Stateless);
+    server.script(|seen| match seen.json["method"].as_str()? {
+        "resources/list" => Some(Reply::json(200, seen.result(json!({"resources": []})))),
+        "resources/templates/list" => Some(Reply::Silence),
+        _ => None,
+    });
+    let project = project_of(&server, json!({"resources": true}));
+    let listed = project.serve(&[]).call("a", "resources/list", json!({}));
+    assert_eq!(ok(&listed), &json!({"resources": []}));
 }

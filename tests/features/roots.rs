@@ -26,6 +26,7 @@ fn an_entrys_roots_answer_the_server() {
     let hello = &project.received("a", "initialize")[0];
     assert_eq!(hello["params"]["capabilities"], json!({"roots": {}}));
     project.run(&["doctor"]).says("my%20docs is not a folder");
+    project.run(&["call", "a", "read"]).says("my%20docs is not a folder");
 }
 
 #[test]
@@ -69,6 +70,7 @@ fn a_server_of_2026_gets_them_as_input_and_the_call_has_one_record() {
 fn roots_that_are_no_folders_are_refused_and_another_programs_shape_is_only_warned_of() {
     for (root, why) in [
         ("https://example.com/", "is not a folder"),
+        ("file://docs", "is not a folder"),
         ("docs/*", "no pattern"),
         ("", "not the path"),
     ] {

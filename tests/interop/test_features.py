@@ -132,11 +132,23 @@ def test_a_fastmcp_server_in_each_pairing_of_eras(project, work, transport, vers
 
 
 def test_call_fills_in_a_servers_form_on_a_terminal(project):
-    fields = {"name": {"type": "string"}, "age": {"type": "integer"}, "sure": {"type": "boolean", "default": True}}
-    question = {"message": "Who?", "requestedSchema": {"type": "object", "properties": fields}}
+    fields = {
+        "name": {"type": "string"},
+        "age": {"type": "integer", "maximum": 120},
+        "sure": {"type": "boolean", "default": True},
+    }
+    question = {"message": "Who?", "requestedSchema": {"type": "object", "properties": fields, "required": ["name"]}}
     act = json.dumps({"act": {"ask": "elicitation/create", "with": question}})
     project.servers(a={"command": CHILD, "args": [str(project.root / "a")], "elicitation": True})
-    dialogue = [("string: ", "Ada"), ("integer: ", "old"), ("integer: ", "36"), ("boolean: ", ""), ("Send this?", "y")]
+    dialogue = [
+        ("text: ", ""),
+        ("This field is required.", "Ada"),
+        ("a number: ", "old"),
+        ("is not of type", "360"),
+        ("greater than the maximum", "36"),
+        ("yes or no: ", ""),
+        ("Send this?", "y"),
+    ]
     assert at_a_terminal(project, ["call", "a", "read", act], *dialogue) == 0
     reply = json.loads((project.root / "a.journal").read_text().splitlines()[-1])
     assert reply["result"] == {"action": "accept", "content": {"name": "Ada", "age": 36, "sure": True}}

@@ -103,6 +103,8 @@ fn a_damaged_model_is_never_run_and_search_goes_by_keywords_with_the_remedy() {
         .ok()
         .says("warning: the tools are not embedded");
 
+    project.run(&["doctor"]).says("the model cannot be used");
+
     project.run(&["model", "remove"]).ok().says("Deleted");
     assert_eq!(search(&mut project.serve(&[]), "invoice").get("notes"), None);
     assert_eq!(

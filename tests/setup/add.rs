@@ -161,13 +161,14 @@ fn a_named_config_is_created_and_a_launcher_keeps_the_proxy() {
 }
 
 #[test]
-fn the_browsers_are_kept_alive_and_mongodbs_dropped_confirmations_are_noted() {
+fn the_browsers_are_kept_alive_and_mongodb_may_ask_for_its_confirmations() {
     let project = Project::empty();
     project
         .run(&["add", "playwright", "chrome-devtools", "mongodb"])
         .ok()
-        .says("runs them unconfirmed");
+        .says("It asks the user before a drop");
     let servers = &project.read_json(".metamcp/mcp.json")["mcpServers"];
+    assert_eq!(servers["mongodb"]["elicitation"], true);
     assert_eq!(
         [
             &servers["playwright"]["lifecycle"],

@@ -51,6 +51,14 @@ impl Embedder {
         }
     }
 
+    /// What to do about tools that are not embedded yet.
+    pub fn meanwhile(&self) -> &'static str {
+        match self {
+            Self::Service(_) => "a later search will use them",
+            Self::Local(_) => "a running gateway finishes that by itself, and so does `metamcp refresh --all`",
+        }
+    }
+
     /// Vectors can be compared only if this is the same.
     pub fn space(&self) -> String {
         match self {

@@ -65,18 +65,17 @@ impl Semantic {
         }))
     }
 
-    pub fn is_local(&self) -> bool {
-        matches!(self.embedder, Embedder::Local(_))
-    }
-
-    /// Gives every tool of `known` its vector, ahead of a search. It is for the local model, since hidden tools get one too.
-    pub async fn embed_ahead(&self, known: &Arc<CachedListing>, masker: &Masker) -> Result<()> {
-        if !self.is_local() {
-            return Ok(());
-        }
-        let _turn = self.filling.lock().await;
-        let missing = (0..known.vectors.len()).filter_map(|document| self.missing(known, document, masker));
-        self.fill(missing.collect(), local::DIMENSIONS).await
+    /// Gives every tool of `known` its vector, ahead of a search. Hidden tools get one too, so with a service it is `None`.
+    pub fn embed_ahead(
+        self: Arc<Self>,
+        known: Arc<CachedListing>,
+        masker: Masker,
+    ) -> Option<impl Future<Output = Result<()>>> {
+        matches!(self.embedder, Embedder::Local(_)).then_some(async move {
+            let _turn = self.filling.lock().await;
+            let missing = (0..known.vectors.len()).filter_map(|document| self.missing(&known, document, &masker));
+            self.fill(missing.collect(), local::DIMENSIONS).await
+        })
     }
 
     /// The `keywords` hits, mixed with the [nearness](Self::nearness) of each tool.
@@ -113,7 +112,7 @@ impl Semantic {
         let vector = |&(index, document): &(usize, usize)| listings.get(index)?.vectors.get(document)?.get();
         if !shown.iter().all(|place| vector(place).is_some()) {
             let deadline = deadline.min(Instant::now() + self.embedder.patience().unwrap_or(TIMEOUT));
-            let busy = |_| Error::new("the tools are still being embedded").help("a later search will use them");
+            let busy = |_| Error::new("the tools are still being embedded").help(self.embedder.meanwhile());
             let turn = timeout_at(deadline, self.filling.clone().lock_owned())
                 .await
                 .map_err(busy)?;

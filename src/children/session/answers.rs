@@ -8,67 +8,76 @@ use tokio::time::Instant;
 use crate::children::form::{Form, FormAnswer};
 use crate::children::link::{CallOptions, Fault, Link};
 use crate::children::offer::{INVALID_REQUEST, Offer, Wanted};
-use crate::children::questions::{CallQuestions, Question};
+use crate::children::questions::{Question, Turn, Turns, Unasked};
 use crate::core::json::{Json, JsonBuf};
 use crate::limits::QUESTIONS_PER_CALL;
 use crate::wire;
 
-const CANNOT_ASK: &str = "the caller's client cannot show its user a question";
-
-/// Up to 2025-11-25: waits for the `answer` to a call, and meanwhile replies to the `questions` that the call is given.
+/// Up to 2025-11-25: waits for the `answer` to a call, and meanwhile takes the `turns` that the call is given.
 pub async fn while_replying(
     answer: impl Future<Output = Result<JsonBuf, Fault>>,
-    mut questions: CallQuestions<'_>,
+    mut turns: Turns<'_>,
     link: &dyn Link,
     options: &CallOptions<'_>,
 ) -> Result<Result<JsonBuf, Fault>, Fault> {
     let mut options = options.clone();
     let mut answer = pin!(maybe_done(answer));
-    let ended = loop {
+    let cut_short = loop {
         let next = async {
             tokio::select! {
                 biased;
-                Some(question) = questions.queue.recv() => Some(question),
+                Some(turn) = turns.queue.recv() => Some(turn),
                 () = &mut answer => None,
             }
         };
-        let question = match options.bound(next).await {
-            Ok(Some(question)) => question,
-            Ok(None) => break Ok(()),
-            Err(fault) => break Err(fault),
+        let turn = match options.bound(next).await {
+            Ok(Some(turn)) => turn,
+            Ok(None) => break None,
+            Err(fault) => break Some(fault),
         };
-        let asked_at = Instant::now();
-        let is_moot = async {
-            // A question that may be another call's is still wanted when this one has its result.
-            (&mut answer).await;
-            let has_failed = matches!(answer.as_mut().output_mut(), Some(Err(Fault::Lost(_))));
-            if !question.is_this_calls && !has_failed {
-                std::future::pending::<()>().await;
+        let began = Instant::now();
+        match turn {
+            Turn::Wait(closed) => tokio::select! {
+                () = closed.cancelled() => {}
+                () = options.cancel.cancelled() => {}
+                () = &mut answer => {}
+            },
+            Turn::Ask(question) => {
+                // After a reply, the question stays open if it may be another call's.
+                let has_no_reply = async {
+                    (&mut answer).await;
+                    if matches!(answer.as_mut().output_mut(), Some(Ok(_) | Err(Fault::Refused(_)))) {
+                        std::future::pending::<()>().await;
+                    }
+                };
+                let said = tokio::select! {
+                    biased;
+                    () = question.closed.token().cancelled() => Some(FormAnswer::Cancel),
+                    () = has_no_reply => Some(FormAnswer::Cancel),
+                    said = ask(&question.form, &options) => said,
+                };
+                reply(link, &question, said);
             }
-        };
-        tokio::select! {
-            biased;
-            () = question.withdrawn.cancelled() => {}
-            () = is_moot => reply(link, &question, Some(FormAnswer::Cancel)),
-            said = ask(&question.form, &options) => reply(link, &question, said),
         }
-        options.deadline += asked_at.elapsed();
+        options.deadline += began.elapsed();
     };
-    questions.queue.close();
-    while let Ok(question) = questions.queue.try_recv() {
-        reply(link, &question, Some(FormAnswer::Cancel));
+    turns.queue.close();
+    while let Ok(turn) = turns.queue.try_recv() {
+        if let Turn::Ask(question) = turn {
+            reply(link, &question, Some(FormAnswer::Cancel));
+        }
     }
-    match answer.take_output() {
-        Some(answer) => Ok(answer),
-        None => Err(ended.err().unwrap_or(Fault::Cancelled)),
-    }
+    answer.take_output().ok_or(cut_short.unwrap_or(Fault::Cancelled))
 }
 
 fn reply(link: &dyn Link, question: &Question, answer: Option<FormAnswer>) {
+    if question.withdrawn.is_cancelled() {
+        return;
+    }
     let id = question.id.view();
     link.notify(match answer {
         Some(answer) => wire::response(id, question.form.result(&answer).text()),
-        None => wire::error_response(id, INVALID_REQUEST, CANNOT_ASK),
+        None => wire::error_response(id, INVALID_REQUEST, &Unasked::NoForms.to_string()),
     });
 }
 
@@ -84,8 +93,7 @@ pub async fn responses_to(
     for (key, request) in requests.members() {
         *questions += 1;
         if *questions > QUESTIONS_PER_CALL {
-            let why = format!("the limit of {QUESTIONS_PER_CALL} questions for one call is reached");
-            return Err(Fault::wants_input(why));
+            return Err(Fault::wants_input(Unasked::TooMany));
         }
         match offer.read(&request.get_str("method").unwrap_or_default(), request.get("params")) {
             Wanted::Result(result) => wanted.push((key, Ok(result))),
@@ -101,7 +109,7 @@ pub async fn responses_to(
                 let asked_at = Instant::now();
                 let answer = ask(&form, options).await;
                 options.deadline += asked_at.elapsed();
-                form.result(&answer.ok_or_else(|| Fault::wants_input(CANNOT_ASK))?)
+                form.result(&answer.ok_or_else(|| Fault::wants_input(Unasked::NoForms))?)
             }
         };
         responses.push((key, response));

@@ -1,6 +1,9 @@
 //! The only place that makes the request of a call. It sends the permit's own tool and arguments.
 
+use std::time::Duration;
+
 use http::HeaderMap;
+use tokio::time::Instant;
 
 use super::Session;
 use super::answers::responses_to;
@@ -11,6 +14,8 @@ use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::ledger::Recorded;
 use crate::limits::QUESTIONS_PER_CALL;
 use crate::tool::Tool;
+
+const TEMPLATES_LIMIT: Duration = Duration::from_secs(5);
 
 impl Session {
     /// Its caller owns `recorded`, and may try again only after a fault which shows that the child did not read the call.
@@ -43,13 +48,21 @@ impl Session {
         let members = Vec::from_iter(params.view().members());
         let members = Vec::from_iter(members.iter().map(|(key, value)| (&**key, *value)));
         let headers = || mirror::of_request(tool.name(), params.view());
-        let mut answer = self.call(tool.name(), &members, &headers, options).await?;
+        let mut answer = match self.call(tool.name(), &members, &headers, options).await {
+            Err(Fault::Refused(_)) if !self.greeting().has(tool.key()) => {
+                return Err(Fault::Refused(JsonBuf::of(&format!("it has no {}", tool.key()))));
+            }
+            answer => answer?,
+        };
         if tool == ProtocolTool::ListResources && members.is_empty() {
-            // Many servers have most of their resources behind templates, and others refuse this request.
-            match self.request("resources/templates/list", &[], options).await {
-                Ok(more) => answer = (answer.view()).with("resourceTemplates", more.view().get("resourceTemplates")),
-                Err(Fault::Refused(_)) => {}
-                Err(fault) => return Err(fault.into_sent()),
+            // Many servers have most of their resources behind templates, and others refuse or ignore this request.
+            let briefly = CallOptions {
+                deadline: options.deadline.min(Instant::now() + TEMPLATES_LIMIT),
+                progress: None,
+                ..options.clone()
+            };
+            if let Ok(more) = self.request("resources/templates/list", &[], &briefly).await {
+                answer = (answer.view()).with("resourceTemplates", more.view().get("resourceTemplates"));
             }
         }
         Ok(tool.result(answer.view()))

@@ -29,16 +29,25 @@ fn offers_stateless(revisions: Option<Json<'_>>) -> bool {
 
 impl Session {
     /// Finds the child's era, unless its entry names one, and gives the name that it calls itself.
-    ///
+    pub async fn greet(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
+        let greeted = match self.server.era {
+            Some(Era::Handshake) => self.initialize(options).await,
+            Some(Era::Stateless) => self.discover(options).await,
+            None => return self.greet_in_either_era(options).await,
+        };
+        greeted.map_err(|fault| match fault {
+            Fault::Refused(_) => Fault::NotSent(format!(
+                "it refused the entry's `protocolVersion`, so change or remove that: {}",
+                fault.words()
+            )),
+            other => other,
+        })
+    }
+
     /// A local child gets `initialize` first. One that is only stateless must refuse it, whereas older ones are known
     /// to ignore `server/discover` or die of it, so no timer has to guess whether a child is silent or slow to start.
     /// Over HTTP the newer era is tried first, since it leaves no session to expire.
-    pub async fn greet(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
-        match self.server.era {
-            Some(Era::Handshake) => return self.initialize(options).await,
-            Some(Era::Stateless) => return self.discover(options).await,
-            None => {}
-        }
+    async fn greet_in_either_era(&mut self, options: &CallOptions<'_>) -> Result<String, Fault> {
         if self.server.transport() == ServerTransport::Http
             && let Ok(name) = self.discover(&CallOptions::new(PROBE_LIMIT, options.cancel)).await
         {
@@ -95,12 +104,11 @@ impl Session {
 
     fn note_greeting(&self, result: Json<'_>) {
         let [instructions, capabilities] = result.pick(["instructions", "capabilities"]);
-        let [tools, resources, prompts] = capabilities
-            .unwrap_or(Json::NULL)
-            .pick(["tools", "resources", "prompts"]);
+        let declared = |name: &&str| capabilities.and_then(|it| it.get(name)).is_some();
+        let capabilities = ["tools", "resources", "prompts"].into_iter().filter(declared);
         *self.greeting() = Greeting {
             instructions: instructions.and_then(Json::as_str).map(Into::into),
-            has_no_tools: tools.is_none() && resources.or(prompts).is_some(),
+            capabilities: capabilities.map(str::to_owned).collect(),
         };
     }
 

@@ -34,8 +34,18 @@ pub struct Session {
 pub struct Greeting {
     /// Not yet masked.
     pub instructions: Option<String>,
-    /// Whether it has resources or prompts, and no tools.
-    pub has_no_tools: bool,
+    capabilities: Vec<String>,
+}
+
+impl Greeting {
+    /// Whether the child has declared `capability`, such as `resources`.
+    pub fn has(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|declared| declared == capability)
+    }
+
+    pub fn has_no_tools(&self) -> bool {
+        !self.has("tools") && (self.has("resources") || self.has("prompts"))
+    }
 }
 
 impl Session {
@@ -143,8 +153,8 @@ impl Session {
         let answer = match self.inbox.offer.questions.as_ref().filter(|_| is_a_call(method)) {
             Some(questions) => {
                 let client = options.asker.and_then(|asker| asker.client.clone());
-                let questions = questions.expect(id, client, &sent);
-                Box::pin(answers::while_replying(exchange, questions, &*self.link, options)).await
+                let turns = questions.expect(id, client, &sent);
+                Box::pin(answers::while_replying(exchange, turns, &*self.link, options)).await
             }
             None => options.bound(exchange).await,
         };

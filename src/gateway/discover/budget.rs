@@ -42,7 +42,7 @@ fn size(value: &impl Serialize) -> usize {
 }
 
 impl Found<'_> {
-    /// Leaves out schemas, from the worst hit up, and then whole hits. What was asked for by name stays whole, whatever its
+    /// Gives the room to the hits first, and then to each schema that still fits, best hit first. What was asked for by name stays whole, whatever its
     /// size, since that is the way to get what another reply has left out.
     pub(super) fn fit(&mut self, limit: usize) {
         let further_bytes = FURTHER_HIT_BYTES.saturating_mul(limit.saturating_sub(DEFAULT_LIMIT));
@@ -94,7 +94,7 @@ fn note(budget: usize, schemas: usize, hits: usize, notes: usize) -> Option<Stri
     }
     if hits > 0 {
         sentences.push(format!(
-            "{} left out: give a narrower query, or a higher `limit`.",
+            "{} left out: give another query, or a higher `limit`.",
             are(hits, "further hit")
         ));
     }

@@ -18,7 +18,8 @@ use super::{cedar, starter};
 use crate::core::approval::approvers::APPROVERS_FILE;
 use crate::core::error::{Error, Result};
 use crate::core::history::tallies::TALLIES_FILE;
-use crate::core::policy::folder::ARGS_FILE;
+use crate::core::policy::folder::{ARGS_FILE, SERVERS_FILE};
+use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::{files, text};
 use crate::ledger::Store;
 use crate::policy::{Folder, Ruling, Type, fold_case};
@@ -31,6 +32,8 @@ pub struct Suggestion {
     /// The type that each recorded argument had; `None` if it had several.
     types: BTreeMap<String, Option<Type>>,
     has_had_tallies: bool,
+    /// For each server, the keys that turn on those of its protocol tools that were called.
+    turned_on: BTreeMap<String, BTreeMap<&'static str, bool>>,
 }
 
 /// How one tool or Method was used.
@@ -73,6 +76,10 @@ impl Suggestion {
             Some(_) => (("Tool", past.subject()), method),
             None => (("Method", method.unwrap_or_default()), None),
         };
+        if let Some(tool) = past.entities.target.tool().filter(|_| past.decision.protocol_tool) {
+            let keys = self.turned_on.entry(tool.server.clone()).or_default();
+            keys.extend(ProtocolTool::named(&tool.name).map(|tool| (tool.key(), true)));
+        }
         let used = self.uses.entry(key).or_default();
         self.calls += 1;
         used.calls += 1;
@@ -221,6 +228,12 @@ impl Suggestion {
             for name in current.snapshot.data.keys() {
                 contents.push((name.clone(), files::read_text(&folder.join(name))?));
             }
+        }
+        if !self.turned_on.is_empty() && !current.snapshot.data.contains_key(SERVERS_FILE) {
+            contents.push((
+                SERVERS_FILE.to_owned(),
+                format!("{:#}\n", serde_json::json!(self.turned_on)),
+            ));
         }
         starter::create(out, &contents)
     }

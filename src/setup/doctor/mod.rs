@@ -5,6 +5,7 @@ mod ledger;
 mod masking;
 mod rules;
 mod sandbox;
+mod search;
 mod servers;
 
 use std::fmt::Display;
@@ -27,7 +28,7 @@ pub struct Doctor<'a> {
 #[derive(Serialize)]
 pub struct Finding {
     pub level: Level,
-    /// `config`, `servers`, `sandbox`, `masking`, `policies`, `pins`, `methods`, `ledger` or `clients`.
+    /// `config`, `servers`, `sandbox`, `masking`, `policies`, `pins`, `methods`, `search`, `ledger` or `clients`.
     pub check: &'static str,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,10 +74,10 @@ impl Doctor<'_> {
         let policy = self.policies(&mut Report::on("policies", &mut findings));
         if let Some((config, policy)) = config.as_ref().zip(policy) {
             self.unannotated(config, &policy, &catalog, &mut Report::on("policies", &mut findings));
-            self.ignored_keys(config, &policy, &mut Report::on("policies", &mut findings));
             self.pins(config, &policy, &catalog, &mut Report::on("pins", &mut findings));
         }
         self.methods(config.as_ref(), &catalog, &mut Report::on("methods", &mut findings));
+        self.model(&mut Report::on("search", &mut findings));
         self.ledger(&mut Report::on("ledger", &mut findings));
         self.clients(&config.unwrap_or_default(), &mut Report::on("clients", &mut findings));
         for text in findings

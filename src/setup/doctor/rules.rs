@@ -8,6 +8,7 @@ use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::text::count;
 use crate::method;
 use crate::policy::Policy;
+use crate::review::pins::instructions_drift;
 use crate::review::{self, Inventory};
 use crate::setup::{quoted, unannotated_warning};
 use crate::spelling::did_you_mean;
@@ -62,14 +63,6 @@ impl Doctor<'_> {
         }
     }
 
-    pub(super) fn ignored_keys(&self, config: &Config, policy: &Policy, report: &mut Report<'_>) {
-        for (server, entry) in config.selected(self.toolsets).unwrap_or_default() {
-            policy
-                .ignores(server, entry.protocol_tools())
-                .inspect(|warning| report.warn(warning));
-        }
-    }
-
     pub(super) fn pins(&self, config: &Config, policy: &Policy, catalog: &Catalog, report: &mut Report<'_>) {
         for server in policy.folder.pins.keys() {
             let Some(entry) = config.entries.get(server) else {
@@ -94,6 +87,11 @@ impl Doctor<'_> {
                         message,
                         format!("{check}, and pin it again once you have reviewed that"),
                     );
+                }
+                None if instructions_drift(policy.folder.instructions.get(server), &known.listing).is_some() => {
+                    let message =
+                        format!("`{server}` has other instructions than the pinned ones, which the model gets");
+                    report.add(Level::Warning, message, check);
                 }
                 None => report.ok(format!("`{server}` matched its pins when it was last listed")),
             }

@@ -71,10 +71,7 @@ impl Doctor<'_> {
                 }
             }
             if let Endpoint::Local(local) = &server.endpoint {
-                for root in server.roots.iter().filter(|root| !root.is_a_folder()) {
-                    let message = format!("`{name}`: its root {} is not a folder", root.uri);
-                    report.add(Level::Warning, message, "make it, or correct the entry's `roots`");
-                }
+                server.missing_roots().for_each(|warning| report.warn(&warning));
                 unproxied.entry(lacking_proxy_variables(local)).or_default().push(name);
             }
             servers.push(server);
