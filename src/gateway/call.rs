@@ -28,7 +28,7 @@ use crate::core::record::{GatewayTool, Status};
 use crate::ledger::{Attempt, Completion, DecisionRef, Recorded, Transaction};
 use crate::policy::{Answers, Call, Denial, Permit};
 use crate::refusal::{Code, Delivery, Refusal};
-use crate::tool::Listing;
+use crate::tool::{Listing, Tool};
 
 /// A tool that is not in a listing older than this may have been added since, by a child that did not say so.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -169,11 +169,7 @@ impl Gateway {
         let Some(tool) = state.tool(child.server(), &listing, &call.tool) else {
             return Err(unknown_tool(call, similar_tools(&state, caller, child.server(), call, &listing)).into());
         };
-        if let Some(Err(error)) = tool.protocol.map(|tool| tool.params(call.args.json())) {
-            return Err(
-                Refusal::invalid_arguments(format!("The arguments of `{}` are wrong: {error}.", tool.name)).into(),
-            );
-        }
+        check_protocol_arguments(tool, call)?;
         let mut transaction = self.begin(&state).await?;
         let inputs = on_server(self.inputs(&transaction, caller, answers), child.server());
         let permitted = state.policy.permit(inputs, call, tool);
@@ -331,6 +327,17 @@ fn check_entry_is_current(state: &State, child: &Lease) -> Result<(), Refusal> {
             &started_from.name,
             "was changed in the config while it started.",
         )),
+    }
+}
+
+/// A child checks the arguments of its own tools. Those of the gateway's become a request, so they are checked here.
+fn check_protocol_arguments(tool: &Tool, call: &Call) -> Result<(), Refusal> {
+    match tool.protocol.map(|tool| tool.params(call.args.json())) {
+        Some(Err(error)) => {
+            let cause = format!("The arguments of `{}` are wrong: {error}.", tool.name);
+            Err(Refusal::invalid_arguments(cause))
+        }
+        Some(Ok(_)) | None => Ok(()),
     }
 }
 

@@ -142,9 +142,12 @@ impl Gateway {
     /// The tools of `server`, as last listed, that the default policy lets run though they may write.
     pub fn unguarded(&self, server: &str, caller: &Caller) -> Vec<String> {
         let state = self.state();
-        let server_entry = state.servers.active.get(server);
-        server_entry
-            .and_then(|entry| self.known_tools(&state, entry, caller.principal()))
+        let known = state
+            .servers
+            .active
+            .get(server)
+            .and_then(|it| self.known_tools(&state, it, caller.principal()));
+        known
             .map(|known| state.policy.unguarded(server, &known.listing))
             .unwrap_or_default()
     }

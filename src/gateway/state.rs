@@ -57,12 +57,8 @@ impl State {
         })
     }
 
-    /// A policy folder says which a server has, so that no config can widen what a reviewer has permitted.
-    pub fn protocol_tools(&self, server: &Server) -> ProtocolTools {
-        match self.policy.folder.path {
-            Some(_) => self.policy.folder.protocol_tools(&server.name),
-            None => server.protocol_tools,
-        }
+    pub(super) fn protocol_tools(&self, server: &Server) -> ProtocolTools {
+        self.policy.protocol_tools(&server.name, server.protocol_tools)
     }
 
     /// What `name` means on `server`, whose child has given `listing`.

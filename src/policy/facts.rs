@@ -57,6 +57,15 @@ impl Policy {
             .collect()
     }
 
+    /// Those that `server` has, whose config entry has `asked` for some. With a policy folder only that counts, so that no
+    /// config can widen what a reviewer has permitted.
+    pub fn protocol_tools(&self, server: &str, asked: ProtocolTools) -> ProtocolTools {
+        match self.folder.path {
+            Some(_) => self.folder.protocol_tools(server),
+            None => asked,
+        }
+    }
+
     /// A warning if the config entry of `server` has `asked` for protocol tools that the policy folder does not give it.
     pub fn ignores(&self, server: &str, asked: ProtocolTools) -> Option<Error> {
         let key = asked.each().find(|tool| self.folder.lacks(server, *tool))?.key();

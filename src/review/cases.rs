@@ -242,15 +242,10 @@ impl Case {
         policy: &'a Policy,
         inventory: &'a Inventory,
     ) -> Option<(&'a Tool, &'static str)> {
-        let is_turned_on = match policy.folder.path {
-            Some(_) => policy.folder.protocol_tool(server, tool).is_some(),
-            None => (inventory.protocol_tools.get(server)).is_some_and(|its| its.get(tool).is_some()),
-        };
-        let may_be_the_childs = self.effect.is_some()
-            || inventory
-                .tool(server, tool)
-                .or(policy.folder.pinned(server, tool))
-                .is_some();
+        let asked = inventory.protocol_tools.get(server).copied().unwrap_or_default();
+        let is_turned_on = policy.protocol_tools(server, asked).get(tool).is_some();
+        let pinned = policy.folder.pinned(server, tool);
+        let may_be_the_childs = self.effect.is_some() || pinned.is_some() || inventory.tool(server, tool).is_some();
         if let Some(protocol_tool) = ProtocolTool::named(tool).filter(|_| is_turned_on || !may_be_the_childs) {
             return protocol_tool.definition().zip(Some("gateway"));
         }
@@ -259,7 +254,6 @@ impl Case {
         } else {
             None
         };
-        let pinned = policy.folder.pinned(server, tool);
         cached
             .zip(Some("cache"))
             .or(pinned.zip(Some("pin")))

@@ -262,16 +262,8 @@ impl<'a> Lint<'a> {
     /// The tools of `server`, as pinned or else as last listed, and its protocol tools.
     fn tools(&self, server: &str) -> Option<Vec<&'a Tool>> {
         let pinned = self.policy.folder.pins.get(server).map(|pins| pins.values().collect());
-        let mut tools: Vec<_> = pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))?;
-        let protocol_tools = self.policy.folder.protocol_tools(server);
-        tools.retain(|tool| protocol_tools.get(&tool.name).is_none());
-        tools.extend(
-            protocol_tools
-                .each()
-                .filter_map(|tool| tool.definition())
-                .map(|tool| tool as &Tool),
-        );
-        Some(tools)
+        let own: Vec<_> = pinned.or_else(|| Some(self.inventory.listing(server)?.tools().iter().collect()))?;
+        Some(self.policy.folder.protocol_tools(server).added_to(own))
     }
 
     /// The tools of all of `servers`, if all are known.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Tool;
 use crate::core::json::JsonBuf;
-use crate::core::policy::protocol_tool::{ProtocolTool, ProtocolTools};
+use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::core::text::cut;
 use crate::limits::INSTRUCTIONS_BYTES;
 
@@ -33,19 +33,10 @@ impl Listing {
         }
     }
 
-    /// This listing with `protocol_tools`, which hide the child's tools of their names.
+    /// This listing with `protocol_tools`.
     pub fn with(&self, protocol_tools: ProtocolTools) -> Self {
         let mut listing = Self::new(self.instructions.clone());
-        let own = self
-            .tools
-            .iter()
-            .filter(|tool| protocol_tools.get(&tool.name).is_none());
-        for tool in own.chain(
-            protocol_tools
-                .each()
-                .filter_map(ProtocolTool::definition)
-                .map(|tool| tool as _),
-        ) {
+        for tool in protocol_tools.added_to(&self.tools) {
             listing.add(tool.clone());
         }
         listing

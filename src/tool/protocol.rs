@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Tool, content_with_text};
 use crate::core::error::{Error, Result};
 use crate::core::json::{Json, JsonBuf};
-use crate::core::policy::protocol_tool::ProtocolTool;
+use crate::core::policy::protocol_tool::{ProtocolTool, ProtocolTools};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +29,17 @@ struct ReadArguments {
 struct PromptArguments {
     name: String,
     arguments: Option<BTreeMap<String, String>>,
+}
+
+impl ProtocolTools {
+    /// A child's `own` tools with these, which hide any of the same name.
+    pub fn added_to<'a>(self, own: impl IntoIterator<Item = &'a Tool>) -> Vec<&'a Tool> {
+        let mut tools = Vec::from_iter(own.into_iter().filter(|tool| self.get(&tool.name).is_none()));
+        for definition in self.each().filter_map(ProtocolTool::definition) {
+            tools.push(definition);
+        }
+        tools
+    }
 }
 
 impl ProtocolTool {

@@ -348,8 +348,8 @@ fn a_methods_step_may_ask() {
 
 #[test]
 fn an_older_server_is_never_given_its_call_again_and_a_newer_one_not_for_ever() {
-    let wanting = json!({"result": {"resultType": "input_required", "requestState": "more"}});
-    for (stateless, requests) in [(false, 1), (true, 33)] {
+    for (stateless, state, requests) in [(false, Some("more"), 1), (true, None, 1), (true, Some("more"), 33)] {
+        let wanting = json!({"result": {"resultType": "input_required", "inputRequests": {}, "requestState": state}});
         let project = asking(stateless);
         refused(&project.serve(&[]).request("tools/call", call(&wanting)), "child_error");
         assert_eq!(project.calls("a").len(), requests);

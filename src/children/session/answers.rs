@@ -88,31 +88,26 @@ pub async fn responses_to(
     questions: &mut usize,
     options: &mut CallOptions<'_>,
 ) -> Result<JsonBuf, Fault> {
-    // Nobody is asked for what could not complete the call.
-    let mut wanted = Vec::new();
+    // All are read first, so that nobody is asked for what could not complete the call.
+    let mut responses = Vec::new();
+    let mut forms = Vec::new();
     for (key, request) in requests.members() {
         *questions += 1;
         if *questions > QUESTIONS_PER_CALL {
             return Err(Fault::wants_input(Unasked::TooMany));
         }
         match offer.read(&request.get_str("method").unwrap_or_default(), request.get("params")) {
-            Wanted::Result(result) => wanted.push((key, Ok(result))),
-            Wanted::Question(form, _) => wanted.push((key, Err(form))),
+            Wanted::Result(result) => responses.push((key, result.to_buf())),
+            Wanted::Question(form, _) => forms.push((key, form)),
             Wanted::Refused(_, why) => return Err(Fault::wants_input(why)),
         }
     }
-    let mut responses = Vec::new();
-    for (key, result_or_form) in wanted {
-        let response = match result_or_form {
-            Ok(result) => result.to_buf(),
-            Err(form) => {
-                let asked_at = Instant::now();
-                let answer = ask(&form, options).await;
-                options.deadline += asked_at.elapsed();
-                form.result(&answer.ok_or_else(|| Fault::wants_input(Unasked::NoForms))?)
-            }
-        };
-        responses.push((key, response));
+    for (key, form) in forms {
+        let asked_at = Instant::now();
+        let answer = ask(&form, options).await;
+        options.deadline += asked_at.elapsed();
+        let answer = answer.ok_or_else(|| Fault::wants_input(Unasked::NoForms))?;
+        responses.push((key, form.result(&answer)));
     }
     Ok(JsonBuf::object(
         responses.iter().map(|(key, response)| (key, response.view())),

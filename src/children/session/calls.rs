@@ -102,16 +102,19 @@ impl Session {
         let mut questions = 0;
         for _ in 0..QUESTIONS_PER_CALL {
             let [requests, state] = wanted.view().pick(["inputRequests", "requestState"]);
-            let responses = match requests.and_then(Json::present) {
+            let requests = requests.filter(|requests| requests.members().next().is_some());
+            let state = state.and_then(Json::present);
+            // The same request with nothing new would be the call over again.
+            if requests.is_none() && state.is_none() {
+                return Err(Fault::wants_input("it does not say which"));
+            }
+            let responses = match requests {
                 Some(requests) => Some(responses_to(requests, &self.inbox.offer, &mut questions, &mut options).await?),
                 None => None,
             };
             let mut params = params.to_vec();
             params.extend(responses.as_ref().map(|responses| ("inputResponses", responses.view())));
-            params.extend(state.and_then(Json::present).map(|state| ("requestState", state)));
-            if responses.is_none() && state.and_then(Json::present).is_none() {
-                return Err(Fault::wants_input("it does not say which"));
-            }
+            params.extend(state.map(|state| ("requestState", state)));
             let result = self.exchange(method, &params, self.mirrors().then(headers), &options);
             match Step::of(result.await.map_err(Fault::into_sent)?)? {
                 Step::Complete(result) => return Ok(result),

@@ -10,9 +10,9 @@ use crate::children::link::{CallOptions, Fault, STATELESS, WITH_HANDSHAKE};
 use crate::config::{Era, ServerTransport};
 use crate::core::json::{Json, JsonBuf};
 
-/// How long a remote child may ignore `server/discover`.
+/// How long a remote child may ignore `server/discover`, and any child a ping.
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
-/// How long a child gets to ask for its roots, and then to apply them. The official filesystem server takes under 100 ms.
+/// How long a child gets to ask for its roots, and then to apply them.
 const ROOTS_PAUSE: Duration = Duration::from_millis(200);
 const UNSUPPORTED_REVISION: &str = "-32022";
 
@@ -86,20 +86,18 @@ impl Session {
     /// Some servers ask for their roots right after the handshake, and apply them a moment later without a sign. A call
     /// that came before that would find no folder. Each ping shows that the server has read all that went before it.
     async fn let_roots_settle(&self, options: &CallOptions<'_>) {
-        let ping = async || {
-            drop(
-                self.request("ping", &[], &CallOptions::new(PROBE_LIMIT, options.cancel))
-                    .await,
-            )
-        };
-        ping().await;
-        if timeout(ROOTS_PAUSE, self.inbox.offer.roots_given.cancelled())
-            .await
-            .is_ok()
-        {
-            ping().await;
+        self.ping(options).await;
+        let asked = timeout(ROOTS_PAUSE, self.inbox.offer.roots_given.cancelled()).await;
+        if asked.is_ok() {
+            self.ping(options).await;
             sleep(ROOTS_PAUSE).await;
         }
+    }
+
+    /// Any reply will do, and so will none.
+    async fn ping(&self, options: &CallOptions<'_>) {
+        let briefly = CallOptions::new(PROBE_LIMIT, options.cancel);
+        let _ = self.request("ping", &[], &briefly).await;
     }
 
     fn note_greeting(&self, result: Json<'_>) {
