@@ -45,7 +45,7 @@ impl Checks {
             .collect::<Result<Vec<_>>>()?;
         let approved = approved
             .iter()
-            .map(|path| PolicyFolder::read(Some(path)))
+            .map(|path| PolicyFolder::read(Some(path), |_, _| {}))
             .collect::<Result<Vec<_>>>()?;
         let trust = self.trust.as_deref().map(Trust::read).transpose()?;
         let bounds_a_time = self.max_delay.is_some() || self.witnessed_since.is_some();

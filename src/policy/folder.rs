@@ -11,6 +11,7 @@ use super::args::{DeclaredArguments, is_absolute, normal_path};
 use super::schema::SchemaAdditions;
 use super::tallies::FolderTallies;
 use crate::core::error::{Error, Result};
+use crate::core::json::Json;
 use crate::core::policy::builtin;
 use crate::core::policy::diagnostics::locate;
 use crate::core::policy::entities::Pin;
@@ -25,6 +26,8 @@ pub struct Folder {
     /// `None` for the built-in default.
     pub path: Option<PathBuf>,
     files: PolicyFolder<Tool>,
+    /// Those of the pin files that have them, by server name.
+    pub instructions: BTreeMap<String, String>,
 }
 
 /// Tool name to the reviewed definition.
@@ -41,9 +44,14 @@ impl Deref for Folder {
 impl Folder {
     /// Reads the folder at `path`, or with none, the built-in default.
     pub fn read(path: Option<&Path>) -> Result<Self> {
+        let mut instructions = BTreeMap::new();
+        let files = PolicyFolder::read(path, |server, pin_file| {
+            instructions.extend(pinned_instructions(pin_file).map(|text| (server.to_owned(), text)));
+        })?;
         let folder = Self {
             path: path.map(Path::to_owned),
-            files: PolicyFolder::read(path)?,
+            files,
+            instructions,
         };
         folder.check_bases()?;
         Ok(folder)
@@ -146,6 +154,10 @@ impl DeclaredArguments {
         let file = label(folder, ARGS_FILE);
         Self::new(fragment(&file, text)?).map_err(|error| error.at(file))
     }
+}
+
+pub fn pinned_instructions(pin_file: Json<'_>) -> Option<String> {
+    pin_file.get_str("instructions").map(Into::into)
 }
 
 fn fragment(label: &str, text: &str) -> Result<SchemaFragment> {

@@ -28,7 +28,7 @@ pub use self::consent::{Answers, Needs, NotHeld, Posed, Resumption, SignedAnswer
 pub use self::context::{Requester, Transport};
 pub use self::explain::{DenialCause, Explanation, MissingArguments, PermitInReach, TallyUsage};
 pub use self::facts::ServerFacts;
-pub use self::folder::{Folder, Pins};
+pub use self::folder::{Folder, Pins, pinned_instructions};
 pub use self::gate::{DecisionInputs, Denial, Evaluation, Hold, Permit};
 pub use self::load::Policy;
 pub use self::reads::{ArgumentReaders, ArgumentsRead};

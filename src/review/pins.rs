@@ -13,7 +13,7 @@ use crate::core::limits::{FILE_BYTES, MIB};
 use crate::core::policy::folder::read_pins;
 use crate::core::text;
 use crate::disk;
-use crate::policy::{Folder, Pins};
+use crate::policy::{Folder, Pins, pinned_instructions};
 use crate::tool::{Listing, Tool};
 
 /// Past it, a diff is still right, only longer than it need be.
@@ -63,7 +63,7 @@ pub fn write(folder: &Path, server: &str, listing: &Listing) -> Result<(Vec<Drif
     let path = path(folder, server);
     // A pin file that cannot be read is mended this way, so it counts as empty.
     let (tools, instructions) = read_pins(&path)
-        .map(|old| (old.tools, old.instructions))
+        .map(|(tools, file)| (tools, pinned_instructions(file.view())))
         .unwrap_or_default();
     if path.exists() {
         disk::replace(&path, text.as_bytes())?;

@@ -43,6 +43,14 @@ impl ProtocolTools {
 }
 
 impl ProtocolTool {
+    /// The setting that turns it on.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::ListResources | Self::ReadResource => "resources",
+            Self::ListPrompts | Self::GetPrompt => "prompts",
+        }
+    }
+
     pub fn definition(self) -> Option<&'static Tool> {
         static DEFINITIONS: LazyLock<Vec<Tool>> =
             LazyLock::new(|| ProtocolTool::ALL.into_iter().filter_map(ProtocolTool::define).collect());

@@ -32,15 +32,6 @@ pub struct PolicyFolder<T = Digest> {
     pub servers: BTreeMap<String, ServerSettings>,
     /// By server name, and then by tool name.
     pub pins: BTreeMap<String, BTreeMap<String, T>>,
-    /// The `instructions` of the pin files that have them, by server name.
-    pub instructions: BTreeMap<String, String>,
-}
-
-pub struct PinFile<T> {
-    /// By name.
-    pub tools: BTreeMap<String, T>,
-    pub instructions: Option<String>,
-    pub digest: Digest,
 }
 
 /// A tool's definition as a reviewer has approved it.
@@ -88,14 +79,14 @@ pub enum StatedEffect {
 }
 
 impl<T: PinnedTool> PolicyFolder<T> {
-    /// Reads the folder at `path`, or with none, the built-in default.
-    pub fn read(path: Option<&Path>) -> Result<Self> {
+    /// Reads the folder at `path`, or with none, the built-in default. `on_pin_file` is shown each server's whole pin file.
+    pub fn read(path: Option<&Path>, mut on_pin_file: impl FnMut(&str, Json<'_>)) -> Result<Self> {
         let mut found = FoundFiles {
             sources: BTreeMap::new(),
             data: BTreeMap::new(),
             servers: BTreeMap::new(),
             pins: BTreeMap::new(),
-            instructions: BTreeMap::new(),
+            on_pin_file: &mut on_pin_file,
         };
         match path {
             Some(path) => {
@@ -122,7 +113,6 @@ impl<T: PinnedTool> PolicyFolder<T> {
             snapshot: Arc::new(snapshot),
             servers: found.servers,
             pins: found.pins,
-            instructions: found.instructions,
         })
     }
 
@@ -176,15 +166,15 @@ impl<T: PinnedTool> PolicyFolder<T> {
 }
 
 /// A folder that is being read.
-struct FoundFiles<T> {
+struct FoundFiles<'a, T> {
     sources: BTreeMap<String, String>,
     data: BTreeMap<String, Digest>,
     servers: BTreeMap<String, ServerSettings>,
     pins: BTreeMap<String, BTreeMap<String, T>>,
-    instructions: BTreeMap<String, String>,
+    on_pin_file: &'a mut dyn FnMut(&str, Json<'_>),
 }
 
-impl<T: PinnedTool> FoundFiles<T> {
+impl<T: PinnedTool> FoundFiles<'_, T> {
     fn add_builtin(&mut self, (name, text): (&str, &str)) {
         self.sources.insert(name.to_owned(), text.to_owned());
     }
@@ -228,12 +218,11 @@ impl<T: PinnedTool> FoundFiles<T> {
             let Some(server) = files::strip_suffix(&name, ".json") else {
                 continue;
             };
-            let pinned =
+            let (pins, json) =
                 read_pins(&file).map_err(|error| error.help(format!("write it anew with `metamcp pin {server}`")))?;
-            self.data.insert(format!("pins/{server}.json"), pinned.digest);
-            self.instructions
-                .extend(pinned.instructions.map(|text| (server.to_owned(), text)));
-            insert_once(&mut self.pins, server, pinned.tools, &file)?;
+            (self.on_pin_file)(server, json.view());
+            self.data.insert(format!("pins/{server}.json"), json.view().digest());
+            insert_once(&mut self.pins, server, pins, &file)?;
         }
         Ok(())
     }
@@ -265,14 +254,15 @@ fn holds_policy(path: &Path, depth: usize) -> Result<bool> {
     Ok(false)
 }
 
-pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<PinFile<T>> {
+/// A pin file's tools by name, and the whole file.
+pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<(BTreeMap<String, T>, JsonBuf)> {
     #[derive(Deserialize)]
-    struct Written<'a> {
+    struct PinFile<'a> {
         #[serde(borrow)]
         tools: BTreeMap<String, Json<'a>>,
     }
     let json = read_edited(file)?;
-    let Written { tools } = json.view().to().map_err(|error| error.at(file.display()))?;
+    let PinFile { tools } = json.view().to().map_err(|error| error.at(file.display()))?;
     let mut pins = BTreeMap::new();
     for (name, definition) in tools {
         let has_that_name = definition
@@ -284,11 +274,7 @@ pub fn read_pins<T: PinnedTool>(file: &Path) -> Result<PinFile<T>> {
             _ => return Err(Error::new(format!("tools.{name} is not a tool of that name")).at(file.display())),
         };
     }
-    Ok(PinFile {
-        tools: pins,
-        instructions: json.view().get_str("instructions").map(Cow::into_owned),
-        digest: json.view().digest(),
-    })
+    Ok((pins, json))
 }
 
 /// The `name` of a tool's definition, if a record can hold it exactly.

@@ -33,14 +33,6 @@ impl ProtocolTool {
         }
     }
 
-    /// The setting that turns it on.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::ListResources | Self::ReadResource => "resources",
-            Self::ListPrompts | Self::GetPrompt => "prompts",
-        }
-    }
-
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
     }
