@@ -89,6 +89,9 @@ mod disk;
 mod clock;
 
 #[cfg(feature = "gateway")]
+mod random;
+
+#[cfg(feature = "gateway")]
 mod exit;
 
 #[cfg(feature = "gateway")]

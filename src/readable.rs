@@ -27,6 +27,11 @@ pub fn visible(text: &str) -> String {
     INVISIBLE.replace_all(text, escape).into_owned()
 }
 
+/// `text` with one space in place of each run of white space, and none at its ends.
+pub fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 /// One argument to a line, each whole.
 pub fn arguments(args: Json<'_>) -> String {
     shortened_arguments(args, |_| false)

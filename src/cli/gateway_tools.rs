@@ -16,6 +16,7 @@ use crate::core::text::printable;
 use crate::gateway::Reply;
 use crate::json::json_line;
 use crate::limits::MESSAGE_BYTES;
+use crate::readable::one_line;
 use crate::refusal::{Audience, Code, Refusal};
 
 #[derive(clap::Args)]
@@ -60,16 +61,7 @@ impl Discover {
             json!({"query": self.query.join(" "), "server": self.server, "kind": self.kind, "limit": self.limit});
         ask(context, GatewayTool::Discover, JsonBuf::of(&arguments), |found| {
             let rows = |key| found.get(key).into_iter().flat_map(Json::items);
-            let field = |row: Json<'_>, key| {
-                printable(
-                    &row.get(key)
-                        .map(words)
-                        .unwrap_or_default()
-                        .split_whitespace()
-                        .collect::<Vec<_>>()
-                        .join(" "),
-                )
-            };
+            let field = |row: Json<'_>, key| printable(&one_line(&row.get(key).map(words).unwrap_or_default()));
             let tools = rows("tools").map(|row| {
                 let [server, tool, effect, about] =
                     ["server", "tool", "effect", "description"].map(|key| field(row, key));

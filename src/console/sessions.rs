@@ -11,7 +11,8 @@ use super::site::Site;
 use crate::core::approval::approvers::Approvers;
 use crate::core::approval::webauthn::{Assertion, Passkey};
 use crate::core::digest::Digest;
-use crate::core::error::{Error, Result};
+use crate::core::error::Result;
+use crate::random;
 
 const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const CHALLENGE_LIFETIME: Duration = Duration::from_secs(300);
@@ -156,7 +157,5 @@ impl<T: Clone> Tickets<T> {
 }
 
 fn random_token() -> Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map_err(Error::new)?;
-    Ok(hex::encode(bytes))
+    random::id::<24>()
 }

@@ -90,9 +90,7 @@ fn plain_labels(json: Json<'_>, is_a_label: bool) -> JsonBuf {
             JsonBuf::object(members.iter().map(|(key, value)| (key, value.view())))
         }
         (Kind::Array, _) => JsonBuf::of(&Vec::from_iter(json.items().map(|item| plain_labels(item, is_a_label)))),
-        (_, Some(label)) if is_a_label => {
-            JsonBuf::of(&readable::visible(&Vec::from_iter(label.split_whitespace()).join(" ")))
-        }
+        (_, Some(label)) if is_a_label => JsonBuf::of(&readable::visible(&readable::one_line(&label))),
         _ => json.to_buf(),
     }
 }

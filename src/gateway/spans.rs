@@ -10,6 +10,7 @@ use super::reply::Reply;
 use crate::core::json::word;
 use crate::core::record::{GatewayTool, Verdict};
 use crate::otlp::{Exporter, Span, SpanKind, Value};
+use crate::random;
 
 const TRACEPARENT: &str = "traceparent";
 const SAMPLED: u8 = 1;
@@ -35,12 +36,12 @@ impl Gateway {
                 Some(parent.to_string()),
                 u8::from_str_radix(flags, 16).ok()?,
             ),
-            _ => (random_id::<16>()?, None, SAMPLED),
+            _ => (random::id::<16>().ok()?, None, SAMPLED),
         };
         if flags & SAMPLED == 0 {
             return None;
         }
-        let span_id = random_id::<8>()?;
+        let span_id = random::id::<8>().ok()?;
         let mut caller = caller.clone();
         caller.trace.retain(|(key, _)| *key != TRACEPARENT);
         caller
@@ -104,10 +105,4 @@ impl OpenSpan<'_> {
             has_failed: failure.is_some(),
         });
     }
-}
-
-fn random_id<const BYTES: usize>() -> Option<String> {
-    let mut id = [0; BYTES];
-    getrandom::fill(&mut id).ok()?;
-    Some(hex::encode(id))
 }

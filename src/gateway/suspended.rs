@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::children::FormAnswer;
 use crate::core::digest::Digest;
 use crate::limits::{CALLS_IN_FLIGHT, CONFIRMATION_WAIT, OPEN_REQUESTS, WAITING_BYTES};
+use crate::random;
 
 /// The state of a suspended call begins with this, and that of a confirmation never does.
 pub const STATE_PREFIX: &str = "question-";
@@ -52,11 +53,10 @@ impl<C: Send + 'static> SuspendedCalls<C> {
         let theirs = by_state.values().filter(|it| it.owner.principal == owner.principal);
         let bytes = owner.bytes + by_state.values().map(|it| it.owner.bytes).sum::<usize>();
         let has_room = by_state.len() < CALLS_IN_FLIGHT && theirs.count() < OPEN_REQUESTS && bytes <= WAITING_BYTES;
-        let mut random = [0; 16];
-        if !has_room || getrandom::fill(&mut random).is_err() {
+        let (true, Ok(id)) = (has_room, random::id::<16>()) else {
             return Err(call);
-        }
-        let state = format!("{STATE_PREFIX}{}", hex::encode(random));
+        };
+        let state = format!("{STATE_PREFIX}{id}");
         let calls = Self(self.0.clone());
         let expired = state.clone();
         let expiry = tokio::spawn(async move {

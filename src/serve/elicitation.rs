@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use crate::children::{Ask, Form, FormAnswer};
 use crate::core::json::{Json, JsonBuf};
 use crate::gateway::{ClientAnswer, Question, STATE_PREFIX};
+use crate::random;
 
 /// The name of our one entry in `inputRequests` and `inputResponses`, for each kind of form.
 const CONFIRMATION: &str = "confirm";
@@ -60,9 +61,7 @@ impl OpenQuestions {
     }
 
     async fn ask(self, principal: String, form: Form, send: SendAhead) -> Option<FormAnswer> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).ok()?;
-        let id = format!("form-{}", hex::encode(random));
+        let id = format!("form-{}", random::id::<16>().ok()?);
         let (answer, answered) = oneshot::channel();
         self.lock().insert(id.clone(), OpenQuestion { principal, answer });
         let request = format!(

@@ -5,7 +5,7 @@ use std::sync::{Mutex, mpsc};
 use serde_json::{Value, json};
 
 use super::questions::again;
-use super::{accept, asks, form, project_of, project_with, reply_in};
+use super::{accept, asks, assert_no_question_is_recorded, form, project_of, project_with, reply_in};
 use crate::approvals::confirm::hello;
 use crate::http::isolation::Team;
 use crate::http::server::{Request, Response, await_calls, call};
@@ -94,12 +94,7 @@ fn a_question_is_refused_while_two_callers_have_calls_in_flight() {
         assert_has(&reply_in(&result)["error"].to_string(), "several have calls in flight");
         project.write("go", "");
         assert_eq!(text(&unasked(Response::read(waiting))), "done");
-        assert!(
-            project
-                .records("outcome")
-                .iter()
-                .all(|outcome| outcome.get("questions").is_none())
-        );
+        assert_no_question_is_recorded(&project);
     }
 }
 

@@ -53,3 +53,10 @@ fn reply_in(result: &Value) -> Value {
 fn accept(name: &str) -> Value {
     json!({"action": "accept", "content": {"name": name}})
 }
+
+#[track_caller]
+fn assert_no_question_is_recorded(project: &Project) {
+    for outcome in project.records("outcome") {
+        assert_eq!(outcome.get("questions"), None);
+    }
+}

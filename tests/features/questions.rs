@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{accept, asks, form, needs, project_with, reply_in};
+use super::{accept, asks, assert_no_question_is_recorded, form, needs, project_with, reply_in};
 use crate::approvals::confirm::{client_with_forms, next_notice, stateless_with_forms};
 use crate::approvals::{AGENT, ASK_THE_USER};
+use crate::evidence::{first_problem, forge, verdict};
 use crate::support::*;
 
 const MARK: &str = "The server `a` asks this. It is the server's own question, and not the gateway's:\n\n";
@@ -127,12 +128,7 @@ fn what_is_not_offered_is_refused_and_the_user_sees_nothing() {
         assert_has(&result["content"].to_string(), why);
         assert!(client.notices.is_empty());
         assert_eq!(project.calls("a").len(), 2);
-        assert!(
-            project
-                .records("outcome")
-                .iter()
-                .all(|outcome| outcome.get("questions").is_none())
-        );
+        assert_no_question_is_recorded(&project);
     }
 }
 
@@ -369,4 +365,22 @@ fn a_server_that_ends_between_two_rounds_leaves_the_outcome_unknown() {
     respond(&mut client, &question, accept("x"));
     refused(&client.result(id), "outcome_unknown");
     assert_eq!(project.calls("a").len(), 1);
+}
+
+#[test]
+fn only_the_outcome_of_a_call_can_have_a_count_of_questions() {
+    let project = Project::new();
+    project.run(&["refresh", "a"]).ok();
+    project.run(&["call", "a", "read"]).ok();
+    let (of_the_refresh, the_decision, of_the_call) = (1, 3, 4);
+    for (seq, count) in [
+        (of_the_refresh, json!(1)),
+        (the_decision, json!(1)),
+        (of_the_call, json!(-1)),
+    ] {
+        forge(&project, |records| records[seq]["questions"] = count);
+        let found = verdict(&project, &["b.json"]);
+        assert_eq!(first_problem(&found).1, Some(seq as u64), "{found}");
+        assert_has(&found["problems"][0].to_string(), "questions");
+    }
 }

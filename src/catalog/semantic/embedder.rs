@@ -10,6 +10,7 @@ use crate::core::error::Result;
 use crate::core::json::Json;
 use crate::core::limits::KIB;
 use crate::core::text;
+use crate::readable;
 use crate::secrets::Masker;
 use crate::tool::Tool;
 
@@ -88,7 +89,7 @@ impl Embedder {
         let parameters = Vec::from_iter(parameters).join(", ");
         // A long description drowns what a tool is for, so its first sentence and its parameters each get a vector too.
         let text = |part: &str| {
-            let part = Vec::from_iter(part.split_whitespace()).join(" ");
+            let part = readable::one_line(part);
             text::cut(&format!("{title}: {part}"), LOCAL_TEXT_BYTES).into_owned()
         };
         vec![
@@ -109,7 +110,7 @@ impl Embedder {
     pub async fn embed_query(&self, query: &str) -> Result<Vector> {
         match self {
             Self::Service(service) => Ok(service.embed(&[query], Role::Query).await?.pop().unwrap_or_default()),
-            Self::Local(model) => model.embed(&[query]).await,
+            Self::Local(model) => model.embed(query).await,
         }
     }
 
@@ -123,7 +124,7 @@ impl Embedder {
             Self::Local(model) => {
                 let mut vectors = Vec::new();
                 for texts in texts {
-                    vectors.push(model.embed(texts).await?);
+                    vectors.push(model.embed_together(texts).await?);
                 }
                 Ok(vectors)
             }

@@ -9,6 +9,7 @@ use crate::gateway::Gateway;
 use crate::gateway::view::ServerView;
 use crate::method::Method;
 use crate::policy::Policy;
+use crate::readable;
 use crate::tool::{self, Tool};
 
 const BRIEF_BYTES: usize = 120;
@@ -53,11 +54,7 @@ pub(super) struct Describer<'a> {
 impl Describer<'_> {
     /// `description` on one line, since indentation and blank lines would use up a short one.
     fn one_line(&self, description: &str) -> String {
-        self.gateway
-            .masked_text(description)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
+        readable::one_line(&self.gateway.masked_text(description))
     }
 
     fn fit(&self, description: &str, max_bytes: usize) -> String {

@@ -17,17 +17,17 @@ use super::headers::header;
 use crate::children::ClientId;
 use crate::core::text;
 use crate::policy::Requester;
+use crate::random;
 
 pub const HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 const CLIENT_BYTES: usize = 128;
 const HAS_FORMS: &str = "~forms";
 
 pub fn new_id(client: &str, has_forms: bool) -> Option<HeaderValue> {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).ok()?;
+    let random = random::id::<16>().ok()?;
     let client = BASE64_URL_SAFE_NO_PAD.encode(&*text::cut(client, CLIENT_BYTES));
     let mark = if has_forms { HAS_FORMS } else { "" };
-    HeaderValue::try_from(format!("{}{mark}.{client}", hex::encode(random))).ok()
+    HeaderValue::try_from(format!("{random}{mark}.{client}")).ok()
 }
 
 /// Whether the client's handshake offered form elicitation.

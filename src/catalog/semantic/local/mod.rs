@@ -32,15 +32,23 @@ impl LocalModel {
         Ok(Self(jobs))
     }
 
-    /// The mean of the vectors of `texts`. Each takes its own turn, so that a query never waits behind many tools.
-    pub async fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Vector> {
+    /// Each text takes its own turn, so that a query never waits behind many tools.
+    pub async fn embed(&self, text: &str) -> Result<Vector> {
+        let (vector, embedded) = oneshot::channel();
+        let text = text.to_owned();
+        let _ = self.0.send(Job { text, vector });
+        let stopped = |_| Error::new("the model has stopped").help("restart the gateway");
+        embedded.await.map_err(stopped)?
+    }
+
+    /// The mean of the vectors of `texts`.
+    pub async fn embed_together(&self, texts: &[String]) -> Result<Vector> {
         let mut vectors = Vec::new();
-        for text in texts {
-            let (vector, embedded) = oneshot::channel();
-            let text = text.as_ref().to_owned();
-            let _ = self.0.send(Job { text, vector });
-            let stopped = |_| Error::new("the model has stopped").help("restart the gateway");
-            vectors.push(embedded.await.map_err(stopped)??);
+        // A description of one sentence is its own first sentence, and is embedded once.
+        for same in texts.chunk_by(|a, b| a == b) {
+            if let Some(text) = same.first() {
+                vectors.extend(std::iter::repeat_n(self.embed(text).await?, same.len()));
+            }
         }
         vector::mean(vectors.iter().map(|vector| &**vector)).ok_or_else(|| Error::new("the model gave no vector"))
     }

@@ -12,7 +12,7 @@ use crate::core::error::{Error, Result};
 use crate::workers;
 
 pub const DIMENSIONS: usize = 384;
-/// More threads gain nothing on so small a model.
+/// The most that the model takes, however many cores there are.
 const THREADS: usize = 4;
 
 pub struct Model {
