@@ -61,6 +61,7 @@ impl Init {
         lines.extend(plan.problems.iter().map(|problem| format!("left alone: {problem}")));
         lines.push(
             match (changes, self.yes) {
+                (true, true) if !plan.files.iter().any(|file| file.written) => "\nNothing was written.",
                 (true, true) => "\nRestart the clients. `metamcp doctor` checks the whole set-up.",
                 (true, false) => "\nNothing was written. Run this again with --yes to write it.",
                 (false, _) if plan.files.is_empty() => "\nNo client was found, so there is nothing to change.",

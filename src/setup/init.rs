@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::adopt::{self, Adoption, Conditions};
 use super::document::Document;
 use super::launch::{self, Launch};
+use super::program::Program;
 use super::{preview, quoted};
 use crate::config::clients::{self, Client, List, Scope};
 use crate::config::{self, Config, Expander, Places, SHARED_CONFIG};
@@ -42,6 +43,8 @@ pub struct Plan {
     pub problems: Vec<Error>,
     #[serde(skip)]
     gitignore: Option<PathBuf>,
+    #[serde(skip)]
+    program: Option<Program>,
 }
 
 #[derive(Serialize)]
@@ -97,7 +100,10 @@ impl Init<'_> {
             .then(|| method::load(self.places.methods.present()))
             .transpose()?;
 
-        let launch = Launch::new(&config, self.flags)?;
+        let program = Program::find()?;
+        let launch = Launch::new(&program, &config, self.flags)?;
+        plan.notes.extend(program.note());
+        plan.program = Some(program);
         let former = &self.places.config.path;
         // A gateway that was started on the config where it was until now would find it empty.
         let mut stranded = clients::existing(&Client::ALL, &self.places.home);
@@ -314,6 +320,9 @@ impl Plan {
 
     /// Writes the files that change, and stops at the first that cannot be written.
     pub fn write(&mut self) {
+        if let Some(Err(problem)) = self.program.as_ref().map(Program::keep) {
+            return self.problems.push(problem);
+        }
         let written = self
             .files
             .iter_mut()

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::document::Document;
+use super::program::Program;
 use crate::config::clients::{self, Client, GATEWAY, List, Scope};
 use crate::config::{Config, Entry, SHARED_CONFIG};
 use crate::core::error::{Error, Result};
@@ -42,7 +43,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(config: &Config, flags: &[Flag]) -> Result<Self> {
+    pub fn new(program: &Program, config: &Config, flags: &[Flag]) -> Result<Self> {
         let config_flag = Flag {
             name: "--config".to_owned(),
             values: vec![text(&config.path)?],
@@ -51,12 +52,13 @@ impl Launch {
         let path = if cfg!(windows) { None } else { std::env::var_os("PATH") };
         let path = path.and_then(|path| {
             let mut seen = BTreeSet::new();
-            let folders =
-                std::env::split_paths(&path).filter(|folder| folder.is_absolute() && seen.insert(folder.clone()));
+            let folders = std::env::split_paths(&path).filter(|folder| {
+                folder.is_absolute() && !program.is_lent_by_a_runner(folder) && seen.insert(folder.clone())
+            });
             std::env::join_paths(folders).ok()?.into_string().ok()
         });
         Ok(Self {
-            command: text(&program()?)?,
+            command: text(&program.path)?,
             config: config.path.clone(),
             flags: [config_flag].into_iter().chain(flags.iter().cloned()).collect(),
             variables: config
@@ -248,15 +250,6 @@ pub fn withheld<'a>(client: Client, entry: &Entry, variables: impl Iterator<Item
     let is_named = |name: &str| entry.env.contains_key(name) || entry.inherit_env.iter().any(|named| named == name);
     let filters = matches!(client, Client::Codex | Client::Gemini);
     variables.filter(|name| filters && !is_named(name)).collect()
-}
-
-/// This program. A link to it on PATH is better than its real path, which a package manager's upgrade changes.
-fn program() -> Result<PathBuf> {
-    let real = std::env::current_exe().map_err(|cause| Error::new(format!("cannot find this program: {cause}")))?;
-    let link = which::which(GATEWAY)
-        .ok()
-        .filter(|link| link.is_absolute() && clients::same_file(link, &real));
-    Ok(link.unwrap_or(real))
 }
 
 fn text(path: &Path) -> Result<String> {

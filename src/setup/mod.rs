@@ -11,6 +11,7 @@ pub mod gallery;
 pub mod init;
 mod launch;
 mod preview;
+mod program;
 mod registry;
 
 use std::path::{Path, PathBuf};

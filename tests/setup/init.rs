@@ -347,3 +347,65 @@ fn codex_and_gemini_forward_by_name_the_variables_that_the_config_needs() {
         json!(["MY_TOKEN", "PROFILE", "REGION", "LATER"])
     );
 }
+
+/// A project with a client, and this program at `place` in it, beside the files `marks`.
+#[cfg(unix)]
+fn installed_at(place: &str, marks: &[&str]) -> (Project, String) {
+    let project = Project::new();
+    project.write(CURSOR, "{}").write(place, "");
+    marks.iter().for_each(|mark| _ = project.write(mark, ""));
+    let program = project.path(place).to_str().unwrap().to_owned();
+    // Another process makes the copy, since a file that a test has open for writing cannot be run.
+    project.program("cp", &["-p", METAMCP, &program]).run().ok();
+    (project, program)
+}
+
+#[cfg(unix)]
+#[test]
+fn a_program_in_a_package_runners_cache_is_copied_to_a_place_that_lasts() {
+    for (place, marks) in [
+        ("cache/_npx/1f/node_modules/metamcp/bin/metamcp", &[][..]),
+        (
+            "cache/archive-v0/1f/bin/metamcp",
+            &["cache/CACHEDIR.TAG", "cache/archive-v0/1f/pyvenv.cfg"],
+        ),
+    ] {
+        let (project, program) = installed_at(place, marks);
+        let copy = "home/.local/share/metamcp/bin/metamcp";
+        project.program(&program, &["init"]).run().ok().says(copy);
+        assert!(!project.path(copy).exists());
+
+        project.write(copy, "an older version");
+        let lent = std::path::Path::new(&program).parent().unwrap().display();
+        let mut init = project.program(&program, &["init", "--yes"]);
+        init.env("PATH", format!("{lent}:/usr/bin")).run().ok();
+        std::fs::remove_dir_all(project.path("cache")).unwrap();
+        let entry = &project.read_json(CURSOR)["mcpServers"]["metamcp"];
+        assert_eq!(entry["command"], json!(project.path(copy)));
+        assert_eq!(entry["env"]["PATH"], "/usr/bin");
+        assert_eq!(whoami(&mut start(entry, &[]), "a")["cwd"], json!(project.root));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_installed_program_is_not_copied() {
+    for (place, marks) in [
+        ("lib/node_modules/metamcp/bin/metamcp", &[][..]),
+        ("venv/bin/metamcp", &["venv/CACHEDIR.TAG", "venv/pyvenv.cfg"]),
+    ] {
+        let (project, program) = installed_at(place, marks);
+        project.program(&program, &["init", "--yes"]).run().ok();
+        assert_eq!(project.read_json(CURSOR)["mcpServers"]["metamcp"]["command"], program);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn no_client_is_changed_if_the_program_cannot_be_copied() {
+    let (project, program) = installed_at("_npx/1f/node_modules/metamcp/bin/metamcp", &[]);
+    project.write("home/.local/share/metamcp", "a file where a folder should be");
+    let init = project.program(&program, &["init", "--yes"]).run();
+    init.exits(2).says("cannot write").never_says("Restart the clients");
+    assert_eq!(project.read(CURSOR), "{}");
+}
