@@ -1,6 +1,23 @@
-//! Which of the shared flags each subcommand's `--help` shows. All of them parse anywhere.
+//! What `--help` shows: the subcommands by their readers, and of the shared flags only those that matter to a subcommand.
+//! All of those flags parse anywhere.
 
+use std::fmt::Write;
+
+use clap::builder::StyledStr;
 use clap::{Arg, Command};
+
+const READERS: [(&str, &str); 4] = [
+    (
+        "Commands for developers",
+        "demo add init doctor login logout refresh model tools discover call run schema completions",
+    ),
+    ("Commands for reviewers", "policy pin approvals approve refuse console"),
+    (
+        "Commands for auditors",
+        "verify report log show export-evidence receipt",
+    ),
+    ("Commands for operators", "keygen checkpoint ledger erase"),
+];
 
 const PLACES: &str = "config state-dir ledger methods policies toolsets import";
 const CALLER: &str = "allow-writes principal group scope";
@@ -53,6 +70,29 @@ fn reworded(path: &[&str], flag: Arg) -> Arg {
         (["init"], Some(long)) if long != "json" => flag.help_heading("Written into the client's entry"),
         _ => flag,
     }
+}
+
+/// Lists the subcommands under one heading for each kind of reader, where clap would have one list.
+pub fn by_reader(program: Command) -> Command {
+    let header = *program.get_styles().get_header();
+    let literal = *program.get_styles().get_literal();
+    let widths = program.get_subcommands().map(|command| command.get_name().len());
+    let width = widths.max().unwrap_or_default();
+    let mut lists = StyledStr::new();
+    for (index, (heading, names)) in READERS.into_iter().enumerate() {
+        let gap = if index == 0 { "" } else { "\n\n" };
+        let _ = write!(lists, "{gap}{header}{heading}:{header:#}");
+        for command in names.split(' ').filter_map(|name| program.find_subcommand(name)) {
+            let name = command.get_name();
+            let about = command.get_about().cloned().unwrap_or_default();
+            let _ = write!(lists, "\n  {literal}{name:width$}{literal:#}  {about}");
+        }
+    }
+    program
+        .mut_subcommands(|command| command.hide(true))
+        .override_usage("metamcp [OPTIONS] [COMMAND]")
+        .before_help(lists)
+        .help_template("{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}")
 }
 
 /// Gives each subcommand its own copy of every shared flag, which then takes the place of the one that clap hands down.

@@ -51,7 +51,8 @@ Examples:
   metamcp add filesystem      Put a server behind the gateway
   metamcp init --yes          Connect your clients to the gateway
   metamcp doctor              Check the set-up
-  metamcp log                 See what was called, and what was denied";
+  metamcp log                 See what was called, and what was denied
+  metamcp help verify         Read about one command";
 
 /// A policy-and-audit gateway for MCP. With no command, it serves.
 #[derive(Parser)]
@@ -67,7 +68,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the whole story on a bundled server, in a scratch folder
+    /// Try a search, a denial, an approval and an audit on a bundled server, in a scratch folder
     #[command(after_help = "Example:\n  metamcp demo")]
     Demo {
         /// Be the server that the demo starts
@@ -82,7 +83,7 @@ enum Command {
         after_help = "Examples:\n  metamcp init\n  metamcp init --adopt --yes\n  metamcp init --client cursor --project --allow-writes --yes"
     )]
     Init(init::Init),
-    /// Check the set-up, and say how to mend what is wrong
+    /// Check the set-up, and say how to fix what is wrong
     #[command(after_help = "Example:\n  metamcp doctor")]
     Doctor(doctor::Doctor),
     /// Sign in to a remote server with OAuth
@@ -106,7 +107,7 @@ enum Command {
     /// Start servers and cache their tools, so that a search finds them
     #[command(after_help = "Example:\n  metamcp refresh --all")]
     Refresh(refresh::Refresh),
-    /// Fetch or remove the small model with which search goes by meaning
+    /// Fetch or remove the small local model that lets a search match by meaning
     #[command(after_help = "Example:\n  metamcp model fetch")]
     Model(model::Model),
     /// Write, check, test, replay and prove policies
@@ -127,7 +128,7 @@ enum Command {
     /// Serve the web console: waiting calls, activity and policy
     #[command(after_help = "Examples:\n  metamcp console\n  metamcp console --url https://console.example.com")]
     Console(console::Console),
-    /// Show the ledger's attempts, each decision with its outcome
+    /// List the calls in the ledger, each with its decision and its outcome
     #[command(
         after_help = "Examples:\n  metamcp log --decision deny --since 2026-03-01\n  metamcp log --format ocsf --follow"
     )]
@@ -135,7 +136,7 @@ enum Command {
     /// Show one call's whole story: who, what, why, who approved, and what came back
     #[command(after_help = "Example:\n  metamcp show 12")]
     Show(show::Show),
-    /// Delete the kept content of some calls for good. The chain stays whole
+    /// Delete the kept arguments and results of some calls, without breaking the chain
     #[command(after_help = "Examples:\n  metamcp erase --principal ana\n  metamcp erase --before 2026-01-01 --yes")]
     Erase(erase::Erase),
     /// Rotate, prune or copy the ledger, or set up a database for it
@@ -146,10 +147,10 @@ enum Command {
     /// Make an Ed25519 key pair for signing bundles and checkpoints
     #[command(after_help = "Example:\n  metamcp keygen --out signer.pem --origin example.com/metamcp/prod")]
     Keygen(keygen::Keygen),
-    /// Sign the ledger's tree, and have witnesses cosign it
+    /// Sign a checkpoint of the ledger, and have witnesses cosign it
     #[command(after_help = "Example:\n  metamcp checkpoint --sign-key signer.pem --trust trust.txt --every 30s")]
     Checkpoint(checkpoint::Checkpoint),
-    /// Write the evidence of one witnessed call, and of no other
+    /// Write evidence for one witnessed call that reveals no other call
     #[command(after_help = "Example:\n  metamcp receipt 12 --out receipt.json")]
     Receipt(receipt::Receipt),
     /// Export the ledger as a bundle, or verify the exported one
@@ -179,7 +180,7 @@ fn program() -> clap::Command {
 
 pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     crate::children::sandbox::run_if_init();
-    let mut program = program();
+    let mut program = help::by_reader(program());
     let matches = program.get_matches_mut();
     let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let masker = Masker::default();

@@ -8,12 +8,9 @@ fn help(path: &[&str]) -> String {
 
 /// The subcommands that a help text lists.
 fn listed(help: &str) -> Vec<&str> {
-    let lines = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    lines
+    let lists = help.split("\n\n").filter(|part| part.starts_with("Commands"));
+    lists
+        .flat_map(|list| list.lines().skip(1))
         .filter_map(|line| line.split_whitespace().next())
         .filter(|name| *name != "help")
         .collect()
@@ -44,6 +41,25 @@ fn every_subcommand_has_an_example_whose_flags_its_help_shows() {
         seen += 1;
     }
     assert!(seen > 15);
+}
+
+#[test]
+fn the_help_lists_every_subcommand_once_under_its_reader() {
+    let top = help(&[]);
+    let headings: Vec<_> = top.lines().filter(|line| line.starts_with("Commands")).collect();
+    assert_eq!(
+        headings,
+        ["developers", "reviewers", "auditors", "operators"].map(|reader| format!("Commands for {reader}:"))
+    );
+    let script = Project::empty().run(&["completions", "fish"]).ok().stdout;
+    let offer = regex::Regex::new(r#"__fish_metamcp_needs_command" -f -a "([a-z-]+)""#).unwrap();
+    let offered = offer.captures_iter(&script).map(|found| found.extract::<1>().1[0]);
+    let mut all: Vec<_> = offered.filter(|name| *name != "help").collect();
+    let mut shown = listed(&top);
+    all.sort();
+    shown.sort();
+    assert_eq!(shown, all);
+    assert_has(&Project::empty().run(&["verfy"]).stderr, "'verify'");
 }
 
 #[test]
