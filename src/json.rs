@@ -134,6 +134,27 @@ impl<'a> Json<'a> {
     }
 }
 
+impl JsonBuf {
+    /// [`Self::of`], for a value whose text is expected to take up to `capacity` bytes.
+    #[expect(clippy::expect_used, reason = "it fails only where `of` does, and JSON is UTF-8")]
+    pub fn with_capacity_of(capacity: usize, value: &impl Serialize) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        serde_json::to_writer(&mut bytes, value).expect("the value can be written as JSON");
+        Self::unchecked(String::from_utf8(bytes).expect("JSON is UTF-8"))
+    }
+
+    /// This object with one more member at its end. Unlike [`Json::with`], it does not look for an earlier `key`.
+    pub fn with_new(self, key: &'static str, value: Json<'_>) -> Self {
+        let mut text = self.into_text();
+        text.pop();
+        text.reserve_exact(key.len() + value.text().len() + r#","":}"#.len());
+        text.truncate(text.trim_ascii_end().len());
+        text.extend((text != "{").then_some(','));
+        text.extend(["\"", key, "\":", value.text(), "}"]);
+        Self::unchecked(text)
+    }
+}
+
 /// Where each value starts, at any depth. Keys do not count.
 fn value_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     let mut at = 0;
@@ -173,4 +194,67 @@ pub fn whole<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(deserializer
         "expected a whole number"
     };
     serde_json::from_str(whole.as_deref().unwrap_or(value.text())).map_err(|_| serde::de::Error::custom(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A value with white space, escapes and keys in any order. Its numbers are canonical, and no key comes twice.
+    fn any_json(random: &mut fastrand::Rng, depth: usize) -> String {
+        let mut space = || *random.choice(&["", "", "", " ", "\r\n\t "]).unwrap();
+        let [before, inside, after] = [space(), space(), space()];
+        let mut texts = [
+            r#""""#,
+            r#""a""#,
+            r#""\u0062""#,
+            r#""é\/""#,
+            r#""😀""#,
+            r#""\ufb33""#,
+            r#""{, :\"\\\b\f\n\r\t""#,
+            r#""\n\u000a\u001F""#,
+        ];
+        random.shuffle(&mut texts);
+        let count = random.usize(..5);
+        let value = match random.usize(..if depth == 0 { 2 } else { 5 }) {
+            0 => texts[0].to_owned(),
+            1 => random
+                .choice(["0", "-12", "0.5", "true", "false", "null"])
+                .unwrap()
+                .to_owned(),
+            2 => {
+                let items = Vec::from_iter((0..count).map(|_| any_json(random, depth - 1)));
+                format!("[{inside}{}]", items.join(","))
+            }
+            _ => {
+                let member = |key| format!("{inside}{key}{after}:{}", any_json(random, depth - 1));
+                format!(
+                    "{{{inside}{}}}",
+                    Vec::from_iter(texts[..count].iter().map(member)).join(",")
+                )
+            }
+        };
+        format!("{before}{value}{after}")
+    }
+
+    #[test]
+    fn the_canonical_form_is_what_a_plain_recursive_writer_gives() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5_000 {
+            let text = any_json(&mut random, 3);
+            let json = Json::parse(&text).unwrap();
+            assert_eq!(json.unambiguous().unwrap(), json.exact_form(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_new_member_goes_at_the_end_of_any_object() {
+        let with_new = |text: &str| {
+            JsonBuf::unchecked(text.to_owned())
+                .with_new("b", Json::NULL)
+                .into_text()
+        };
+        assert_eq!(with_new("{ \n}"), r#"{"b":null}"#);
+        assert_eq!(with_new(r#"{"a": {} }"#), r#"{"a": {},"b":null}"#);
+    }
 }

@@ -161,7 +161,8 @@ impl Outbox {
                 }
                 writer.write_all(batch.as_bytes()).await?;
                 writer.flush().await?;
-                backlog.send_modify(|bytes| *bytes -= batch.len());
+                // Somebody can be waiting only if there was no room.
+                backlog.send_if_modified(|bytes| std::mem::replace(bytes, *bytes - batch.len()) >= BACKLOG_BYTES);
             }
             Ok(())
         })
@@ -173,7 +174,10 @@ impl Outbox {
         // Growing in the usual way would double the room of a large message.
         line.reserve_exact(1);
         line.push('\n');
-        self.backlog.send_modify(|bytes| *bytes += line.len());
+        self.backlog.send_if_modified(|bytes| {
+            *bytes += line.len();
+            false
+        });
         self.queue.send(line).is_ok()
     }
 

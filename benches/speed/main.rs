@@ -45,11 +45,12 @@ const ROUNDS: usize = 9;
 const LEDGER: &str = ".metamcp/ledger.jsonl";
 
 fn main() {
-    let parts: [(&str, fn()); 14] = [
+    let parts: [(&str, fn()); 15] = [
         ("reads", reads),
         ("writes", writes),
         ("results", results),
         ("ledger", long_ledger),
+        ("review", review),
         ("start", start_up),
         ("stall", stall::stall),
         ("waiting", held::waiting),
@@ -213,6 +214,43 @@ fn long_ledger() {
     }
     let [export, verify] = [0, 1].map(|index| figures[1][index] / figures[0][index]);
     println!("ten times the records: export {export:.1}x, verify {verify:.1}x");
+}
+
+/// The jobs that decide or add up a whole ledger, against `verify`.
+fn review() {
+    let project = with_records(200_000);
+    project.run(&["export-evidence", "--out", "b.json"]).ok();
+    let policies = project.read(".metamcp/policies/p.cedar");
+    for (folder, policies) in [
+        ("same-results", policies.replace("other1", "another")),
+        ("all-denied", policies.replace("/srv/docs/", "/srv/other/")),
+    ] {
+        project
+            .write(&format!("{folder}/p.cedar"), policies)
+            .write(&format!("{folder}/args.cedarschema"), "type Args = { path?: Path };");
+    }
+    let replay = |folder| vec!["policy", "replay", "--policies", folder];
+    let with_no_cache = [replay("all-denied"), vec!["--state-dir", "empty", "--ledger", LEDGER]].concat();
+    let mut jobs = [
+        ("verify", vec!["verify", "b.json"]),
+        ("report", vec!["report", "b.json"]),
+        ("replay, with no change", replay("same-results")),
+        ("replay, all newly denied", replay("all-denied")),
+        ("the same, no definitions", with_no_cache),
+    ];
+    let took = in_turns(5, &mut jobs, |(name, args)| {
+        [seconds(|| {
+            let run = project.run(args);
+            match *name {
+                "verify" | "report" => run.ok().says("100000 decisions replayed"),
+                "replay, with no change" => run.ok().says("100000 unchanged"),
+                _ => run.says("100000 newly denied"),
+            };
+        })]
+    });
+    for ((name, _), [time]) in jobs.iter().zip(&took) {
+        println!("{name:26} {time:.2} s ({:.2}x)", time / took[0][0]);
+    }
 }
 
 fn start_up() {

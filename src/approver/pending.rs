@@ -224,6 +224,7 @@ impl PendingRequest {
             masker,
             can_confirm: true,
             answers: Answers::None,
+            with_advice: false,
             // The target has what its record says of a sandbox.
             sandbox: None,
             sandbox_digest: None,

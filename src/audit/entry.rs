@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::row::Row;
 use crate::core::approval::statement::Approval;
+use crate::core::chain::SealedRecord;
 use crate::core::digest::Digest;
 use crate::core::error::{Error, Result};
 use crate::core::history::amount::Reading;
@@ -43,33 +44,34 @@ impl Entry {
         let [seq, timestamp, prev, hash, r#type] = line.pick(["seq", "timestamp", "prev", "hash", "type"]);
         let digest = |json: Option<Json<'_>>| Some(Digest::stated(json?.as_str()?));
         let timestamp = timestamp.and_then(|timestamp| Timestamp::parse(&timestamp.as_str()?));
-        let row = Row {
-            seq: seq.and_then(Json::as_u64),
-            timestamp: timestamp.ok_or_else(|| Error::new("its `timestamp` is not a time"))?,
-            hash: digest(hash),
-            decision: None,
-            effect: None,
-            sandbox: None,
-            policy_args: None,
-            history: BTreeMap::new(),
-            outcome: None,
-            outcome_seq: None,
-            outcome_hash: None,
-            duration_ms: None,
-            recovery: None,
-        };
+        let timestamp = timestamp.ok_or_else(|| Error::new("its `timestamp` is not a time"))?;
+        let row = Row::at(seq.and_then(Json::as_u64), timestamp, digest(hash));
         if r#type.is_none() && is_original(line) {
             return row.with_original(line).map(Self::Attempt);
         }
         match RecordType::read(r#type).and_then(|r#type| Record::read(r#type, line)) {
-            Ok(Record::Policy(snapshot)) => Ok(Self::Policy(snapshot)),
-            Ok(Record::Approval(approval)) => Ok(Self::Answer(row, approval)),
-            Ok(Record::Erasure(erasure)) => Ok(Self::Erasure(row, erasure)),
-            Ok(Record::Decision(decision)) => Ok(Self::Attempt(row.with_decision(decision))),
-            Ok(Record::Outcome(outcome)) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),
-            Ok(Record::Recovery(recovery)) => {
+            Ok(record) => Self::new(row, digest(prev).as_ref(), record),
+            Err(RecordError::UnknownType(name)) => Ok(Self::Unknown(name)),
+            Err(error) => Err(Error::new(error)),
+        }
+    }
+
+    /// For a line that has been read already, and says `record`.
+    pub fn of(sealed: &SealedRecord, record: Record) -> Result<Self> {
+        let row = Row::at(Some(sealed.seq), sealed.timestamp.clone(), Some(sealed.hash.clone()));
+        Self::new(row, Some(&sealed.prev), record)
+    }
+
+    fn new(row: Row, prev: Option<&Digest>, record: Record) -> Result<Self> {
+        match record {
+            Record::Policy(snapshot) => Ok(Self::Policy(snapshot)),
+            Record::Approval(approval) => Ok(Self::Answer(row, approval)),
+            Record::Erasure(erasure) => Ok(Self::Erasure(row, erasure)),
+            Record::Decision(decision) => Ok(Self::Attempt(row.with_decision(decision))),
+            Record::Outcome(outcome) => Ok(Self::Outcome(row.into_lone_outcome(outcome, None))),
+            Record::Recovery(recovery) => {
                 let seq = row.seq.ok_or_else(|| Error::new("it has no `seq`"))?;
-                let summary = RecoverySummary::new(&recovery, seq, &row.timestamp, digest(prev).as_ref());
+                let summary = RecoverySummary::new(&recovery, seq, &row.timestamp, prev);
                 let Recovery {
                     outcome, decision_hash, ..
                 } = *recovery;
@@ -89,13 +91,30 @@ impl Entry {
                     orphan: orphan.map(Box::new),
                 })
             }
-            Err(RecordError::UnknownType(name)) => Ok(Self::Unknown(name)),
-            Err(error) => Err(Error::new(error)),
         }
     }
 }
 
 impl Row {
+    /// A row that has only its place and its time.
+    fn at(seq: Option<u64>, timestamp: Timestamp, hash: Option<Digest>) -> Self {
+        Self {
+            seq,
+            timestamp,
+            hash,
+            decision: None,
+            effect: None,
+            sandbox: None,
+            policy_args: None,
+            history: BTreeMap::new(),
+            outcome: None,
+            outcome_seq: None,
+            outcome_hash: None,
+            duration_ms: None,
+            recovery: None,
+        }
+    }
+
     fn with_decision(mut self, mut decision: Box<Decision>) -> Self {
         if let Some(request) = decision.request.take()
             && let Ok(request) = request.view().to::<RecordedRequest<'_>>()

@@ -8,6 +8,6 @@ mod row;
 mod story;
 
 pub use self::entry::Entry;
-pub use self::report::{STYLE, html, write_report};
+pub use self::report::{Report, STYLE, html};
 pub use self::row::{Row, ShownVerdict, to_the_second};
 pub use self::story::{StoryView, how_it_was_witnessed};

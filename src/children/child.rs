@@ -31,8 +31,8 @@ pub struct Child {
     /// Where its listings go.
     pub(super) catalog: Arc<Catalog>,
     pub(super) started: SetOnce<Result<Arc<Connection>, Refusal>>,
-    /// How many claims there are, and when that last changed.
-    pub(super) claims: watch::Sender<(usize, Instant)>,
+    /// How many claims there are, and when the last one ended.
+    claims: watch::Sender<(usize, Instant)>,
     pub(super) awaits_capacity: AtomicBool,
     pub(super) has_served: AtomicBool,
     /// One death is one failure, however many calls it cuts off.
@@ -104,6 +104,18 @@ impl Child {
         }
     }
 
+    /// Waits until it is retired, and its last call has ended.
+    pub async fn abandoned(&self) {
+        self.retired.cancelled().await;
+        let _ = self.claims.subscribe().wait_for(|(count, _)| *count == 0).await;
+    }
+
+    /// When its last call ended, unless one is running.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let (count, since) = *self.claims.borrow();
+        (count == 0).then_some(since)
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.claims.borrow().0 > 0
     }
@@ -133,7 +145,10 @@ impl Child {
 
 impl Claim {
     pub fn new(child: &Arc<Child>) -> Self {
-        child.claims.send_modify(|(count, _)| *count += 1);
+        child.claims.send_if_modified(|(count, _)| {
+            *count += 1;
+            false
+        });
         Self(child.clone())
     }
 
@@ -209,9 +224,11 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.claims.send_modify(|(count, since)| {
+        // Only the end of a retired child waits for this, so an ordinary call wakes nobody.
+        self.0.claims.send_if_modified(|(count, since)| {
             *count -= 1;
             *since = Instant::now();
+            *count == 0 && self.0.retired.is_cancelled()
         });
     }
 }

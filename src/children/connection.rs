@@ -99,6 +99,16 @@ impl Connection {
             progress: None,
             ..options.clone()
         };
+        let listing = Box::pin(self.list_and_remember(options)).await?;
+        *listed = Some(Listed {
+            listing: listing.clone(),
+            asked_at,
+            changes,
+        });
+        Ok(listing)
+    }
+
+    async fn list_and_remember(&self, options: &CallOptions<'_>) -> Result<Arc<Listing>, Fault> {
         let listing = Arc::new(match self.list(options).await {
             Err(Fault::Expired) => {
                 self.session.initialize(options).await?;
@@ -109,11 +119,6 @@ impl Connection {
         });
         let server = &self.session.server;
         self.catalog.remember(&server.name, &server.fingerprint, &listing).await;
-        *listed = Some(Listed {
-            listing: listing.clone(),
-            asked_at,
-            changes,
-        });
         Ok(listing)
     }
 

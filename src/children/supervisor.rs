@@ -29,6 +29,8 @@ use crate::core::error::Result;
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// How often a sandbox is checked. It is checked before each call too.
 const SANDBOX_INTERVAL: Duration = Duration::from_millis(250);
+/// The shortest wait between two looks at whether a child is idle.
+const IDLE_INTERVAL: Duration = Duration::from_millis(20);
 const IN_A_SANDBOX: &str = "\nIt runs in a sandbox. If it lacks a file, put that in `allowRead` or `allowWrite`.";
 
 impl Children {
@@ -127,14 +129,9 @@ impl Children {
         let name = &child.server.name;
         let options = CallOptions::new(START_LIMIT.max(child.server.timeout), &self.stopping);
         let started_at = Instant::now();
-        let mut claims = child.claims.subscribe();
-        let abandoned = async {
-            child.retired.cancelled().await;
-            claims.wait_for(|(count, _)| *count == 0).await.map(drop)
-        };
         let greeted = tokio::select! {
             greeted = connection.session.greet(&options) => greeted,
-            _ = abandoned => return,
+            () = child.abandoned() => return,
         };
         match greeted {
             // The breaker would hide the remedy, and then keep a user who has just signed in waiting.
@@ -161,33 +158,42 @@ impl Children {
                 let _ = child.started.set(Ok(connection.clone()));
                 tokio::select! {
                     () = connection.session.closed() => {}
-                    () = self.until_unwanted(child) => {}
+                    () = self.until_abandoned(child) => {}
+                    () = self.retire_when_idle(child) => {}
                 }
             }
         }
     }
 
-    async fn until_unwanted(&self, child: &Child) {
+    /// A claim may have been on its way when the child was retired, which only the lock of the slots can rule out.
+    async fn until_abandoned(&self, child: &Child) {
+        child.abandoned().await;
+        while !self.retire_if_unclaimed(child) {
+            child.abandoned().await;
+        }
+    }
+
+    /// Calls do not wake this. It looks again when the child could first have been idle for long enough.
+    async fn retire_when_idle(&self, child: &Child) {
         let limit = match child.server.lifecycle {
             Lifecycle::Default => self.settings.idle_timeout,
             Lifecycle::KeepAlive => Duration::MAX,
             Lifecycle::IdleFor(limit) => limit,
         };
-        let mut claims = child.claims.subscribe();
-        while claims.wait_for(|(count, _)| *count == 0).await.is_ok() {
+        let ready_at = Instant::now();
+        loop {
+            let idle_for = child.idle_since().map(|since| since.max(ready_at).elapsed());
             // A child whose first caller gave up on it stays for the retry.
-            let limit = if child.has_served.load(Relaxed) {
+            let allowed = if child.has_served.load(Relaxed) {
                 limit
             } else {
                 limit.max(START_LIMIT)
             };
-            let claimed = child
-                .retired
-                .run_until_cancelled(tokio::time::timeout(limit, claims.changed()))
-                .await;
-            if !matches!(claimed, Some(Ok(_))) && self.retire_if_unclaimed(child) {
+            if idle_for.is_some_and(|idle_for| idle_for >= allowed) && self.retire_if_unclaimed(child) {
                 return;
             }
+            let left = allowed.saturating_sub(idle_for.unwrap_or_default());
+            sleep(left.min(limit).max(IDLE_INTERVAL)).await;
         }
     }
 

@@ -13,6 +13,7 @@ use crate::core::json::JsonBuf;
 use crate::core::output::{self, Answer};
 use crate::core::text::{count, printable};
 use crate::core::tlog::trust::Trust;
+use crate::core::verify::Nobody;
 use crate::core::verify::Verification;
 use crate::core::verify::describe::describe;
 use crate::ledger::{Export, check_ledger_holds, keys, store_of};
@@ -141,7 +142,7 @@ impl ExportEvidence {
             let help = format!("export one first, with `metamcp export-evidence{}`", flags.concat());
             return Err(Error::new(format!("there is no bundle at {}", bundle.display())).help(help));
         }
-        let mut verification = self.checks.run(&[bundle], &context.flags.policies)?;
+        let mut verification = self.checks.run(&[bundle], &context.flags.policies, &mut Nobody)?;
         refuse_a_receipt(&verification)?;
         let held = match context.named_ledger() {
             Some(_) => check_ledger_holds(&*store_of(places), &mut verification)?,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::export::refuse_a_receipt;
 use super::flags::Context;
-use crate::audit::write_report;
+use crate::audit;
 use crate::core::command::Checks;
 use crate::core::error::Result;
 use crate::core::json::JsonBuf;
@@ -33,9 +33,10 @@ impl Report {
             .chain(&checks.after)
             .chain(&checks.trust);
         disk::refuse_to_overwrite(out, inputs.map(PathBuf::as_path))?;
-        let verification = checks.run(&[bundle], approved)?;
+        let mut report = audit::Report::default();
+        let verification = checks.run(&[bundle], approved, &mut report)?;
         refuse_a_receipt(&verification)?;
-        write_report(bundle, &verification, out)?;
+        report.write(bundle, &verification, out)?;
         let text = if context.flags.json {
             verification
                 .to_json()

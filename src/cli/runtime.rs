@@ -1,6 +1,7 @@
 //! The async runtime, and the signals that stop it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
@@ -31,7 +32,17 @@ pub fn block_on_all_cores<T>(job: impl AsyncFnOnce(CancellationToken) -> Result<
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build();
-    until_stopped(runtime.map_err(Error::new)?, job)
+    let runtime = runtime.map_err(Error::new)?;
+    runtime.spawn(keep_a_timer_near());
+    until_stopped(runtime, job)
+}
+
+/// Tokio wakes a sleeping thread whenever a timer is set that is the first to expire. Each request sets timers of many
+/// seconds, so with one always nearer than those, no request pays for that.
+async fn keep_a_timer_near() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 fn until_stopped<T>(runtime: Runtime, job: impl AsyncFnOnce(CancellationToken) -> Result<T>) -> Result<T> {

@@ -12,7 +12,7 @@ use super::output::{self, Answer};
 use super::policy::folder::PolicyFolder;
 use super::tlog::trust::Trust;
 use super::verify::describe::describe;
-use super::verify::{Expectations, Verification, verify};
+use super::verify::{Expectations, Nobody, Observer, Verification, verify};
 use super::{duration, timestamp};
 
 /// What evidence is held against.
@@ -37,7 +37,7 @@ pub struct Checks {
 
 impl Checks {
     /// Verifies the files at `paths`. With `approved` folders, every decision must have been made under one of them.
-    pub fn run(&self, paths: &[&Path], approved: &[PathBuf]) -> Result<Verification> {
+    pub fn run(&self, paths: &[&Path], approved: &[PathBuf], observer: &mut dyn Observer) -> Result<Verification> {
         let keys = self
             .keys
             .iter()
@@ -63,6 +63,7 @@ impl Checks {
                 max_delay: self.max_delay,
                 witnessed_since: self.witnessed_since,
             },
+            observer,
         )
     }
 }
@@ -79,7 +80,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self, approved: &[PathBuf], json: bool) -> Result<Answer> {
         let paths: Vec<_> = self.bundles.iter().map(PathBuf::as_path).collect();
-        let verification = self.checks.run(&paths, approved)?;
+        let verification = self.checks.run(&paths, approved, &mut Nobody)?;
         let text = if json {
             verification.to_json().into_text()
         } else {

@@ -15,12 +15,16 @@ pub struct Digest(String);
 
 impl Digest {
     /// The digest of `parts`, joined.
+    #[expect(clippy::expect_used, reason = "32 bytes are 64 hex digits")]
     pub fn of(parts: &[&str]) -> Self {
         let mut hasher = Sha256::new();
         for part in parts {
             hasher.update(part);
         }
-        Self(hex::encode(hasher.finalize()))
+        // `hex::encode` goes character by character, which takes longer than hashing a short text.
+        let mut digits = vec![0; HEX_DIGITS];
+        hex::encode_to_slice(hasher.finalize(), &mut digits).expect("the digits fit");
+        Self(String::from_utf8(digits).expect("the digits are text"))
     }
 
     /// What a file claims to be a digest.

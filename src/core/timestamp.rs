@@ -18,12 +18,18 @@ pub struct Timestamp {
 
 impl Timestamp {
     pub fn new(time: UtcDateTime) -> Self {
-        let format = format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
-        #[expect(
-            clippy::expect_used,
-            reason = "a date and time has every part that this format names"
-        )]
-        let text = time.format(format).expect("a time can be formatted");
+        let (year, month, day) = time.to_calendar_date();
+        let (hour, minute, second, millisecond) = time.as_hms_milli();
+        // Each call needs several of these, and a general formatter takes ten times as long.
+        let mut text = String::with_capacity(25);
+        text.extend((year < 0).then_some('-'));
+        push_digits(&mut text, year.unsigned_abs(), [1000, 100, 10, 1], '-');
+        push_digits(&mut text, u8::from(month).into(), [10, 1], '-');
+        push_digits(&mut text, day.into(), [10, 1], 'T');
+        push_digits(&mut text, hour.into(), [10, 1], ':');
+        push_digits(&mut text, minute.into(), [10, 1], ':');
+        push_digits(&mut text, second.into(), [10, 1], '.');
+        push_digits(&mut text, millisecond.into(), [100, 10, 1], 'Z');
         Self { time, text }
     }
 
@@ -43,6 +49,15 @@ impl Timestamp {
     pub fn as_str(&self) -> &str {
         &self.text
     }
+}
+
+/// Writes the digits that `number` has in these decimal `places`, and then `separator`.
+#[inline]
+fn push_digits<const N: usize>(text: &mut String, number: u32, places: [u32; N], separator: char) {
+    for place in places {
+        text.push(char::from(b'0' + (number / place % 10) as u8));
+    }
+    text.push(separator);
 }
 
 impl Display for Timestamp {
@@ -76,4 +91,20 @@ pub fn date_or_time(text: &str, time_of_day: Time) -> Result<UtcDateTime, Error>
     Timestamp::parse(text).map(|stamp| stamp.time()).ok_or_else(|| {
         Error::new(format!("`{text}` is not a date or a time")).help("write 2026-03-31 or 2026-03-31T09:00:00Z")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_written_as_the_time_crate_writes_it() {
+        let format = format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
+        let all = UtcDateTime::MIN.unix_timestamp_nanos()..=UtcDateTime::MAX.unix_timestamp_nanos();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5_000 {
+            let time = UtcDateTime::from_unix_timestamp_nanos(random.i128(all.clone())).unwrap();
+            assert_eq!(Timestamp::new(time).as_str(), time.format(format).unwrap());
+        }
+    }
 }

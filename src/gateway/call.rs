@@ -148,11 +148,11 @@ impl Gateway {
         let arrived = Instant::now();
         let state = self.state();
         let Some(server) = state.servers.active.get(&call.server) else {
-            return Err(self.unknown_server(caller, &call.server).await.into());
+            return Err(Box::pin(self.unknown_server(caller, &call.server)).await.into());
         };
         self.check_tool_name(call)?;
         if !self.children.has_listed(&call.server, caller.principal(), &call.tool) {
-            self.check_before_start(&state, server, call, caller).await?;
+            Box::pin(self.check_before_start(&state, server, call, caller)).await?;
         }
 
         let child = self.children.lease(&call.server, caller.principal(), options).await?;

@@ -43,6 +43,7 @@ impl Gateway {
             masker: &self.settings.masker,
             can_confirm: caller.confirmer.is_able(),
             answers,
+            with_advice: true,
             sandbox: None,
             sandbox_digest: None,
         }
@@ -66,6 +67,7 @@ impl Gateway {
         let consent = allowed.and_then(|evaluation| Consent::read(evaluation.request.view().get("context")?));
         let inputs = DecisionInputs {
             history,
+            with_advice: false,
             ..self.inputs(transaction, caller, Answers::None)
         };
         let decision = shadow.shadow(inputs, &consent.unwrap_or_default(), decide);

@@ -58,14 +58,14 @@ impl Gateway {
         let pool = if is_large { Pool::Bulk } else { Pool::General };
         let gateway = self.clone();
         let caller = caller.clone();
-        pool.run(async move {
+        let work = async move {
             match tool {
                 GatewayTool::Discover => gateway.discover(arguments.view(), &caller).await,
                 GatewayTool::Call => gateway.call(arguments, &caller).await,
                 GatewayTool::Run => gateway.run(arguments.view(), &caller).await,
             }
-        })
-        .await
+        };
+        Box::pin(pool.run(work)).await
     }
 }
 

@@ -101,12 +101,14 @@ impl Gateway {
         let children = Children::new(settings.children.clone(), settings.masker.clone(), catalog.clone());
         children.configure(&state.servers.active);
         let places = &settings.places;
+        let in_flight = TaskTracker::new();
         let ledger = Ledger::new(ledger::Settings {
             store: ledger::store_at(&places.ledger, Some(&places.state), settings.rotate_size),
             sync_always: settings.sync_always,
             record_args: settings.record_args,
             keep_content: settings.keep_content,
             masker: settings.masker.clone(),
+            calls: in_flight.clone(),
         });
         Arc::new(Self {
             mask_guard: MaskGuard::new(&settings.places.cache()),
@@ -118,7 +120,7 @@ impl Gateway {
             children,
             views: ViewCache::default(),
             call_permits: Semaphore::new(CALLS_IN_FLIGHT),
-            in_flight: TaskTracker::new(),
+            in_flight,
             waiting: AtomicUsize::new(0),
             waiting_bytes: Semaphore::new(WAITING_BYTES),
             suspended: SuspendedCalls::new(),

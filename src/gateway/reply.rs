@@ -1,8 +1,9 @@
 //! Tool results, as a client gets them. Every one has been masked.
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::confirm::Question;
+use crate::core::digest::Digest;
 use crate::core::json::{Json, JsonBuf, Kind, word};
 use crate::core::text;
 use crate::ledger::{DecisionRef, ResultDigest};
@@ -115,24 +116,32 @@ impl Reply {
         let structured = structured.and_then(Json::present);
         let needs_wrapping = |structured: &Json<'_>| objects_only && structured.kind() != Kind::Object;
         let changes = [
-            ("content", changed_content(content, structured, &self.restarted)),
+            (
+                "content",
+                content.is_some(),
+                changed_content(content, structured, &self.restarted),
+            ),
             (
                 "structuredContent",
+                true,
                 structured
                     .filter(needs_wrapping)
                     .map(|value| JsonBuf::object([("result", value)])),
             ),
             (
                 "_meta",
+                meta.is_some(),
                 self.decision
                     .map(|decision| with_our_meta(meta, &decision, &self.restarted)),
             ),
         ];
         let mut result = result;
-        for (key, value) in changes {
-            if let Some(value) = value {
-                result = result.view().with(key, Some(value.view()));
-            }
+        for (key, is_there, value) in changes {
+            result = match value {
+                Some(value) if is_there => result.view().with(key, Some(value.view())),
+                Some(value) => result.with_new(key, value.view()),
+                None => result,
+            };
         }
         result
     }
@@ -160,7 +169,15 @@ fn changed_content(content: Option<Json<'_>>, structured: Option<Json<'_>>, rest
 
 /// Whatever a child put under our keys is replaced, so that it cannot point a caller at another record.
 fn with_our_meta(childs: Option<Json<'_>>, decision: &DecisionRef, restarted: &[String]) -> JsonBuf {
-    let record = JsonBuf::of(&json!({"seq": decision.position.seq, "hash": decision.position.hash}));
+    #[derive(Serialize)]
+    struct Record<'a> {
+        seq: u64,
+        hash: &'a Digest,
+    }
+    let record = JsonBuf::of(&Record {
+        seq: decision.position.seq,
+        hash: &decision.position.hash,
+    });
     let meta = childs
         .unwrap_or(Json::EMPTY_OBJECT)
         .with(RECORD_KEY, Some(record.view()));

@@ -1,11 +1,14 @@
 //! Sealing records: giving each its place in the chain, its canonical text and its hash.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
-use crate::core::chain::{ChainHead, SealedRecord, hash_member, record_hash, split_at_hash};
+use crate::core::chain::{ChainHead, SealedRecord, hash_member, record_hash};
 use crate::core::digest::Digest;
-use crate::core::json::JsonBuf;
+use crate::core::json::{Json, JsonBuf, Kind};
 use crate::core::limits::{LEDGER_LINE_BYTES, MIB};
+use crate::core::record::{Decision, Record};
 use crate::core::timestamp::Timestamp;
 
 /// Lines that follow a known head, and are appended together.
@@ -13,11 +16,16 @@ pub struct Batch {
     start: ChainHead,
     end: ChainHead,
     lines: String,
+    /// Where the hash of the last record is written in `lines`.
+    hash_offset: usize,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the record is over the limit of {} MiB", LEDGER_LINE_BYTES / MIB)]
 pub struct RecordTooLarge;
+
+/// Enough for most records, so that the text is not moved as it grows.
+const RECORD_BYTES: usize = 768;
 
 /// A record without its `hash`.
 #[derive(Serialize)]
@@ -35,28 +43,54 @@ impl Batch {
             start: head.clone(),
             end: head,
             lines: String::new(),
+            hash_offset: 0,
         }
     }
 
-    /// Adds a [`Record`](crate::core::record::Record), and gives its `seq` and `hash`. The canonical form is made once,
-    /// and is both what is hashed and, with the hash put in, what is stored.
+    /// Adds a [`Record`], and gives its `seq` and `hash`.
     pub fn push(&mut self, record: &impl Serialize, timestamp: &Timestamp) -> Result<(u64, Digest), RecordTooLarge> {
+        self.seal(record, None, timestamp)
+    }
+
+    /// [`Self::push`], for a decision of this process. The gate has made its request canonical, so that is only copied.
+    pub fn push_decision(
+        &mut self,
+        mut decision: Box<Decision>,
+        timestamp: &Timestamp,
+    ) -> Result<(u64, Digest), RecordTooLarge> {
+        let request = decision.request.take();
+        debug_assert!(request.iter().all(|it| it.view().canonical().json == *it));
+        self.seal(&Record::Decision(decision), request.as_ref(), timestamp)
+    }
+
+    /// The canonical form is made once, and is both what is hashed and, with the hash put in, what is stored.
+    fn seal(
+        &mut self,
+        record: &impl Serialize,
+        request: Option<&JsonBuf>,
+        timestamp: &Timestamp,
+    ) -> Result<(u64, Digest), RecordTooLarge> {
         let seq = self.end.next_seq;
-        let canonical = JsonBuf::of(&Unhashed {
-            record,
-            prev: &self.end.hash,
-            seq,
-            timestamp,
-        })
-        .view()
-        .canonical()
-        .json;
-        let (before, after) = split_at_hash(canonical.view());
+        let fields = JsonBuf::with_capacity_of(
+            RECORD_BYTES,
+            &Unhashed {
+                record,
+                prev: &self.end.hash,
+                seq,
+                timestamp,
+            },
+        );
+        let (text, hash_at) = canonical_record(fields.view(), request.map(JsonBuf::view));
+        let (before, after) = text.split_at(hash_at);
         let hash = record_hash(before, after);
-        let line = [before, &hash_member(hash.as_str()), after, "\n"];
-        if line.iter().map(|part| part.len()).sum::<usize>() > LEDGER_LINE_BYTES {
+        let member = hash_member(hash.as_str());
+        let line = [before, &member, after, "\n"];
+        let length = line.iter().map(|part| part.len()).sum();
+        if length > LEDGER_LINE_BYTES {
             return Err(RecordTooLarge);
         }
+        self.hash_offset = self.lines.len() + before.len() + r#""hash":""#.len();
+        self.lines.reserve(length);
         self.lines.extend(line);
         self.end = ChainHead {
             next_seq: seq + 1,
@@ -67,12 +101,16 @@ impl Batch {
 
     /// Adds a `record` that follows, with the very `line` in which another store has it.
     pub fn push_sealed(&mut self, line: &str, record: &SealedRecord) {
+        self.hash_offset = self.lines.len() + line.rfind(record.hash.as_str()).unwrap_or(0);
         self.lines.extend([line, "\n"]);
         self.end = ChainHead::after(record);
     }
 
     /// Adds the records of `next`, which follows this batch.
     pub fn extend(&mut self, next: &Self) {
+        if !next.lines.is_empty() {
+            self.hash_offset = self.lines.len() + next.hash_offset;
+        }
         self.lines += &next.lines;
         self.end = next.end.clone();
     }
@@ -87,8 +125,46 @@ impl Batch {
         &self.end
     }
 
+    /// Where that head's hash is written in the lines.
+    pub fn hash_offset(&self) -> usize {
+        self.hash_offset
+    }
+
     /// One record to a line.
     pub fn lines(&self) -> &str {
         &self.lines
     }
+}
+
+/// The canonical text of a record that has these `fields` and this `request`, and the offset at which its `hash` belongs.
+///
+/// `fields` is as `serde_json` has written it, so its strings are canonical already. Its keys are ASCII, and so sort as bytes.
+fn canonical_record(fields: Json<'_>, request: Option<Json<'_>>) -> (String, usize) {
+    let mut members = Vec::with_capacity(32);
+    members.extend(fields.pairs().map(|(key, value)| {
+        let text = match value.kind() {
+            Kind::Array | Kind::Object => Cow::Owned(value.canonical().json.into_text()),
+            Kind::Number if value.as_u64().is_none() => Cow::Owned(value.canonical().json.into_text()),
+            Kind::Number | Kind::String | Kind::Bool | Kind::Null => Cow::Borrowed(value.text()),
+        };
+        (key.text(), text)
+    }));
+    members.extend(request.map(|request| (r#""request""#, request.text().into())));
+    members.sort_unstable_by(|(a, _), (b, _)| a.bytes().cmp(b.bytes()));
+
+    let mut text = String::with_capacity(fields.text().len() + request.map_or(0, |it| it.text().len()) + 16);
+    text.push('{');
+    let mut hash_at = text.len();
+    for (key, value) in members {
+        text.push_str(key);
+        text.push(':');
+        text.push_str(&value);
+        text.push(',');
+        if key.bytes().lt(r#""hash""#.bytes()) {
+            hash_at = text.len();
+        }
+    }
+    text.pop();
+    text.push('}');
+    (text, hash_at)
 }

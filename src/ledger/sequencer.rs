@@ -14,6 +14,7 @@ use std::task::Poll;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use super::batch::Batch;
 use super::store::{Generation, Store, StoreError, TURN_TIMEOUT, Turn};
@@ -54,6 +55,7 @@ pub struct Position {
 
 pub struct Sequencer {
     store: Arc<dyn Store>,
+    calls: TaskTracker,
     queue: Mutex<Queue>,
     state: Mutex<State>,
 }
@@ -100,8 +102,14 @@ pub struct Draft {
 
 impl Sequencer {
     pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
+        Self::for_calls(store, TaskTracker::new())
+    }
+
+    /// `calls` counts the calls in flight, which may bring work.
+    pub fn for_calls(store: Arc<dyn Store>, calls: TaskTracker) -> Arc<Self> {
         Arc::new(Self {
             store,
+            calls,
             queue: Mutex::default(),
             state: Mutex::default(),
         })
@@ -110,8 +118,11 @@ impl Sequencer {
     pub async fn submit(self: &Arc<Self>, work: Work) -> Result<Position, StoreError> {
         let (reply, position) = oneshot::channel();
         let id = self.queue().push(work, reply);
-        // The other calls that are ready get this far too. The first to come back appends for all.
-        yield_in_order().await;
+        // The other calls that are ready get this far too, and the first to come back appends for all. A call that is alone
+        // goes straight on, since yielding would wake another thread for nothing.
+        if self.calls.len() != 1 {
+            yield_in_order().await;
+        }
         self.start_draining();
         let mut position = pin!(answer(position));
         match timeout(TURN_TIMEOUT, &mut position).await {
@@ -271,7 +282,8 @@ impl Sequencer {
                         draft.policies.push(policy.digest.clone());
                     }
                 }
-                Record::Decision(decision)
+                let (seq, hash) = draft.batch.push_decision(decision, now)?;
+                return Ok(Position { seq, hash, generation });
             }
             Work::Outcome { mut outcome, decision } if decision.generation == generation => {
                 outcome.call = Some(decision.seq);

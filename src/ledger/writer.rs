@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
 
 use super::attempt::{Attempt, Completion, DecisionRef, RecordBuilder, RepeatedNames};
 use super::content::{SaltedArguments, keep_result};
@@ -34,6 +35,8 @@ pub struct Settings {
     pub record_args: bool,
     pub keep_content: bool,
     pub masker: Masker,
+    /// Counts the calls in flight.
+    pub calls: TaskTracker,
 }
 
 pub struct Ledger {
@@ -90,6 +93,7 @@ impl Ledger {
             record_args,
             keep_content,
             masker,
+            calls,
         }: Settings,
     ) -> Self {
         let instance = format!(
@@ -102,7 +106,7 @@ impl Ledger {
             keep_content,
             instance,
         };
-        let sequencer = Sequencer::new(store.clone());
+        let sequencer = Sequencer::for_calls(store.clone(), calls);
         Self {
             requests: Requests::new(store.clone(), sequencer.clone()),
             history: HistoryTurns::new(store.clone(), sequencer.clone()),

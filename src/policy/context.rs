@@ -83,18 +83,21 @@ impl Requester {
             Target::Call { step_of, .. } => step_of.as_ref(),
             Target::Run(_) => None,
         };
-        JsonBuf::of(&Context {
-            allow_writes: self.allow_writes,
-            args,
-            method: step_of.map(|method| Reference {
-                uid: Uid::new("Method", &method.name),
-            }),
-            now: Extension::Call {
-                arg: now.as_str().into(),
-                r#fn: "datetime".into(),
+        JsonBuf::with_capacity_of(
+            256,
+            &Context {
+                allow_writes: self.allow_writes,
+                args,
+                method: step_of.map(|method| Reference {
+                    uid: Uid::new("Method", &method.name),
+                }),
+                now: Extension::Call {
+                    arg: now.as_str().into(),
+                    r#fn: "datetime".into(),
+                },
+                sandbox: target.tool().and_then(|tool| tool.sandbox),
+                transport: self.transport,
             },
-            sandbox: target.tool().and_then(|tool| tool.sandbox),
-            transport: self.transport,
-        })
+        )
     }
 }

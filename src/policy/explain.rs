@@ -82,6 +82,26 @@ pub enum MissingArguments {
     ReadByPolicy(Vec<String>),
 }
 
+impl Explanation {
+    /// One that says only which policies decided.
+    pub(super) fn bare(requester: &Requester, target: Target, denial: Authorization) -> Self {
+        Self {
+            principal: requester.principal.name.clone(),
+            target,
+            cause: match denial.result {
+                AuthorizationResult::Error => DenialCause::EvaluationError,
+                _ if denial.reasons.is_empty() => DenialCause::NoPermit,
+                _ => DenialCause::Forbidden { reasons: Vec::new() },
+            },
+            policies: denial.reasons,
+            missing: None,
+            not_held: None,
+            deciding: Vec::new(),
+            usage: None,
+        }
+    }
+}
+
 impl Policy {
     /// `call` is the arguments of the denied call, and its tool's definition if one can be trusted.
     pub(super) fn explain(

@@ -115,6 +115,8 @@ pub struct DecisionInputs<'a> {
     /// Whether the caller's client can ask its user.
     pub can_confirm: bool,
     pub answers: Answers<'a>,
+    /// Whether a denial says what would help, which takes longer to work out than the decision.
+    pub with_advice: bool,
     /// What the sandbox of a call's server leaves open, and for the record, the digest of its profile.
     pub sandbox: Option<SandboxFacts>,
     pub sandbox_digest: Option<&'a Digest>,
@@ -352,7 +354,11 @@ impl Policy {
         };
         let call = (question.args.json(), question.trusted_definition);
         let target = question.entities.target;
-        let explanation = self.explain(inputs.requester, target, &posed.slice, denial, Some(call));
+        let explanation = if inputs.with_advice {
+            self.explain(inputs.requester, target, &posed.slice, denial, Some(call))
+        } else {
+            Explanation::bare(inputs.requester, target, denial)
+        };
         Denial::ByPolicy {
             evaluation: Box::new(evaluation),
             explanation: Box::new(Explanation {
@@ -391,15 +397,23 @@ impl Question<'_> {
     }
 }
 
-/// The request as the ledger holds it.
+/// The request as the ledger holds it, in canonical form. The `entities` are written in that form.
 pub(super) fn request_json(entities: &EntitiesJson, context: Json<'_>) -> JsonBuf {
-    JsonBuf::object([
-        ("action", entities.action.view()),
-        ("context", context),
-        ("entities", entities.entities.view()),
-        ("principal", entities.principal.view()),
-        ("resource", entities.resource.view()),
-    ])
+    let context = context.canonical().json;
+    let parts = [
+        r#"{"action":"#,
+        entities.action.text(),
+        r#","context":"#,
+        context.text(),
+        r#","entities":"#,
+        entities.entities.text(),
+        r#","principal":"#,
+        entities.principal.text(),
+        r#","resource":"#,
+        entities.resource.text(),
+        "}",
+    ];
+    JsonBuf::unchecked(parts.concat())
 }
 
 impl From<ArgumentError> for Denial {

@@ -118,6 +118,7 @@ impl Case {
             consent: &consent,
             args,
             already_parsed: &[],
+            with_advice: true,
         };
         let explain = |subject: TrialTarget<'_>, definition| Explained {
             result: subject.decide(policy, trial),

@@ -13,6 +13,7 @@ pub mod pack;
 pub mod pins;
 mod rebuilt;
 pub mod replay;
+mod stand_ins;
 pub mod starter;
 pub mod suggest;
 mod testing;

@@ -10,18 +10,17 @@ use serde::Serialize;
 use super::history::{self, Argument, PastRequest, Range};
 use super::inventory::Inventory;
 use super::rebuilt::RebuiltHistory;
-use super::trial::{self, Trial, TrialTarget};
+use super::stand_ins::StandIns;
+use super::trial::{Trial, TrialTarget};
 use crate::core::approval::consent::Consent;
 use crate::core::error::Result;
 use crate::core::history::amount::Additions;
 use crate::core::json::JsonBuf;
-use crate::core::policy::entities::{Effect, Pin, Target, ToolEntity};
-use crate::core::policy::folder::SERVERS_FILE;
+use crate::core::policy::entities::{Pin, Target};
 use crate::core::policy::protocol_tool::ProtocolTool;
 use crate::core::text::quoted;
 use crate::ledger::Store;
 use crate::policy::{Policy, Ruling, ServerFacts};
-use crate::tool::Tool;
 
 /// How many records of each group are named.
 const EXAMPLES: usize = 5;
@@ -69,12 +68,14 @@ pub fn replay(ledger: &dyn Store, range: &Range, candidate: &Policy, inventory: 
     let mut summary = Replayed::default();
     let mut groups = BTreeMap::<_, (u64, Vec<u64>)>::new();
     let mut rebuilt = RebuiltHistory::default();
+    let stand_ins = StandIns::new(candidate);
     summary.skipped = history::each_request(ledger, range, candidate.tallies.is_some(), |past| {
         let replayer = Replayer {
             past,
             candidate,
             inventory,
             rebuilt: &rebuilt,
+            stand_ins: &stand_ins,
         };
         let Judgement { change, additions } = replayer.judgement()?;
         if let Some(tallies) = &candidate.tallies {
@@ -122,6 +123,7 @@ struct Replayer<'a> {
     candidate: &'a Policy,
     inventory: &'a Inventory,
     rebuilt: &'a RebuiltHistory,
+    stand_ins: &'a StandIns<'a>,
 }
 
 struct Judgement {
@@ -144,6 +146,7 @@ impl Replayer<'_> {
             candidate,
             inventory,
             rebuilt,
+            stand_ins,
         } = self;
         if past.snapshot.digest == candidate.snapshot().digest && rebuilt.agrees_with(past) {
             return Ok(Judgement {
@@ -151,6 +154,8 @@ impl Replayer<'_> {
                 additions: Some(past.decision.tallies.clone().unwrap_or_default()),
             });
         }
+        let args = self.arguments()?;
+        let judge = |possible: &[TrialTarget<'_>]| self.judge(possible, args.as_ref());
         let vetted = self.vetted();
         match &past.entities.target {
             Target::Call { tool: entity, step_of } => {
@@ -165,16 +170,23 @@ impl Replayer<'_> {
                 };
                 let protocol_tool = ProtocolTool::named(&entity.name).filter(|_| past.decision.protocol_tool);
                 if let Some(tool) = protocol_tool.and_then(ProtocolTool::definition) {
-                    return self.judge(&[call(tool)]);
+                    return judge(&[call(tool)]);
                 }
                 let pinned = candidate.folder.fixed_definition(&entity.server, &entity.name);
                 let digest = past.decision.tool_digest.as_ref();
                 let mut known = pinned.into_iter().chain(inventory.tool(&entity.server, &entity.name));
                 if let Some(tool) = known.find(|tool| Some(&tool.digest) == digest) {
-                    return self.judge(&[call(tool)]);
+                    return judge(&[call(tool)]);
                 }
-                let stand_ins = self.stand_ins(entity, &vetted)?;
-                self.judge(
+                // Which parameters the tool has can matter only for an argument that has not been vetted.
+                let is_unvetted =
+                    |name: &str| candidate.declared.fields.contains_key(name) && !vetted.iter().any(|it| it == name);
+                let may_have_decoys = args
+                    .as_ref()
+                    .ok()
+                    .is_none_or(|args| args.json.view().members().any(|(name, _)| is_unvetted(&name)));
+                let stand_ins = stand_ins.of(past, entity, may_have_decoys.then_some(vetted))?;
+                judge(
                     &stand_ins
                         .iter()
                         .chain(pinned.filter(|_| digest.is_none()))
@@ -189,8 +201,8 @@ impl Replayer<'_> {
                     .get(&method.name)
                     .filter(|known| Some(&known.digest) == past.decision.method_digest.as_ref())
                 {
-                    Some(known) => self.judge(&[run(known.parameters().as_deref())]),
-                    None => self.judge(&[run(None), run(Some(&vetted))]),
+                    Some(known) => judge(&[run(known.parameters().as_deref())]),
+                    None => judge(&[run(None), run(Some(&vetted))]),
                 }
             }
         }
@@ -210,33 +222,6 @@ impl Replayer<'_> {
             .filter(|_| was_checked)
             .map(|(name, _)| name.into_owned())
             .collect()
-    }
-
-    /// Every kind of definition that could have given the recorded facts.
-    fn stand_ins(&self, entity: &ToolEntity, vetted: &[String]) -> Result<Vec<Tool>> {
-        // Of the servers.json then in force the record has only a digest, and that file outranks the hints.
-        let was_stated = match self.past.snapshot.data.get(SERVERS_FILE) {
-            None => false,
-            then if then == self.candidate.snapshot().data.get(SERVERS_FILE) => self
-                .candidate
-                .folder
-                .stated_effect(&entity.server, &entity.name)
-                .is_some(),
-            Some(_) => entity.facts.effect != Effect::Unknown,
-        };
-        let fits = |&(effect, destructive): &(Effect, bool)| {
-            let facts = entity.facts;
-            self.past.decision.tool_digest.is_none()
-                || (was_stated || effect == facts.effect)
-                    && (facts.effect == Effect::Read || destructive == facts.destructive)
-        };
-        let hints = [Effect::Read, Effect::Write, Effect::Unknown]
-            .into_iter()
-            .flat_map(|effect| [(effect, true), (effect, false)]);
-        let with_parameters = |(effect, destructive)| {
-            [None, Some(vetted)].map(|parameters| trial::stand_in(&entity.name, effect, destructive, parameters))
-        };
-        hints.filter(fits).flat_map(with_parameters).collect()
     }
 
     /// The arguments that the candidate reads, or else the names of those that the record lacks.
@@ -276,7 +261,7 @@ impl Replayer<'_> {
         })
     }
 
-    fn judge(&self, possible: &[TrialTarget<'_>]) -> Result<Judgement> {
+    fn judge(&self, possible: &[TrialTarget<'_>], args: Result<&KnownArguments, &Vec<&String>>) -> Result<Judgement> {
         let Self {
             past,
             candidate,
@@ -284,8 +269,8 @@ impl Replayer<'_> {
             ..
         } = self;
         let doubts = rebuilt.doubts_for(past, candidate)?;
-        let why_not_known = match self.arguments()? {
-            Ok(args) if doubts.is_empty() => return Ok(self.judge_with(possible, &args)),
+        let why_not_known = match args {
+            Ok(args) if doubts.is_empty() => return Ok(self.judge_with(possible, args)),
             Ok(_) => format!(
                 "the candidate reads the tally {}, and what earlier calls add to that is not known",
                 quoted(doubts)
@@ -319,6 +304,7 @@ impl Replayer<'_> {
             consent: &past.consent,
             args: args.json.view(),
             already_parsed: &args.already_parsed,
+            with_advice: false,
         };
         let results: Vec<_> = possible
             .iter()

@@ -44,6 +44,8 @@ pub struct Trial<'a> {
     pub args: Json<'a>,
     /// Those of `args` that are given as a record shows them.
     pub already_parsed: &'a [String],
+    /// Whether a denial says what would help.
+    pub with_advice: bool,
 }
 
 /// What the gate said.
@@ -75,6 +77,7 @@ impl TrialTarget<'_> {
             } else {
                 Answers::Assumed(consent)
             },
+            with_advice: trial.with_advice,
             sandbox: match self {
                 Self::Call { server, .. } => server.sandbox,
                 Self::Run { .. } => None,

@@ -21,6 +21,8 @@ pub struct Finder {
     starts: [bool; 256],
     /// Whether some value has a space, which a form writes as `+`.
     has_space: bool,
+    /// The length of the shortest value.
+    shortest: usize,
 }
 
 /// One occurrence of a value.
@@ -67,17 +69,30 @@ impl Finder {
             .filter_map(|value| value.as_bytes().rchunks(INDEXED_BYTES).next());
         Some(Self {
             endings: AhoCorasick::new(endings).ok()?,
+            shortest: values.iter().map(String::len).min().unwrap_or_default(),
             values,
             starts,
             has_space,
         })
     }
 
+    /// Whether some value may occur in `text`. If not, it occurs in no part of it either.
+    pub fn may_occur_in(&self, text: &str) -> bool {
+        self.has_escapes(text.as_bytes()) || self.endings.is_match(text)
+    }
+
+    fn has_escapes(&self, bytes: &[u8]) -> bool {
+        memchr::memchr2(b'%', b'\\', bytes).is_some() || self.has_space && bytes.contains(&b'+')
+    }
+
     /// Gives every occurrence to `each`, overlapping ones too, in no fixed order.
     pub fn find<'a>(&'a self, text: &str, mut each: impl FnMut(Found<'a>)) {
         let bytes = text.as_bytes();
-        let has_escapes = memchr::memchr2(b'%', b'\\', bytes).is_some() || self.has_space && bytes.contains(&b'+');
-        if !has_escapes {
+        // No escape is shorter than what it stands for.
+        if bytes.len() < self.shortest {
+            return;
+        }
+        if !self.has_escapes(bytes) {
             for found in self.endings.find_overlapping_iter(text) {
                 let end = found.end();
                 if let Some(value) = self.values.get(found.pattern().as_usize())

@@ -160,12 +160,20 @@ impl KnownSecrets {
     /// Gives `each` every occurrence in `text`. `None` if there is no telling.
     fn find<'a>(&'a self, text: &str, each: impl FnMut(Found<'a>)) -> Option<()> {
         if !self.places.is_empty() {
-            self.finder
-                .get_or_init(|| Finder::new(self.places.keys().cloned()))
-                .as_ref()?
-                .find(text, each);
+            self.finder()?.find(text, each);
         }
         Some(())
+    }
+
+    fn finder(&self) -> Option<&Finder> {
+        self.finder
+            .get_or_init(|| Finder::new(self.places.keys().cloned()))
+            .as_ref()
+    }
+
+    /// One pass over the text clears most JSON, at less cost than a search in each of its strings.
+    fn may_occur_in(&self, json: Json<'_>) -> bool {
+        !self.places.is_empty() && self.finder().is_none_or(|finder| finder.may_occur_in(json.text()))
     }
 
     /// The values that occur in `json`, whether or not they would be masked there.
@@ -201,7 +209,7 @@ impl KnownSecrets {
     }
 
     pub fn mask_json(&self, json: Json<'_>, redact_patterns: bool, wanted: impl Fn(&str) -> bool) -> Option<JsonBuf> {
-        if self.places.is_empty() && !redact_patterns {
+        if !redact_patterns && !self.may_occur_in(json) {
             return None;
         }
         json.rewrite(|text, previous| {

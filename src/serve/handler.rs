@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{Implementation, ProgressNotificationParam, ProgressToken, RequestMetaObject};
+use rmcp::model::{
+    ClientRequest, Implementation, ProgressNotificationParam, ProgressToken, RequestId, RequestMetaObject,
+};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer, Service};
 use tokio_util::sync::CancellationToken;
@@ -55,18 +57,26 @@ impl Handler {
     pub async fn handle(&self, request: Request, client: ClientContext) -> Result<JsonBuf, ErrorData> {
         match request.body {
             RequestBody::ToolCall(call) => self.call_tool(call, &request.meta, client).await,
-            RequestBody::Other(other) => {
-                let mut context = RequestContext::new(request.id, self.peer.clone());
-                context.ct = client.cancel;
-                context.meta = request.meta;
-                let service = OtherRequests {
-                    gateway: self.gateway.clone(),
-                    requester: client.requester,
-                };
-                // Boxed, so that the task of every tool call need not have room for it.
-                Ok(JsonBuf::of(&Box::pin(service.handle_request(*other, context)).await?))
-            }
+            // Boxed, so that the task of every tool call need not have room for it.
+            RequestBody::Other(other) => Box::pin(self.other(other, request.id, request.meta, client)).await,
         }
+    }
+
+    async fn other(
+        &self,
+        request: Box<ClientRequest>,
+        id: RequestId,
+        meta: RequestMetaObject,
+        client: ClientContext,
+    ) -> Result<JsonBuf, ErrorData> {
+        let mut context = RequestContext::new(id, self.peer.clone());
+        context.ct = client.cancel;
+        context.meta = meta;
+        let service = OtherRequests {
+            gateway: self.gateway.clone(),
+            requester: client.requester,
+        };
+        Ok(JsonBuf::of(&service.handle_request(*request, context).await?))
     }
 
     async fn call_tool(

@@ -10,7 +10,7 @@ use crate::core::chain::ChainHead;
 use crate::core::json::Json;
 use crate::core::policy::snapshot::PolicySnapshot;
 use crate::core::tlog::trust::Trust;
-use crate::core::verify::{Expectations, verify};
+use crate::core::verify::{Expectations, Nobody, verify};
 use crate::ledger::{Batch, Export, Ledger, Settings, store_at};
 
 const TRUST_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/stored/witnessed/trust.txt");
@@ -25,7 +25,7 @@ pub fn readers(bytes: &[u8]) {
         trust: Some(&trust),
         ..Expectations::default()
     };
-    verify(&[file], expected).unwrap();
+    verify(&[file], expected, &mut Nobody).unwrap();
     let _ = Trust::read(file);
     export_and_verify(file, out);
 
@@ -35,6 +35,7 @@ pub fn readers(bytes: &[u8]) {
         record_args: false,
         keep_content: false,
         masker: Default::default(),
+        calls: Default::default(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -63,7 +64,7 @@ fn export_and_verify(ledger: &Path, out: &Path) {
     .run()
     .is_ok()
     {
-        verify(&[out], Expectations::default()).unwrap();
+        verify(&[out], Expectations::default(), &mut Nobody).unwrap();
     }
 }
 

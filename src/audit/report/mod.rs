@@ -13,13 +13,69 @@ use std::path::Path;
 
 pub use self::page::STYLE;
 use self::summary::Summary;
+use super::entry::Entry;
+use super::join::Join;
+use crate::core::chain::SealedRecord;
 use crate::core::error::Result;
-use crate::core::verify::Verification;
+use crate::core::json::Json;
+use crate::core::policy::snapshot::PolicySnapshot;
+use crate::core::record::Record;
+use crate::core::verify::{Observer, Verification};
 use crate::disk;
 
-/// Writes the page to `out`. `verification` is what verifying that same `bundle` gave.
-pub fn write_report(bundle: &Path, verification: &Verification, out: &Path) -> Result<()> {
-    let summary = Summary::read(bundle, verification)?;
-    let name = bundle.file_name().unwrap_or_default().to_string_lossy();
-    disk::replace(out, page::page(&name, verification, &summary).into_string().as_bytes())
+/// It adds up a bundle while the verifier reads it, so the page shows the very records that the verdict is about.
+#[derive(Default)]
+pub struct Report {
+    summary: Summary,
+    join: Join,
+}
+
+impl Report {
+    /// Writes the page to `out`. `verification` is the one that this report has observed.
+    pub fn write(mut self, bundle: &Path, verification: &Verification, out: &Path) -> Result<()> {
+        self.join.end();
+        self.add_joined();
+        let name = bundle.file_name().unwrap_or_default().to_string_lossy();
+        disk::replace(
+            out,
+            page::page(&name, verification, &self.summary).into_string().as_bytes(),
+        )
+    }
+
+    /// Takes in what a line of `bytes` gave.
+    fn take(&mut self, entry: Result<Entry>, bytes: usize) {
+        match entry {
+            Ok(Entry::Attempt(row)) => self.join.attempt(row, bytes),
+            Ok(Entry::Outcome(row)) => self.join.outcome(row),
+            Ok(Entry::Recovery { orphan: Some(row), .. }) => self.join.outcome(*row),
+            Ok(Entry::Recovery { orphan: None, .. } | Entry::Answer(..) | Entry::Erasure(..)) => {}
+            Ok(Entry::Policy(snapshot)) => self.policy(&snapshot),
+            Ok(Entry::Unknown(_)) | Err(_) => self.summary.unreadable += 1,
+        }
+        self.add_joined();
+    }
+
+    fn add_joined(&mut self) {
+        for row in self.join.rows() {
+            self.summary.add(&row);
+        }
+    }
+}
+
+impl Observer for Report {
+    fn start(&mut self) {
+        *self = Self::default();
+    }
+
+    fn policy(&mut self, snapshot: &PolicySnapshot) {
+        self.summary.policies.add(snapshot);
+    }
+
+    fn record(&mut self, sealed: &SealedRecord, record: Record) {
+        self.take(Entry::of(sealed, record), sealed.json().text().len());
+    }
+
+    fn other(&mut self, line: Json<'_>) {
+        self.take(Entry::read(line), line.text().len());
+    }
 }

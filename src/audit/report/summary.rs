@@ -1,26 +1,17 @@
 //! What a bundle's records add up to. Totals count every record; lists stop at a limit.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use time::UtcDateTime;
 
 use super::chart::Timeline;
 use super::policies::Policies;
 use super::tallies::Tallies;
-use crate::audit::entry::Entry;
-use crate::audit::join::Join;
 use crate::audit::row::{Row, to_the_second};
-use crate::core::bundle::error::BundleError;
-use crate::core::bundle::original::OriginalEntry;
-use crate::core::bundle::read::{Part, read_bundle};
-use crate::core::chain::{ChainHead, SealedRecord};
-use crate::core::error::{Error, Result};
-use crate::core::json::{Json, JsonBuf, word};
+use crate::core::json::{JsonBuf, word};
 use crate::core::policy::entities::{Effect, SandboxFacts};
 use crate::core::record::{Status, Verdict};
 use crate::core::text::cut;
-use crate::core::verify::Verification;
 
 const LISTED: usize = 250;
 /// Distinct names in one table.
@@ -86,71 +77,7 @@ pub struct Counts {
 }
 
 impl Summary {
-    /// Reads as much of the bundle as can be read.
-    ///
-    /// This is a second pass over the file, so its records are hashed again: under a good verdict, the page shows only
-    /// records that lead to the verified head.
-    pub fn read(path: &Path, verification: &Verification) -> Result<Self> {
-        let mut summary = Self::default();
-        let mut join = Join::default();
-        let mut head = ChainHead::default();
-        let mut is_intact = true;
-        let read = read_bundle(path, |part| {
-            match part {
-                Part::Manifest(manifest) => head = manifest.start(),
-                Part::Policy(snapshot) => summary.policies.add(&snapshot),
-                Part::Record(json) => match SealedRecord::read(json) {
-                    Ok(record) => {
-                        is_intact &= head.advance(&record).is_ok();
-                        summary.take(&mut join, record.json());
-                    }
-                    Err(_) => {
-                        is_intact = false;
-                        if let Ok(canonical) = json.unambiguous() {
-                            summary.take(&mut join, canonical.view());
-                        }
-                    }
-                },
-                Part::OriginalEntry(json) => {
-                    let line = json.get("entry").unwrap_or(Json::NULL);
-                    OriginalEntry::link(&mut head, line);
-                    summary.take(&mut join, line);
-                }
-                _ => {}
-            }
-            Ok(())
-        });
-        match read {
-            Ok(_) => {}
-            Err(BundleError::Malformed(_)) => is_intact = false,
-            Err(BundleError::Unreadable(error)) => return Err(error),
-        }
-        if verification.is_ok() && !(is_intact && head.hash.as_str() == verification.findings().head) {
-            let error = Error::new(format!("{} changed while it was read", path.display()));
-            return Err(error.help("report on a file that nothing is writing to"));
-        }
-        join.end();
-        for row in join.rows() {
-            summary.add(&row);
-        }
-        Ok(summary)
-    }
-
-    fn take(&mut self, join: &mut Join, line: Json<'_>) {
-        match Entry::read(line) {
-            Ok(Entry::Attempt(row)) => join.attempt(row, line.text().len()),
-            Ok(Entry::Outcome(row)) => join.outcome(row),
-            Ok(Entry::Recovery { orphan: Some(row), .. }) => join.outcome(*row),
-            Ok(Entry::Recovery { orphan: None, .. } | Entry::Answer(..) | Entry::Erasure(..)) => {}
-            Ok(Entry::Policy(snapshot)) => self.policies.add(&snapshot),
-            Ok(Entry::Unknown(_)) | Err(_) => self.unreadable += 1,
-        }
-        for row in join.rows() {
-            self.add(&row);
-        }
-    }
-
-    fn add(&mut self, row: &Row) {
+    pub fn add(&mut self, row: &Row) {
         if row.is_open() || row.status() == Some(Status::Unknown) {
             self.unknown.add(|| Call::new(row));
         }
@@ -268,10 +195,12 @@ impl<T> List<T> {
 impl Counts {
     fn add(&mut self, name: &str, example: &str) {
         self.total += 1;
-        let name = short(name);
-        if self.names.len() < NAMES || self.names.contains_key(&name) {
-            let entry = self.names.entry(name).or_default();
-            *entry = (entry.0 + 1, short(example));
+        let name = cut(name, NAME_BYTES);
+        if let Some((count, latest)) = self.names.get_mut(&*name) {
+            *count += 1;
+            (*cut(example, NAME_BYTES)).clone_into(latest);
+        } else if self.names.len() < NAMES {
+            self.names.insert(name.into_owned(), (1, short(example)));
         }
     }
 

@@ -50,10 +50,12 @@ impl Json<'_> {
         let mut writer = Writer {
             text: self.0,
             at: 0,
+            copied: 0,
             members: Vec::with_capacity(if self.0.len() > 256 { 32 } else { 0 }),
             done,
         };
         writer.value();
+        writer.catch_up();
         writer.done
     }
 
@@ -68,129 +70,158 @@ impl Canonical {
     }
 }
 
-/// Makes one pass over the text, and goes back only for an object whose keys were out of order.
+/// Makes one pass over the text, and goes back only for an object whose keys were out of order. Most text is canonical
+/// already, so it is passed over, and copied in long runs.
 struct Writer<'a> {
     text: &'a str,
     at: usize,
-    /// The members written so far of each open object: the key, and where the member lies in the output.
+    /// The text from here to `at` belongs in the output as it is, and is not there yet.
+    copied: usize,
+    /// The members passed so far of each open object: the key, and where the member lies in the output.
     members: Vec<(Cow<'a, str>, Range<usize>)>,
     done: Canonical,
 }
 
 impl<'a> Writer<'a> {
-    fn push(&mut self, text: &str) {
-        self.done.json.0.push_str(text);
+    /// The offset in the output that `at` stands for.
+    fn position(&self) -> usize {
+        self.done.json.0.len() + self.at - self.copied
     }
 
-    /// The first byte of the next value, or `None` at the end of the array or object.
+    fn catch_up(&mut self) {
+        let passed = self.text.get(self.copied..self.at).unwrap_or_default();
+        self.done.json.0.push_str(passed);
+        self.copied = self.at;
+    }
+
+    /// Writes `canonical` in place of the next `length` bytes.
+    fn replace(&mut self, length: usize, canonical: &str) {
+        self.catch_up();
+        self.done.json.0.push_str(canonical);
+        self.at += length;
+        self.copied = self.at;
+    }
+
+    /// Goes to the next value, and gives its first byte. `None` at the end of the array or object.
+    #[inline]
     fn peek(&mut self) -> Option<u8> {
-        self.at = scan::skip_separators(self.text.as_bytes(), self.at);
-        self.text
-            .as_bytes()
-            .get(self.at)
-            .copied()
-            .filter(|byte| !matches!(byte, b'}' | b']'))
+        loop {
+            match self.text.as_bytes().get(self.at)? {
+                b',' | b':' => self.at += 1,
+                b' ' | b'\n' | b'\r' | b'\t' => self.drop_white_space(),
+                b'}' | b']' => return None,
+                first => return Some(*first),
+            }
+        }
     }
 
-    fn take(&mut self, end: fn(&[u8], usize) -> usize) -> &'a str {
-        let start = self.at;
-        self.at = end(self.text.as_bytes(), start);
-        self.text.get(start..self.at).unwrap_or_default()
+    fn drop_white_space(&mut self) {
+        let rest = self.text.as_bytes().get(self.at..).unwrap_or_default();
+        self.replace(rest.len() - rest.trim_ascii_start().len(), "");
+    }
+
+    /// The next string or word, given where such a token ends.
+    fn token(&self, end: fn(&[u8], usize) -> usize) -> &'a str {
+        let end = end(self.text.as_bytes(), self.at);
+        self.text.get(self.at..end).unwrap_or_default()
     }
 
     fn value(&mut self) {
         match self.peek() {
             Some(b'{') => self.object(),
             Some(b'[') => self.array(),
-            Some(b'"') => drop(self.string()),
+            Some(b'"') => match scan::canonical_string_end(self.text.as_bytes(), self.at) {
+                Some(end) => self.at = end,
+                None => drop(self.string_with_escapes()),
+            },
             _ => self.word(),
         }
     }
 
     fn word(&mut self) {
-        let word = self.take(scan::word_end);
+        let word = self.token(scan::word_end);
         let digits = word.strip_prefix('-').unwrap_or(word);
-        let integer = word != "-0" && digits.bytes().all(|byte| byte.is_ascii_digit());
-        match if integer { None } else { word.parse::<f64>().ok() } {
-            Some(number) if number.is_finite() => self.push(ryu_js::Buffer::new().format(number)),
-            _ => self.push(word),
+        let is_integer = word != "-0" && digits.bytes().all(|byte| byte.is_ascii_digit());
+        let is_a_name = word.starts_with(['t', 'f', 'n']);
+        match (!is_integer && !is_a_name).then(|| word.parse::<f64>()) {
+            Some(Ok(number)) if number.is_finite() => self.replace(word.len(), ryu_js::Buffer::new().format(number)),
+            _ => self.at += word.len().max(1),
         }
     }
 
-    fn string(&mut self) -> Cow<'a, str> {
-        let rest = self.text.get(self.at..).unwrap_or_default();
-        let length = rest.as_bytes().get(1..).and_then(scan::special).unwrap_or_default();
-        if let Some((plain, literal)) = rest
-            .get(1..=length)
-            .zip(rest.get(..length + 2))
-            .filter(|(_, literal)| literal.ends_with('"'))
-        {
-            self.at += literal.len();
-            self.push(literal);
-            return plain.into();
+    #[inline]
+    fn key(&mut self) -> Cow<'a, str> {
+        match scan::plain_string(self.text, self.at) {
+            Some(plain) => {
+                self.at += plain.len() + 2;
+                plain.into()
+            }
+            None => self.string_with_escapes(),
         }
-        let literal = Json(self.take(scan::string_end));
+    }
+
+    fn string_with_escapes(&mut self) -> Cow<'a, str> {
+        let literal = Json(self.token(scan::string_end));
         let text = literal.exact_str().unwrap_or_else(|| {
             self.done.lone_surrogate = true;
             literal.as_str().unwrap_or_default()
         });
-        self.push(JsonBuf::of(&text).text());
+        self.replace(literal.0.len().max(1), JsonBuf::of(&text).text());
         text
     }
 
     fn array(&mut self) {
         self.at += 1;
-        self.push("[");
-        let mut separator = "";
         while self.peek().is_some() {
-            self.push(std::mem::replace(&mut separator, ","));
             self.value();
         }
         self.at += 1;
-        self.push("]");
     }
 
     fn object(&mut self) {
         self.at += 1;
-        self.push("{");
         let first = self.members.len();
-        let body = self.done.json.0.len();
-        let mut separator = "";
+        let body = self.position();
+        let mut is_sorted = true;
         while self.peek().is_some() {
-            self.push(std::mem::replace(&mut separator, ","));
-            let start = self.done.json.0.len();
-            let key = self.string();
-            self.push(":");
+            let start = self.position();
+            let key = self.key();
             self.value();
-            self.members.push((key, start..self.done.json.0.len()));
+            if let Some((previous, _)) = self.members.get(first..).and_then(<[_]>::last) {
+                is_sorted = is_sorted && order(previous, &key).is_lt();
+            }
+            self.members.push((key, start..self.position()));
         }
-        self.sort(first, body);
+        if !is_sorted {
+            self.sort(first, body);
+        }
         self.members.truncate(first);
         self.at += 1;
-        self.push("}");
     }
 
     /// Puts the members from `first` on in order. In the output they start at `body`.
     fn sort(&mut self, first: usize, body: usize) {
+        self.catch_up();
         let members = self.members.get_mut(first..).unwrap_or_default();
-        if members.is_sorted_by(|a, b| order(&a.0, &b.0).is_lt()) {
-            return;
-        }
         members.sort_by(|a, b| order(&a.0, &b.0));
         let out = &mut self.done.json.0;
-        let unsorted = out.split_off(body);
+        let unsorted = out.split_off(out.floor_char_boundary(body));
         for same_key in members.chunk_by(|a, b| a.0 == b.0) {
             let Some((key, span)) = same_key.last() else { continue };
             if same_key.len() > 1 {
                 self.done.duplicate_key.get_or_insert_with(|| key.to_string());
             }
-            out.push_str(if out.len() > body { "," } else { "" });
-            out.push_str(unsorted.get(span.start - body..span.end - body).unwrap_or_default());
+            if out.len() > body {
+                out.push(',');
+            }
+            let member = span.start.saturating_sub(body)..span.end.saturating_sub(body);
+            out.push_str(unsorted.get(member).unwrap_or_default());
         }
     }
 }
 
 /// The order of UTF-16 units. That of UTF-8 bytes differs only where a character past U+FFFF is the first difference.
+#[inline]
 fn order(a: &str, b: &str) -> Ordering {
     match a.bytes().zip(b.bytes()).find(|(a, b)| a != b) {
         Some((a, b)) if a.max(b) < 0xf0 => a.cmp(&b),

@@ -29,7 +29,16 @@ pub fn special(bytes: &[u8]) -> Option<usize> {
     }
 }
 
+/// The text of the string that opens at `start`, unless it holds an escape.
+#[inline]
+pub fn plain_string(text: &str, start: usize) -> Option<&str> {
+    let rest = text.get(start + 1..)?;
+    let (plain, after) = rest.split_at_checked(special(rest.as_bytes())?)?;
+    after.starts_with('"').then_some(plain)
+}
+
 /// The offset just past the string that opens at `start`.
+#[inline]
 pub fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while let Some(found) = bytes.get(at..).and_then(special) {
@@ -40,6 +49,20 @@ pub fn string_end(bytes: &[u8], start: usize) -> usize {
         at += 2;
     }
     bytes.len()
+}
+
+/// [`string_end`], unless the string has an escape that the canonical form might write otherwise.
+#[inline]
+pub fn canonical_string_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + 1;
+    loop {
+        at += special(bytes.get(at..)?)?;
+        match bytes.get(at..)? {
+            [b'"', ..] => return Some(at + 1),
+            [_, b'"' | b'\\' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at += 2,
+            _ => return None,
+        }
+    }
 }
 
 /// The offset just past the number or word that starts at `start`.

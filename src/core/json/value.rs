@@ -203,8 +203,14 @@ impl JsonBuf {
 
     fn push(&mut self, key: &[impl AsRef<str>], value: Json<'_>) {
         self.0.reserve(value.0.len() + 64);
-        self.0.push_str(if self.0.len() > 1 { "," } else { "" });
-        self.0.extend(key.iter().map(AsRef::as_ref).chain([":", value.0]));
+        if self.0.len() > 1 {
+            self.0.push(',');
+        }
+        for part in key {
+            self.0.push_str(part.as_ref());
+        }
+        self.0.push(':');
+        self.0.push_str(value.0);
     }
 
     fn close(self) -> Self {

@@ -50,13 +50,12 @@ pub fn context(json: Json<'_>, reads_time: bool) -> Result<Context> {
     Context::from_pairs(some_fields(json, is_needed)?).map_err(Error::new)
 }
 
+/// Whether `json` is a time in the very text that the gateway writes, which Cedar is sure to accept.
 fn is_canonical_time(json: Json<'_>) -> bool {
-    let Ok(Extension::Call { r#fn, arg }) = json.to() else {
-        return false;
-    };
-    json.get("__extn").map(Json::kind) == Some(Kind::Object)
-        && r#fn == "datetime"
-        && Timestamp::parse(&arg).is_some_and(|stated| Timestamp::new(stated.time()).as_str() == arg)
+    let stated = (json.text().strip_prefix(r#"{"__extn":{"arg":""#))
+        .and_then(|rest| rest.strip_suffix(r#"","fn":"datetime"}}"#))
+        .and_then(Timestamp::parse);
+    stated.is_some_and(|stated| Timestamp::new(stated.time()) == stated)
 }
 
 fn fields(json: Json<'_>) -> Result<Vec<(String, RestrictedExpression)>> {
@@ -82,9 +81,12 @@ fn some_fields(json: Json<'_>, wanted: impl Fn(&str, Json<'_>) -> bool) -> Resul
 fn value(json: Json<'_>) -> Result<RestrictedExpression> {
     Ok(match json.kind() {
         Kind::Null => return Err(Error::new("Cedar has no null")),
-        Kind::Bool => RestrictedExpression::new_bool(json.to()?),
+        Kind::Bool => RestrictedExpression::new_bool(json.text() == "true"),
         Kind::Number => RestrictedExpression::new_long(json.to()?),
-        Kind::String => RestrictedExpression::new_string(json.to()?),
+        Kind::String => RestrictedExpression::new_string(match json.exact_str() {
+            Some(text) => text.into_owned(),
+            None => json.to()?,
+        }),
         Kind::Array => RestrictedExpression::new_set(json.items().map(value).collect::<Result<Vec<_>>>()?),
         Kind::Object => match json.members().next().as_ref().map(|(key, _)| &**key) {
             Some("__entity") => RestrictedExpression::new_entity_uid(uid(&json.to_strictly::<Reference<'_>>()?.uid)?),

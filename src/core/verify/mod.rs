@@ -8,6 +8,7 @@ mod fields;
 pub mod findings;
 mod history;
 mod manifest;
+mod observer;
 mod open_calls;
 mod original;
 mod pass;
@@ -23,6 +24,7 @@ use std::path::Path;
 
 pub use self::expectations::Expectations;
 use self::findings::{Findings, ProblemCode};
+pub use self::observer::{Nobody, Observer};
 use self::pass::{EarlierBundle, Pass};
 use super::bundle::error::BundleError;
 use super::bundle::read::{Records, read_manifest};
@@ -38,9 +40,9 @@ pub enum Verification {
 pub struct Verified(Findings);
 
 /// Verifies a receipt, a bundle, or several bundles as one history. An error means that it could not be done.
-pub fn verify(paths: &[&Path], expected: Expectations<'_>) -> Result<Verification> {
+pub fn verify(paths: &[&Path], expected: Expectations<'_>, observer: &mut dyn Observer) -> Result<Verification> {
     let paths = in_order(paths)?;
-    let (pass, is_complete) = run(&paths, expected, paths.len() > 1)?;
+    let (pass, is_complete) = run(&paths, expected, paths.len() > 1, observer)?;
     let findings = pass.into_findings();
     if is_complete && findings.problems.is_empty() {
         Ok(Verification::Verified(Verified(findings)))
@@ -81,8 +83,14 @@ fn in_order<'a>(paths: &[&'a Path]) -> Result<Vec<&'a Path>> {
 }
 
 /// Gives the pass, and whether it could make every check.
-fn run<'a>(paths: &[&Path], expected: Expectations<'a>, is_continued: bool) -> Result<(Pass<'a>, bool)> {
-    let run_with = |order| -> Result<_> {
+fn run<'a>(
+    paths: &[&Path],
+    expected: Expectations<'a>,
+    is_continued: bool,
+    observer: &mut dyn Observer,
+) -> Result<(Pass<'a>, bool)> {
+    let mut run_with = |order| -> Result<_> {
+        observer.start();
         let mut pass = Pass::new(expected, is_continued);
         pass.findings.continued |= paths.len() > 1;
         match expected.after.map(read_earlier).transpose()? {
@@ -95,7 +103,7 @@ fn run<'a>(paths: &[&Path], expected: Expectations<'a>, is_continued: bool) -> R
         }
         for path in paths {
             pass.findings.bundle = (paths.len() > 1).then(|| path.display().to_string());
-            if !pass.run(path, order)? {
+            if !pass.run(path, order, observer)? {
                 return Ok((pass, false));
             }
         }
@@ -109,7 +117,7 @@ fn run<'a>(paths: &[&Path], expected: Expectations<'a>, is_continued: bool) -> R
 
 /// The bundle at `path` if another can continue it, and otherwise why not.
 fn read_earlier(path: &Path) -> Result<Result<EarlierBundle, String>> {
-    let (pass, _) = run(&[path], Expectations::default(), true)?;
+    let (pass, _) = run(&[path], Expectations::default(), true, &mut Nobody)?;
     if let Some(problem) = pass.findings.problems.first() {
         return Ok(Err(problem.to_string()));
     }

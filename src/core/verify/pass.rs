@@ -9,6 +9,7 @@ use super::approvals::ApprovalChecker;
 use super::expectations::Expectations;
 use super::findings::{Findings, ProblemCode};
 use super::manifest;
+use super::observer::Observer;
 use super::open_calls::EarlierCalls;
 use super::original::OriginalChecker;
 use super::receipt::Receipt;
@@ -99,9 +100,9 @@ impl<'a> Pass<'a> {
     }
 
     /// Checks the file at `path`, and says whether it was well-formed enough for every check to be made.
-    pub fn run(&mut self, path: &Path, order: Records) -> Result<bool> {
+    pub fn run(&mut self, path: &Path, order: Records, observer: &mut dyn Observer) -> Result<bool> {
         self.bundle = Bundle::default();
-        let format = read_in_order(path, order, |part| self.take(part));
+        let format = read_in_order(path, order, |part| self.take(part, observer));
         match format.and_then(|format| self.finish(path, format)) {
             Ok(()) => Ok(true),
             Err(BundleError::Unreadable(error)) => Err(error),
@@ -117,10 +118,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn take(&mut self, part: Part<'_>) -> Result<(), FormError> {
+    fn take(&mut self, part: Part<'_>, observer: &mut dyn Observer) -> Result<(), FormError> {
         match part {
             Part::Manifest(manifest) => self.take_manifest(manifest)?,
             Part::Policy(snapshot) => {
+                observer.policy(&snapshot);
                 self.records.history.take_policy(&snapshot);
                 let added = self.records.replay.add_carried(snapshot);
                 added.map_err(|it| FormError::Part(Error::new(it)))?;
@@ -130,14 +132,17 @@ impl<'a> Pass<'a> {
             Part::Checkpoint(note) => self.tree.take_checkpoint(&note, &mut self.findings)?,
             Part::Record(json) => {
                 self.begin()?;
-                self.take_record(json);
+                self.take_record(json, observer);
             }
             Part::Signature(signature) => self.bundle.signature = Some(signature),
             Part::OriginalMember(key, value) => {
                 self.bundle.receipt.take_member(key, value);
                 self.bundle.original.take_member(key, value);
             }
-            Part::OriginalEntry(json) => self.bundle.original.take_entry(json, &mut self.findings)?,
+            Part::OriginalEntry(json) => {
+                observer.other(json.get("entry").unwrap_or(Json::NULL));
+                self.bundle.original.take_entry(json, &mut self.findings)?;
+            }
             Part::Proof(proof) => self.bundle.receipt.take_proof(proof)?,
             Part::Content(content) => self.bundle.receipt.content = content,
         }
@@ -233,7 +238,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn take_record(&mut self, json: Json<'_>) {
+    fn take_record(&mut self, json: Json<'_>, observer: &mut dyn Observer) {
         let seq = self.bundle.head.next_seq;
         // Bundles may overlap. If this one joins the one before, the records that both have are the same.
         let is_new = self.checked_to.is_none_or(|end| seq >= end);
@@ -248,7 +253,7 @@ impl<'a> Pass<'a> {
                     next_seq: seq + 1,
                     hash: Digest::stated(cut(&json.get_str("hash").unwrap_or_default(), 64)),
                 };
-                return;
+                return observer.other(json);
             }
         };
         if let Err(error) = self.bundle.head.advance(&sealed) {
@@ -256,7 +261,10 @@ impl<'a> Pass<'a> {
         }
         self.check_head();
         if is_new {
-            self.records.take(&sealed, &mut self.findings);
+            match self.records.take(&sealed, &mut self.findings) {
+                Some(record) => observer.record(&sealed, record),
+                None => observer.other(sealed.json()),
+            }
         } else if let Some(policy) = sealed.json().get_str("policy") {
             self.records.replay.note_use(&Digest::stated(policy));
         }

@@ -35,6 +35,18 @@ impl RecordProblem {
             message: cause.to_string(),
         }
     }
+
+    fn unreadable(error: RecordError) -> Self {
+        let code = match error {
+            RecordError::NoType | RecordError::UnknownType(_) => ProblemCode::Chain,
+            RecordError::Malformed {
+                r#type: RecordType::Policy,
+                ..
+            } => ProblemCode::Policy,
+            RecordError::Malformed { .. } => ProblemCode::Form,
+        };
+        Self::new(code, error)
+    }
 }
 
 impl<'a> RecordChecker<'a> {
@@ -49,12 +61,20 @@ impl<'a> RecordChecker<'a> {
         }
     }
 
-    /// Checks the next record, and takes it in.
-    pub fn take(&mut self, sealed: &SealedRecord, findings: &mut Findings) {
+    /// Checks the next record, and takes it in. It gives what the record says, if that can be read.
+    pub fn take(&mut self, sealed: &SealedRecord, findings: &mut Findings) -> Option<Record> {
         self.times.check_order(sealed, findings);
-        if let Err(problem) = self.check(sealed, findings) {
+        let (record, checked) = match sealed.record() {
+            Ok(record) => {
+                let checked = self.check(sealed, &record, findings);
+                (Some(record), checked)
+            }
+            Err(error) => (None, Err(RecordProblem::unreadable(error))),
+        };
+        if let Err(problem) = checked {
             findings.add_problem(problem.code, Some(sealed.seq), problem.message);
         }
+        record
     }
 
     /// States what the records so far add up to.
@@ -65,25 +85,14 @@ impl<'a> RecordChecker<'a> {
         findings.history = self.history.counts;
     }
 
-    fn check(&mut self, sealed: &SealedRecord, findings: &mut Findings) -> Result<(), RecordProblem> {
-        let record = sealed.record().map_err(|error| {
-            let code = match error {
-                RecordError::NoType | RecordError::UnknownType(_) => ProblemCode::Chain,
-                RecordError::Malformed {
-                    r#type: RecordType::Policy,
-                    ..
-                } => ProblemCode::Policy,
-                RecordError::Malformed { .. } => ProblemCode::Form,
-            };
-            RecordProblem::new(code, error)
-        })?;
-        let checked = self.check_record(sealed, &record, findings);
-        let approved = self.approvals.take(sealed, &record, &mut self.replay);
-        let counted = self.history.take(sealed, &record, &mut self.replay, findings);
+    fn check(&mut self, sealed: &SealedRecord, record: &Record, findings: &mut Findings) -> Result<(), RecordProblem> {
+        let checked = self.check_record(sealed, record, findings);
+        let approved = self.approvals.take(sealed, record, &mut self.replay);
+        let counted = self.history.take(sealed, record, &mut self.replay, findings);
         checked?;
         counted.map_err(|error| RecordProblem::new(ProblemCode::History, error))?;
         approved.map_err(|error| RecordProblem::new(ProblemCode::Approval, error))?;
-        fields::check(&record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
+        fields::check(record, sealed.json()).map_err(|error| RecordProblem::new(ProblemCode::Form, error))
     }
 
     fn check_record(

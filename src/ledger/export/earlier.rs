@@ -6,7 +6,7 @@ use crate::core::bundle::manifest::Manifest;
 use crate::core::bundle::read::read_manifest;
 use crate::core::error::{Error, ExitStatus, Result};
 use crate::core::limits::MIB;
-use crate::core::verify::{Expectations, verify};
+use crate::core::verify::{Expectations, Nobody, verify};
 
 /// A larger bundle would take longer to verify than most exports take. `verify --after` checks it in any case.
 const VERIFIED_BYTES: u64 = 4 * MIB as u64;
@@ -24,7 +24,8 @@ pub fn earlier_manifest(path: &Path) -> Result<Manifest> {
 
 /// The manifest of the bundle at `path`, if that verifies.
 pub fn verified_manifest(path: &Path) -> Result<Manifest> {
-    let verification = verify(&[path], Expectations::default()).map_err(|error| error.help("name a bundle"))?;
+    let verification =
+        verify(&[path], Expectations::default(), &mut Nobody).map_err(|error| error.help("name a bundle"))?;
     let findings = verification.findings();
     if let Some(problem) = findings.problems.first() {
         let error = Error::new(format!("it does not verify: {problem}"));

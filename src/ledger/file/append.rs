@@ -289,7 +289,7 @@ impl Turn for FileTurn {
         let offset = written?;
 
         let size = offset + lines.len() as u64;
-        appender.last = LastRecord::ending(offset, lines, batch.end().clone());
+        appender.last = LastRecord::of_batch(offset, batch);
         appender.known_size = Some(size);
         appender.failed_write = None;
         appender.unrecorded_loss = None;

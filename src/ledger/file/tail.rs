@@ -6,6 +6,7 @@ use std::io;
 use super::line::{may_be_torn, parse, trim};
 use crate::core::chain::{ChainHead, SealedRecord};
 use crate::core::limits::{KIB, LEDGER_LINE_BYTES};
+use crate::ledger::batch::Batch;
 use crate::ledger::original::is_original;
 
 /// The last record: the head that it makes, where its hash is written, and where its text ends.
@@ -17,11 +18,25 @@ pub struct LastRecord {
 }
 
 impl LastRecord {
-    /// The record that ends `lines`, which start at `offset` and lead to `head`.
-    pub fn ending(offset: u64, lines: &[u8], head: ChainHead) -> Self {
-        let hash_offset = offset + memchr::memmem::rfind(lines, head.hash.as_str().as_bytes()).unwrap_or(0) as u64;
+    /// The last record of a `batch` that has been written at `offset`.
+    pub fn of_batch(offset: u64, batch: &Batch) -> Self {
+        Self::ending(
+            offset,
+            batch.lines().as_bytes(),
+            batch.hash_offset(),
+            batch.end().clone(),
+        )
+    }
+
+    /// The record in a `line` that starts at `offset`, and leads to `head`.
+    fn of_line(offset: u64, line: &[u8], head: ChainHead) -> Self {
+        let hash_at = memchr::memmem::rfind(line, head.hash.as_str().as_bytes()).unwrap_or(0);
+        Self::ending(offset, line, hash_at, head)
+    }
+
+    fn ending(offset: u64, lines: &[u8], hash_at: usize, head: ChainHead) -> Self {
         Self {
-            hash_offset,
+            hash_offset: offset + hash_at as u64,
             end_offset: offset + lines.trim_ascii_end().len() as u64,
             head,
         }
@@ -67,7 +82,7 @@ pub fn inspect(file: &File, size: u64) -> io::Result<Tail> {
         let (start, line) = line_before(file, end)?;
         match head_after(&line) {
             Ok(head) => {
-                last = LastRecord::ending(start, &line, head);
+                last = LastRecord::of_line(start, &line, head);
                 lacks_line_end = end == size && !line.ends_with(b"\n");
                 break;
             }

@@ -142,7 +142,7 @@ impl Exchanges {
         if let Some(ClientRequest::InitializeRequest(initialize)) = request.as_other() {
             let client_name = handler::client_name(&initialize.params.client_info);
             let session = session::new_id(&client_name, elicitation::has_forms(&initialize.params.capabilities));
-            return Ok(self.initialize(request, client, session, era).await);
+            return Ok(Box::pin(self.initialize(request, client, session, era)).await);
         }
 
         let registration = match RequestKey::new(&client.requester, headers, &request.id) {

@@ -4,7 +4,8 @@
 //! their own, where they cost nothing. A request stops counting after a moment, so slow tools may have any number in flight.
 
 use std::collections::HashMap;
-use std::pin::pin;
+use std::ops::DerefMut;
+use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -87,16 +88,15 @@ impl State {
 }
 
 impl Admission {
-    /// Starts `request` in its turn.
-    pub async fn run<T>(&self, request: impl Future<Output = T>) -> T {
-        let mut request = pin!(request);
+    /// Starts `request` in its turn. It comes pinned, so that this future does not hold a second copy of it.
+    pub async fn run<T>(&self, mut request: Pin<impl DerefMut<Target: Future<Output = T>>>) -> T {
         if self.has_company {
             let _start = self.share.starts.acquire().await;
-            if let Ok(answer) = tokio::time::timeout(JUST_STARTED, &mut request).await {
+            if let Ok(answer) = tokio::time::timeout(JUST_STARTED, request.as_mut()).await {
                 return answer;
             }
         }
-        request.await
+        request.as_mut().await
     }
 }
 
@@ -114,7 +114,10 @@ mod tests {
             started.set(started.get() + 1);
             std::future::pending::<()>().await;
         };
-        let mut requests: Vec<_> = admissions.iter().map(|it| Box::pin(it.run(request()))).collect();
+        let mut requests: Vec<_> = admissions
+            .iter()
+            .map(|it| Box::pin(it.run(Box::pin(request()))))
+            .collect();
         assert!(requests.iter_mut().all(|it| it.now_or_never().is_none()));
         started.get()
     }

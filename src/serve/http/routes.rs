@@ -1,6 +1,7 @@
 //! Every request's path: the browser checks, then authentication, then the endpoint.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,9 +79,8 @@ impl Routes {
             let identity = self.auth.identify(request.headers()).await?;
             only(method, "POST")?;
             let admission = self.callers.admit(&identity.requester.principal.name);
-            admission
-                .run(self.exchanges.take(request, identity, &admission.share))
-                .await
+            let exchange = pin!(self.exchanges.take(request, identity, &admission.share));
+            admission.run(exchange).await
         } else if path == METRICS {
             self.auth.identify(request.headers()).await?;
             only(method, "GET, HEAD")?;
