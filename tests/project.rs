@@ -86,3 +86,12 @@ fn the_readme_has_the_name_by_which_the_mcp_registry_checks_the_package() {
     );
     assert_eq!(named.len(), 1);
 }
+
+/// `cargo install --git` would ask which package is meant. It does not look in hidden folders.
+#[test]
+fn there_is_only_one_package_to_install() {
+    for folder in ["benches", "docs", "fixtures", "packaging", "policies", "src", "tests"] {
+        let manifests = files(shipped(folder), "toml");
+        assert_eq!(manifests.iter().find(|path| path.ends_with("Cargo.toml")), None);
+    }
+}

@@ -97,7 +97,7 @@ def speed_by_meaning(binary: Path, catalog: Catalog, queries: list[str]) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA", type=Path)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/metamcp"))
+    parser.add_argument("--binary", type=Path, default=Path("target/dist/metamcp"))
     parser.add_argument("--minilm", action="store_true", help="also with all-MiniLM-L6-v2, which it downloads")
     parser.add_argument("--only", choices=["quality", "scale"])
     options = parser.parse_args()
@@ -105,7 +105,7 @@ def main() -> None:
     if not (files and (options.data / "catalog.json").is_file()):
         parser.error(f"{options.data} needs a catalog.json and a queries-NAME.jsonl")
     if not options.binary.is_file():
-        parser.error(f"there is no {options.binary}: run `cargo build --release`, or give --binary")
+        parser.error(f"there is no {options.binary}: run `cargo build --profile dist`, or give --binary")
     catalog: Catalog = json.loads((options.data / "catalog.json").read_bytes())
     sets = {path.stem.removeprefix("queries-"): read_queries(path) for path in files}
 

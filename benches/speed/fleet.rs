@@ -1,7 +1,5 @@
 //! Replicas on one PostgreSQL ledger, beside one gateway on a file. All share this machine's cores and disk.
 
-use std::os::unix::fs::chown;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Barrier;
 use std::time::Instant;
@@ -25,14 +23,18 @@ impl Postgres {
         let versions = std::fs::read_dir("/usr/lib/postgresql").expect("install Debian's postgresql");
         let programs = versions.map(|version| version.unwrap().path()).max().unwrap();
         let folder = tempfile::tempdir().unwrap();
+        #[cfg(unix)]
         let id = |args: &[&str]| Command::new("id").args(args).run().ok().stdout.trim().parse().unwrap();
         // It refuses to run as root.
+        #[cfg(unix)]
         let user: Option<u32> = (id(&["-u"]) == 0).then(|| id(&["-u", "postgres"]));
-        chown(&folder, user, None).unwrap();
+        #[cfg(unix)]
+        std::os::unix::fs::chown(&folder, user, None).unwrap();
         let program = |name: &str| {
             let mut command = Command::new(programs.join("bin").join(name));
             command.current_dir(&folder);
-            user.map(|user| command.uid(user));
+            #[cfg(unix)]
+            user.map(|user| std::os::unix::process::CommandExt::uid(&mut command, user));
             command
         };
         let initdb = ["--auth=trust", "--username=postgres", "--encoding=UTF8", "data"];

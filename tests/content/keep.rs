@@ -1,7 +1,5 @@
 //! What is kept, what the records say of it, and `show`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::*;
 
 #[test]
@@ -20,7 +18,8 @@ fn digests_are_of_a_salt_and_the_canonical_form_and_the_chain_has_no_value() {
         .iter()
         .find(|file| file.ends_with(ledger[1]["argsDigest"].as_str().unwrap()))
         .unwrap();
-    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    #[cfg(unix)]
+    assert_eq!(project.mode(file), 0o600);
 
     let text = project.read(file.to_str().unwrap());
     let lines: Vec<Value> = text

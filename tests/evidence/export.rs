@@ -1,7 +1,5 @@
 //! `keygen` and `export-evidence`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
 use super::{LEDGER, first_problem, verdict, with_history, write_ledger};
@@ -11,10 +9,8 @@ use crate::support::*;
 fn keygen_makes_a_private_key_and_overwrites_nothing() {
     let project = Project::empty();
     project.run(&["keygen", "--out", "k.pem"]).ok();
-    assert_eq!(
-        project.path("k.pem").metadata().unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    #[cfg(unix)]
+    assert_eq!(project.mode("k.pem"), 0o600);
     let public = project.read("k.pub.pem");
     project.run(&["keygen", "--out", "k.pem"]).exits(2).says("k.pem");
     std::fs::remove_file(project.path("k.pem")).unwrap();

@@ -41,7 +41,15 @@ fn each_sample_has_a_test_here_and_this_version_has_a_sample() {
     samples.sort();
     assert_eq!(
         samples,
-        ["2.0.0", "approvals", "resources", "sandboxed", "tallies", "witnessed"]
+        [
+            "2.0.0",
+            "2.1.0",
+            "approvals",
+            "resources",
+            "sandboxed",
+            "tallies",
+            "witnessed"
+        ]
     );
     assert!(samples.contains(&env!("CARGO_PKG_VERSION").into()));
 }
@@ -65,6 +73,36 @@ fn what_2_0_0_stored_still_opens() {
         project.run(&["log"]).ok().says("guard-writes");
     });
     assert_eq!(found["replayed"], 4);
+}
+
+/// It has what the samples of the single features lack: both indexes, the arguments of an open request, and a config with
+/// the new keys. Most of its records are rejections, since a short ledger gets no index.
+#[test]
+fn what_2_1_0_stored_still_opens() {
+    let found = opens("2.1.0", |project, flags| {
+        let held = project.files(project.path(".metamcp/ledger.jsonl.held"));
+        assert_has(&std::fs::read_to_string(&held[0]).unwrap(), "Café");
+        project.run(&["show", "1033"]).ok().says("writes-need-a-lead");
+        project.command(&["call", "a", "read"]).args(flags).run().ok();
+        // An index that did not open would have been made anew, and would then cover the new records.
+        project.run(&["export-evidence", "--since", "2026-01-01"]).ok();
+        for index in ["ledger.jsonl.index", "ledger.jsonl.tallies"] {
+            let now = std::fs::read(project.path(&format!(".metamcp/{index}"))).unwrap();
+            assert_eq!(now, std::fs::read(stored("2.1.0", index)).unwrap(), "{index}");
+        }
+    });
+    assert_eq!(found["replayed"], 2);
+
+    let project = Project::empty();
+    project.write(".metamcp/mcp.json", std::fs::read(stored("2.1.0", "mcp.json")).unwrap());
+    let mut discover = project.command(&["discover", "--json"]);
+    let listed = discover.env("GATEWAY_CLIENT_SECRET", "made-up-secret").run().ok();
+    assert_eq!(
+        listed.stdout.matches(r#""state":"configured""#).count(),
+        3,
+        "{}",
+        listed.stdout
+    );
 }
 
 /// Chromium signed Ana's approval, and `ssh-keygen` Bob's approval and refusal.

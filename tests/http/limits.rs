@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::server::{HTTP, Response, SECRET, Server, assert_untouched, await_calls, await_outcome, connect};
-use crate::support::{METAMCP, Project, assert_has, eventually, ok, text};
+use super::server::{Response, SECRET, Server, assert_untouched, await_calls, await_outcome, connect};
+use crate::support::{Project, assert_has, eventually, ok, text};
 
 const MIB: usize = 1 << 20;
 
@@ -150,8 +150,11 @@ fn replies_that_are_not_taken_hold_back_new_requests() {
 #[test]
 fn connections_cannot_take_the_files_that_the_ledger_and_children_need() {
     let project = Project::new();
-    let mut limited = project.program("sh", &["-c", r#"ulimit -n 80 && exec "$@""#, "sh", METAMCP]);
-    let server = Server::spawn(limited.args(HTTP).args(["--http-timeout", "600000"]));
+    let mut limited = project.program(
+        "sh",
+        &["-c", r#"ulimit -n 80 && exec "$@""#, "sh", crate::support::METAMCP],
+    );
+    let server = Server::spawn(limited.args(super::server::HTTP).args(["--http-timeout", "600000"]));
     let mut open: Vec<_> = (0..40).map(|_| connect(&server.address, b"")).collect();
     let mut refusal = String::new();
     connect(&server.address, b"").read_to_string(&mut refusal).unwrap();

@@ -1,11 +1,14 @@
 //! Health, metrics and shutdown.
 
+#[cfg(unix)]
 use std::net::TcpStream;
 
 use serde_json::json;
 
-use super::server::{HTTP, Response, SECRET, Server, await_calls, call, connect};
-use crate::support::{METAMCP, Project, assert_has, eventually, is_alive, ok, refused, signal};
+#[cfg(unix)]
+use super::server::{HTTP, Response, call, connect};
+use super::server::{SECRET, Server, await_calls};
+use crate::support::*;
 
 #[test]
 fn health_needs_no_token_and_fails_while_the_ledger_cannot_be_opened() {

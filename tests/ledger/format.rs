@@ -1,7 +1,5 @@
 //! The records, field by field.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
 use crate::support::chain::{canonical, digest, rechain};
@@ -40,16 +38,8 @@ fn the_lines_are_canonical_chained_and_private() {
             .iter()
             .all(|record| timestamp.is_match(record["timestamp"].as_str().unwrap()))
     );
-    assert_eq!(
-        project
-            .path(".metamcp/ledger.jsonl")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o600
-    );
+    #[cfg(unix)]
+    assert_eq!(project.mode(".metamcp/ledger.jsonl"), 0o600);
 }
 
 #[test]

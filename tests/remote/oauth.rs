@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::issuer::Protected;
 use super::server::Era;
-use crate::support::{Run, assert_has, eventually, ok, refused, text};
+use crate::support::*;
 
 const HINT: &str = "run `metamcp login r`";
 

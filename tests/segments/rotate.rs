@@ -1,7 +1,5 @@
 //! Nothing notices a rotation.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::*;
 use crate::approvals::people::ANA;
 use crate::approvals::{ASK_A_LEAD, PATIENT_AGENT, first_request, listed};
@@ -13,13 +11,12 @@ fn the_chain_and_every_reader_go_on_across_segments() {
     rotate(&project).exits(2).says("no ledger");
     let mut client = project.serve(&["--allow-writes"]);
     ok(&write(&mut client));
-    std::fs::set_permissions(project.path(LEDGER), PermissionsExt::from_mode(0o640)).unwrap();
+    #[cfg(unix)]
+    project.set_mode(LEDGER, 0o640);
     rotate(&project).ok().says("records 0 to 2");
     rotate(&project).ok().says("nothing was closed");
-    assert_eq!(
-        project.path(LEDGER).metadata().unwrap().permissions().mode() & 0o777,
-        0o640
-    );
+    #[cfg(unix)]
+    assert_eq!(project.mode(LEDGER), 0o640);
     ok(&write(&mut client));
     rotate(&project).ok();
     project.run(&["call", "a", "read"]).ok();
@@ -149,6 +146,7 @@ fn a_new_process_records_that_the_open_file_is_gone_and_a_file_of_another_chain_
     rotate(&project).exits(2).says("of another chain");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_link_to_a_ledger_leads_to_the_same_segments() {
     let project = Project::new();

@@ -135,7 +135,7 @@ fn no_secret_is_shown_wherever_it_stands() {
     );
     project.write(OWN_CONFIG, "{}");
     #[cfg(unix)]
-    super::set_mode(&project, OWN_CONFIG, 0o644);
+    project.set_mode(OWN_CONFIG, 0o644);
     for more in [&[][..], &["--json"], &["--yes"]] {
         let ran = project.command(&["init", "--adopt"]).args(more).run().ok();
         ran.says("API_TOKEN")
@@ -145,7 +145,7 @@ fn no_secret_is_shown_wherever_it_stands() {
     }
     assert_eq!(project.read_json(OWN_CONFIG)["mcpServers"]["env"], theirs["env"]);
     #[cfg(unix)]
-    assert_eq!(super::mode(&project, OWN_CONFIG), 0o600);
+    assert_eq!(project.mode(OWN_CONFIG), 0o600);
 }
 
 #[test]

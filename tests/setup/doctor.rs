@@ -147,7 +147,7 @@ fn the_ledger_is_read_and_never_changed() {
     assert_eq!(project.read(LEDGER), torn);
     #[cfg(unix)]
     {
-        super::set_mode(&project, LEDGER, 0o644);
+        project.set_mode(LEDGER, 0o644);
         finds(&project, "warning", "ledger", "other users");
     }
     finds(

@@ -1,6 +1,6 @@
 //! `--help`, the place of flags, and completions.
 
-use crate::support::{Project, Run, assert_has};
+use crate::support::*;
 
 fn help(path: &[&str]) -> String {
     Project::empty().run(&[path, &["--help"]].concat()).ok().stdout

@@ -18,7 +18,7 @@ fn connects(flags: &[&str], file: &str, original: &str, entry_in: impl Fn(&Proje
     std::fs::rename(project.path(".mcp.json"), project.path(OWN_CONFIG)).unwrap();
     project.write(file, original);
     #[cfg(unix)]
-    super::set_mode(&project, file, 0o640);
+    project.set_mode(file, 0o640);
     let init = [&["init"], flags].concat();
     let backup = format!("{file}.bak");
 
@@ -43,10 +43,7 @@ fn connects(flags: &[&str], file: &str, original: &str, entry_in: impl Fn(&Proje
     );
     assert_eq!(project.read(&backup), original);
     #[cfg(unix)]
-    assert_eq!(
-        [super::mode(&project, file), super::mode(&project, &backup)],
-        [0o640; 2]
-    );
+    assert_eq!([project.mode(file), project.mode(&backup)], [0o640; 2]);
 
     project.run(&yes).ok().says("nothing to change");
     assert_eq!(
@@ -245,7 +242,7 @@ fn a_link_stays_a_link_and_a_read_only_file_is_left_alone() {
         .write("home/.cursor/keep", "")
         .write(GEMINI, "{}");
     std::os::unix::fs::symlink(project.path("dotfiles/mcp.json"), project.path(CURSOR)).unwrap();
-    super::set_mode(&project, GEMINI, 0o444);
+    project.set_mode(GEMINI, 0o444);
     project.run(&["init", "--yes"]).exits(2).says("read-only");
     assert!(project.path(CURSOR).is_symlink());
     assert_has(&project.read("dotfiles/mcp.json"), METAMCP);

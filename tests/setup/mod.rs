@@ -66,13 +66,3 @@ fn start(entry: &Value, variables: &[(&str, &str)]) -> Client {
     );
     Client::start(gateway.envs(variables.iter().copied()))
 }
-
-#[cfg(unix)]
-fn mode(project: &Project, file: &str) -> u32 {
-    std::os::unix::fs::MetadataExt::mode(&project.path(file).metadata().unwrap()) & 0o777
-}
-
-#[cfg(unix)]
-fn set_mode(project: &Project, file: &str, mode: u32) {
-    std::fs::set_permissions(project.path(file), std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
-}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CODEX, CURSOR, GEMINI, listing, servers};
+use super::{CODEX, GEMINI, listing, servers};
 use crate::support::*;
 
 const CLAUDE: &str = "home/.claude.json";
@@ -101,7 +101,7 @@ fn the_switches_in_an_editors_database() {
     for (editor, file, root, key, value) in [
         (
             "Cursor",
-            CURSOR,
+            super::CURSOR,
             "mcpServers",
             "cursor/disabledMcpServers",
             json!(["user-off"]),

@@ -2,6 +2,7 @@
 
 pub mod chain;
 mod client;
+#[cfg(target_os = "linux")]
 pub mod kill;
 mod project;
 mod run;

@@ -64,6 +64,17 @@ impl Project {
         self.root.join(name)
     }
 
+    /// A file's permission bits.
+    #[cfg(unix)]
+    pub fn mode(&self, file: impl AsRef<std::path::Path>) -> u32 {
+        std::os::unix::fs::MetadataExt::mode(&self.root.join(file).metadata().unwrap()) & 0o777
+    }
+
+    #[cfg(unix)]
+    pub fn set_mode(&self, file: &str, mode: u32) {
+        std::fs::set_permissions(self.path(file), std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+    }
+
     /// Writes a whole file in one step, making its folder if need be.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
         let path = self.path(name);
