@@ -135,14 +135,6 @@ impl<'a> Json<'a> {
 }
 
 impl JsonBuf {
-    /// [`Self::of`], for a value whose text is expected to take up to `capacity` bytes.
-    #[expect(clippy::expect_used, reason = "it fails only where `of` does, and JSON is UTF-8")]
-    pub fn with_capacity_of(capacity: usize, value: &impl Serialize) -> Self {
-        let mut bytes = Vec::with_capacity(capacity);
-        serde_json::to_writer(&mut bytes, value).expect("the value can be written as JSON");
-        Self::unchecked(String::from_utf8(bytes).expect("JSON is UTF-8"))
-    }
-
     /// This object with one more member at its end. Unlike [`Json::with`], it does not look for an earlier `key`.
     pub fn with_new(self, key: &'static str, value: Json<'_>) -> Self {
         let mut text = self.into_text();

@@ -59,9 +59,9 @@ impl Stdio {
             // Leaving this drops `writing`, which closes the child's stdin. A cancellation that is queued is written first.
             let stdout_ended = tokio::select! {
                 biased;
+                _ = writing => false,
                 _ = &mut reading => true,
                 _ = tree.exit() => false,
-                _ = writing => false,
                 () = stop.cancelled() => false,
             };
             let (status, ..) = tokio::join!(

@@ -80,7 +80,7 @@ impl SealedRecord {
 }
 
 /// A canonical record's text, split where its `hash` member stands or belongs. `prev` always comes after that.
-fn split_at_hash(record: Json<'_>) -> (&str, &str) {
+pub fn split_at_hash(record: Json<'_>) -> (&str, &str) {
     let earlier = record
         .pairs()
         .take_while(|(key, _)| key.as_str().is_some_and(|key| &*key < "hash"));

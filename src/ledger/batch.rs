@@ -1,14 +1,13 @@
 //! Sealing records: giving each its place in the chain, its canonical text and its hash.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 
-use crate::core::chain::{ChainHead, SealedRecord, hash_member, record_hash};
+use super::canonical::{Link, write_decision, write_outcome};
+use crate::core::chain::{ChainHead, SealedRecord, hash_member, record_hash, split_at_hash};
 use crate::core::digest::Digest;
-use crate::core::json::{Json, JsonBuf, Kind};
+use crate::core::json::JsonBuf;
 use crate::core::limits::{LEDGER_LINE_BYTES, MIB};
-use crate::core::record::{Decision, Record};
+use crate::core::record::Record;
 use crate::core::timestamp::Timestamp;
 
 /// Lines that follow a known head, and are appended together.
@@ -25,17 +24,7 @@ pub struct Batch {
 pub struct RecordTooLarge;
 
 /// Enough for most records, so that the text is not moved as it grows.
-const RECORD_BYTES: usize = 768;
-
-/// A record without its `hash`.
-#[derive(Serialize)]
-struct Unhashed<'a, R> {
-    #[serde(flatten)]
-    record: &'a R,
-    prev: &'a Digest,
-    seq: u64,
-    timestamp: &'a Timestamp,
-}
+const RECORD_BYTES: usize = 1536;
 
 impl Batch {
     pub fn after(head: ChainHead) -> Self {
@@ -49,49 +38,48 @@ impl Batch {
 
     /// Adds a [`Record`], and gives its `seq` and `hash`.
     pub fn push(&mut self, record: &impl Serialize, timestamp: &Timestamp) -> Result<(u64, Digest), RecordTooLarge> {
-        self.seal(record, None, timestamp)
+        self.seal(timestamp, |out, link| write_any(out, record, link))
     }
 
-    /// [`Self::push`], for a decision of this process. The gate has made its request canonical, so that is only copied.
-    pub fn push_decision(
-        &mut self,
-        mut decision: Box<Decision>,
-        timestamp: &Timestamp,
-    ) -> Result<(u64, Digest), RecordTooLarge> {
-        let request = decision.request.take();
-        debug_assert!(request.iter().all(|it| it.view().canonical().json == *it));
-        self.seal(&Record::Decision(decision), request.as_ref(), timestamp)
+    /// [`Self::push`], at less cost, for a record that this process has made.
+    pub fn push_own(&mut self, record: &Record, timestamp: &Timestamp) -> Result<(u64, Digest), RecordTooLarge> {
+        self.seal(timestamp, |out, link| {
+            let start = out.len();
+            let hash_at = match record {
+                Record::Decision(decision) => write_decision(out, decision, link),
+                Record::Outcome(outcome) => write_outcome(out, outcome, link),
+                _ => return write_any(out, record, link),
+            };
+            debug_assert_eq!(out.get(start..), Some(unhashed(record, link).text()));
+            hash_at
+        })
     }
 
-    /// The canonical form is made once, and is both what is hashed and, with the hash put in, what is stored.
+    /// `write` appends a record's canonical form, and says where its `hash` belongs. That text is both what is hashed and,
+    /// with the hash put in, what is stored.
     fn seal(
         &mut self,
-        record: &impl Serialize,
-        request: Option<&JsonBuf>,
         timestamp: &Timestamp,
+        write: impl FnOnce(&mut String, &Link<'_>) -> usize,
     ) -> Result<(u64, Digest), RecordTooLarge> {
         let seq = self.end.next_seq;
-        let fields = JsonBuf::with_capacity_of(
-            RECORD_BYTES,
-            &Unhashed {
-                record,
-                prev: &self.end.hash,
-                seq,
-                timestamp,
-            },
-        );
-        let (text, hash_at) = canonical_record(fields.view(), request.map(JsonBuf::view));
-        let (before, after) = text.split_at(hash_at);
-        let hash = record_hash(before, after);
-        let member = hash_member(hash.as_str());
-        let line = [before, &member, after, "\n"];
-        let length = line.iter().map(|part| part.len()).sum();
-        if length > LEDGER_LINE_BYTES {
+        let link = Link {
+            prev: &self.end.hash,
+            seq,
+            timestamp,
+        };
+        let start = self.lines.len();
+        self.lines.reserve(RECORD_BYTES);
+        let hash_at = write(&mut self.lines, &link);
+        let (before, after) = self.lines.split_at(hash_at);
+        let hash = record_hash(before.split_at(start).1, after);
+        self.lines.insert_str(hash_at, &hash_member(hash.as_str()));
+        self.lines.push('\n');
+        if self.lines.len() - start > LEDGER_LINE_BYTES {
+            self.lines.truncate(start);
             return Err(RecordTooLarge);
         }
-        self.hash_offset = self.lines.len() + before.len() + r#""hash":""#.len();
-        self.lines.reserve(length);
-        self.lines.extend(line);
+        self.hash_offset = hash_at + r#""hash":""#.len();
         self.end = ChainHead {
             next_seq: seq + 1,
             hash: hash.clone(),
@@ -136,35 +124,76 @@ impl Batch {
     }
 }
 
-/// The canonical text of a record that has these `fields` and this `request`, and the offset at which its `hash` belongs.
-///
-/// `fields` is as `serde_json` has written it, so its strings are canonical already. Its keys are ASCII, and so sort as bytes.
-fn canonical_record(fields: Json<'_>, request: Option<Json<'_>>) -> (String, usize) {
-    let mut members = Vec::with_capacity(32);
-    members.extend(fields.pairs().map(|(key, value)| {
-        let text = match value.kind() {
-            Kind::Array | Kind::Object => Cow::Owned(value.canonical().json.into_text()),
-            Kind::Number if value.as_u64().is_none() => Cow::Owned(value.canonical().json.into_text()),
-            Kind::Number | Kind::String | Kind::Bool | Kind::Null => Cow::Borrowed(value.text()),
-        };
-        (key.text(), text)
-    }));
-    members.extend(request.map(|request| (r#""request""#, request.text().into())));
-    members.sort_unstable_by(|(a, _), (b, _)| a.bytes().cmp(b.bytes()));
+/// Appends a record of any type to `out`, and gives the offset at which its `hash` belongs.
+fn write_any(out: &mut String, record: &impl Serialize, link: &Link<'_>) -> usize {
+    let text = unhashed(record, link);
+    let hash_at = out.len() + split_at_hash(text.view()).0.len();
+    out.push_str(text.text());
+    hash_at
+}
 
-    let mut text = String::with_capacity(fields.text().len() + request.map_or(0, |it| it.text().len()) + 16);
-    text.push('{');
-    let mut hash_at = text.len();
-    for (key, value) in members {
-        text.push_str(key);
-        text.push(':');
-        text.push_str(&value);
-        text.push(',');
-        if key.bytes().lt(r#""hash""#.bytes()) {
-            hash_at = text.len();
+/// The canonical form of a record without its `hash`.
+fn unhashed(record: &impl Serialize, link: &Link<'_>) -> JsonBuf {
+    #[derive(Serialize)]
+    struct Unhashed<'a, R> {
+        #[serde(flatten)]
+        record: &'a R,
+        #[serde(flatten)]
+        link: &'a Link<'a>,
+    }
+    JsonBuf::of(&Unhashed { record, link }).view().canonical().json
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Map, Value, json};
+
+    use super::*;
+    use crate::core::json::field_names;
+    use crate::core::record::{Decision, Outcome, RecordType};
+
+    fn any_value(field: &str, random: &mut fastrand::Rng) -> Value {
+        let mut text = || {
+            let letters = ['a', 'é', '😀', '"', '\\', '/', '\n', '\0', '\u{1f}', '\u{7f}'];
+            String::from_iter((0..random.usize(..4)).map(|_| random.choice(letters).unwrap()))
+        };
+        match field {
+            "decision" => json!("deny"),
+            "status" => json!("tool_error"),
+            "argNames" | "reasons" => json!([text(), text()]),
+            "request" => json!({"a": text(), "b": [1]}),
+            "shadow" => json!({"b": text(), "a": 1.0}),
+            "tallies" => json!({"b": 2, "a": 1}),
+            "success" | "salted" | "protocolTool" => json!(random.bool()),
+            "run" | "held" | "confirms" | "approval" | "call" | "duration_ms" | "resultBytes" | "questions" => {
+                json!(random.u32(..))
+            }
+            _ => json!(text()),
         }
     }
-    text.pop();
-    text.push('}');
-    (text, hash_at)
+
+    #[test]
+    fn any_decision_or_outcome_is_written_as_the_general_way_writes_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let [mut direct, mut general] = [(); 2].map(|()| Batch::after(ChainHead::default()));
+        let kinds = [
+            (RecordType::Decision, field_names::<Decision>()),
+            (RecordType::Outcome, field_names::<Outcome>()),
+        ];
+        for (r#type, fields) in kinds.into_iter().cycle().take(1_000) {
+            let mut members = Map::new();
+            for field in fields {
+                if ["decision", "status"].contains(field) || random.bool() {
+                    members.insert(field.to_string(), any_value(field, &mut random));
+                }
+            }
+            let record = Record::read(r#type, JsonBuf::of(&members).view()).unwrap();
+            let now = crate::clock::now();
+            assert_eq!(
+                direct.push_own(&record, &now).unwrap(),
+                general.push(&record, &now).unwrap()
+            );
+        }
+        assert_eq!(direct.lines(), general.lines());
+    }
 }

@@ -5,6 +5,7 @@
 mod attempt;
 mod batch;
 mod blocks;
+mod canonical;
 mod content;
 mod copy;
 mod erase;

@@ -282,8 +282,7 @@ impl Sequencer {
                         draft.policies.push(policy.digest.clone());
                     }
                 }
-                let (seq, hash) = draft.batch.push_decision(decision, now)?;
-                return Ok(Position { seq, hash, generation });
+                Record::Decision(decision)
             }
             Work::Outcome { mut outcome, decision } if decision.generation == generation => {
                 outcome.call = Some(decision.seq);
@@ -298,7 +297,7 @@ impl Sequencer {
             Work::Approval(approval) => Record::Approval(approval),
             Work::Erasure(erasure) => Record::Erasure(erasure),
         };
-        let (seq, hash) = draft.batch.push(&record, now)?;
+        let (seq, hash) = draft.batch.push_own(&record, now)?;
         Ok(Position { seq, hash, generation })
     }
 

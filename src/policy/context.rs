@@ -83,21 +83,18 @@ impl Requester {
             Target::Call { step_of, .. } => step_of.as_ref(),
             Target::Run(_) => None,
         };
-        JsonBuf::with_capacity_of(
-            256,
-            &Context {
-                allow_writes: self.allow_writes,
-                args,
-                method: step_of.map(|method| Reference {
-                    uid: Uid::new("Method", &method.name),
-                }),
-                now: Extension::Call {
-                    arg: now.as_str().into(),
-                    r#fn: "datetime".into(),
-                },
-                sandbox: target.tool().and_then(|tool| tool.sandbox),
-                transport: self.transport,
+        JsonBuf::of(&Context {
+            allow_writes: self.allow_writes,
+            args,
+            method: step_of.map(|method| Reference {
+                uid: Uid::new("Method", &method.name),
+            }),
+            now: Extension::Call {
+                arg: now.as_str().into(),
+                r#fn: "datetime".into(),
             },
-        )
+            sandbox: target.tool().and_then(|tool| tool.sandbox),
+            transport: self.transport,
+        })
     }
 }

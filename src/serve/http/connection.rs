@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::reply::Response;
+use super::repoll::repolled;
 use crate::core::error::{Error, Result};
 use crate::limits::{HTTP_CONNECTIONS, HTTP_HEADER_BYTES, LARGE_BYTES};
 use crate::workers;
@@ -140,7 +141,7 @@ async fn converse(stream: TcpStream, client: SocketAddr, service: &impl Service,
                 .max_buf_size(2 * HTTP_HEADER_BYTES)
                 .serve_connection(TokioIo::new(&mut socket), answer)
         );
-        if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if stop.run_until_cancelled(repolled(connection.as_mut())).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }

@@ -155,7 +155,8 @@ impl Exchanges {
         };
         let _cancel_on_drop = (era == Era::Stateless).then(|| cancel.clone().drop_guard());
         let this = self.clone();
-        let response = self.tasks.spawn(async move {
+        // Boxed, since spawning moves a future several times.
+        let response = self.tasks.spawn(Box::pin(async move {
             let result = this.handler.handle(request, client).await;
             // Dropping `notify` closes the channel of progress, which tells the reply that the request has ended.
             drop((reservation, registration, notify));
@@ -168,7 +169,7 @@ impl Exchanges {
                 (status, budget.hold(wire::one_line(text)))
             });
             Some(reply.await)
-        });
+        }));
         Ok(RunningRequest {
             progress,
             response,

@@ -15,6 +15,7 @@ mod fairness;
 pub mod headers;
 mod metrics;
 pub mod reply;
+mod repoll;
 mod routes;
 mod session;
 mod settings;

@@ -168,13 +168,14 @@ impl Connection {
             cancel: CancellationToken::clone(&cancel),
         };
         let shared = self.shared.clone();
-        let task = self.tasks.spawn(async move {
+        // Boxed, since spawning moves a future several times.
+        let task = self.tasks.spawn(Box::pin(async move {
             let result = shared.handler.handle(request, client).await;
             drop(reservation);
             if shared.finish(&id, &cancel) {
                 shared.outbox.push(handler::response(JsonBuf::of(&id).view(), result));
             }
-        });
+        }));
         // The requests that lead up to a handshake are answered before the next line is read.
         if was_undecided && !matches!(self.era, ConnectionEra::Stateless) {
             let _ = task.await;
