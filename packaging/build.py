@@ -3,6 +3,7 @@
 
 import argparse
 import base64
+import functools
 import hashlib
 import json
 import re
@@ -11,6 +12,7 @@ import tomllib
 from pathlib import Path
 
 from archives import File, Files, under, write_tar, write_zip
+from notices import notices
 from platforms import PLATFORMS, Platform, platform_of, wheel_tag
 
 HERE = Path(__file__).resolve().parent
@@ -18,9 +20,7 @@ ROOT = HERE.parent
 CRATE = tomllib.loads((ROOT / "Cargo.toml").read_text("utf-8"))["package"]
 VERSION: str = CRATE["version"]
 COMMANDS = ["metamcp", "metamcp-verify"]
-LICENSE = File((ROOT / "LICENSE").read_bytes())
 README = File((HERE / "README.md").read_bytes())
-PAPERS = {"LICENSE": LICENSE, "README.md": README}
 
 
 def output(*command: str | Path) -> str:
@@ -28,6 +28,17 @@ def output(*command: str | Path) -> str:
         return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
     except (OSError, subprocess.CalledProcessError) as cause:
         raise SystemExit(f"error: cannot run {command[0]}: {cause}") from None
+
+
+@functools.cache
+def licenses() -> Files:
+    flags = ["--locked", "--format-version", "1", "--filter-platform", "host-tuple"]
+    metadata = json.loads(output("cargo", "metadata", *flags, "--manifest-path", ROOT / "Cargo.toml"))
+    return {"LICENSE": File((ROOT / "LICENSE").read_bytes()), "THIRD-PARTY-LICENSES": File(notices(metadata))}
+
+
+def papers() -> Files:
+    return licenses() | {"README.md": README}
 
 
 def compile_binaries() -> Path:
@@ -51,14 +62,14 @@ def read_binaries(folder: Path) -> Files:
 
 def archive(out: Path, platform: Platform, binaries: Files) -> Path:
     name = f"metamcp-{VERSION}-{platform}"
-    files = under(name, PAPERS | binaries)
+    files = under(name, papers() | binaries)
     return write_zip(out / f"{name}.zip", files) if platform.os == "win32" else write_tar(out / f"{name}.tar.gz", files)
 
 
 def npm_tarball(path: Path, name: str, programs: Files, **fields: object) -> Path:
     about = {key: CRATE[key] for key in ["description", "license", "keywords"]}
     manifest = json.dumps({"name": name, "version": VERSION} | about | fields, indent=2)
-    files = {"package.json": File(f"{manifest}\n".encode())} | PAPERS | under("bin", programs)
+    files = {"package.json": File(f"{manifest}\n".encode())} | papers() | under("bin", programs)
     return write_tar(path, under("package", files))
 
 
@@ -97,10 +108,10 @@ def wheel(out: Path, platform: Platform, binaries: Files) -> Path:
     tag = f"py3-none-{wheel_tag(platform, [file.content for file in binaries.values()])}"
     metadata = (
         f"Metadata-Version: 2.4\nName: metamcp\nVersion: {VERSION}\nSummary: {CRATE['description']}\n"
-        f"License-Expression: {CRATE['license']}\nLicense-File: LICENSE\nDescription-Content-Type: text/markdown\n\n"
+        f"License-Expression: {CRATE['license']}\nLicense-File: LICENSE\nLicense-File: THIRD-PARTY-LICENSES\n"
+        "Description-Content-Type: text/markdown\n\n"
     )
-    info = {
-        "licenses/LICENSE": LICENSE,
+    info = under("licenses", licenses()) | {
         "METADATA": File(metadata.encode() + README.content),
         "WHEEL": File(f"Wheel-Version: 1.0\nGenerator: metamcp\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()),
     }
@@ -124,7 +135,7 @@ def write_checksums(packages: list[Path]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "target/packages", metavar="DIR", help="[target/packages]")
-    parser.add_argument("--binaries", type=Path, metavar="DIR", help="pack the binaries in DIR, and do not run cargo")
+    parser.add_argument("--binaries", type=Path, metavar="DIR", help="pack the binaries in DIR, and build nothing")
     parser.add_argument("--npm-registry", action="store_true", help="also write npm-registry/, for a publisher")
     args = parser.parse_args()
     if not re.fullmatch(r"\d+\.\d+\.\d+", VERSION):

@@ -52,16 +52,13 @@ impl Init {
             secrets,
         };
         let mut plan = init.plan()?;
-        if self.yes {
-            plan.write();
-        }
-        let changes = plan.files.iter().any(|file| !file.diff.is_empty());
+        let has_written = self.yes && plan.write();
         let mut lines: Vec<_> = plan.files.iter().map(describe).collect();
         lines.extend(plan.notes.iter().map(|note| format!("note: {note}")));
         lines.extend(plan.problems.iter().map(|problem| format!("left alone: {problem}")));
         lines.push(
-            match (changes, self.yes) {
-                (true, true) if !plan.files.iter().any(|file| file.written) => "\nNothing was written.",
+            match (plan.has_changes(), self.yes) {
+                (true, true) if !has_written => "\nNothing was written.",
                 (true, true) => "\nRestart the clients. `metamcp doctor` checks the whole set-up.",
                 (true, false) => "\nNothing was written. Run this again with --yes to write it.",
                 (false, _) if plan.files.is_empty() => "\nNo client was found, so there is nothing to change.",

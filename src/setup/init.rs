@@ -43,8 +43,9 @@ pub struct Plan {
     pub problems: Vec<Error>,
     #[serde(skip)]
     gitignore: Option<PathBuf>,
+    /// This program, if the clients' copy of it is not up to date.
     #[serde(skip)]
-    program: Option<Program>,
+    to_copy: Option<Program>,
 }
 
 #[derive(Serialize)]
@@ -103,7 +104,7 @@ impl Init<'_> {
         let program = Program::find()?;
         let launch = Launch::new(&program, &config, self.flags)?;
         plan.notes.extend(program.note());
-        plan.program = Some(program);
+        plan.to_copy = Some(program).filter(Program::must_be_copied);
         let former = &self.places.config.path;
         // A gateway that was started on the config where it was until now would find it empty.
         let mut stranded = clients::existing(&Client::ALL, &self.places.home);
@@ -318,10 +319,15 @@ impl Plan {
         Ok(())
     }
 
-    /// Writes the files that change, and stops at the first that cannot be written.
-    pub fn write(&mut self) {
-        if let Some(Err(problem)) = self.program.as_ref().map(Program::keep) {
-            return self.problems.push(problem);
+    pub fn has_changes(&self) -> bool {
+        self.to_copy.is_some() || self.files.iter().any(|file| !file.diff.is_empty())
+    }
+
+    /// Writes the files that change, and stops at the first that cannot be written. It says whether any was.
+    pub fn write(&mut self) -> bool {
+        if let Some(Err(problem)) = self.to_copy.as_ref().map(Program::copy) {
+            self.problems.push(problem);
+            return false;
         }
         let written = self
             .files
@@ -335,6 +341,7 @@ impl Plan {
                 Err(problem) => self.problems.push(problem),
             }
         }
+        self.to_copy.is_some() || self.files.iter().any(|file| file.written)
     }
 }
 

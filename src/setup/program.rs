@@ -1,6 +1,7 @@
 //! A path to this program that will still lead to it when a client starts it, months from now.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -9,7 +10,6 @@ use crate::config::clients::{self, GATEWAY};
 use crate::core::error::{Error, Result};
 use crate::disk;
 
-#[derive(Clone)]
 pub struct Program {
     pub path: PathBuf,
     /// Where it is now, if it must first be copied to `path`.
@@ -54,18 +54,23 @@ impl Program {
         ))
     }
 
-    /// Makes the copy, or brings it up to date, if the clients need one.
-    pub fn keep(&self) -> Result<()> {
+    /// Whether the clients need a copy, and that is missing or of another version.
+    pub fn must_be_copied(&self) -> bool {
+        let is_copied = |cached| fs::read(&self.path).is_ok_and(|copy| fs::read(cached).is_ok_and(|it| it == copy));
+        self.cached.as_ref().is_some_and(|cached| !is_copied(cached))
+    }
+
+    pub fn copy(&self) -> Result<()> {
         let Some(cached) = &self.cached else { return Ok(()) };
-        let program = fs::read(cached).map_err(|cause| Error::io("read", cached, &cause))?;
-        // Windows does not let a running program be replaced, so an equal copy is left alone.
-        if !fs::read(&self.path).is_ok_and(|copy| copy == program) {
-            disk::replace(&self.path, &program)?;
-        }
-        #[cfg(unix)]
-        fs::set_permissions(&self.path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .map_err(|cause| Error::io("write", &self.path, &cause))?;
-        Ok(())
+        let failed = |cause| Error::io("write", &self.path, &cause);
+        disk::replace_with(&self.path, |copy| {
+            let mut program = File::open(cached).map_err(|cause| Error::io("read", cached, &cause))?;
+            io::copy(&mut program, copy).map_err(failed)?;
+            #[cfg(unix)]
+            copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                .map_err(failed)?;
+            Ok(())
+        })
     }
 }
 

@@ -101,6 +101,24 @@ fn a_later_range_shows_the_policy_that_it_carries_and_its_open_calls() {
 }
 
 #[test]
+fn a_malformed_manifest_hides_no_record_from_the_page() {
+    let project = Project::empty();
+    let good = vector("bundle.json");
+    let text = std::fs::read_to_string(&good).unwrap();
+    project.write(
+        "bad.json",
+        text.replacen("metamcp.evidence.v1", "metamcp.evidence.v0", 1),
+    );
+    let attempts = |page: &str| {
+        let count = regex::Regex::new(r"Attempts\D+(\d+)").unwrap();
+        count.captures(page).unwrap()[1].parse::<u64>().unwrap()
+    };
+    let all = attempts(&page(&project, &[&good], 0));
+    assert!(all > 0);
+    assert_eq!(attempts(&page(&project, &["bad.json"], 1)), all);
+}
+
+#[test]
 fn every_kind_of_failure_exits_1_and_marks_the_whole_page() {
     let project = Project::empty();
     let good = vector("bundle.json");

@@ -1,6 +1,7 @@
 """The archive, the npm package and the wheel, as `packaging/build.py` makes them from the debug binaries."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -114,15 +115,23 @@ def test_the_wheel_promises_no_older_a_system_than_its_binaries_need(packages, t
         assert re.match(r"(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux-.*)\.so", library)
 
 
+def test_the_licences_are_those_of_the_crates_in_the_binaries(packages):
+    with tarfile.open(packages.npm) as archive:
+        text = archive.extractfile("package/THIRD-PARTY-LICENSES").read().decode()
+    assert re.search(r"^cedar-policy \S+: Apache-2.0$", text, re.MULTILINE)
+    assert "Copyright (c) Tokio Contributors" in text
+    assert "ct-merkle" not in text, "only the tests use it"
+
+
 def test_the_same_binaries_give_the_same_bytes(tmp_path):
     first = smoke.checked(built(tmp_path / "first", "--binaries", stand_ins(tmp_path / "a")))
-    options = {"env": {"TZ": "UTC-9"}, "umask": 0o077}
+    options = {"env": os.environ | {"TZ": "UTC-9"}, "umask": 0o077}
     second = smoke.checked(built(tmp_path / "second", "--binaries", stand_ins(tmp_path / "b"), **options))
     assert [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
     # Two builds within a second would agree on the clock's time too.
     assert first.archive.read_bytes()[4:8] == bytes(4)
     with tarfile.open(first.archive) as archive, zipfile.ZipFile(first.wheel) as wheel:
-        assert [Path(it.name).name for it in archive] == ["LICENSE", "README.md", *COMMANDS]
+        assert [Path(it.name).name for it in archive] == ["LICENSE", "THIRD-PARTY-LICENSES", "README.md", *COMMANDS]
         assert {(it.mtime, it.uid, it.uname) for it in archive} == {(946684800, 0, "")}
         assert {it.date_time for it in wheel.infolist()} == {(2000, 1, 1, 0, 0, 0)}
 

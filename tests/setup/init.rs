@@ -372,10 +372,12 @@ fn a_program_in_a_package_runners_cache_is_copied_to_a_place_that_lasts() {
         project.program(&program, &["init"]).run().ok().says(copy);
         assert!(!project.path(copy).exists());
 
-        project.write(copy, "an older version");
         let lent = std::path::Path::new(&program).parent().unwrap().display();
         let mut init = project.program(&program, &["init", "--yes"]);
         init.env("PATH", format!("{lent}:/usr/bin")).run().ok();
+        init.run().ok().says("nothing to change");
+        project.write(copy, "an older version");
+        init.run().ok().says("Restart the clients");
         std::fs::remove_dir_all(project.path("cache")).unwrap();
         let entry = &project.read_json(CURSOR)["mcpServers"]["metamcp"];
         assert_eq!(entry["command"], json!(project.path(copy)));

@@ -14,8 +14,10 @@ pub fn child_program() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--offline", "--example", "child", "--message-format", "json"]);
+        // A profile's folder has its name, except that of `dev`.
+        let profile = Path::new(METAMCP).parent().unwrap().file_name().unwrap();
         cargo
-            .args((!cfg!(debug_assertions)).then_some("--release"))
+            .args(["--profile".as_ref(), profile].iter().filter(|_| profile != "debug"))
             .current_dir(env!("CARGO_MANIFEST_DIR"));
         // Build scripts watch these, so the values that Cargo gave this test would make dependencies stale.
         let given = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");

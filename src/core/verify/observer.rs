@@ -1,5 +1,5 @@
 //! A way to see a bundle as it is verified, so that a report needs no pass of its own, and shows the very records that
-//! were checked. An observer has no say in the verdict.
+//! were checked. An observer has no say in the verdict. Of a bundle that fails, it may see only a part.
 
 use crate::core::chain::SealedRecord;
 use crate::core::json::Json;
@@ -13,8 +13,8 @@ pub trait Observer {
     fn policy(&mut self, _: &PolicySnapshot) {}
     /// A record that has been checked, whatever came of that.
     fn record(&mut self, _: &SealedRecord, _: Record) {}
-    /// A record that could not be read, or an entry of the TypeScript MetaMCP.
-    fn other(&mut self, _: Json<'_>) {}
+    /// An entry of the TypeScript MetaMCP's ledger.
+    fn original_entry(&mut self, _: Json<'_>) {}
 }
 
 /// The observer that looks at nothing.

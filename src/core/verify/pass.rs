@@ -140,7 +140,7 @@ impl<'a> Pass<'a> {
                 self.bundle.original.take_member(key, value);
             }
             Part::OriginalEntry(json) => {
-                observer.other(json.get("entry").unwrap_or(Json::NULL));
+                observer.original_entry(json.get("entry").unwrap_or(Json::NULL));
                 self.bundle.original.take_entry(json, &mut self.findings)?;
             }
             Part::Proof(proof) => self.bundle.receipt.take_proof(proof)?,
@@ -253,7 +253,7 @@ impl<'a> Pass<'a> {
                     next_seq: seq + 1,
                     hash: Digest::stated(cut(&json.get_str("hash").unwrap_or_default(), 64)),
                 };
-                return observer.other(json);
+                return;
             }
         };
         if let Err(error) = self.bundle.head.advance(&sealed) {
@@ -261,9 +261,8 @@ impl<'a> Pass<'a> {
         }
         self.check_head();
         if is_new {
-            match self.records.take(&sealed, &mut self.findings) {
-                Some(record) => observer.record(&sealed, record),
-                None => observer.other(sealed.json()),
+            if let Some(record) = self.records.take(&sealed, &mut self.findings) {
+                observer.record(&sealed, record);
             }
         } else if let Some(policy) = sealed.json().get_str("policy") {
             self.records.replay.note_use(&Digest::stated(policy));
