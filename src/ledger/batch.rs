@@ -36,6 +36,11 @@ impl Batch {
         }
     }
 
+    /// Makes room for so many `records` of the usual size.
+    pub fn reserve(&mut self, records: usize) {
+        self.lines.reserve(records * RECORD_BYTES);
+    }
+
     /// Adds a [`Record`], and gives its `seq` and `hash`.
     pub fn push(&mut self, record: &impl Serialize, timestamp: &Timestamp) -> Result<(u64, Digest), RecordTooLarge> {
         self.seal(timestamp, |out, link| write_any(out, record, link))
@@ -69,7 +74,6 @@ impl Batch {
             timestamp,
         };
         let start = self.lines.len();
-        self.lines.reserve(RECORD_BYTES);
         let hash_at = write(&mut self.lines, &link);
         let (before, after) = self.lines.split_at(hash_at);
         let hash = record_hash(before.split_at(start).1, after);

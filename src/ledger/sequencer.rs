@@ -248,6 +248,8 @@ impl Sequencer {
         let waiting = self.take_work();
         if !waiting.is_empty() {
             let now = clock::now();
+            draft.batch.reserve(waiting.len());
+            draft.replies.reserve(waiting.len());
             for Queued { work, reply, .. } in waiting {
                 let placed = self.place(&mut draft, &now, work);
                 draft.replies.push((placed, reply));

@@ -304,18 +304,21 @@ impl Ledger {
         evaluation: Option<&Evaluation>,
         refusal: Option<&Refusal>,
     ) -> Result<DecisionRef, Refusal> {
-        let mut decision = self.records.decision(attempt, evaluation, refusal);
-        if let Some(salted) = self.salt(attempt, &mut decision)? {
-            let run = attempt.step.and_then(|(run, _)| run.names.content.as_ref());
-            salted.keep(Some(attempt.principal), run).map_err(not_kept)?;
-        }
-        let names = RepeatedNames::of(&decision);
-        log(&decision);
-        let policy = evaluation.map(|evaluation| evaluation.policy.clone());
-        let run = attempt.step.map(|(run, _)| run.position.clone());
-        let position = match transaction.into_work(decision, policy, run) {
-            (work, Some(turn)) => turn.submit(Work::Decision(work)).await,
-            (work, None) => self.sequencer.submit(Work::Decision(work)).await,
+        let (work, turn) = {
+            let mut decision = self.records.decision(attempt, evaluation, refusal);
+            if let Some(salted) = self.salt(attempt, &mut decision)? {
+                let run = attempt.step.and_then(|(run, _)| run.names.content.as_ref());
+                salted.keep(Some(attempt.principal), run).map_err(not_kept)?;
+            }
+            log(&decision);
+            let policy = evaluation.map(|evaluation| evaluation.policy.clone());
+            let run = attempt.step.map(|(run, _)| run.position.clone());
+            transaction.into_work(decision, policy, run)
+        };
+        let names = RepeatedNames::of(&work.decision);
+        let position = match turn {
+            Some(turn) => turn.submit(Work::Decision(work)).await,
+            None => self.sequencer.submit(Work::Decision(work)).await,
         };
         let position = position.map_err(|cause| self.unavailable(&cause))?;
         if self.sync_always {

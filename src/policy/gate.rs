@@ -31,7 +31,7 @@ use crate::tool::Tool;
 #[must_use]
 pub struct Permit {
     call: Arc<Call>,
-    evaluation: Evaluation,
+    evaluation: Box<Evaluation>,
     effect: Effect,
 }
 
@@ -142,7 +142,7 @@ impl Policy {
         let evaluation = self.decide_call(inputs, call, facts, Some(tool))?;
         Ok(Permit {
             call: call.clone(),
-            evaluation,
+            evaluation: Box::new(evaluation),
             effect: facts.effect,
         })
     }

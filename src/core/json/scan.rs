@@ -76,6 +76,7 @@ pub fn word_end(bytes: &[u8], start: usize) -> usize {
 }
 
 /// The offset of the next value or closing bracket, from `at`.
+#[inline]
 pub fn skip_separators(bytes: &[u8], mut at: usize) -> usize {
     while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t' | b',' | b':')) {
         at += 1;
@@ -99,6 +100,7 @@ fn container_end(bytes: &[u8], mut at: usize) -> usize {
 }
 
 /// The values in `text`, which starts just inside an array or object. Keys count as values.
+#[inline]
 pub fn values(text: &str) -> impl Iterator<Item = &str> {
     let bytes = text.as_bytes();
     let mut at = 0;

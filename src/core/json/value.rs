@@ -83,11 +83,13 @@ impl<'a> Json<'a> {
     }
 
     /// A string's text, with U+FFFD for each lone surrogate.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         self.exact_str().or_else(|| scan::decode_lossy(self.0).map(Cow::Owned))
     }
 
     /// A string's text, unless it holds a lone surrogate.
+    #[inline]
     pub fn exact_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
         if scan::special(inner.as_bytes()).is_some() {

@@ -132,7 +132,9 @@ impl Exchanges {
         let client = ClientContext {
             requester,
             token,
-            trace: trace::context(|key| header(headers, key).filter(|_| self.reads_trace_headers && key != "baggage")),
+            trace: trace::context(|key| {
+                (self.reads_trace_headers && key != "baggage").then(|| header(headers, key))?
+            }),
             name: session::client(headers),
             notify: notify.clone(),
             ask,
@@ -274,12 +276,13 @@ fn check_media_types(headers: &HeaderMap) -> Result<(), Rejection> {
 
 /// Whether the header `name` lists one of `types`.
 fn lists(headers: &HeaderMap, name: HeaderName, types: &[&str]) -> bool {
-    let listed = headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','));
+    let values = headers.get_all(name).into_iter();
+    let listed = values.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
     listed
-        .filter_map(|item| item.split(';').next())
-        .any(|found| types.iter().any(|one| one.eq_ignore_ascii_case(found.trim())))
+        .filter_map(|item| item.split(|byte| *byte == b';').next())
+        .any(|found| {
+            types
+                .iter()
+                .any(|one| one.as_bytes().eq_ignore_ascii_case(found.trim_ascii()))
+        })
 }
