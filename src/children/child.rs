@@ -31,8 +31,8 @@ pub struct Child {
     /// Where its listings go.
     pub(super) catalog: Arc<Catalog>,
     pub(super) started: SetOnce<Result<Arc<Connection>, Refusal>>,
-    /// How many claims there are, and when the last one ended.
-    claims: watch::Sender<(usize, Instant)>,
+    /// How many claims there are, and when the last one ended. Only a count of 0 is announced.
+    pub(super) claims: watch::Sender<(usize, Instant)>,
     pub(super) awaits_capacity: AtomicBool,
     pub(super) has_served: AtomicBool,
     /// One death is one failure, however many calls it cuts off.
@@ -108,12 +108,6 @@ impl Child {
     pub async fn abandoned(&self) {
         self.retired.cancelled().await;
         let _ = self.claims.subscribe().wait_for(|(count, _)| *count == 0).await;
-    }
-
-    /// When its last call ended, unless one is running.
-    pub fn idle_since(&self) -> Option<Instant> {
-        let (count, since) = *self.claims.borrow();
-        (count == 0).then_some(since)
     }
 
     pub fn is_claimed(&self) -> bool {
@@ -224,11 +218,10 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        // Only the end of a retired child waits for this, so an ordinary call wakes nobody.
         self.0.claims.send_if_modified(|(count, since)| {
             *count -= 1;
             *since = Instant::now();
-            *count == 0 && self.0.retired.is_cancelled()
+            *count == 0 && self.0.claims.receiver_count() > 0
         });
     }
 }

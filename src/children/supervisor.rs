@@ -29,8 +29,6 @@ use crate::core::error::Result;
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// How often a sandbox is checked. It is checked before each call too.
 const SANDBOX_INTERVAL: Duration = Duration::from_millis(250);
-/// The shortest wait between two looks at whether a child is idle.
-const IDLE_INTERVAL: Duration = Duration::from_millis(20);
 const IN_A_SANDBOX: &str = "\nIt runs in a sandbox. If it lacks a file, put that in `allowRead` or `allowWrite`.";
 
 impl Children {
@@ -173,7 +171,7 @@ impl Children {
         }
     }
 
-    /// Calls do not wake this. It looks again when the child could first have been idle for long enough.
+    /// It sleeps until the child could first have been idle for long enough, so calls seldom have to wake it.
     async fn retire_when_idle(&self, child: &Child) {
         let limit = match child.server.lifecycle {
             Lifecycle::Default => self.settings.idle_timeout,
@@ -182,18 +180,23 @@ impl Children {
         };
         let ready_at = Instant::now();
         loop {
-            let idle_for = child.idle_since().map(|since| since.max(ready_at).elapsed());
-            // A child whose first caller gave up on it stays for the retry.
-            let allowed = if child.has_served.load(Relaxed) {
-                limit
-            } else {
-                limit.max(START_LIMIT)
+            let mut claims = child.claims.subscribe();
+            let Ok((_, idle_since)) = claims.wait_for(|(count, _)| *count == 0).await.map(|it| *it) else {
+                return;
             };
-            if idle_for.is_some_and(|idle_for| idle_for >= allowed) && self.retire_if_unclaimed(child) {
+            // A child whose first caller gave up on it stays for the retry.
+            let has_served = child.has_served.load(Relaxed);
+            let limit = if has_served { limit } else { limit.max(START_LIMIT) };
+            let left = limit.saturating_sub(idle_since.max(ready_at).elapsed());
+            if left.is_zero() && self.retire_if_unclaimed(child) {
                 return;
             }
-            let left = allowed.saturating_sub(idle_for.unwrap_or_default());
-            sleep(left.min(limit).max(IDLE_INTERVAL)).await;
+            if has_served {
+                drop(claims);
+                sleep(left).await;
+            } else {
+                let _ = tokio::time::timeout(left, claims.changed()).await;
+            }
         }
     }
 

@@ -87,6 +87,16 @@ fn a_lifecycle_overrides_the_idle_limit() {
 }
 
 #[test]
+fn an_ephemeral_child_serves_only_one_of_several_calls_in_a_row() {
+    let project = Project::empty();
+    let mut client = project.child("once", json!({"lifecycle": "ephemeral"})).serve(&[]);
+    for _ in 0..5 {
+        ok(&client.call("once", "read", json!({})));
+    }
+    assert_eq!(project.starts("once").len(), 5);
+}
+
+#[test]
 fn only_idle_children_are_evicted() {
     let project = Project::new();
     let mut client = project
