@@ -62,7 +62,7 @@ fn push_digits<const N: usize>(text: &mut String, number: u32, places: [u32; N],
 
 impl Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(self.as_str())
     }
 }
 
