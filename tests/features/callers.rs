@@ -44,6 +44,7 @@ impl<'a> User<'a> {
     /// Has the child ask, answers with `name`, and gives the reply that the child got.
     fn ask_and_answer(&self, name: &str) -> Value {
         let mut stream = self.call(asks("Who?")).send();
+        assert!(stream.is_stream(), "{name}: {}", stream.text());
         assert_eq!(self.answer(&stream.event().unwrap(), name), 202);
         reply_in(&stream.event().unwrap()["result"])
     }
@@ -104,10 +105,11 @@ fn the_question_of_an_abandoned_call_does_not_go_to_the_next_caller() {
     let [ana, ben] = ["ana", "ben"].map(|name| User::new(&team, name));
     let mut late = asks("What is Ana's password?");
     late["waitFor"] = json!(project.path("ask"));
-    let _abandoned = ana.call(late).begin();
+    let abandoned = ana.call(late).begin();
     await_calls(&project, 1);
     ana.own(team.gateway.cancel()).send().is(202);
-    eventually("it has ended", || project.records("outcome").len() == 1);
+    // Its id is free again only once its reply has ended.
+    assert_eq!(Response::read(abandoned).event(), None);
     assert_eq!(ana.ask_and_answer("Ana")["result"]["action"], "accept");
 
     let waiting = ben.call(json!({"waitFor": project.path("go")})).begin();
