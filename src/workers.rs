@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::sync::Notify;
 
+use crate::core::error::{self, Error};
 use crate::core::limits::STACK_BYTES;
 use crate::limits::LARGE_BYTES;
 
@@ -113,6 +114,19 @@ pub async fn run_by_size<T: Send + 'static>(bytes: usize, job: impl FnOnce() -> 
     } else {
         Pool::Bulk.run(async move { job() }).await
     }
+}
+
+/// Runs `aside` on a new thread while this one runs `here`.
+pub fn side_by_side<A: Send, H>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> H) -> error::Result<(A, H)> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, aside);
+        let thread = thread.map_err(|cause| Error::new(format!("cannot start a thread: {cause}")))?;
+        let here = here();
+        let aside = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok((aside, here))
+    })
 }
 
 fn has_several_threads() -> bool {

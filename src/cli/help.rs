@@ -95,8 +95,9 @@ pub fn by_reader(program: Command) -> Command {
         .help_template("{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}")
 }
 
-/// Gives each subcommand its own copy of every shared flag, which then takes the place of the one that clap hands down.
-pub fn focus(program: Command) -> Command {
+/// Gives each subcommand that `is_wanted` its own copy of every shared flag, which then takes the place of the one that clap
+/// hands down.
+pub fn focus(program: Command, is_wanted: impl Fn(&str) -> bool) -> Command {
     let shared: Vec<_> = program
         .get_arguments()
         .filter(|flag| flag.is_global_set())
@@ -104,7 +105,13 @@ pub fn focus(program: Command) -> Command {
         .collect();
     program
         .mut_arg("json", |json| json.hide(true))
-        .mut_subcommands(|command| focused(command, &[], &shared))
+        .mut_subcommands(|command| {
+            if is_wanted(command.get_name()) {
+                focused(command, &[], &shared)
+            } else {
+                command
+            }
+        })
 }
 
 fn focused(mut command: Command, parents: &[&str], shared: &[Arg]) -> Command {

@@ -175,12 +175,18 @@ enum Command {
 }
 
 fn program() -> clap::Command {
-    help::focus(Cli::command())
+    help::focus(Cli::command(), |_| true)
+}
+
+/// [`program`], at less cost for each start: a subcommand that no argument names cannot be run or asked about.
+fn program_for_these_arguments() -> clap::Command {
+    let is_named = |name: &str| std::env::args_os().any(|argument| argument == name);
+    help::by_reader(help::focus(Cli::command(), is_named))
 }
 
 pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     crate::children::sandbox::run_if_init();
-    let mut program = help::by_reader(program());
+    let mut program = program_for_these_arguments();
     let matches = program.get_matches_mut();
     let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let masker = Masker::default();

@@ -10,6 +10,7 @@ use crate::core::policy::protocol_tool::ProtocolTools;
 use crate::method::{self, Method, Methods};
 use crate::policy::Policy;
 use crate::tool::{Listing, Tool};
+use crate::workers;
 
 #[derive(Clone)]
 pub struct State {
@@ -21,9 +22,14 @@ pub struct State {
 
 impl State {
     pub(super) fn load(settings: &Settings) -> Result<Self> {
+        // These two are most of a start, and neither needs the other.
+        let (policy, servers) = workers::side_by_side(
+            || Policy::load(settings.places.policies.present()),
+            || load_servers(settings),
+        )?;
         let state = Self {
-            servers: Arc::new(load_servers(settings)?),
-            policy: Arc::new(Policy::load(settings.places.policies.present())?),
+            servers: Arc::new(servers?),
+            policy: Arc::new(policy?),
             shadow: settings
                 .places
                 .shadow
