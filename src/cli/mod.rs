@@ -35,7 +35,7 @@ mod typed;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::flags::{Context, Flags};
 use crate::core::approval::statement::ApproverVerdict;
@@ -178,16 +178,22 @@ fn program() -> clap::Command {
     help::focus(Cli::command(), |_| true)
 }
 
-/// [`program`], at less cost for each start: a subcommand that no argument names cannot be run or asked about.
-fn program_for_these_arguments() -> clap::Command {
+/// Parses the command line with no more of [`program`] than it needs, since clap copies each shared flag into every subcommand.
+fn parse() -> (clap::Command, ArgMatches) {
+    let mut serving = Flags::augment_args(serve::Serve::augment_args(clap::Command::new("metamcp")));
+    if let Ok(matches) = serving.try_get_matches_from_mut(std::env::args_os()) {
+        return (serving, matches);
+    }
+    // A subcommand that no argument names cannot be run or asked about.
     let is_named = |name: &str| std::env::args_os().any(|argument| argument == name);
-    help::by_reader(help::focus(Cli::command(), is_named))
+    let mut program = help::by_reader(help::focus(Cli::command(), is_named));
+    let matches = program.get_matches_mut();
+    (program, matches)
 }
 
 pub fn main(secrets: Arc<dyn SecretProvider>) -> ExitCode {
     crate::children::sandbox::run_if_init();
-    let mut program = program_for_these_arguments();
-    let matches = program.get_matches_mut();
+    let (program, matches) = parse();
     let Cli { command, serve, flags } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let masker = Masker::default();
     for secret in OWN_SECRETS.iter().filter_map(|name| std::env::var(name).ok()) {

@@ -57,8 +57,8 @@ pub fn is_credential(name: &str, value: &str) -> bool {
         });
     let last = words.last().map_or("", String::as_str);
     let is_path =
-        is_among("dir file path", last) || value.contains(['/', '\\']) && std::path::Path::new(value).exists();
-    (says_so || is_among("auth bearer jwt pwd", last)) && !is_path
+        || is_among("dir file path", last) || value.contains(['/', '\\']) && std::path::Path::new(value).exists();
+    (says_so || is_among("auth bearer jwt pwd", last)) && !is_path()
 }
 
 /// Whether `name`, for all that it has a word such as `key`, says that `value` is no secret.
