@@ -132,9 +132,11 @@ def test_a_key_in_an_agent_approves(project):
     project.run(*CALL)
 
 
-def test_the_page_on_asking_a_person_works_as_typed(project):
-    project.servers(ci={"command": CHILD, "args": [str(project.root / "ci")]})
+@pytest.mark.parametrize("before", ["true", "metamcp call a read && sleep 1 && metamcp policy init"])
+def test_the_page_on_asking_a_person_works_as_typed(project, before):
+    project.servers(a={"command": CHILD}, ci={"command": CHILD, "args": [str(project.root / "ci")]})
     project.write("ci.script", {"tools": [{"name": "deploy", "annotations": {"readOnlyHint": False}}]})
+    project.shell(f"mkdir -p ~ && {before}")
     shown = project.shell("".join(typed("approvals.md")))
     assert "1 call approved by ana" in shown and 'Good "metamcp-approval" signature for ana' in shown
     eventually(

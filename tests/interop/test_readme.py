@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from conftest import HERE, ROOT, Project
 from picture import excerpt, held_call, set_up
 from served import PATIENCE
@@ -21,10 +22,12 @@ def deployments(project: Project) -> int:
     return (project.root / "ci.journal").read_text().count("tools/call")
 
 
-def test_the_readmes_commands_print_the_lines_that_it_shows(project: Project) -> None:
+@pytest.mark.parametrize("other_rules", ["", "permit (principal, action, resource);"])
+def test_the_readmes_commands_print_the_lines_that_it_shows(project: Project, other_rules: str) -> None:
+    project.write(".metamcp/policies/other.cedar", other_rules)
     enrol(project, "-t", "ed25519", "-N", "")
     set_up(project)
-    project.shell("mkdir -p ~ && metamcp keygen --out ~/signer.pem")
+    project.shell("mkdir -p ~ && mv ana ana.pub ~ && metamcp keygen --out ~/signer.pem")
     (_, waiting), (approve, approved), *audit = excerpt()
 
     with held_call(project) as call:
