@@ -10,6 +10,7 @@ use crate::setup::add::{self, Addition};
 use crate::setup::{self, gallery};
 
 #[derive(clap::Args)]
+#[command(override_usage = "metamcp add [OPTIONS] <NAME>...\n       metamcp add [OPTIONS] --list")]
 pub struct Add {
     /// The servers to add, by their names in the gallery
     #[arg(value_name = "NAME", required_unless_present_any = ["list", "category"], conflicts_with_all = ["list", "category"])]

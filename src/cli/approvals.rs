@@ -163,7 +163,7 @@ fn in_full(pending: &PendingRequest) -> String {
     if let Some(tool) = pending.target.tool() {
         let description = visible(&cut(&pending.description, DESCRIPTION_BYTES));
         lines.push(format!(
-            "The server describes it so (effect: {}): {description}",
+            "The server's own description (effect: {}): {description}",
             word(&tool.facts.effect)
         ));
     } else {

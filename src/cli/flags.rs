@@ -39,7 +39,7 @@ pub struct Flags {
     /// The policy folder [default: STATE/policies]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Places")]
     pub policies: Vec<PathBuf>,
-    /// Decide each call under this folder too, to no effect. For `log`, with no DIR: only the calls where the two differ
+    /// Also record what this policy folder would decide, without enforcing it. For `log`, with no DIR: only calls where it differs
     #[arg(long, global = true, value_name = "DIR", num_args = 0..=1, help_heading = "Places")]
     pub shadow: Option<Option<PathBuf>>,
 
@@ -72,13 +72,13 @@ pub struct Flags {
     /// Keep the config, policies and Methods as they were at the start
     #[arg(long, global = true, help_heading = "The gateway")]
     pub no_reload: bool,
-    /// The most children that live at once
+    /// The most servers that run at once
     #[arg(long, global = true, value_name = "N", default_value_t = 20, value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_connections: usize,
     /// The most calls that one caller may have in flight [default: no limit of its own]
     #[arg(long, global = true, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "The gateway")]
     max_calls_per_principal: Option<usize>,
-    /// Stop a child that has been idle this long
+    /// Stop a server that has been idle this long
     #[arg(
         long,
         global = true,

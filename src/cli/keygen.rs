@@ -47,7 +47,7 @@ impl Keygen {
         }
         let log = log.map(|line| format!("\nPut this line in the trust file, and give it to each witness:\n{line}"));
         Answer::Yes.saying(&format!(
-            "Wrote {private}. Keep it where the gateway cannot read it.\nWrote {public}, for auditors. Its key is {key}{}",
+            "Wrote {private}. Keep it where no server or agent can read it.\nWrote {public}, for auditors. Its key is {key}{}",
             log.unwrap_or_default()
         ))
     }

@@ -54,7 +54,7 @@ Examples:
   metamcp log                 See what was called, and what was denied
   metamcp help verify         Read about one command";
 
-/// A policy-and-audit gateway for MCP. With no command, it serves.
+/// A policy-and-audit gateway for MCP. With no command, it runs the gateway that MCP clients connect to.
 #[derive(Parser)]
 #[command(name = "metamcp", version, after_help = FIRST_STEPS)]
 struct Cli {

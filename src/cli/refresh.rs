@@ -16,7 +16,9 @@ use crate::limits::STARTS_AT_ONCE;
 use crate::setup;
 
 #[derive(clap::Args)]
+#[command(override_usage = "metamcp refresh [OPTIONS] <SERVER>...\n       metamcp refresh [OPTIONS] --all")]
 pub struct Refresh {
+    /// The servers to start
     #[arg(value_name = "SERVER", required_unless_present = "all", conflicts_with = "all")]
     servers: Vec<String>,
     /// Every configured server

@@ -13,7 +13,7 @@ use crate::core::text::quoted;
 pub enum Unapproved {
     #[error(
         "its policy is the built-in default, which is none of the approved folders; \
-         `export-evidence --since` leaves out what came before the first folder"
+         `export-evidence --since TIME` leaves out what came before the first folder"
     )]
     BuiltinDefault,
     #[error("its policy's built-in files are not those of a release that this verifier knows")]

@@ -73,7 +73,7 @@ fn try_out(name: &str, local: &Local, profile: &Profile, report: &mut Report<'_>
         return;
     };
     report.ok(format!(
-        "`{name}`: its sandbox was built, with {}, profile {}",
+        "`{name}`: its sandbox works, and allows {} (profile {})",
         profile.facts(),
         profile.digest
     ));
