@@ -23,9 +23,9 @@ pub struct State {
 impl State {
     pub(super) fn load(settings: &Settings) -> Result<Self> {
         // These two are most of a start, and neither needs the other.
-        let (policy, servers) = workers::side_by_side(
-            || Policy::load(settings.places.policies.present()),
+        let (servers, policy) = workers::side_by_side(
             || load_servers(settings),
+            || Policy::load(settings.places.policies.present()),
         )?;
         let state = Self {
             servers: Arc::new(servers?),

@@ -21,6 +21,7 @@ use crate::core::policy::diagnostics::locate;
 use crate::core::policy::rule::Rule;
 use crate::core::policy::rules::{Rules, label, parse_rules};
 use crate::core::policy::snapshot::PolicySnapshot;
+use crate::workers;
 
 #[derive(Debug)]
 pub struct Policy {
@@ -73,8 +74,12 @@ impl Policy {
     /// It is not validated, which is for the caller to do.
     pub(super) fn compile(folder: Folder) -> Result<Self> {
         let sources = &folder.snapshot.sources;
-        let declared = DeclaredArguments::of(sources, folder.path.as_deref())?;
-        let rules = parse_rules(sources, folder.path.as_deref())?;
+        // Cedar builds its parser for schemas, and its parser for policies, when each is first used.
+        let (declared, rules) = workers::side_by_side(
+            || DeclaredArguments::of(sources, folder.path.as_deref()),
+            || parse_rules(sources, folder.path.as_deref()),
+        )?;
+        let (declared, rules) = (declared?, rules?);
         let tallies = FolderTallies::of(sources, folder.path.as_deref(), &declared)?;
         let readers = ArgumentReaders::new(&rules, tallies.iter().flat_map(FolderTallies::each))?;
         let approvers =
